@@ -1,0 +1,89 @@
+"""The built-in plugins. They register through an entry point and use only public names, as a third party's do."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+from sklearn import model_selection
+from sklearn.metrics import get_scorer, get_scorer_names
+
+from tuner_core import Backend, Event, Sampler, Scheduler, Shortcut, hookimpl
+from tuner_plugins import progress, spaces
+from tuner_plugins.backends.auto import Auto
+from tuner_plugins.backends.dask import Dask
+from tuner_plugins.backends.local import Joblib
+from tuner_plugins.backends.serial import Serial
+from tuner_plugins.samplers.bayes import Bayes, Recommended
+from tuner_plugins.samplers.designs import Grid, LatinHypercube, Random, Sobol
+from tuner_plugins.schedulers.full import Full
+from tuner_plugins.schedulers.halving import Halving
+from tuner_plugins.schedulers.race import Race
+from tuner_plugins.shortcuts.boosting import GradientBoosting, HistGradientBoosting, LightGBM, XGBoost
+from tuner_plugins.shortcuts.forests import Bagging, Forest
+from tuner_plugins.shortcuts.neighbours import Neighbours
+
+
+@hookimpl
+def tuner_spaces() -> dict[str, spaces.Builder]:
+    """Offer ranges for the common models."""
+    return spaces.BY_CLASS
+
+
+@hookimpl
+def tuner_samplers() -> dict[str, Callable[..., Sampler]]:
+    """Offer the samplers."""
+    return {"auto": Recommended, "grid": Grid, "random": Random, "lhs": LatinHypercube, "sobol": Sobol, "bayes": Bayes}
+
+
+@hookimpl
+def tuner_schedulers() -> dict[str, Callable[..., Scheduler]]:
+    """Offer the schedulers."""
+    return {"auto": Race, "full": Full, "halving": Halving, "race": Race}
+
+
+@hookimpl
+def tuner_splitters() -> dict[str, Callable[..., Any]]:
+    """Offer scikit-learn's splitters by name. The search seeds those that shuffle."""
+    return {
+        "kfold": partial(model_selection.KFold, shuffle=True),
+        "stratified": partial(model_selection.StratifiedKFold, shuffle=True),
+        "group": partial(model_selection.GroupKFold, shuffle=True),
+        "stratified_group": partial(model_selection.StratifiedGroupKFold, shuffle=True),
+        "time_series": model_selection.TimeSeriesSplit,
+        "repeated": partial(model_selection.RepeatedKFold, n_repeats=3),
+        "repeated_stratified": partial(model_selection.RepeatedStratifiedKFold, n_repeats=3),
+        "holdout": partial(model_selection.ShuffleSplit, n_splits=1, test_size=0.25),
+        "stratified_holdout": partial(model_selection.StratifiedShuffleSplit, n_splits=1, test_size=0.25),
+    }
+
+
+@hookimpl
+def tuner_scorers() -> dict[str, Callable[..., Any]]:
+    """Offer all of scikit-learn's named scorers."""
+    return {name: partial(get_scorer, name) for name in get_scorer_names()}
+
+
+@hookimpl
+def tuner_backends() -> dict[str, Callable[..., Backend]]:
+    """Offer the backends."""
+    return {"auto": Auto, "serial": Serial, "joblib": Joblib, "dask": Dask}
+
+
+@hookimpl
+def tuner_shortcuts() -> dict[str, Callable[[], Shortcut]]:
+    """Offer the shortcuts."""
+    return {
+        "forest": Forest,
+        "bagging": Bagging,
+        "gradient_boosting": GradientBoosting,
+        "hist_gradient_boosting": HistGradientBoosting,
+        "lightgbm": LightGBM,
+        "xgboost": XGBoost,
+        "neighbours": Neighbours,
+    }
+
+
+@hookimpl
+def tuner_event(event: Event) -> None:
+    """Draw the progress bar and write the log."""
+    progress.observe(event)

@@ -1,0 +1,47 @@
+"""A job packed once, for any number of processes to map into memory."""
+
+import mmap
+import pickle
+import struct
+from collections.abc import Sequence
+from typing import IO, Any
+
+import cloudpickle
+
+from tuner_core import Job, SearchError
+
+_ALIGN = 64
+
+
+def pack(job: Job) -> list[Any]:
+    """Return the job's pickle, followed by views of its arrays, which are not copied."""
+    buffers: list[pickle.PickleBuffer] = []
+    try:
+        code = cloudpickle.dumps(job, protocol=5, buffer_callback=buffers.append)
+    except Exception as error:
+        raise SearchError(
+            f"The search can't be sent to worker processes: {error}. "
+            'Make the estimator, scorer and data picklable, or pass backend="serial".'
+        ) from error
+    return [code, *(buffer.raw() for buffer in buffers)]
+
+
+def write(parts: Sequence[Any], file: IO[bytes]) -> None:
+    """Write the parts to a file, after their number and sizes."""
+    file.write(struct.pack(f"{len(parts) + 1}q", len(parts), *map(len, parts)))
+    for part in parts:
+        file.write(bytes(-file.tell() % _ALIGN))
+        file.write(part)
+    file.flush()
+
+
+def load(descriptor: int) -> Job:
+    """Return the job in a file. Its arrays share their memory with every other process that loads it."""
+    view = memoryview(mmap.mmap(descriptor, 0, access=mmap.ACCESS_COPY))
+    (count,) = struct.unpack_from("q", view)
+    parts, end = [], 8 * (count + 1)
+    for size in struct.unpack_from(f"{count}q", view, 8):
+        start = end + -end % _ALIGN
+        end = start + size
+        parts.append(view[start:end])
+    return pickle.loads(parts[0], buffers=parts[1:])  # type: ignore[no-any-return]

@@ -1,0 +1,1 @@
+"""Schedulers: which folds and how many rows each candidate gets."""

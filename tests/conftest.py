@@ -1,0 +1,47 @@
+import pytest
+from hypothesis import HealthCheck, settings
+from sklearn.datasets import load_iris
+
+from clusters import Cluster
+from models import TWO_JOBS
+
+settings.register_profile("quick", derandomize=True, deadline=None, database=None, suppress_health_check=HealthCheck)
+settings.load_profile("quick")
+
+
+@pytest.fixture(autouse=True)
+def _clean_environment(monkeypatch):
+    monkeypatch.delenv("TUNER_CONFIG", raising=False)
+    monkeypatch.setenv("MPLBACKEND", "Agg")
+
+
+@pytest.fixture
+def iris():
+    return load_iris(return_X_y=True)
+
+
+@pytest.fixture
+def log(tmp_path):
+    return str(tmp_path / "fits.log")
+
+
+@pytest.fixture(scope="session")
+def cluster(tmp_path_factory):
+    """A shared cluster: one worker under a nanny, and one with two threads."""
+    with Cluster(tmp_path_factory.mktemp("cluster"), 0) as cluster:
+        cluster.add_worker("--nthreads", "1")
+        cluster.add_worker("--no-nanny", "--nthreads", "2")
+        cluster.addresses(2)
+        yield cluster
+
+
+@pytest.fixture(params=["serial", "joblib", "dask"])
+def backend(request):
+    if request.param == "dask":
+        return request.getfixturevalue("cluster").backend
+    return TWO_JOBS if request.param == "joblib" else request.param
+
+
+@pytest.fixture(params=["joblib", "dask"])
+def processes(request):
+    return request.getfixturevalue("cluster").backend if request.param == "dask" else TWO_JOBS

@@ -1,0 +1,158 @@
+"""Interrupts, kills, crashes, hangs and time limits, with real processes."""
+
+import os
+import signal
+import time
+
+import pytest
+from sklearn.pipeline import make_pipeline
+
+from models import TWO_JOBS, Shift, Toy, X, Y, fitting_pids, is_alive, notes, run_python, start_python, wait_for
+from tuner_core import GridSearchCV, Real, SearchCV, SearchInterrupted, hookimpl, tune
+from tuner_core.result import load
+
+pytestmark = pytest.mark.filterwarnings("ignore")
+
+
+class Interrupting(Toy):
+    def fit(self, X, y):
+        if len(notes(self.log)) == 15:
+            raise KeyboardInterrupt
+        return super().fit(X, y)
+
+
+@pytest.mark.parametrize("search", [SearchCV, GridSearchCV])
+def test_an_interrupt_at_fit_16_keeps_every_finished_trial(search, log):
+    search = search(Interrupting(log=log), {"a": range(9)})
+    with pytest.raises(SearchInterrupted) as caught:
+        search.fit(X, Y)
+    result = caught.value.result
+    assert [trial.status for trial in result.trials] == ["complete"] * 3
+    assert (result.stopped, result.best_params) == ("interrupted", {"a": 2})
+    assert len(search.cv_results_["mean_test_score"]) == 3
+
+
+def test_ctrl_c_stops_the_workers(processes, tmp_path, log):
+    code = f"""
+from models import *
+from tuner_core import SearchInterrupted, tune
+try:
+    tune(Toy(log={log!r}), [{{"a": [1, 2]}}, {{"fault": ["hang"]}}], X, Y, cv=2, backend={processes!r})
+except SearchInterrupted as stop:
+    print(stop.result.best_params)
+"""
+    driver = start_python(code, tmp_path)
+    wait_for(lambda: sum("hang" in line for line in notes(log)) == 2)
+    wait_for(lambda: len(notes(log)) == 6)
+    time.sleep(1)  # for the last outcomes to reach the driver
+    driver.send_signal(signal.SIGINT)
+    assert driver.communicate(timeout=30)[0] == "{'a': 2}\n"
+    wait_for(lambda: not any(map(is_alive, fitting_pids(log))), 10)
+
+
+def test_a_crash_and_a_hang_fail_alone_even_within_a_shared_task(processes, tmp_path):
+    def search(**options):
+        pipeline = make_pipeline(Shift(), Toy())
+        space = [{"toy__a": [1]}, {"toy__fault": ["exit", "hang"]}, {"toy__a": [2]}]
+        return tune(pipeline, space, X, Y, cv="holdout", backend=processes, store=tmp_path / "run.db", **options)
+
+    result = search(fit_timeout=2)
+    first, crashed, hung, last = result.trials
+    plain = tune(Toy(), {"a": [1, 2]}, X, Y, cv="holdout")
+    assert [first.scores, last.scores] == [trial.scores for trial in plain.trials]
+    assert "exit code 7" in crashed.error
+    assert "fit_timeout=2" in hung.error
+    assert [search(fit_timeout=limit).n_fits for limit in (2, 1, 2.5)] == [0, 0, 1]
+
+
+def test_a_killed_worker_is_not_the_candidates_fault(log):
+    class Killer:
+        done = False
+
+        @hookimpl
+        def tuner_event(self, event):
+            if event.done and not self.done:
+                self.done = True
+                os.kill(min(fitting_pids(log)), signal.SIGKILL)
+
+    result = tune(Toy(log=log, pause=0.1), {"a": range(10)}, X, Y, cv=2, backend=TWO_JOBS, plugins=[Killer()])
+    assert result.to_frame().equals(tune(Toy(), {"a": range(10)}, X, Y, cv=2).to_frame())
+
+
+def test_a_killed_driver_loses_nothing_stored_and_leaves_no_process(processes, tmp_path, log):
+    code = f"""
+from models import *
+from tuner_core import Real, tune
+options = dict(n_trials=24, cv=3, refit=False)
+space = {{"a": Real(0, 9), "b": Real(0, 1)}}
+result = tune(Toy(log={log!r}, pause=0.1), space, X, Y, store="run.db", backend={processes!r}, **options)
+assert result.to_frame().equals(tune(Toy(), space, X, Y, **options).to_frame())
+print(result.n_stored, result.n_fits)
+"""
+    driver = start_python(code, tmp_path)
+    wait_for(lambda: len(notes(log)) >= 16)
+    driver.kill()
+    driver.communicate()
+    wait_for(lambda: not any(map(is_alive, fitting_pids(log))), 10)
+    unfinished, before = load(tmp_path / "run.db"), len(notes(log))
+    assert "still going, or killed" in repr(unfinished)
+    stored, fitted = map(int, run_python(code, tmp_path).split())
+    assert stored == unfinished.n_stored >= 10
+    assert fitted == len(notes(log)) - before
+
+
+def test_a_fit_that_holds_the_gil_dies_with_the_driver(tmp_path, log):
+    code = "from models import *; from tuner_core import tune\n"
+    driver = start_python(
+        code + f"tune(Toy(fault='hold the GIL', log={log!r}), {{}}, X, Y, backend='joblib')", tmp_path
+    )
+    wait_for(lambda: notes(log))
+    driver.kill()
+    wait_for(lambda: not any(map(is_alive, fitting_pids(log))), 10)
+    driver.communicate()
+
+
+@pytest.mark.parametrize("stage", ["refit", "test"])
+def test_a_failed_refit_or_test_carries_the_result(stage):
+    class Fussy(Toy):
+        def fit(self, X, y):
+            assert stage == "test" or len(X) < 48, "too many"
+            return super().fit(X, y)
+
+        def score(self, X, y):
+            assert len(X) < 12, "too many"
+            return super().score(X, y)
+
+    with pytest.raises(AssertionError, match="too many") as caught:
+        tune(Fussy(), {"a": [1, 3]}, X, Y)
+    assert caught.value.result.best_params == {"a": 3}
+    assert (caught.value.result.best_estimator is None) == (stage == "refit")
+
+
+@pytest.mark.parametrize("scheduler", ["full", "halving", "race"])
+def test_a_time_budget_ends_with_a_refitted_winner(scheduler):
+    pipeline = make_pipeline(Shift(), Toy(pause=0.03))
+    options = {"sampler": "random", "n_trials": 10**6, "scheduler": scheduler, "backend": "serial", "cv": 3}
+    result = tune(pipeline, {"toy__a": Real(0, 9)}, X.repeat(9, axis=0), Y.repeat(9), time_budget=4, **options)
+    assert result.stopped == "time"
+    assert result.best_estimator[-1].a == result.best_params["toy__a"]
+
+
+def test_a_time_budget_kills_a_hang_and_without_a_winner_is_an_error():
+    with pytest.raises(ValueError, match="time_budget") as caught:
+        tune(Toy(fault="hang"), {"a": [1]}, X, Y, time_budget=3)
+    assert caught.value.result.stopped == "time"
+
+
+def test_fits_start_before_a_huge_grid_is_read(log):
+    with pytest.raises(SearchInterrupted):
+        tune(
+            Interrupting(log=log),
+            {"a": range(10**6), "b": range(10**6)},
+            X,
+            Y,
+            sampler="grid",
+            time_budget=999,
+            backend="serial",
+        )
+    assert len(notes(log)) == 15

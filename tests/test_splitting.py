@@ -1,0 +1,121 @@
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from sklearn.linear_model import LogisticRegression, Ridge
+from sklearn.model_selection import KFold, TimeSeriesSplit
+from sklearn.neighbors import KNeighborsClassifier, KNeighborsRegressor
+from sklearn.pipeline import Pipeline
+from sklearn.svm import SVC
+
+from models import Toy
+from tuner_core import GridSearchCV, SearchCV, Stage, tune
+from tuner_core.config import Options
+from tuner_core.prepare.problem import prepare
+
+
+def rows_of(X, y, estimator=None, **options):
+    """Return each fold's training and validation rows, and the test rows, as positions in X."""
+    problem, test = prepare(estimator or Toy(), X, y, Options({}, **options))
+    ids = np.asarray(problem.job.data.X)[:, 0].astype(int)
+    return [(ids[train], ids[check]) for train, check in problem.job.folds.splits], test.index
+
+
+def numbered(n, index=None):
+    return pd.DataFrame({"id": np.arange(n)}, index=index)
+
+
+@pytest.fixture
+def subjects():
+    rng = np.random.default_rng(0)
+    groups = np.repeat(np.arange(20), 10)
+    return rng.normal(size=(20, 5))[groups] + rng.normal(0, 0.01, (200, 5)), groups % 2, groups
+
+
+def test_groups_are_honoured_everywhere(subjects):
+    X, y, groups = subjects
+    model, space = KNeighborsClassifier(), {"n_neighbors": [1]}
+    result = tune(model, space, X, y, groups=groups)
+    assert result.cv_score < 0.8
+    assert "whole groups" in repr(result)
+    for search in (SearchCV, GridSearchCV):
+        assert search(model, space, cv=5).fit(X, y, groups=groups).best_score_ < 0.8
+        with pytest.raises(ValueError, match="drop groups="):
+            search(model, space, cv=KFold(5, shuffle=True)).fit(X, y, groups=groups)
+
+
+@settings(max_examples=30)
+@given(st.integers(0, 999), st.integers(8, 40), st.booleans())
+def test_no_group_is_on_both_sides(seed, n_groups, dated):
+    rng = np.random.default_rng(seed)
+    groups = np.append(np.arange(n_groups), rng.integers(n_groups, size=120 - n_groups)).astype(str)
+    X = numbered(120, pd.date_range("2020", periods=120) if dated else None)
+    folds, test = rows_of(X, rng.integers(3, size=120), groups=groups, random_state=seed)
+    for train, check in folds:
+        sides = [set(groups[rows]) for rows in (train, check, test)]
+        assert all(sides)
+        assert sum(map(len, sides)) == n_groups
+
+
+DAYS = pd.date_range("2020", periods=100)
+
+
+@pytest.mark.parametrize("index", [DAYS, DAYS[::-1], DAYS.to_period(), DAYS[:25].append([DAYS[:25]] * 3)])
+def test_time_runs_forwards(index):
+    folds, test = rows_of(numbered(100, index), np.arange(100) % 2)
+    assert len(test) == 20
+    for train, check in folds:
+        assert index[train].is_monotonic_increasing
+        assert index[train].max() < index[check].min() <= index[check].max() < index[test].min()
+
+
+def test_the_hold_out_follows_a_splitter_that_runs_forwards():
+    class Walk:
+        def split(self, X, y=None, groups=None):
+            return TimeSeriesSplit(3).split(X)
+
+    for cv in (TimeSeriesSplit(3), Walk(), "time_series"):
+        assert rows_of(numbered(100), np.arange(100) % 2, cv=cv)[1].tolist() == list(range(80, 100))
+    folds, _ = rows_of(numbered(100), np.arange(100) % 2, cv=TimeSeriesSplit(3, gap=4))
+    assert folds[-1][1].max() == 75
+
+
+def test_sorted_targets_are_shuffled():
+    X = np.linspace(0, 1, 100)[:, None]
+    assert tune(KNeighborsRegressor(), {"n_neighbors": [2]}, X, X[:, 0]).cv_score > 0.99
+
+
+def test_classes_are_stratified():
+    y = np.repeat([0, 1, 2], [150, 25, 25])
+    folds, test = rows_of(numbered(200), y)
+    assert np.bincount(y[test]).tolist() == [30, 5, 5]
+    assert all(np.bincount(y[check]).tolist() == [24, 4, 4] for _, check in folds)
+
+
+def test_a_placeholder_last_step_is_stratified_everywhere(iris):
+    pipeline, space = Pipeline([("model", "passthrough")]), {"model": [SVC(), LogisticRegression(max_iter=999)]}
+    assert tune(pipeline, space, *iris, cv=3).cv_score > 0.9
+    assert GridSearchCV(pipeline, space, cv=3, scoring="accuracy").fit(*iris).best_score_ > 0.9
+
+
+def test_an_unseeded_splitter_gives_all_stages_one_set_of_folds():
+    X = np.random.default_rng(0).random((60, 1))
+    stages = [Stage("random", n_trials=2), Stage("random", n_trials=2)]
+    result = tune(Toy(), {"pause": [0, 1e-9, 2e-9, 3e-9]}, X, X[:, 0] > 0.5, cv=KFold(shuffle=True), stages=stages)
+    assert len(result.trials) == 4
+    assert len({trial.scores for trial in result.trials}) == 1
+
+
+@pytest.mark.parametrize("rare", [1, 3])
+def test_a_class_with_fewer_rows_than_folds(rare):
+    y = np.repeat(["cat", "dog", "yak"], [40, 40, rare])
+    X = np.random.default_rng(0).random((len(y), 2))
+    assert tune(LogisticRegression(), {"C": [1]}, X, y).trials[0].status == "complete"
+    with pytest.raises(ValueError, match="class 'yak' has only"):
+        tune(LogisticRegression(), {"C": [1]}, X, y, scoring="neg_log_loss")
+
+
+def test_too_few_groups():
+    with pytest.raises(ValueError, match="only 3 groups"):
+        tune(Ridge(), {"alpha": [1]}, numbered(40), np.arange(40.0), groups=np.arange(40) % 4)

@@ -1,0 +1,244 @@
+"""Weights, metrics, failures, selection, the interval and the findings."""
+
+import warnings
+
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn import config_context, metrics
+from sklearn.datasets import load_diabetes, make_classification
+from sklearn.dummy import DummyClassifier
+from sklearn.ensemble import RandomForestClassifier
+from sklearn.exceptions import ConvergenceWarning, FitFailedWarning
+from sklearn.linear_model import LogisticRegression, Ridge
+from sklearn.metrics import make_scorer
+from sklearn.model_selection import KFold
+from sklearn.neighbors import KNeighborsClassifier
+from sklearn.pipeline import Pipeline, make_pipeline
+from sklearn.preprocessing import OneHotEncoder, StandardScaler
+from sklearn.svm import SVC
+from sklearn.tree import DecisionTreeClassifier
+
+from models import Awkward, Toy, X, Y
+from tuner_core import GridSearchCV, Int, Real, SearchCV, tune
+
+
+def codes(result):
+    return [finding.code for finding in result.findings]
+
+
+@pytest.fixture(params=[False, True], ids=["unrouted", "routed"])
+def routing(request):
+    with config_context(enable_metadata_routing=request.param):
+        yield request.param
+
+
+@pytest.mark.parametrize("scoring", ["auto", None, "accuracy", make_scorer(metrics.accuracy_score)])
+def test_weights_reach_both_scores(routing, scoring):
+    y = (np.arange(100) < 25).astype(int)
+    weights = np.where(y, 20.0, 1.0)
+    pipeline = make_pipeline(StandardScaler(), DummyClassifier(strategy="constant", constant=0))
+    space = {"dummyclassifier__constant": [0, 1]}
+    result = tune(pipeline, space, np.ones((100, 1)), y, sample_weight=weights, scoring=scoring)
+    assert result.best_params == {"dummyclassifier__constant": 1}
+    assert [result.cv_score, result.test_score, result.baseline_score] == pytest.approx([500 / 575] * 3)
+    search = SearchCV(pipeline, space, scoring=scoring).fit(np.ones((100, 1)), y, sample_weight=weights)
+    assert search.score(np.ones((100, 1)), y, sample_weight=weights) == pytest.approx(search.best_score_)
+
+
+def test_weights_reach_the_model_through_nested_pipelines(routing):
+    X, y = load_diabetes(return_X_y=True)
+    weights, splits = np.random.default_rng(0).random(len(y)), list(KFold(3).split(X))
+    pipeline = Pipeline([("scale", StandardScaler()), ("rest", make_pipeline(Ridge()))])
+    result = tune(pipeline, {"rest__ridge__alpha": [9]}, X, y, sample_weight=weights, cv=splits, test_size=None)
+    with config_context(enable_metadata_routing=False):
+        by_hand = make_pipeline(StandardScaler(), Ridge(9))
+        for score, (train, test) in zip(result.trials[0].scores, splits, strict=True):
+            by_hand.fit(X[train], y[train], ridge__sample_weight=weights[train])
+            assert score == pytest.approx(by_hand.score(X[test], y[test], weights[test]), abs=1e-12)
+        np.testing.assert_allclose(
+            result.best_estimator.predict(X), by_hand.fit(X, y, ridge__sample_weight=weights).predict(X)
+        )
+
+
+@pytest.mark.parametrize(
+    ("model", "scoring"),
+    [
+        (KNeighborsClassifier(), "accuracy"),
+        (SVC(), "neg_max_error"),
+        (SVC(), make_scorer(lambda y, predicted: 1.0)),
+        (SVC(), lambda model, X, y: 1.0),
+    ],
+)
+def test_what_cant_take_weights_is_refused(routing, model, scoring):
+    with pytest.raises(ValueError, match="can't take sample_weight"):
+        tune(model, {}, X, Y, sample_weight=np.ones(60), scoring=scoring)
+
+
+def test_fit_parameters_are_sliced_with_their_rows():
+    class Tagged(Toy):
+        def fit(self, X, y, tags, flag):
+            assert flag == "on"
+            assert np.array_equal(tags, X[:, 0])
+            return super().fit(X, y)
+
+    result = tune(Tagged(), {"a": [1]}, X, Y, fit_params={"tags": list(X[:, 0]), "flag": "on"}, error_score="raise")
+    assert result.trials[0].status == "complete"
+
+
+def distance(y, predicted):
+    return np.abs(y - predicted).mean()
+
+
+@pytest.mark.parametrize(
+    "scoring",
+    [
+        make_scorer(metrics.mean_squared_error),
+        make_scorer(distance),
+        make_scorer(metrics.log_loss, response_method="predict_proba"),
+        metrics.mean_squared_error,
+    ],
+)
+@pytest.mark.parametrize("search", [SearchCV, GridSearchCV])
+def test_a_loss_is_refused_everywhere(search, scoring):
+    with pytest.raises(ValueError, match="greater_is_better=False"):
+        search(LogisticRegression(), {"C": [1]}, scoring=scoring).fit(X, Y)
+
+
+@pytest.mark.parametrize("scoring", ["neg_mean_absolute_error", make_scorer(distance, greater_is_better=False)])
+def test_errors_read_as_errors(scoring):
+    result = tune(Ridge(), {"alpha": [0.1]}, *load_diabetes(return_X_y=True), scoring=scoring)
+    assert f"Test score  {-result.test_score:.4f}" in repr(result)
+    assert "lower is better" in repr(result)
+
+
+def test_rare_positives_are_scored_by_balanced_accuracy():
+    X, y = make_classification(1000, weights=[0.98], flip_y=0, random_state=0)
+    result = tune(LogisticRegression(), {"class_weight": [None, "balanced"], "C": [0.01]}, X, y)
+    assert result.best_params["class_weight"] == "balanced"
+    assert "balanced_accuracy" in repr(result)
+
+
+@pytest.mark.parametrize("search", [SearchCV, GridSearchCV])
+def test_when_every_score_fails_the_cause_is_given_once(search):
+    pipeline = make_pipeline(OneHotEncoder(), LogisticRegression())
+    with pytest.raises(ValueError, match=r"(?s)10 fits failed.*Traceback") as caught:
+        search(pipeline, {"logisticregression__C": [1, 2]}).fit(np.arange(60)[:, None], Y)
+    assert str(caught.value).count("ValueError: Found unknown categories") == 1
+    assert len(caught.value.result.trials) == 2
+
+
+@pytest.mark.parametrize("error_score", [np.nan, 99])
+@pytest.mark.parametrize("failure", [lambda: np.nan, lambda: 1 / 0])
+def test_a_trial_that_fails_one_fold_cant_win(error_score, failure):
+    def score(model, rows, y):
+        return failure() if model.a == 9 and X[0, 0] in rows else model.a
+
+    with pytest.warns(FitFailedWarning, match="1 of 2 candidates failed") as caught:
+        result = tune(Toy(), {"a": [9, 1]}, X, Y, scoring=score, test_size=None, error_score=error_score)
+    assert len(caught) == 1
+    assert [trial.status for trial in result.trials] == ["failed", "complete"]
+    assert (result.best_params, codes(result)) == ({"a": 1}, ["failures"])
+
+
+def test_a_second_metric_that_raises_is_nan(iris):
+    with pytest.warns(UserWarning, match=r"ZeroDivisionError.*in 10 fits"):
+        result = tune(SVC(), {"C": [1, 2]}, *iris, scoring={"right": "accuracy", "odd": lambda *_: 1 / 0})
+    assert result.to_frame()["mean_test_odd"].isna().all()
+    assert result.test_score > 0.9
+
+
+def test_warnings_are_shown_once_with_a_count(iris, backend):
+    with pytest.warns(ConvergenceWarning, match="in 15 fits") as caught:
+        tune(LogisticRegression(), {"max_iter": [1, 2, 3]}, *iris, refit=False, backend=backend)
+    assert len([one for one in caught if one.category is ConvergenceWarning]) == 1
+
+
+def test_a_warning_that_the_user_made_an_error_fails_the_fit(iris):
+    with warnings.catch_warnings(action="ignore"):
+        warnings.simplefilter("error", ConvergenceWarning)
+        result = tune(LogisticRegression(), {"max_iter": [1, 999]}, *iris)
+    assert [trial.status for trial in result.trials] == ["failed", "complete"]
+
+
+def test_error_score_raise_gives_the_estimators_own_exception(backend):
+    with pytest.raises(Awkward, match="7: no") as caught:
+        tune(Toy(), {"fault": [None, "awkward"]}, X, Y, error_score="raise", backend=backend)
+    assert caught.value.result.stopped == "error"
+
+
+@pytest.mark.parametrize(
+    ("name", "values", "winner"),
+    [
+        ("tree__max_depth", [50, 500, None], 50),
+        ("tree__splitter", ["best", "random"], "best"),
+        ("tree", [DecisionTreeClassifier(max_depth=depth) for depth in (9, 10)], None),
+    ],
+)
+def test_ties_dont_depend_on_list_order(name, values, winner):
+    pipeline = Pipeline([("tree", DecisionTreeClassifier())])
+    for listed in (values, values[::-1]):
+        result = tune(pipeline, {name: listed}, Y[:, None], Y)
+        assert result.best_params[name] == (winner or values[0])
+        assert codes(result) == ["tie"]
+
+
+def test_selection_rules():
+    space = {"a": [1, 2, 3], "b": [0.48, 0.49, 0.5]}
+    for way, expected in (("lower", 0.48), ("higher", 0.5)):
+        rule = {"name": "one_se", "simpler": {"a": "lower", "b": way}}
+        assert tune(Toy(), space, X * 3, Y, select=rule).best_params == {"a": 3, "b": expected}
+    worst = tune(Toy(), space, X, Y, select=lambda trials: min(trials, key=lambda trial: trial.mean_score))
+    assert worst.best_params == {"a": 1, "b": 0.48}
+    with pytest.raises(ValueError, match="must return one of the trials"):
+        tune(Toy(), space, X, Y, select=len)
+
+
+@pytest.mark.parametrize("values", [[0, 1, 2], [4, 5, 6], Int(4, 200), Real(-9, 1)])
+def test_edge(values):
+    assert "edge" in codes(tune(Toy(), {"a": values}, X, Y, sampler="lhs", n_trials=30, test_size=None))
+
+
+def test_a_natural_limit_is_no_edge():
+    X = np.arange(200)[:, None]
+    nearest = tune(KNeighborsClassifier(), {"n_neighbors": [1, 15, 25]}, X, X[:, 0] // 10 % 2)
+    assert (nearest.best_params, codes(nearest)) == ({"n_neighbors": 1}, [])
+    X, y = make_classification(400, 40, n_informative=2, n_redundant=0, class_sep=2, random_state=0)
+    widest = tune(RandomForestClassifier(5, max_depth=2), {"max_features": [0.03, 0.06, 1.0]}, X, y)
+    assert (widest.best_params, codes(widest)) == ({"max_features": 1.0}, [])
+
+
+def test_noise_is_called_noise():
+    rng = np.random.default_rng(0)
+    result = tune(
+        DecisionTreeClassifier(), {"random_state": range(40)}, rng.random((400, 5)), rng.integers(2, size=400)
+    )
+    assert result.test_interval[0] < 0.5 < result.test_interval[1]
+    assert "baseline" in codes(result)
+
+
+def test_a_healthy_search_has_no_findings():
+    result = tune(Ridge(), {"alpha": Real(1e-4, 1e3, log=True)}, *load_diabetes(return_X_y=True), sampler="lhs")
+    assert result.findings == []
+
+
+def test_the_interval_resamples_groups_and_blocks_of_time():
+    rng = np.random.default_rng(0)
+    groups = np.repeat(np.arange(50), 40)
+    X = rng.normal(size=(2000, 1))
+    y = X[:, 0] + rng.normal(size=50)[groups]
+
+    def width(X, **options):
+        return np.ptp(tune(Ridge(), {}, X, y, scoring="neg_mean_squared_error", **options).test_interval)
+
+    assert width(X, groups=groups) > 2 * width(X)
+    assert width(pd.DataFrame(X, pd.date_range("2020", periods=2000))) > 2 * width(X)
+
+
+def test_the_interval_is_the_same_by_any_kind_of_scorer_and_claims_no_certainty():
+    X, y = load_diabetes(return_X_y=True)
+    scorers = make_scorer(metrics.r2_score), lambda model, X, y: metrics.r2_score(y, model.predict(X))
+    scorers += (lambda model, X, y: model.score(X, y), None)
+    intervals = [tune(Ridge(), {}, X, y, scoring=scoring).test_interval for scoring in scorers]
+    np.testing.assert_allclose(intervals, [intervals[0]] * 4)
+    assert tune(SVC(), {}, Y[:, None], Y).test_interval[0] < 0.8

@@ -1,0 +1,127 @@
+import io
+import logging
+import os
+import pty
+import re
+import subprocess
+import sys
+from contextlib import suppress
+
+import numpy as np
+import pytest
+from matplotlib import pyplot
+from sklearn.datasets import load_diabetes
+from sklearn.linear_model import Ridge
+
+from models import Toy, X, Y, environment, run_python
+from tuner_core import Real, tune
+from tuner_core.cli import main
+from tuner_core.views.plots import PLOTS
+
+pytestmark = pytest.mark.filterwarnings("ignore")
+
+MARKUP = r"<script>$\broken{$ [bold]" + "\x1b[2J"
+
+
+@pytest.fixture(autouse=True)
+def _close_figures():
+    yield
+    pyplot.close("all")
+
+
+@pytest.fixture(scope="module")
+def result():
+    space = [{"a": Real(0.1, 99, log=True), "fault": [None, "raise", MARKUP]}, {"b": Real(0, 1)}]
+    return tune(Toy(), space, X, np.array([MARKUP, "$x$"])[Y], sampler="random", n_trials=30, scheduler="race")
+
+
+@pytest.mark.parametrize("kind", PLOTS)
+def test_every_plot_draws_on_a_new_figure_or_yours(result, kind):
+    result.plot(kind).savefig(io.BytesIO())
+    figure, ax = pyplot.subplots()
+    assert result.plot(kind, ax=ax, **({"params": "a"} if kind == "curve" else {})) is figure
+    assert ax.has_data()
+
+
+def test_what_the_plots_show(result):
+    panels = result.plot("curve").axes
+    assert [(ax.get_xlabel(), ax.get_xscale()) for ax in panels] == [("a", "log"), ("fault", "linear"), ("b", "linear")]
+    (best_so_far,) = (line for line in result.plot("history", by="time").axes[0].lines if line.get_label() != "failed")
+    assert best_so_far.get_ydata()[-1] == result.cv_score
+    assert result.plot("rounds").axes[0].get_xticklabels()[0].get_text().startswith("30 trials")
+    plain = tune(Toy(), {"a": range(5), "pause": [0, 1e-9]}, X, Y, return_train_score=True)
+    assert plain.plot("importance").axes[0].get_yticklabels()[-1].get_text() == "a"
+    assert len(plain.plot("rounds").axes[0].get_xticks()) == 1
+    assert "training" in [line.get_label() for line in plain.plot("curve", params="a").axes[0].lines]
+    with pytest.raises(ValueError, match="Did you mean 'history'"):
+        result.plot("histroy")
+
+
+def test_text_stays_text(result, tmp_path):
+    result.report(tmp_path / "report.html")
+    page = (tmp_path / "report.html").read_text()
+    assert "<script" not in page + result._repr_html_()
+    assert "&lt;script&gt;" in page
+    assert not re.search(r'(src|href)="(?!data:)', page)
+    assert all(word in page for word in ("precision", "confusion matrix", "bad luck"))
+    assert "\x1b" not in repr(result)
+
+
+def test_the_summary_fits_a_screen(result):
+    lines = repr(result).splitlines()
+    assert len(lines) <= 24
+    assert max(map(len, lines)) <= 100
+
+
+def test_a_large_regression_reports_residuals_and_the_top_200(tmp_path):
+    result = tune(Ridge(), {"alpha": np.logspace(-3, 3, 230)}, *load_diabetes(return_X_y=True), sampler="grid", cv=2)
+    result.report(tmp_path / "report.html")
+    page = (tmp_path / "report.html").read_text()
+    assert "residuals" in page
+    assert page.partition("the top 200 of 230")[2].count("<tr>") == 201
+
+
+def test_the_command(tmp_path, capsys):
+    store, page = str(tmp_path / "run.db"), tmp_path / "out.html"
+    result = tune(Toy(), {"a": [1, 3]}, X, Y, store=store, backend="serial")
+    assert main(["show", store]) == 0
+    assert capsys.readouterr().out == f"{result}\n"
+    assert main(["report", store, "-o", str(page)]) == 0
+    assert "Search report" in page.read_text()
+    assert main(["plugins"]) == 0
+    assert re.search(r"sampler +lhs +tuner-framework", capsys.readouterr().out)
+    for mistake in (
+        ["show", str(page)],
+        ["show", store + "x"],
+        ["report", store, "-o", store],
+        ["show", str(tmp_path)],
+    ):
+        assert main(mistake) == 1
+        assert len(capsys.readouterr().err.splitlines()) == 1
+    with pytest.raises(SystemExit, match="2"):
+        main(["shwo"])
+    assert len(capsys.readouterr().err.splitlines()) == 1
+
+
+SEARCH = "from models import *; from tuner_core import tune; tune(Toy(pause=0.02), {'a': range(4)}, X, Y)"
+
+
+def test_a_terminal_gets_a_bar_and_a_pipe_nothing(tmp_path):
+    ours, theirs = pty.openpty()
+    env = environment(TERM="xterm", COLUMNS=100)
+    process = subprocess.Popen([sys.executable, "-c", SEARCH], stdout=theirs, stderr=theirs, env=env)
+    os.close(theirs)
+    screen = b""
+    with suppress(OSError):
+        while chunk := os.read(ours, 4096):
+            screen += chunk
+    assert process.wait() == 0
+    assert all(words in screen for words in (b"4 candidates on 5 folds", b"20/20 fits", b"best 0.00"))
+    assert run_python(f"import os; os.dup2(1, 2); {SEARCH}", tmp_path) == ""
+
+
+def test_logging(caplog):
+    with caplog.at_level(logging.INFO, "tuner_core"):
+        tune(Toy(), {"a": range(4)}, X, Y)
+    assert "20 fits" in caplog.messages[0]
+    assert "best" in caplog.messages[-1]

@@ -1,0 +1,1 @@
+"""Judges the winner: its one test, and the findings."""

@@ -1,0 +1,119 @@
+"""What a careful reader would notice in a result."""
+
+import math
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+
+from tuner_core.dimensions import Dimension, Distribution
+from tuner_core.engine.capture import without_figures
+from tuner_core.engine.data import n_columns
+from tuner_core.engine.models import configure
+from tuner_core.identity import as_text
+from tuner_core.prepare.problem import Problem
+from tuner_core.records import Finding, Trial, tied_for_best
+
+_MARGIN = 0.05  # the share of a long range that counts as its end
+
+
+def search_findings(problem: Problem, trials: Sequence[Trial], winner: Trial | None) -> list[Finding]:
+    """Return the `edge`, `tie` and `failures` findings that apply."""
+    findings: list[Finding] = []
+    tied = tied_for_best(trials)
+    if winner in tied and winner is not None:
+        findings += _edges(problem, trials, tied, winner)
+        if len(tied) > 1:
+            names = [name for name in sorted(problem.space.dimensions) if _varies(problem, tied, name)]
+            message = (
+                f"{len(tied)} candidates that differ in {', '.join(names)} share the best score, so take the cheapest, "
+                "or tell them apart with more folds or a finer metric."
+            )
+            findings.append(Finding("tie", message))
+    if n_failed := sum(trial.status == "failed" for trial in trials):
+        message = (
+            f"{n_failed} of {len(trials)} candidates failed ({'; '.join(failure_causes(trials))}), "
+            "so read their trial.error, then mend the cause or leave those values out."
+        )
+        findings.append(Finding("failures", message))
+    return findings
+
+
+BASELINE = Finding(
+    "baseline",
+    "The winner is not clearly better on the test rows than a dummy that ignores X, "
+    "so check the features and labels, or get more rows, before you rely on it.",
+)
+
+
+def failure_causes(trials: Sequence[Trial], most: int = 3) -> list[str]:
+    """Return the commonest causes of failure, each with its count of fits."""
+    errors = Counter(error for trial in trials for _, error in trial.sheet.errors.values())
+    counts: Counter[str] = Counter()
+    examples: dict[str, str] = {}
+    for error, count in errors.items():
+        lines = [line for line in error.splitlines() if line.strip() and not line.startswith((" ", "Traceback"))]
+        line = (lines or [error])[0].rstrip(".")
+        counts[without_figures(line)] += count
+        examples.setdefault(without_figures(line), line if len(line) < 200 else f"{line[:200]}…")
+    causes = [f"{count} fit{'s' * (count > 1)}: {examples[cause]}" for cause, count in counts.most_common(most)]
+    return causes + [f"{len(counts) - most} other causes"] * (len(counts) > most)
+
+
+def _varies(problem: Problem, trials: Sequence[Trial], name: str) -> bool:
+    return len({problem.space.name_of(trial.params.get(name, ())) for trial in trials[:200]}) > 1
+
+
+def _edges(problem: Problem, trials: Sequence[Trial], tied: Sequence[Trial], winner: Trial) -> Iterator[Finding]:
+    alternative = problem.space.alternatives[problem.space.alternative_of(winner.params) or 0]
+    for name, dimension in alternative.items():
+        if not dimension.numeric or dimension.size < 3 or isinstance(dimension, Distribution):
+            continue
+        rivals = [trial for trial in trials if trial.status != "failed" and trial.params.get(name) in dimension]
+        for end, side in enumerate(("lower", "upper")):
+            if _presses(end, name, dimension, tied, rivals) and not _is_limit(problem, winner, name, dimension, end):
+                value = winner.params[name]
+                message = (
+                    f"The best {name}, {f'{value:.4g}' if isinstance(value, float) else as_text(value)}, is at the "
+                    f"{side} end of its range, so extend the range {'up' if end else 'down'}wards and search again."
+                )
+                yield Finding("edge", message)
+
+
+def _presses(end: int, name: str, dimension: Dimension, tied: Sequence[Trial], rivals: Sequence[Trial]) -> bool:
+    """Tell whether the best scores press against an end. A parameter that doesn't matter lands there by chance."""
+
+    def gap(trial: Trial) -> float:
+        value = trial.params.get(name)
+        return abs(end - dimension.encode(value)) if value in dimension else 1.0
+
+    outermost = min(rivals, key=gap)
+    if any(gap(trial) > max(_MARGIN, min(gap(outermost), 0.25)) for trial in tied):
+        return False
+    if dimension.size <= 1 / _MARGIN:
+        return all(trial.params[name] == dimension.decode(end) for trial in tied)
+    leaders = sorted(rivals, key=lambda trial: (trial.status != "complete", -trial.mean_score))[: len(rivals) // 5 + 1]
+    return bool(np.median([gap(trial) for trial in leaders]) < 0.25)
+
+
+def _is_limit(problem: Problem, winner: Trial, name: str, dimension: Dimension, end: int) -> bool:
+    """Tell whether the range ends where the parameter itself does."""
+    value, (path, _, own) = dimension.decode(end), name.rpartition("__")
+    if end and own in ("max_features", "n_components", "k") and value == n_columns(problem.job.data.X):
+        return True
+    model = configure(problem.job.estimator, winner.params, None)
+    owner = model.get_params().get(path) if path else model
+    # scikit-learn's estimators declare their ranges, though not in public. For the others, go by custom.
+    ranges = [one for one in getattr(owner, "_parameter_constraints", {}).get(own, ()) if hasattr(one, "closed")]
+    if ranges:
+        return any(one.is_satisfied_by(value) and not one.is_satisfied_by(_beyond(value, end)) for one in ranges)
+    if end:
+        return not isinstance(value, Integral) and value == 1 and dimension.decode(0) >= 0 and not dimension.log
+    return bool(value == 0 or (isinstance(value, Integral) and value == 1))
+
+
+def _beyond(value: Any, end: int) -> Any:
+    step = 1 if end else -1
+    return value + step if isinstance(value, Integral) else math.nextafter(value, step * math.inf)

@@ -1,0 +1,67 @@
+"""The `tuner` command."""
+
+import argparse
+import sys
+from collections.abc import Sequence
+from importlib import metadata
+from pathlib import Path
+from typing import NoReturn
+
+from tuner_core.errors import SearchError
+from tuner_core.registry import KINDS, Registry
+from tuner_core.result import load
+from tuner_core.views.summary import printable
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        self.exit(2, f"tuner: {printable(message)} (see tuner --help)\n")
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """Run the command, and return its exit code."""
+    parser = _Parser(prog="tuner", description="Look at Tuner's plugins and stored searches.")
+    parser.add_argument("--version", action="version", version=f"tuner {metadata.version('tuner-framework')}")
+    commands = parser.add_subparsers(dest="command", required=True)
+    commands.add_parser("plugins", help="list the installed plugins, and those that fail to load")
+    show = commands.add_parser("show", help="summarise the latest run in a store, even while it is going")
+    report = commands.add_parser("report", help="write the latest run in a store as an HTML page")
+    for command in (show, report):
+        command.add_argument("store", type=Path, help="the file that was given as store=")
+    report.add_argument("-o", "--output", type=Path, default=Path("report.html"), help="default: report.html")
+    args = parser.parse_args(argv)
+    try:
+        if args.command == "plugins":
+            print(_plugins())
+        elif args.command == "show":
+            print(load(args.store))
+        else:
+            _report(args.store, args.output)
+    except (SearchError, OSError, ValueError) as error:
+        print(f"tuner: {printable(str(error))}", file=sys.stderr)
+        return 1
+    return 0
+
+
+def _plugins() -> str:
+    registry = Registry()
+    rows = [("KIND", "NAME", "DISTRIBUTION")]
+    for kind in KINDS:
+        for name, providers in sorted(registry.catalogue(kind).items()):
+            rows += [(kind, name, one.owner + " (clash)" * (len(providers) > 1)) for one in providers]
+    width = max(len(name) for _, name, _ in rows)
+    lines = [f"{kind:<10} {name:<{width}}  {owner}" for kind, name, owner in rows]
+    lines += [f"Failed to load: {owner}: {why}" for owner, why in registry.broken.items()]
+    return "\n".join(map(printable, lines))
+
+
+def _report(store: Path, output: Path) -> None:
+    result = load(store)
+    if output.exists() and output.samefile(store):
+        raise ValueError("The report would overwrite the store: choose another --output.")
+    result.report(output)
+    print(f"Wrote {printable(str(output))}")
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,194 @@
+"""A search's options, merged from arguments, a config and the environment."""
+
+import math
+import os
+import tomllib
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, fields
+from numbers import Integral
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from tuner_core.dimensions import Int, Real, is_number
+from tuner_core.errors import unknown
+from tuner_core.records import Stage
+
+_ENVIRONMENT_KEYS = ("backend", "progress")
+_PYTHON_ONLY = ("groups", "sample_weight", "fit_params", "test", "plugins")
+
+
+@dataclass(frozen=True)
+class Options:
+    """Every option with its default. `tune` documents them."""
+
+    space: Any = None
+    sampler: Any = "auto"
+    scheduler: Any = "auto"
+    n_trials: int | None = None
+    stages: Any = None
+    cv: Any = 5
+    scoring: Any = "auto"
+    select: Any = "best"
+    refit: bool | str = True
+    return_train_score: bool = False
+    error_score: Any = math.nan
+    test_size: float | None = 0.2
+    test: Any = None
+    groups: Any = None
+    sample_weight: Any = None
+    fit_params: Mapping[str, Any] | None = None
+    backend: Any = "auto"
+    share: bool = True
+    store: str | os.PathLike[str] | None = None
+    time_budget: float | None = None
+    fit_timeout: float | None = None
+    random_state: int | None = 0
+    progress: bool | str = "auto"
+    plugins: Any = ()
+
+    def __post_init__(self) -> None:
+        for name, (accepts, expected) in _RULES.items():
+            if not accepts(getattr(self, name)):
+                raise ValueError(f"{name} must be {expected}, not {getattr(self, name)!r:.80}.")
+
+
+def is_count(value: Any, least: int = 1) -> bool:
+    """Tell whether `value` is a whole number of `least` or more."""
+    return isinstance(value, Integral) and not isinstance(value, bool) and int(value) >= least
+
+
+def _flag_or(*words: str) -> Callable[[Any], bool]:
+    return lambda value: isinstance(value, bool | np.bool_) or (isinstance(value, str) and value in words)
+
+
+_SECONDS = (lambda value: value is None or (is_number(value) and value > 0), "a positive number of seconds, or None")
+_RULES: dict[str, tuple[Callable[[Any], bool], str]] = {
+    "n_trials": (lambda value: value is None or is_count(value), "a whole number of 1 or more, or None"),
+    "stages": (
+        lambda value: value is None or (isinstance(value, list | tuple) and {*map(type, value)} == {Stage}),
+        'a list such as [Stage("random", n_trials=30), Stage("grid", narrow=True)]',
+    ),
+    "refit": (_flag_or("best-fold"), 'True, False or "best-fold"'),
+    "return_train_score": (_flag_or(), "True or False"),
+    "error_score": (lambda value: is_number(value) or value == "raise", 'a number, nan or "raise"'),
+    "test_size": (
+        lambda value: value is None or is_count(value) or (is_number(value) and 0 < value < 1),
+        "a share between 0 and 1, a number of rows, or None for no test",
+    ),
+    "test": (lambda value: value is None or (isinstance(value, tuple | list) and len(value) in (2, 3)), "(X, y)"),
+    "fit_params": (lambda value: value is None or isinstance(value, Mapping), "a dict"),
+    "share": (_flag_or(), "True or False"),
+    "store": (lambda value: value is None or (isinstance(value, str | os.PathLike) and value != ""), "a path"),
+    "time_budget": _SECONDS,
+    "fit_timeout": _SECONDS,
+    "random_state": (
+        lambda value: value is None or (is_count(value, 0) and value < 2**32),
+        "a whole number from 0 to 2**32 - 1, or None",
+    ),
+    "progress": (_flag_or("auto"), 'True, False or "auto"'),
+    "plugins": (lambda value: isinstance(value, list | tuple), "a list of plugin objects or modules"),
+}
+
+
+def resolve(arguments: Mapping[str, Any]) -> Options:
+    """Merge the options: an argument beats `config`, which beats TUNER_CONFIG, which beats the default."""
+    given = dict(arguments)
+    config = given.pop("config", None)
+    if given.get("space") is None:
+        given.pop("space", None)
+    _check_keys(given, "option")
+    if config is None:
+        config = {}
+    elif isinstance(config, Mapping):
+        config = _interpret(config, "config")
+    elif isinstance(config, str | os.PathLike):
+        config = _read(config)
+    else:
+        raise ValueError(f"config must be the path of a TOML file or a mapping, not {config!r}.")
+    return Options(**{**from_environment(), **config, **given})
+
+
+def from_environment() -> dict[str, Any]:
+    """Read the file that TUNER_CONFIG names, which may say where a search runs but never changes its answer."""
+    path = os.environ.get("TUNER_CONFIG")
+    config = _read(path, "TUNER_CONFIG file") if path else {}
+    for key in config:
+        if key not in _ENVIRONMENT_KEYS:
+            raise ValueError(
+                f"The TUNER_CONFIG file {path} may set only backend and progress, not {key!r}: "
+                "pass that as an argument, or in a file given as config=."
+            )
+    return config
+
+
+def _read(path: str | os.PathLike[str], what: str = "config file") -> dict[str, Any]:
+    source = f"the {what} {path}"
+    try:
+        config = tomllib.loads(Path(path).expanduser().read_text(encoding="utf-8-sig"))
+    except OSError as error:
+        raise ValueError(f"Can't read {source}: {error.strerror}.") from error
+    except ValueError as error:
+        raise ValueError(f"Can't read {source}: {error}. It must be valid TOML, saved as UTF-8.") from error
+    for key in config.keys() & _PYTHON_ONLY:
+        raise ValueError(f"{key!r} in {source} holds data or code: pass it as an argument.")
+    return _interpret(_from_toml(config), source)
+
+
+def _from_toml(value: Any, in_list: bool = False) -> Any:
+    """Supply what TOML lacks: "None" is None, and a list within a list is a tuple."""
+    if isinstance(value, dict):
+        return {key: _from_toml(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return (tuple if in_list else list)(_from_toml(item, in_list=True) for item in value)
+    return None if value == "None" else value
+
+
+def _interpret(config: Mapping[str, Any], source: str) -> dict[str, Any]:
+    """Check a config's keys, and turn its tables into ranges and stages."""
+    _check_keys(config, f"key in {source}:")
+    options = dict(config)
+    space = options.get("space")
+    if isinstance(space, Mapping):
+        options["space"] = _space(space)
+    elif isinstance(space, list):
+        options["space"] = [_space(one) if isinstance(one, Mapping) else one for one in space]
+    if isinstance(options.get("stages"), list):
+        options["stages"] = [_stage(one, source) if isinstance(one, Mapping) else one for one in options["stages"]]
+    return options
+
+
+def _check_keys(given: Mapping[str, Any], what: str, record: type = Options) -> None:
+    known = [field.name for field in fields(record)]
+    for key in given:
+        if key not in known:
+            raise ValueError(unknown(what, key, known) + _HINTS.get(key, ""))
+
+
+_HINTS = {
+    "n_jobs": ' For workers, write backend={"name": "joblib", "n_jobs": 2}.',
+    "n_iter": " The number of candidates is n_trials.",
+    "seed": " The seed is random_state.",
+    "address": ' A cluster\'s address goes under [backend], with name = "dask".',
+}
+
+
+def _stage(table: Mapping[str, Any], source: str) -> Stage:
+    _check_keys(table, f"key of a stage in {source}:", Stage)
+    return Stage(**table)
+
+
+def _space(table: Mapping[str, Any]) -> dict[str, Any]:
+    return {name: _range(name, values) if isinstance(values, Mapping) else values for name, values in table.items()}
+
+
+def _range(name: str, table: Mapping[str, Any]) -> Real | Int:
+    kinds = table.keys() - {"log"}
+    ends, log = table.get("real", table.get("int")), table.get("log", False)
+    if kinds not in ({"real"}, {"int"}) or not isinstance(ends, list | tuple) or len(ends) != 2 or log not in (0, 1):
+        raise ValueError(
+            f"{name!r} in the config's space must be a list, {{real = [low, high]}} or {{int = [low, high]}}, "
+            f"with log = true if wanted, not {dict(table)!r}. A step's parameter is written step__parameter."
+        )
+    return (Real if "real" in table else Int)(ends[0], ends[1], log)

@@ -1,0 +1,87 @@
+"""Carry warnings from wherever a fit runs to the driver, to be shown once each."""
+
+import re
+import sys
+import warnings
+from collections import Counter
+from collections.abc import Sequence
+from types import FunctionType
+from typing import Any
+
+Filter = tuple[str, Any, str, Any, int]  # as in `warnings.filters`, with the category by name
+
+
+def current_filters() -> list[Filter]:
+    """Return this process's warning filters, in a form that a worker can load without importing anything."""
+    return [
+        (action, text, _name(kind), module, line)
+        for action, text, kinds, module, line in warnings.filters
+        for kind in (kinds if isinstance(kinds, tuple) else [kinds])
+    ]
+
+
+class Recorder:
+    """Records the warnings of one cell at a time. What the driver ignores or turns into errors stays so."""
+
+    def __init__(self, filters: Sequence[Filter]) -> None:
+        self._filters = [
+            (action if action in ("error", "ignore") else "always", text, kind, module, line)
+            for action, text, name, module, line in filters
+            if (kind := _category(name))
+        ]
+        self._filters.append(("always", None, Warning, None, 0))
+        self.caught: tuple[tuple[str, str], ...] = ()
+
+    def __enter__(self) -> None:
+        self._context = warnings.catch_warnings(record=True)
+        self._log = self._context.__enter__()
+        warnings.filters[:] = self._filters  # type: ignore[index]
+
+    def __exit__(self, *exception: Any) -> None:
+        self._context.__exit__(*exception)
+        self.caught = tuple(dict.fromkeys((_name(one.category), str(one.message)) for one in self._log))
+
+
+class Tally:
+    """Counts warnings by cause."""
+
+    def __init__(self) -> None:
+        self._counts: Counter[tuple[str, str]] = Counter()
+        self._examples: dict[tuple[str, str], str] = {}
+
+    def add(self, category: str, message: str) -> None:
+        """Count one cell's warning."""
+        cause = category, without_figures(message)
+        self._counts[cause] += 1
+        self._examples.setdefault(cause, message)
+
+    def show(self) -> None:
+        """Issue each warning once, with its count."""
+        for cause, count in self._counts.items():
+            text = f"{self._examples[cause]} (in {count} fit{'s' * (count > 1)})"
+            category = _category(cause[0]) or UserWarning
+            plain = not isinstance(category.__init__, FunctionType)  # else it takes more than a message
+            warnings.warn(text, category if plain else UserWarning, skip_frames())
+
+
+def skip_frames() -> int:
+    """Return the `stacklevel` that points a warning at the user's call."""
+    frame, level = sys._getframe(1), 1
+    while frame.f_back and frame.f_globals.get("__name__", "").startswith(("tuner_core", "contextlib")):
+        frame, level = frame.f_back, level + 1
+    return level
+
+
+def without_figures(message: str) -> str:
+    """Return a message with its numbers blanked, so that messages with one cause compare equal."""
+    return re.sub(r"-?\d+(\.\d*)?(e[-+]?\d+)?", "#", message)
+
+
+def _name(category: type) -> str:
+    return f"{category.__module__}.{category.__name__}"
+
+
+def _category(name: str) -> type[Warning] | None:
+    module, _, attribute = name.rpartition(".")
+    found = vars(sys.modules[module]).get(attribute) if module in sys.modules else None
+    return found if isinstance(found, type) and issubclass(found, Warning) else None

@@ -1,0 +1,78 @@
+"""Everything that a worker needs to know about a search."""
+
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, field
+from typing import Any
+
+import joblib
+from sklearn import config_context, get_config
+from threadpoolctl import threadpool_limits
+
+from tuner_core.engine.capture import Filter, current_filters
+from tuner_core.engine.data import Data, Folds
+from tuner_core.engine.models import Step, routing_enabled, split_steps
+from tuner_core.engine.scoring import Metric
+from tuner_core.protocols import Shortcut
+
+
+@dataclass(frozen=True)
+class Work:
+    """What to fit and how to score it.
+
+    Attributes
+    ----------
+    seed : int or None
+        For the estimators among a candidate's values.
+    objects : list
+        The space's listed objects, so that a worker that can't load one says so before any fit.
+    pinned : bool
+        Whether fits in the driver's process keep to one thread, as those in workers do.
+    """
+
+    estimator: Any
+    data: Data
+    folds: Folds
+    metrics: Sequence[Metric]
+    seed: int | None = None
+    shortcuts: Sequence[Shortcut] = ()
+    objects: Sequence[Any] = ()
+    share: bool = True
+    return_train_score: bool = False
+    error_score: Any = math.nan
+    fit_timeout: float | None = None
+    time_budget: float | None = None
+    wants_processes: bool = False
+    pinned: bool = True
+    # Neither of these reaches another process or thread by itself.
+    sklearn_config: Mapping[str, Any] = field(default_factory=get_config)
+    warning_filters: Sequence[Filter] = field(default_factory=current_filters)
+
+    def steps(self, params: dict[str, Any]) -> list[Step]:
+        """Return the parts of a candidate that are fitted one after another."""
+        whole = Step("", self.estimator, params)
+        data = self.data
+        has_metadata = data.weights is not None or data.fit_params or any(data.score_params.values())
+        if has_metadata and routing_enabled():
+            return [whole]  # only the pipeline knows where that goes
+        steps = split_steps(whole)
+        paths = tuple(step.path for step in steps)
+        return steps if all(name.startswith(paths) for name in data.fit_params) else [whole]
+
+    def shortcut(self, step: Step, estimator: Any) -> tuple[Shortcut, str] | None:
+        """Return the shortcut that is exact for a last step, with its parameter."""
+        # Other fit parameters, such as an evaluation set, may make a fit stop early.
+        if any(name.startswith(step.path) and name != f"{step.path}sample_weight" for name in self.data.fit_params):
+            return None
+        return next(((one, name) for one in self.shortcuts if (name := one.parameter(estimator))), None)
+
+    @contextmanager
+    def settings(self) -> Iterator[None]:
+        """Apply the driver's scikit-learn settings, and pin threads: their number changes the last digits."""
+        with ExitStack() as stack:
+            stack.enter_context(config_context(**self.sklearn_config))
+            if self.pinned:
+                stack.enter_context(threadpool_limits(1))
+                stack.enter_context(joblib.parallel_config(backend="sequential", n_jobs=1))
+            yield

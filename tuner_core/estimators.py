@@ -1,0 +1,328 @@
+"""A search as a scikit-learn estimator."""
+
+import copy
+import importlib
+import time
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from types import ModuleType
+from typing import Any, Self
+
+from sklearn import config_context
+from sklearn.base import BaseEstimator, MetaEstimatorMixin, clone
+from sklearn.pipeline import Pipeline
+from sklearn.utils import get_tags
+from sklearn.utils.metaestimators import available_if
+from sklearn.utils.validation import check_is_fitted
+
+from tuner_core.config import Options, resolve
+from tuner_core.engine.models import (
+    arguments,
+    configure,
+    final_step,
+    is_skipped,
+    request_weights,
+    routing_enabled,
+    weight_request,
+)
+from tuner_core.engine.scoring import Metric
+from tuner_core.prepare.inputs import make_router
+from tuner_core.prepare.problem import Problem, prepare
+from tuner_core.prepare.scorers import make_metrics, scorer_of
+from tuner_core.registry import Registry
+from tuner_core.result import Result
+from tuner_core.search import choose_winner, refit, searching
+from tuner_core.views.tables import cv_results, metric_names, status_columns
+
+UNSET: Any = "unset"  # lets `config` speak; scikit-learn allows only plain values as defaults
+
+
+def _delegate(name: str) -> Any:
+    """Return a method that calls the winner's, and exists only if that does."""
+
+    def exists(search: "BaseSearch") -> bool:
+        search._require_refit(name)
+        getattr(getattr(search, "best_estimator_", search.estimator), name)
+        return True
+
+    def method(self: "BaseSearch", X: Any) -> Any:
+        check_is_fitted(self, "best_estimator_")
+        return getattr(self.best_estimator_, name)(X)
+
+    method.__name__, method.__doc__ = name, f"Call `{name}` of the refitted winner."
+    return available_if(exists)(method)
+
+
+class BaseSearch(MetaEstimatorMixin, BaseEstimator):  # type: ignore[misc]
+    """What all searches do as estimators: they pass for their winner."""
+
+    estimator: Any
+    refit: Any
+    best_estimator_: Any
+    scorer_: Any
+
+    predict = _delegate("predict")
+    predict_proba = _delegate("predict_proba")
+    predict_log_proba = _delegate("predict_log_proba")
+    decision_function = _delegate("decision_function")
+    score_samples = _delegate("score_samples")
+    transform = _delegate("transform")
+    inverse_transform = _delegate("inverse_transform")
+
+    @property
+    def classes_(self) -> Any:
+        """The winner's classes."""
+        self._require_refit("classes_")
+        return self.best_estimator_.classes_
+
+    @property
+    def n_features_in_(self) -> Any:
+        """The number of features that the winner was fitted on."""
+        if not hasattr(self, "best_estimator_"):
+            raise AttributeError(f"{type(self).__name__} object has no n_features_in_ attribute.")
+        return self.best_estimator_.n_features_in_
+
+    def _require_refit(self, name: str) -> None:
+        if not self.refit:
+            raise AttributeError(
+                f"This {type(self).__name__} instance was initialized with `refit=False`. {name} is available only "
+                "after refitting on the best parameters: pass refit=True, or fit a model with `best_params_`."
+            )
+
+    def _forget(self) -> None:
+        """Drop the last fit, so that a failed one can't leave its winner behind."""
+        for name in [name for name in vars(self) if name.endswith("_") and not name.startswith("_")]:
+            delattr(self, name)
+
+    def _refit(self, problem: Problem, result: Result) -> None:
+        start = time.perf_counter()
+        refit(problem, result)
+        if result.best_estimator is not None:
+            self.best_estimator_, self.refit_time_ = result.best_estimator, time.perf_counter() - start
+            if hasattr(result.best_estimator, "feature_names_in_"):
+                self.feature_names_in_ = result.best_estimator.feature_names_in_
+
+    def _score(self, name: str, X: Any, y: Any, params: Mapping[str, Any]) -> Any:
+        """Score the winner by the metric called `name`."""
+        self._require_refit("score")
+        check_is_fitted(self, "best_estimator_")
+        scorer = self.scorer_[name] if isinstance(self.scorer_, dict) else self.scorer_
+        score = scorer(self.best_estimator_, *arguments(X, y), **params)
+        return score[name] if isinstance(score, Mapping) else score
+
+    def _routed_to_scorer(self, name: str, params: Mapping[str, Any]) -> Any:
+        router = self.get_metadata_routing()
+        router.validate_metadata(method="score", params=params)
+        routed = router.route_params(caller="score", params=params)
+        scorers = [key for key in routed if key.startswith("scorer_")]
+        return routed[f"scorer_{name}" if f"scorer_{name}" in scorers else scorers[0]].score
+
+    def _keep_scorers(self, metrics: Sequence[Metric], several: bool) -> None:
+        scorers = {metric.name: scorer_of(metric, self.estimator) for metric in metrics}
+        self.scorer_ = scorers if several else scorers[metrics[0].name]
+
+    def __sklearn_tags__(self) -> Any:
+        tags, inner = super().__sklearn_tags__(), get_tags(self._typical_model())
+        for name in ("estimator_type", "classifier_tags", "regressor_tags", "transformer_tags", "target_tags"):
+            setattr(tags, name, copy.deepcopy(getattr(inner, name)))
+        tags.input_tags = copy.deepcopy(inner.input_tags)
+        return tags
+
+    def _sk_visual_block_(self) -> Any:
+        name = "best_estimator_" if hasattr(self, "best_estimator_") else "estimator"
+        return Pipeline([(name, getattr(self, name))])._sk_visual_block_()
+
+    def _typical_model(self) -> Any:
+        """Return the estimator, with a placeholder last step filled from the space."""
+        path, model = final_step(self.estimator)
+        space = self._space()
+        for alternative in space if isinstance(space, list | tuple) else [space]:
+            values = alternative.get(path[:-2]) if is_skipped(model) and isinstance(alternative, Mapping) else None
+            for value in getattr(values, "values", values) or ():
+                return configure(self.estimator, {path[:-2]: value}, None)
+        return self.estimator
+
+    def _space(self) -> Any:
+        raise NotImplementedError
+
+
+class SearchCV(BaseSearch):
+    """Search and refit as a scikit-learn estimator, for nesting and pipelines. It holds out no test set.
+
+    Parameters
+    ----------
+    estimator : estimator
+        Any scikit-learn-compatible model or pipeline.
+    space : dict, list of dict, "auto" or None
+        As in `tune`.
+    sampler, scheduler, n_trials, stages, cv, scoring, select, refit, return_train_score, error_score
+        As in `tune`. An option left "unset" comes from `config`, or has its default.
+    backend, share, store, time_budget, fit_timeout, random_state, progress, config, plugins
+        Likewise.
+
+    Attributes
+    ----------
+    best_params_ : dict
+        The winner's parameters.
+    best_score_ : float
+        Its mean score over the folds.
+    best_estimator_ : estimator
+        The winner, refitted.
+    best_index_ : int
+        Its row in `cv_results_`.
+    cv_results_ : dict
+        As in scikit-learn, with a `status` column. Complete trials rank first.
+    result_ : Result
+        The trials, findings, summary and plots.
+    """
+
+    def __init__(
+        self,
+        estimator: Any,
+        space: Any = None,
+        *,
+        sampler: Any = UNSET,
+        scheduler: Any = UNSET,
+        n_trials: int | None = UNSET,
+        stages: Any = UNSET,
+        cv: Any = UNSET,
+        scoring: Any = UNSET,
+        select: Any = UNSET,
+        refit: bool | str = UNSET,
+        return_train_score: bool = UNSET,
+        error_score: Any = UNSET,
+        backend: Any = UNSET,
+        share: bool = UNSET,
+        store: Any = UNSET,
+        time_budget: float | None = UNSET,
+        fit_timeout: float | None = UNSET,
+        random_state: int | None = UNSET,
+        progress: bool | str = UNSET,
+        config: Any = None,
+        plugins: Sequence[Any] = UNSET,
+    ) -> None:
+        self.estimator = estimator
+        self.space = space
+        self.sampler = sampler
+        self.scheduler = scheduler
+        self.n_trials = n_trials
+        self.stages = stages
+        self.cv = cv
+        self.scoring = scoring
+        self.select = select
+        self.refit = refit
+        self.return_train_score = return_train_score
+        self.error_score = error_score
+        self.backend = backend
+        self.share = share
+        self.store = store
+        self.time_budget = time_budget
+        self.fit_timeout = fit_timeout
+        self.random_state = random_state
+        self.progress = progress
+        self.config = config
+        self.plugins = plugins
+
+    def fit(self, X: Any, y: Any = None, **params: Any) -> Self:
+        """Search, then refit the winner.
+
+        Parameters
+        ----------
+        X, y : array-like
+            The data.
+        **params
+            `groups`, `sample_weight`, and parameters for the estimator's `fit`.
+
+        Returns
+        -------
+        self
+        """
+        self._forget()
+        problem, _ = prepare(self.estimator, X, y, self._options(fit_params=params, test_size=None, test=None))
+        with searching(problem, self._keep_trials) as result:
+            choose_winner(problem, result)
+            self.best_index_, self.best_params_, self.best_score_ = (
+                result.best_index,
+                result.best_params,
+                result.cv_score,
+            )
+            self._keep_scorers(problem.job.metrics, several=len(problem.job.metrics) > 1)
+            self._refit(problem, result)
+        return self
+
+    def _keep_trials(self, result: Result) -> None:
+        self.result_, self.n_splits_ = result, result.n_splits
+        trials = result.trials
+        self.cv_results_ = cv_results(trials, [trial.params for trial in trials], len(metric_names(trials)) > 1)
+        self.cv_results_ |= status_columns(trials, self.cv_results_)
+
+    def score(self, X: Any, y: Any = None, **params: Any) -> Any:
+        """Score the winner by the selecting metric.
+
+        Parameters
+        ----------
+        X, y : array-like
+            The data.
+        **params
+            For the scorer, such as `sample_weight`.
+
+        Returns
+        -------
+        float
+        """
+        check_is_fitted(self, "result_")
+        weights = params.pop("sample_weight", None)
+        if routing_enabled():
+            params = self._routed_to_scorer(self.result_.metric, params)
+        if weights is not None:
+            params.setdefault("sample_weight", weights)
+        return self._score(self.result_.metric, X, y, params)
+
+    def get_metadata_routing(self) -> Any:
+        """Return where metadata goes. Weights go to the model and the scorers unless they have asked otherwise."""
+        options = self._options()
+        estimator = clone(self._typical_model())
+        metrics = make_metrics(None if options.scoring == "auto" else options.scoring, Registry(options.plugins))
+        metrics = [replace(metric, scorer=copy.deepcopy(metric.scorer)) for metric in metrics]
+        with config_context(enable_metadata_routing=True):
+            request_weights(estimator)
+            for metric in metrics:
+                if weight_request(metric.scorer, "score") is None:
+                    metric.scorer.set_score_request(sample_weight=True)
+        return make_router(self, estimator, metrics, options.cv)
+
+    def _options(self, **extra: Any) -> Options:
+        given = {name: value for name, value in self.get_params(deep=False).items() if not _is_unset(value)}
+        del given["estimator"]
+        return resolve(given | extra)
+
+    def _space(self) -> Any:
+        return self.space
+
+    def __sklearn_clone__(self) -> Self:
+        # Plugins may be modules, which can't be copied, or observers, which shouldn't be.
+        bare = copy.copy(self)
+        bare.plugins = UNSET
+        twin: Self = BaseEstimator.__sklearn_clone__(bare)
+        twin.plugins = self.plugins
+        return twin
+
+    def __getstate__(self) -> dict[str, Any]:
+        state = dict(super().__getstate__())
+        if isinstance(self.plugins, list | tuple):
+            state["plugins"] = [_Import(one.__name__) if isinstance(one, ModuleType) else one for one in self.plugins]
+        return state
+
+
+class _Import:
+    """Unpickles as the module that it names."""
+
+    def __init__(self, name: str) -> None:
+        self._name = name
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return importlib.import_module, (self._name,)
+
+
+def _is_unset(value: Any) -> bool:
+    return isinstance(value, str) and value == UNSET

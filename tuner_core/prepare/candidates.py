@@ -1,0 +1,123 @@
+"""Check a space against its estimator, and find the space for "auto"."""
+
+import difflib
+import inspect
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from sklearn.base import clone
+from sklearn.utils import get_tags
+
+from tuner_core.dimensions import Choice
+from tuner_core.engine.data import n_columns, n_rows
+from tuner_core.engine.models import configure, final_step, is_pairwise
+from tuner_core.errors import blame
+from tuner_core.identity import as_text, is_estimator
+from tuner_core.registry import Registry
+from tuner_core.space import Params, Space
+
+
+def make_space(spec: Any, estimator: Any, size: tuple[int, int], registry: Registry) -> Space:
+    """Return the space that the user gave, or the one that a plugin offers for the estimator."""
+    if not (isinstance(spec, str) and spec == "auto"):
+        return Space(spec)
+    path, model = final_step(estimator)
+    offered = registry.catalogue("space")
+    name = next((cls.__name__ for cls in type(model).__mro__ if cls.__name__ in offered), None)
+    if name is None:
+        raise ValueError(
+            f'space="auto" knows no ranges for {type(model).__name__}. Give a space, such as '
+            f'{{"{path}some_parameter": Real(0.01, 100, log=True)}}, or register one: a plugin whose tuner_spaces '
+            f'hook returns {{"{type(model).__name__}": lambda estimator, n_rows, n_features: {{...}}}}.'
+        )
+    with blame(registry.label("space", name)):
+        found = registry.provider("space", name).factory(model, *size)
+        alternatives = found if isinstance(found, list) else [found]
+        return Space([{path + key: values for key, values in one.items()} for one in alternatives])
+
+
+def check_estimator(estimator: Any) -> None:
+    """Refuse what isn't an estimator instance."""
+    if isinstance(estimator, type):
+        raise ValueError(f"estimator must be an instance, not a class: write {estimator.__name__}().")
+    if not is_estimator(estimator) or not hasattr(estimator, "fit"):
+        raise ValueError(f"estimator must have fit and get_params methods, which {estimator!r:.80} lacks.")
+
+
+def models_in(estimator: Any, space: Space, X: Any) -> list[Any]:
+    """Return an example of each kind of model in the space, after checking every parameter's name."""
+    square = n_columns(X) == n_rows(X)
+    models = [_checked(estimator, params) for params in _examples(space, every_word=square)]
+    if not square and all(map(is_pairwise, models)):
+        raise ValueError("X should be a square kernel matrix, as an array: this estimator takes precomputed values.")
+    return models
+
+
+def _examples(space: Space, every_word: bool) -> Iterator[Params]:
+    for alternative in space.alternatives:
+        first = {name: dimension.decode(0.0) for name, dimension in alternative.items()}
+        yield first
+        for name, dimension in alternative.items():
+            if isinstance(dimension, Choice) and not dimension.numeric:
+                values = dimension.values
+                if every_word or any(map(is_estimator, values)):  # a word such as "precomputed" changes the kind too
+                    yield from ({**first, name: value} for value in values[1:])
+
+
+def _checked(estimator: Any, params: Params) -> Any:
+    try:
+        return configure(estimator, params, None)
+    except (ValueError, AttributeError, TypeError) as error:
+        model = clone(estimator)
+        for name in sorted(params, key=lambda name: name.count("__")):
+            if name not in model.get_params():
+                raise ValueError(_no_such_parameter(name, model, params)) from None
+            model.set_params(**{name: clone(params[name], safe=False)})
+        raise ValueError(f"The estimator refused the parameters {params!r}: {error}") from error
+
+
+def _no_such_parameter(name: str, model: Any, params: Params) -> str:
+    known = list(model.get_params())
+    path, _, own = name.rpartition("__")
+    problem = f"Invalid parameter {name!r} for estimator {type(model).__name__}"
+    nearest = [key for key in known if key.rpartition("__")[2] == own] or difflib.get_close_matches(name, known, 1)
+    if path in params:
+        return (
+            f"{problem} when {path!r} is {as_text(params[path])}. If only some choices take it, "
+            "make the space a list of dicts, one for each."
+        )
+    by_own_name = {key.rpartition("__")[2]: key for key in known}
+    nearest = nearest or [by_own_name[key] for key in difflib.get_close_matches(own, by_own_name, 1)]
+    if nearest:
+        return f"{problem}. Did you mean {' or '.join(map(repr, nearest))}?"
+    return f"{problem}. Its parameters are: {', '.join(known)}."
+
+
+def refuse_typos(estimator: Any, space: Space) -> None:
+    """Catch misspelt names that LightGBM and XGBoost would accept, as they take any name."""
+    known = list(estimator.get_params())
+    for name in space.dimensions.keys() - set(known):
+        path, _, own = name.rpartition("__")
+        siblings = [key.rpartition("__")[2] for key in known if key.rpartition("__")[0] == path]
+        if path not in space.dimensions and (nearest := difflib.get_close_matches(own, siblings, 1, cutoff=0.9)):
+            raise ValueError(f"Invalid parameter {name!r}. Did you mean {name.removesuffix(own) + nearest[0]!r}?")
+
+
+def task_of(models: Sequence[Any]) -> str | None:
+    """Return "classifier" or "regressor" if the space holds such models, else None."""
+    kinds = {get_tags(model).estimator_type for model in models if hasattr(model, "__sklearn_tags__")}
+    return next((kind for kind in ("classifier", "regressor") if kind in kinds), None)
+
+
+def refuse_missing_target(models: Sequence[Any], y: Any) -> None:
+    """Refuse to search a supervised model without y."""
+    fits = [final_step(model)[1].fit for model in models] if y is None and task_of(models) else []
+    targets = [inspect.signature(fit).parameters.get("y") for fit in fits]
+    if targets and all(target and target.default is target.empty for target in targets):
+        raise ValueError(f"{type(models[0]).__name__} requires y to be passed, but the target y is None.")
+
+
+def takes_weights(method: Any) -> bool:
+    """Tell whether a function could accept `sample_weight`."""
+    parameters = inspect.signature(method).parameters.values()
+    return any(one.name == "sample_weight" or one.kind is one.VAR_KEYWORD for one in parameters)

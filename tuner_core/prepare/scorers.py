@@ -1,0 +1,142 @@
+"""Turn `scoring` into metrics, and refuse those that would mislead."""
+
+import re
+import warnings
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from sklearn.base import BaseEstimator
+from sklearn.metrics import check_scoring
+
+from tuner_core.engine.data import Data
+from tuner_core.engine.models import final_step
+from tuner_core.engine.scoring import Metric, standard_score
+from tuner_core.prepare.candidates import takes_weights
+from tuner_core.prepare.layout import Layout
+from tuner_core.registry import Registry
+
+_IMBALANCE = 0.9  # with one class this common, accuracy rewards ignoring the others
+
+
+def automatic(models: Sequence[Any], task: str | None, layout: Layout) -> str | None:
+    """Return the metric for scoring="auto", or None for the model's own `score` method."""
+    finals = [final_step(model)[1] for model in models]
+    own = {getattr(type(model), "score", None) for model in finals}
+    if task is None or (len(own) == 1 and None not in own and not standard_score(finals[0])):
+        return None
+    if task == "regressor":
+        return "r2"
+    imbalanced = layout.classes is not None and np.bincount(layout.classes).max() >= _IMBALANCE * layout.n_rows
+    return "balanced_accuracy" if imbalanced else "accuracy"
+
+
+def make_metrics(scoring: Any, registry: Registry) -> list[Metric]:
+    """Return the metrics, the selecting one first."""
+    if isinstance(scoring, Mapping) and not isinstance(scoring.get("name"), str):
+        named = list(scoring.items())
+    elif isinstance(scoring, list | tuple | set | frozenset):
+        specs = sorted(scoring, key=str) if isinstance(scoring, set | frozenset) else scoring
+        named = [(_name(spec), spec) for spec in specs]
+    else:
+        named = [(_name(scoring), scoring)]
+    names = [name for name, _ in named]
+    if not names or len(set(names)) < len(names) or not all(isinstance(name, str) for name in names):
+        raise ValueError(f"scoring needs one or more metrics with distinct names, not {scoring!r}.")
+    return [_metric(name, spec, registry) for name, spec in named]
+
+
+def _name(spec: Any) -> str:
+    if isinstance(spec, str | Mapping):
+        return spec if isinstance(spec, str) else str(spec.get("name"))
+    made = re.match(r"make_scorer\((\w+)", repr(spec))
+    name = made[1] if made else getattr(spec, "__name__", "")
+    return name if name.isidentifier() else "score"
+
+
+def _metric(name: str, spec: Any, registry: Registry) -> Metric:
+    if spec is None:
+        return Metric(name, None)
+    if re.match(r"sklearn\.metrics\.(?!_scorer|tests)", getattr(spec, "__module__", None) or ""):
+        raise ValueError(
+            f"scoring={_name(spec)} looks like it is a metric function rather than a scorer. Use its name, "
+            f"or make_scorer({_name(spec)}), with greater_is_better=False if it is a loss."
+        )
+    return Metric(name, registry.make("scorer", spec), spec if isinstance(spec, str) else None)
+
+
+def scorer_of(metric: Metric, estimator: Any) -> Any:
+    """Return a metric as a scikit-learn scorer."""
+    return metric.scorer or check_scoring(estimator, allow_none=True) or _own_score
+
+
+def _own_score(model: Any, *data: Any, **params: Any) -> Any:
+    """Score a pipeline whose last step only the space supplies."""
+    return model.score(*data, **params)
+
+
+def refuse_missing_score(metrics: Sequence[Metric], models: Sequence[Any]) -> None:
+    """Refuse to rely on a `score` method that isn't there."""
+    for model in models if any(metric.scorer is None for metric in metrics) else ():
+        if not hasattr(model, "score"):
+            raise ValueError(f"{type(model).__name__} has no score method: pass scoring=, a name or a function.")
+
+
+def refuse_loss(metric: Metric, data: Data, task: str | None) -> None:
+    """Refuse a scorer that gives zero to perfect predictions and more to wrong ones: it would pick the worst model."""
+    if metric.standard or not metric.reads_predictions_only:
+        return
+    perfect, wrong = (_try(metric, data, task, wrong=wrong) for wrong in (False, True))
+    by_name = re.match(r"make_scorer\(\w*(_error|_loss|_deviance)(?!.*greater_is_better=False)", repr(metric.scorer))
+    judged = isinstance(perfect, float) and isinstance(wrong, float)
+    if (abs(perfect) < 1e-6 * wrong) if judged else by_name:
+        raise ValueError(
+            f"scoring={metric.scorer!r} is a loss, so the search would pick the worst model. "
+            "Pass greater_is_better=False to make_scorer."
+        )
+
+
+def accepts_weights(metric: Metric, models: Sequence[Any], data: Data, task: str | None) -> bool:
+    """Tell whether a metric can be weighted."""
+    if metric.scorer is None:
+        return all(takes_weights(final_step(model)[1].score) for model in models)
+    if not metric.reads_predictions_only:
+        return takes_weights(metric.scorer)
+    # The scorer's signature shows `sample_weight` whatever its metric takes, so ask the metric.
+    outcome = _try(metric, data, task, weighted=True)
+    return not (isinstance(outcome, TypeError) and "sample_weight" in str(outcome))
+
+
+def _try(metric: Metric, data: Data, task: str | None, wrong: bool = False, weighted: bool = False) -> Any:
+    """Score made-up predictions of a few targets. Return the score, or the exception."""
+    try:
+        y = np.asarray(data.y)
+        y = y[np.unique(y, axis=0 if y.ndim > 1 else None, return_index=True)[1]][:100].repeat(2, axis=0)
+        oracle = _Oracle(np.roll(y, 2, axis=0) if wrong else y, task)
+        with warnings.catch_warnings(action="ignore"):
+            return float(metric.scorer(oracle, y, y, **({"sample_weight": np.ones(len(y))} if weighted else {})))
+    except Exception as error:
+        return error
+
+
+class _Oracle(BaseEstimator):  # type: ignore[misc]
+    """Predicts the given answers with full confidence."""
+
+    def __init__(self, answers: Any, task: str | None) -> None:
+        self.answers, self.task = answers, task
+        self.classes_ = np.unique(answers)
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.estimator_type = self.task
+        return tags
+
+    def predict(self, X: Any) -> Any:
+        return self.answers
+
+    def predict_proba(self, X: Any) -> Any:
+        return (self.answers[:, None] == self.classes_).astype(float)
+
+    def decision_function(self, X: Any) -> Any:
+        margins = 100 * (2 * self.predict_proba(X) - 1)
+        return margins[:, 1] if len(self.classes_) == 2 else margins

@@ -1,0 +1,160 @@
+"""What a search found."""
+
+import os
+from dataclasses import dataclass, field, fields
+from typing import TYPE_CHECKING, Any
+
+from tuner_core.engine.store import read_latest
+from tuner_core.records import Finding, Trial, tied_for_best
+from tuner_core.views import summary, tables
+
+if TYPE_CHECKING:
+    import pandas as pd
+    from matplotlib.figure import Figure
+
+_NOT_STORED = ("trials", "best_estimator", "test_index")
+
+
+@dataclass(repr=False, eq=False)
+class Result:
+    """The trials of a search, its winner, and how good that is. Higher scores are better.
+
+    Attributes
+    ----------
+    best_params : dict or None
+        The winner's parameters.
+    best_estimator : estimator or None
+        The winner, refitted on all rows but the test rows.
+    best_index : int or None
+        The winner's place in `trials`.
+    metric : str
+        The selecting metric.
+    cv_score : float or None
+        The winner's mean score over the folds. It is optimistic, as the winner was picked by it.
+    test_score : float or None
+        The winner's score on rows that the search never saw.
+    test_scores : dict
+        The same for every metric.
+    test_interval : (float, float) or None
+        A 95% bootstrap interval of `test_score`.
+    baseline_score : float or None
+        The test score of a dummy that ignores X.
+    test_index : ndarray or None
+        The positions of the held-out rows in X.
+    trials : list of Trial
+        In the order proposed.
+    n_fits : int
+        Model fits that this call really ran in the search.
+    n_shared, n_stored : int
+        Scores that came from another candidate's fit, and from the store.
+    findings : list of Finding
+        What deserves a look.
+    stopped : str
+        "finished", "time" or "interrupted". The result on another error has "error", and a stored run that has not
+        ended has "unfinished".
+    seconds : float
+        How long the search took.
+    """
+
+    model: str
+    metric: str
+    negated: bool
+    n_splits: int
+    splitting: str
+    scales: dict[str, str]
+    trials: list[Trial] = field(default_factory=list)
+    stopped: str = "unfinished"
+    best_index: int | None = None
+    best_estimator: Any = None
+    test_scores: dict[str, float] = field(default_factory=dict)
+    test_interval: tuple[float, float] | None = None
+    baseline_score: float | None = None
+    test_index: Any = None
+    test_details: dict[str, Any] = field(default_factory=dict)
+    findings: list[Finding] = field(default_factory=list)
+    n_fits: int = 0
+    n_shared: int = 0
+    n_stored: int = 0
+    store_changed: list[str] = field(default_factory=list)
+    seconds: float = 0.0
+
+    @property
+    def best_params(self) -> dict[str, Any] | None:
+        """The winner's parameters."""
+        return None if self.best_index is None else dict(self.trials[self.best_index].params)
+
+    @property
+    def cv_score(self) -> float | None:
+        """The winner's mean score over the folds."""
+        return None if self.best_index is None else self.trials[self.best_index].mean_score
+
+    @property
+    def test_score(self) -> float | None:
+        """The winner's score on the test rows."""
+        return self.test_scores.get(self.metric)
+
+    def to_frame(self) -> "pd.DataFrame":
+        """Return a table with a row per trial: its parameters, status, rank and scores.
+
+        Returns
+        -------
+        pandas.DataFrame
+            It holds no times, so it is equal for equal searches.
+        """
+        return tables.frame(self.trials)
+
+    def plot(self, kind: str = "history", **options: Any) -> "Figure":
+        """Draw the search.
+
+        Parameters
+        ----------
+        kind : {"history", "coverage", "curve", "importance", "rounds"}, default="history"
+            What to draw.
+        **options
+            `ax`, to draw one panel into your own axes; `by="time"` for "history";
+            `params`, two names for "coverage" and one or more for "curve".
+
+        Returns
+        -------
+        matplotlib.figure.Figure
+        """
+        from tuner_core.views import plots
+
+        return plots.show(self, kind, **options)
+
+    def report(self, path: str | os.PathLike[str]) -> None:
+        """Write one self-contained HTML page with the summary, findings, plots, trials and test details.
+
+        Parameters
+        ----------
+        path : str or path
+            The file to write.
+        """
+        from tuner_core.views import pages
+
+        pages.write_report(self, path)
+
+    def __repr__(self) -> str:
+        return summary.as_plain_text(self)
+
+    def _repr_html_(self) -> str:
+        from tuner_core.views import pages
+
+        return pages.fragment(self)
+
+
+def to_record(result: Result) -> dict[str, Any]:
+    """Return what a store keeps of a result, besides its trials."""
+    return {one.name: getattr(result, one.name) for one in fields(result) if one.name not in _NOT_STORED}
+
+
+def load(path: str | os.PathLike[str]) -> Result:
+    """Return the latest run in a store, finished or not. Parameters that are objects come back as text."""
+    record, trials = read_latest(path)
+    result = Result(**record, trials=trials)
+    result.findings = [Finding(*finding) for finding in result.findings]
+    result.test_scores = {name: float(score) for name, score in result.test_scores.items()}
+    if result.stopped == "unfinished":
+        result.n_stored = sum(sum(sheet.done) for trial in trials for sheet in trial.sheets.values())
+        result.best_index = next(map(trials.index, tied_for_best(trials)), None)
+    return result

@@ -1,0 +1,1 @@
+"""Shows a result to people: as text, tables, plots and pages."""

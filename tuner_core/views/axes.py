@@ -1,0 +1,84 @@
+"""Place parameter values and scores on matplotlib axes."""
+
+import math
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tuner_core.dimensions import is_number
+from tuner_core.records import Trial
+from tuner_core.views.summary import printable, short_name, show_metric, show_value
+
+if TYPE_CHECKING:
+    from tuner_core.result import Result
+
+Array = NDArray[np.float64]
+
+_MAX_TICKS = 15
+
+
+def literal(text: str) -> str:
+    """Return text that matplotlib won't read as mathematics."""
+    return printable(text).replace("$", r"\$")
+
+
+class Axis:
+    """One parameter's place on an axis, for every trial."""
+
+    def __init__(self, result: "Result", name: str) -> None:
+        self.name, self.label, self.scale = name, literal(short_name(result, name)), result.scales[name]
+        values = [trial.params[name] for trial in result.trials if name in trial.params]
+        self._whole = all(isinstance(value, int) for value in values)
+        self.varies = len(values) < len(result.trials) or len({show_value(value, 999) for value in values}) > 1
+        # Numbers come first and in order, as in [3, 5, None].
+        ordered = sorted(values, key=lambda value: (0, value) if is_number(value) else (1, 0))
+        texts = dict.fromkeys(show_value(value, 999) for value in ordered) if self.scale == "category" else {}
+        self._places = {text: place for place, text in enumerate(texts)}
+
+    def positions(self, trials: Sequence[Trial]) -> Array:
+        """Return each trial's position, or NaN where the parameter belongs to another alternative."""
+        return np.array([self._position(trial.params) for trial in trials], dtype=float)
+
+    def _position(self, params: dict[str, Any]) -> Any:
+        if self.name not in params:
+            return math.nan
+        return self._places[show_value(params[self.name], 999)] if self._places else params[self.name]
+
+    def dress(self, ax: Any, which: str) -> None:
+        """Set the label, scale and ticks of the "x" or "y" axis."""
+        axis = getattr(ax, f"{which}axis")
+        axis.set_label_text(self.label)
+        if self.scale == "log":
+            ax.set(**{f"{which}scale": "log"})
+        elif self._places:
+            step = math.ceil(len(self._places) / _MAX_TICKS)
+            labels = [literal(show_value(text, 24)) for text in self._places][::step]
+            slant = {"rotation": 25, "ha": "right"} if which == "x" and len("".join(labels)) > 30 else {}
+            axis.set_ticks(range(0, len(self._places), step), labels, **slant)
+            ax.set(**{f"{which}lim": (-0.5, len(self._places) - 0.5)})
+        elif self._whole:
+            axis.get_major_locator().set_params(integer=True)
+
+
+def read(result: "Result", scores: Sequence[float]) -> Array:
+    """Return scores as people read them: an error with its natural sign."""
+    return np.array([-score if result.negated else score for score in scores], dtype=float)
+
+
+def score_label(result: "Result") -> str:
+    """Return the label of a score axis."""
+    return literal(show_metric(result))
+
+
+def zoom(ax: Any, result: "Result", scores: Sequence[float]) -> None:
+    """Cut off the few disasters that would flatten all other scores into a line."""
+    finite = np.array([score for score in scores if math.isfinite(score)])
+    if len(finite) < 8:
+        return
+    top = finite.max()
+    floor = top - 8 * (top - np.quantile(finite, 0.25))
+    if finite.min() < floor < top:
+        ax.set_ylim(sorted(read(result, [floor, top + 0.08 * (top - floor)])))
+        ax.set_title(f"{(finite < floor).sum()} worse scores are off the scale", loc="right", fontsize="small")

@@ -1,0 +1,61 @@
+"""The summary in a notebook, and the report."""
+
+import base64
+import io
+import os
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import jinja2
+
+from tuner_core.views import summary
+
+if TYPE_CHECKING:
+    from tuner_core.result import Result
+
+_TOP = 200
+_TEMPLATES = jinja2.Environment(
+    loader=jinja2.PackageLoader("tuner_core.views"), autoescape=True, undefined=jinja2.StrictUndefined
+)
+
+
+def fragment(result: "Result") -> str:
+    """Return the summary as HTML."""
+    return _TEMPLATES.get_template("summary.html").render(_summary(result))
+
+
+def write_report(result: "Result", path: str | os.PathLike[str]) -> None:
+    """Write the report, with its pictures inside it."""
+    from matplotlib.figure import Figure
+
+    from tuner_core.views import plots
+
+    kinds = [kind for kind in plots.PLOTS if result.trials and (result.scales or kind in ("history", "rounds"))]
+    test_figure = plots.test_details(result)
+    details = result.test_details
+    page = _TEMPLATES.get_template("report.html").render(
+        _summary(result),
+        pictures={kind: _inline(plots.draw(result, kind, Figure)) for kind in kinds},
+        test_picture=_inline(test_figure) if test_figure else None,
+        per_class=list(zip(details.get("labels", ()), details.get("per_class", ()), strict=True))[:_TOP],
+        trials=summary.leaderboard(result, _TOP),
+        n_trials=len(result.trials),
+        failures=[trial for trial in result.trials if trial.error][:10],
+        show_value=summary.show_value,
+    )
+    Path(path).expanduser().write_text(page, encoding="utf-8", errors="backslashreplace")
+
+
+def _summary(result: "Result") -> dict[str, Any]:
+    return {
+        "title": summary.title(result),
+        "leaders": summary.leaderboard(result, 5),
+        "facts": summary.facts(result),
+        "findings": result.findings,
+    }
+
+
+def _inline(figure: Any) -> str:
+    image = io.BytesIO()
+    figure.savefig(image, format="png", dpi=100)
+    return f"data:image/png;base64,{base64.b64encode(image.getvalue()).decode()}"

@@ -1,0 +1,247 @@
+"""The five plots. Each draws on the axes that it is given."""
+
+import itertools
+import math
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from matplotlib.collections import LineCollection
+from matplotlib.figure import Figure
+from sklearn.ensemble import RandomForestRegressor
+from sklearn.inspection import permutation_importance
+
+from tuner_core.errors import unknown
+from tuner_core.records import Trial
+from tuner_core.views.axes import Axis, literal, read, score_label, zoom
+
+if TYPE_CHECKING:
+    from tuner_core.result import Result
+
+_MARKS: dict[str, dict[str, Any]] = {
+    "dropped": {"s": 14, "color": "0.65", "linewidths": 0},
+    "complete": {"s": 24, "color": "tab:blue", "linewidths": 0},
+}
+_FAILED: dict[str, Any] = {"marker": "x", "color": "tab:red", "s": 24, "label": "failed"}
+_WINNER: dict[str, Any] = {"marker": "*", "s": 200, "color": "tab:orange", "edgecolors": "k", "zorder": 5}
+_MAX_PANELS = 12
+
+
+def show(result: "Result", kind: str, ax: Any = None, **options: Any) -> Figure:
+    """Draw a plot on a pyplot figure, so that `plt.show()` and notebooks display it."""
+    from matplotlib import pyplot
+
+    return draw(result, kind, pyplot.figure, ax, **options)
+
+
+def draw(result: "Result", kind: str, new_figure: Callable[..., Figure], ax: Any = None, **options: Any) -> Figure:
+    """Draw a plot on `ax`, or on a new figure."""
+    if kind not in PLOTS:
+        raise ValueError(unknown("plot", kind, PLOTS))
+    if not result.trials:
+        raise ValueError("There are no trials to plot.")
+    panels = [options]
+    if kind == "curve":
+        panels = [{**options, "params": name} for name in _names(result, options.get("params"))[:_MAX_PANELS]]
+        if not panels:
+            raise ValueError("The space has no parameter to draw a curve against.")
+    if ax is not None:
+        if len(panels) > 1:
+            raise ValueError(f"ax= holds one panel: name a parameter, as in params={panels[0]['params']!r}.")
+        PLOTS[kind](result, ax, **panels[0])
+        return ax.get_figure(root=True)  # type: ignore[no-any-return]
+    columns = 2 if len(panels) == 4 else min(len(panels), 3)
+    rows = math.ceil(len(panels) / columns)
+    figure = new_figure(figsize=(6.4, 4.2) if len(panels) == 1 else (4.2 * columns, 3.3 * rows), layout="constrained")
+    for index, panel in enumerate(panels, 1):
+        PLOTS[kind](result, figure.add_subplot(rows, columns, index), **panel)
+    for later in figure.axes[1:]:
+        if later.get_legend():
+            later.get_legend().remove()  # type: ignore[union-attr]
+    return figure
+
+
+def _names(result: "Result", params: str | Sequence[str] | None) -> list[str]:
+    if params is None:
+        return [name for name in result.scales if Axis(result, name).varies] or list(result.scales)
+    names = [params] if isinstance(params, str) else list(params)
+    for name in names:
+        if name not in result.scales:
+            raise ValueError(unknown("parameter", name, result.scales))
+    return names
+
+
+def _with(result: "Result", status: str) -> list[Trial]:
+    return [trial for trial in result.trials if trial.status == status]
+
+
+def _scatter(result: "Result", ax: Any, place: Callable[[Sequence[Trial]], Any]) -> None:
+    """Draw every trial's score. Failed trials have none, so they lie along the bottom."""
+    for status, marks in _MARKS.items():
+        if trials := _with(result, status):
+            ax.scatter(place(trials), read(result, [trial.mean_score for trial in trials]), label=status, **marks)
+    if failed := _with(result, "failed"):
+        ax.plot(
+            place(failed), [0.02] * len(failed), "x", c="tab:red", label="failed", transform=ax.get_xaxis_transform()
+        )
+    if result.best_index is not None:
+        winner = result.trials[result.best_index]
+        ax.scatter(place([winner]), read(result, [winner.mean_score]), label="winner", **_WINNER)
+    ax.set_ylabel(score_label(result))
+
+
+def _history(result: "Result", ax: Any, by: str = "trials") -> None:
+    if by not in ("trials", "time"):
+        raise ValueError(unknown("value of by", by, ["trials", "time"]))
+
+    def place(trials: Sequence[Trial]) -> list[float]:
+        return [trial.finished if by == "time" else trial.number + 1 for trial in trials]
+
+    _scatter(result, ax, place)
+    if complete := sorted(_with(result, "complete"), key=lambda trial: place([trial])):
+        best = np.maximum.accumulate([trial.mean_score for trial in complete])
+        ends = [*place(complete), max(place(result.trials))]
+        ax.step(ends, read(result, [*best, best[-1]]), where="post", color="tab:orange", label="best so far")
+    if by == "trials":
+        ax.xaxis.get_major_locator().set_params(integer=True)
+    ax.set_xlabel("seconds" if by == "time" else "trial")
+    zoom(ax, result, [trial.mean_score for trial in result.trials])
+    ax.legend(fontsize="small")
+
+
+def _coverage(result: "Result", ax: Any, params: Sequence[str] | None = None) -> None:
+    names = _names(result, params)
+    if not names or (params is not None and len(names) != 2):
+        raise ValueError('The coverage plot takes two parameters, as in params=["C", "gamma"].')
+    axes = [Axis(result, name) for name in names]
+    if params is None and len(axes) > 2:  # the pair that most trials have, numbers before categories
+        axes = list(max(itertools.combinations(axes, 2), key=lambda pair: _shown(result, pair)))
+
+    def place(trials: Sequence[Trial]) -> list[Any]:
+        return [*(axis.positions(trials) for axis in axes), [trial.number + 1 for trial in trials]][:2]
+
+    scored = sorted((trial for trial in result.trials if trial.status != "failed"), key=lambda trial: trial.mean_score)
+    if scored:
+        scores = read(result, [trial.mean_score for trial in scored])
+        # The worst tenth share a colour, which leaves the scale to the scores that matter.
+        low, high = sorted([scores[len(scores) // 10], scores[-1]])
+        sizes = [48 if trial.status == "complete" else 16 for trial in scored]
+        shades = "viridis_r" if result.negated else "viridis"
+        dots = ax.scatter(*place(scored), c=scores, s=sizes, vmin=low, vmax=high, cmap=shades, linewidths=0)
+        ax.figure.colorbar(dots, ax=ax, label=score_label(result), extend="max" if result.negated else "min")
+    if _with(result, "dropped"):
+        ax.scatter([], [], label="dropped (small)", **_MARKS["dropped"])
+    if failed := _with(result, "failed"):
+        ax.scatter(*place(failed), **_FAILED)
+    if result.best_index is not None:
+        ax.scatter(*place([result.trials[result.best_index]]), label="winner", **_WINNER)
+    ax.set_ylabel("trial")
+    for axis, which in zip(axes, "xy", strict=False):
+        axis.dress(ax, which)
+    if ax.get_legend_handles_labels()[0]:
+        ax.legend(fontsize="small", loc="lower right", bbox_to_anchor=(1, 1), ncols=3, frameon=False)
+
+
+def _shown(result: "Result", pair: Sequence[Axis]) -> tuple[int, int]:
+    both = sum(all(axis.name in trial.params for axis in pair) for trial in result.trials)
+    return both, sum(axis.scale != "category" for axis in pair)
+
+
+def _curve(result: "Result", ax: Any, params: str) -> None:
+    axis = Axis(result, params)
+    _scatter(result, ax, axis.positions)
+    # Each value's best trial makes the line.
+    complete = sorted(
+        (one for one in _with(result, "complete") if params in one.params), key=lambda one: one.mean_score
+    )
+    best = dict(sorted(dict(zip(axis.positions(complete), complete, strict=True)).items()))
+    alone = len(_names(result, None)) == 1
+    joined = axis.scale != "category" and (alone or 2 * len(best) <= len(complete))
+    if joined:
+        means = read(result, [trial.mean_score for trial in best.values()])
+        spreads = np.array([trial.std_score for trial in best.values()])
+        ax.plot(list(best), means, color="tab:blue")
+        ax.fill_between(list(best), means - spreads, means + spreads, color="tab:blue", alpha=0.15, linewidth=0)
+    training = [trial.mean(f"train_{trial.metric}") for trial in best.values()]
+    if not np.isnan(training).all():
+        ax.plot(list(best), read(result, training), "s-" if joined else "s", c="tab:green", ms=3, label="training")
+    axis.dress(ax, "x")
+    zoom(ax, result, [*(trial.mean_score for trial in result.trials), *training])
+    ax.legend(fontsize="small")
+
+
+def _importance(result: "Result", ax: Any) -> None:
+    """Fit a forest to the scores, and see how much worse it gets with each parameter shuffled."""
+    scored = [trial for trial in result.trials if trial.status != "failed"]
+    scored = [scored[index] for index in np.random.default_rng(0).permutation(len(scored))[:2000]]
+    axes = [Axis(result, name) for name in _names(result, None)]
+    shares = np.zeros(len(axes))
+    if len(scored) > 1 and axes:
+        # Ranks, so that one disaster doesn't explain everything; and of the first round, which every trial had.
+        scores = [trial.rounds[0][2] if trial.rounds else trial.mean_score for trial in scored]
+        y = np.unique(scores, return_inverse=True)[1]
+        X = np.column_stack([np.unique(axis.positions(scored), return_inverse=True)[1] for axis in axes])
+        forest = RandomForestRegressor(50, random_state=0).fit(X, y)
+        shares = permutation_importance(forest, X, y, n_repeats=3, random_state=0).importances_mean.clip(min=0)
+    shares, order = shares / (shares.sum() or 1), np.argsort(shares)
+    ax.bar_label(ax.barh(range(len(axes)), shares[order]), fmt="{:.0%}", padding=3)
+    ax.set_yticks(range(len(axes)), [axes[index].label for index in order])
+    ax.set(xlabel="share of the differences between trials", xlim=(0, 1.1))
+
+
+def _rounds(result: "Result", ax: Any) -> None:
+    steps = sorted({step[:2] for trial in result.trials for step in trial.rounds})
+    place = {step: index for index, step in enumerate(steps)}
+    paths = {
+        trial: [(place[step[:2]], float(read(result, [step[2]])[0])) for step in trial.rounds]
+        for trial in result.trials
+    }
+    for status, marks in _MARKS.items():
+        lines = [paths[trial] for trial in _with(result, status)]
+        ax.add_collection(LineCollection([line for line in lines if len(line) > 1], color=marks["color"], alpha=0.5))
+        if points := [point for line in lines for point in line]:
+            ax.scatter(*zip(*points, strict=True), label=status, **marks)
+    if ends := [paths[trial][-1][0] for trial in _with(result, "failed") if paths[trial]]:
+        ax.plot(ends, [0.02] * len(ends), "x", c="tab:red", label="failed", transform=ax.get_xaxis_transform())
+    if result.best_index is not None and (path := paths[result.trials[result.best_index]]):
+        ax.plot(*zip(*path, strict=True), color="tab:orange", linewidth=2, zorder=4)
+        ax.scatter(*path[-1], label="winner", **_WINNER)
+    counts = np.bincount([point[0] for path in paths.values() for point in path], minlength=len(steps))
+    labels = [
+        f"{count:,} trials\n{folds} fold{'s' * (folds > 1)}\n{fraction:.0%} of rows"
+        for (fraction, folds), count in zip(steps, counts, strict=True)
+    ]
+    ax.set_xticks(range(len(steps)), labels, fontsize="small" if len(steps) < 8 else "xx-small")
+    ax.set(xlim=(-0.5, len(steps) - 0.5), ylabel=score_label(result))
+    zoom(ax, result, [step[2] for trial in result.trials for step in trial.rounds])
+    ax.legend(fontsize="small")
+
+
+def test_details(result: "Result") -> Figure | None:
+    """Draw the winner's confusion matrix or residuals on the test rows."""
+    details, figure = result.test_details, Figure(figsize=(6.4, 4.6), layout="constrained")
+    ax = figure.add_subplot()
+    if "residuals" in details:
+        ax.scatter(np.array(details["predicted"], float), np.array(details["residuals"], float), s=10, alpha=0.5)
+        ax.axhline(0, color="k", linewidth=1)
+        ax.set(xlabel="predicted", ylabel="true minus predicted")
+        return figure
+    if "confusion" not in details:
+        return None
+    counts, labels = np.array(details["confusion"]), [literal(label[:24]) for label in details["labels"]]
+    ax.imshow(counts, cmap="Blues", vmin=0)
+    for (row, column), count in np.ndenumerate(counts) if len(labels) <= 15 else ():
+        ax.text(column, row, f"{count:g}", ha="center", va="center", color="w" if count > counts.max() / 2 else "k")
+    ax.set_xticks(range(len(labels)), labels, rotation=45 if len("".join(labels)) > 25 else 0)
+    ax.set_yticks(range(len(labels)), labels)
+    ax.set(xlabel="predicted", ylabel="true")
+    return figure
+
+
+PLOTS: dict[str, Callable[..., None]] = {
+    "history": _history,
+    "coverage": _coverage,
+    "curve": _curve,
+    "importance": _importance,
+    "rounds": _rounds,
+}
