@@ -13,11 +13,12 @@ from tuner_plugins.backends.auto import Auto
 from tuner_plugins.backends.dask import Dask
 from tuner_plugins.backends.local import Joblib
 from tuner_plugins.backends.serial import Serial
-from tuner_plugins.samplers.bayes import Bayes, Recommended
+from tuner_plugins.samplers.bayes import Bayes, Frugal, GridOrBayes
 from tuner_plugins.samplers.designs import Grid, LatinHypercube, Random, Sobol
 from tuner_plugins.schedulers.full import Full
 from tuner_plugins.schedulers.halving import Halving
 from tuner_plugins.schedulers.race import Race
+from tuner_plugins.schedulers.rotate import Rotate
 from tuner_plugins.shortcuts.boosting import GradientBoosting, HistGradientBoosting, LightGBM, XGBoost
 from tuner_plugins.shortcuts.forests import Bagging, Forest
 from tuner_plugins.shortcuts.neighbours import Neighbours
@@ -32,13 +33,21 @@ def tuner_spaces() -> dict[str, spaces.Builder]:
 @hookimpl
 def tuner_samplers() -> dict[str, Callable[..., Sampler]]:
     """Offer the samplers."""
-    return {"auto": Recommended, "grid": Grid, "random": Random, "lhs": LatinHypercube, "sobol": Sobol, "bayes": Bayes}
+    return {
+        "auto": GridOrBayes,
+        "grid": Grid,
+        "random": Random,
+        "lhs": LatinHypercube,
+        "sobol": Sobol,
+        "bayes": Bayes,
+        "frugal": Frugal,
+    }
 
 
 @hookimpl
 def tuner_schedulers() -> dict[str, Callable[..., Scheduler]]:
     """Offer the schedulers."""
-    return {"auto": Race, "full": Full, "halving": Halving, "race": Race}
+    return {"full": Full, "halving": Halving, "race": Race, "rotate": Rotate}
 
 
 @hookimpl

@@ -37,9 +37,9 @@ class Data:
         X = take(self.X, rows) if columns is None else self.X[np.ix_(rows, columns)]
         return self._with(X, lambda values: take(values, rows))
 
-    def copy(self) -> "Data":
-        """Return a copy that a fit is free to write into."""
-        return self._with(fresh(self.X), fresh)
+    def copy(self, model: Any = None) -> "Data":
+        """Return a copy, through which a fit of `model` can't change these rows."""
+        return self._with(shield(self.X, model), fresh)
 
     def _with(self, X: Any, change: Callable[[Any], Any]) -> "Data":
         def each(params: Mapping[str, Any]) -> dict[str, Any]:
@@ -115,6 +115,24 @@ def fresh(values: Any) -> Any:
     if type(values) is list and set(map(type, values)) <= ATOMS:
         return values.copy()
     return copy.deepcopy(values)
+
+
+def shield(X: Any, model: Any) -> Any:
+    """Return X in a form through which `model` can't change it.
+
+    That is a copy, except of a large array for one of scikit-learn's own models, all of which take read-only input.
+    """
+    if type(X) is np.ndarray and X.nbytes > 2**20 and not X.dtype.hasobject and _is_stock(model):
+        view = X.view()
+        view.flags.writeable = False
+        return view
+    return fresh(X)
+
+
+def _is_stock(model: Any) -> bool:
+    return type(model).__module__.startswith("sklearn.") and all(
+        type(value) in ATOMS for name, value in vars(model).items() if "_" not in (name[0], name[-1])
+    )
 
 
 def n_bytes(values: Any) -> int:

@@ -7,7 +7,7 @@ from typing import Any, Literal
 
 from sklearn.pipeline import Pipeline
 
-from tuner_core.engine.data import Data, fresh, n_bytes
+from tuner_core.engine.data import Data, n_bytes, shield
 from tuner_core.engine.models import Step, within
 from tuner_core.engine.scoring import Examiner
 from tuner_core.engine.work import Work
@@ -38,9 +38,9 @@ class Fold:
             self._parts[part] = data
         return data
 
-    def training(self, last_use: bool) -> Data:
-        """Return training rows that a fit may write into."""
-        return self._part("train").copy() if self._small else self._part("train")
+    def training(self, model: Any, last_use: bool) -> Data:
+        """Return training rows that are the model's to use."""
+        return self._part("train").copy(model) if self._small else self._part("train")
 
     def rows(self, part: Part) -> Any:
         """Return the rows to score. They must not be written into."""
@@ -65,26 +65,26 @@ class Prefix:
         start = time.perf_counter()
         try:
             self.fitted = step.build(seed)
-            data = parent.training(last_use)
+            data = parent.training(self.fitted, last_use)
             self._output: Data | None = replace(data, X=_fit_transform(self.fitted, data, step.path))
             self.size = n_bytes(self._output.X)
         except Exception as error:
             self.error = error
         self.seconds: float = parent.seconds + time.perf_counter() - start
 
-    def training(self, last_use: bool) -> Data:
-        """Return training rows that a fit may write into. A large output is given away on its last use."""
+    def training(self, model: Any, last_use: bool) -> Data:
+        """Return training rows that are the model's to use. A large output is given away on its last use."""
         output = self._output
         assert output is not None
         if last_use and self.size > MEMORY:
             self._output = None
             return output
-        return output.copy()
+        return output.copy(model)
 
     def rows(self, part: Part) -> Any:
         """Return the rows to score. Training rows are transformed anew, as `fit_transform` may give other values."""
         if part not in self._rows:
-            self._rows[part] = self.fitted.transform(fresh(self._parent.rows(part)))
+            self._rows[part] = self.fitted.transform(shield(self._parent.rows(part), self.fitted))
             self.size += n_bytes(self._rows[part])
         return self._rows[part]
 

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from sklearn.metrics import make_scorer
 
-from tuner_core.engine.data import Data, Index, fresh
+from tuner_core.engine.data import Data, Index, fresh, shield
 from tuner_core.engine.metrics import QUICK, Targets
 from tuner_core.engine.models import arguments
 
@@ -83,7 +83,9 @@ class Answers:
     def _answer(self, method: str) -> Any:
         if method not in self._known:
             answer = self._source(method) if self._source else None
-            self._known[method] = getattr(self.model_, method)(fresh(self.X_)) if answer is None else answer
+            self._known[method] = (
+                getattr(self.model_, method)(shield(self.X_, self.model_)) if answer is None else answer
+            )
         return self._known[method]
 
     def __getattr__(self, name: str) -> Any:

@@ -119,7 +119,7 @@ class Worker:
         model = self._unfitted(candidate.number, last)
         found = self._work.shortcut(last, model) if has_siblings else None
         start = time.perf_counter()
-        fit(model, branch.tip.training(last_use=candidate is unit.candidates[-1]), last.path)
+        fit(model, branch.tip.training(model, last_use=candidate is unit.candidates[-1]), last.path)
         return model, time.perf_counter() - start, found[0] if found else None
 
     def _unfitted(self, number: int, step: Step) -> Any:

@@ -9,6 +9,7 @@ from tuner_core.registry import Registry
 from tuner_core.space import Space
 
 MAX_FITS = 5_000_000
+_RECOMMENDED = "frugal", "rotate"
 
 
 def make_stages(options: Options, space: Space, n_splits: int, registry: Registry) -> list[Strategy]:
@@ -38,20 +39,21 @@ def _strategy(stage: Stage, options: Options, space: Space, registry: Registry) 
     if stage.n_trials is not None and not is_count(stage.n_trials):
         raise ValueError(f"A Stage's n_trials must be a whole number of 1 or more, not {stage.n_trials!r}.")
     scheduler = options.scheduler if stage.scheduler is None else stage.scheduler
-    # The recommended plan is the pair of plugins named "auto". It has no need to save on a space that fits the budget.
-    recommended = _is_auto(stage.sampler) and _is_auto(scheduler) and space.size > (stage.n_trials or DEFAULT_TRIALS)
-    if _is_auto(scheduler) and not recommended:
-        scheduler = "full"
+    sampler = stage.sampler
+    # There is no need to save on a space that fits the budget.
+    recommended = _is_auto(sampler) and _is_auto(scheduler) and space.size > (stage.n_trials or DEFAULT_TRIALS)
+    if _is_auto(scheduler):
+        sampler, scheduler = _RECOMMENDED if recommended else (sampler, "full")
     return Strategy(
-        registry.make("sampler", stage.sampler),
+        registry.make("sampler", sampler),
         registry.make("scheduler", scheduler),
         stage.n_trials,
         stage.narrow,
         take_free=recommended,
-        sampler_label=registry.label("sampler", stage.sampler),
+        sampler_label=registry.label("sampler", sampler),
         scheduler_label=registry.label("scheduler", scheduler),
     )
 
 
 def _is_auto(spec: Any) -> bool:
-    return bool((spec.get("name") if isinstance(spec, dict) else spec) == "auto")
+    return spec in ("auto", {"name": "auto"})

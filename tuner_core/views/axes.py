@@ -78,7 +78,7 @@ def zoom(ax: Any, result: "Result", scores: Sequence[float]) -> None:
     if len(finite) < 8:
         return
     top = finite.max()
-    floor = top - 8 * (top - np.quantile(finite, 0.25))
+    floor = top - 6 * (top - np.quantile(finite, 0.4))
     if finite.min() < floor < top:
         ax.set_ylim(sorted(read(result, [floor, top + 0.08 * (top - floor)])))
-        ax.set_title(f"{(finite < floor).sum()} worse scores are off the scale", loc="right", fontsize="small")
+        ax.set_title(f"worse, and off the scale: {(finite < floor).sum()}", loc="right", fontsize="small")

@@ -49,7 +49,7 @@ def write_report(result: "Result", path: str | os.PathLike[str]) -> None:
 def _summary(result: "Result") -> dict[str, Any]:
     return {
         "title": summary.title(result),
-        "leaders": summary.leaderboard(result, 5),
+        "leaders": summary.leaders(result),
         "facts": summary.facts(result),
         "findings": result.findings,
     }

@@ -114,7 +114,7 @@ def _coverage(result: "Result", ax: Any, params: Sequence[str] | None = None) ->
     if not names or (params is not None and len(names) != 2):
         raise ValueError('The coverage plot takes two parameters, as in params=["C", "gamma"].')
     axes = [Axis(result, name) for name in names]
-    if params is None and len(axes) > 2:  # the pair that most trials have, numbers before categories
+    if params is None and len(axes) > 2:  # the winner's, that most trials have, numbers before categories
         axes = list(max(itertools.combinations(axes, 2), key=lambda pair: _shown(result, pair)))
 
     def place(trials: Sequence[Trial]) -> list[Any]:
@@ -142,9 +142,10 @@ def _coverage(result: "Result", ax: Any, params: Sequence[str] | None = None) ->
         ax.legend(fontsize="small", loc="lower right", bbox_to_anchor=(1, 1), ncols=3, frameon=False)
 
 
-def _shown(result: "Result", pair: Sequence[Axis]) -> tuple[int, int]:
+def _shown(result: "Result", pair: Sequence[Axis]) -> tuple[int, ...]:
+    winner = sum(axis.name in (result.best_params or {}) for axis in pair)
     both = sum(all(axis.name in trial.params for axis in pair) for trial in result.trials)
-    return both, sum(axis.scale != "category" for axis in pair)
+    return winner, both, sum(axis.scale != "category" for axis in pair)
 
 
 def _curve(result: "Result", ax: Any, params: str) -> None:

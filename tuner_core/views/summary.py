@@ -80,6 +80,11 @@ def leaderboard(result: "Result", n_rows: int) -> tuple[list[str], list[list[str
     return ["", "CV score", "± folds", *(short_name(result, name) for name in names)], rows
 
 
+def leaders(result: "Result") -> tuple[list[str], list[list[str]]]:
+    """Return the top of the leaderboard. Scores on fewer folds don't compare, so it ends with the complete trials."""
+    return leaderboard(result, min(5, sum(trial.status == "complete" for trial in result.trials) or 5))
+
+
 def short_name(result: "Result", name: str) -> str:
     """Return a parameter's name without its steps, unless they tell it from another."""
     own = name.rpartition("__")[2]
@@ -114,15 +119,16 @@ def _fits(result: "Result") -> str:
     if result.stopped == "unfinished":
         return f"{result.n_stored:,} stored so far"
     proposed = (trial for trial in result.trials if trial.family == trial.number and result.stopped == "finished")
-    skipped = sum(trial.n_splits - sum(trial.sheet.done) for trial in proposed)
+    skipped = sum(trial.n_splits - sum(trial.sheet.done) * (trial.fraction == 1) for trial in proposed)
+    small = any(min(trial.sheets) < 1 for trial in result.trials)
     savings = {"by sharing": result.n_shared, "by dropping trials": skipped, "by the store": result.n_stored}
     saved = ", ".join(f"{count:,} {how}" for how, count in savings.items() if count)
-    return f"{result.n_fits:,} run in {result.seconds:.1f} s; saved {saved or 0}"
+    return f"{result.n_fits:,} run{', some on fewer rows,' * small} in {result.seconds:.1f} s; saved {saved or 0}"
 
 
 def as_plain_text(result: "Result") -> str:
     """Lay the summary out for a terminal."""
-    header, rows = leaderboard(result, 5)
+    header, rows = leaders(result)
     widths = [max(map(len, column)) for column in zip(header, *rows, strict=True)]
     table = ["  ".join(map(str.ljust, row, widths)).rstrip() for row in (header, *rows)] if rows else []
     lines = [

@@ -1,16 +1,17 @@
 """Model-based search: fit a Gaussian process to the scores so far, and try where it expects a gain."""
 
-import math
 from collections.abc import Iterable, Sequence
 
 import numpy as np
 
 from tuner_core import Params, Space, Trial
 from tuner_plugins.arguments import whole
+from tuner_plugins.evidence import weigh
 from tuner_plugins.samplers.designs import Grid, LatinHypercube, fill
 from tuner_plugins.samplers.gaussian import Array, GaussianProcess
 
 _MEMORY = 200  # the model sees the best trials and a sample of the rest, which bounds its cost
+_BATCH = 4
 _POOL = 1000  # points among which it picks
 
 
@@ -25,69 +26,65 @@ class Bayes:
         Candidates per round: by default 4, and more as the history grows. Raise it to fill a large cluster.
     """
 
+    _daring = 1.0
+
     def __init__(self, n_initial: int | None = None, batch_size: int | None = None) -> None:
         self.n_initial = None if n_initial is None else whole("n_initial", n_initial, 2)
         self.batch_size = None if batch_size is None else whole("batch_size", batch_size)
 
     def propose(self, space: Space, n: int, history: Sequence[Trial], rng: np.random.Generator) -> Iterable[Params]:
         """Return the next batch."""
-        trials, scores = _evidence(history)
+        trials, scores, shares = weigh(history)
         missing = (self.n_initial or space.n_dims + 8) - len(trials)
-        size = min(n, max(missing, self.batch_size or min(max(4, len(trials) // 16), 64)))
+        size = max(missing, self.batch_size or min(max(_BATCH, len(trials) // 16), 64))
+        is_last = n <= _BATCH
+        size = min(size, n if is_last or missing >= n else n - _BATCH)  # the best-informed batch should be a full one
         if missing > 0 or not np.ptp(scores):
             return LatinHypercube().propose(space, size, history, rng)
         order = np.argsort(-scores, kind="stable")
         kept = np.append(order[: _MEMORY // 2], rng.permutation(order[_MEMORY // 2 :])[: _MEMORY // 2])
         points = np.array([space.encode(trials[index].params) for index in kept])
-        model = GaussianProcess(_features(space, points), _warp(scores[kept]), rng)
+        model = GaussianProcess(_features(space, points), _warp(scores[kept]), shares[kept], rng)
         pool = _pool(space, points, model, rng)
-        return fill(pool[model.choose(_features(space, pool), 3 * size)], space, size, history, rng)
+        if is_last:  # the largest value brings the smaller ones with it, so it can't do worse
+            pool[:, _free_axes(space, history)] = 1
+        picks = model.choose(_features(space, pool), 3 * size, self._daring)  # some may decode to known points
+        return fill(pool[picks], space, size, history, rng)
 
 
-class Recommended(Bayes):
+class Frugal(Bayes):
+    """`Bayes` for the recommended plan: a little bolder, with a default budget that follows the dimensions."""
+
+    _daring = 1.3
+
+    def count(self, space: Space) -> int:
+        """Return the default number of candidates."""
+        varied = sum(dimension.size > 1 for dimension in space.dimensions.values()) + len(space.alternatives) - 1
+        return int(min(20 + 2 * varied, 60, space.size))
+
+
+class GridOrBayes(Bayes):
     """The whole space if the budget covers it, else `Bayes`."""
 
     def propose(self, space: Space, n: int, history: Sequence[Trial], rng: np.random.Generator) -> Iterable[Params]:
         """Return the next batch."""
-        if space.size <= n + sum(trial.family == trial.number for trial in history):
+        if space.size <= n + len(history):
             return Grid().propose(space, n, history, rng)
         return super().propose(space, n, history, rng)
 
 
-def _evidence(history: Sequence[Trial]) -> tuple[list[Trial], Array]:
-    """Return one trial per family with a score that compares fairly, however few folds or rows each has had.
-
-    A score is taken as the sum of a trial's merit and a cell's ease. A failed trial counts as the worst.
-    """
-    sound = [trial for trial in history if trial.status != "failed"]
-    cells = [
-        (row, (fraction, split), score)
-        for row, trial in enumerate(sound)
-        for fraction, sheet in trial.sheets.items()
-        for split, score in enumerate(sheet.column(f"test_{trial.metric}"))
-        if math.isfinite(score)
-    ]
-    merit = np.zeros(len(sound))
-    if cells:
-        rows, scores = np.array([cell[0] for cell in cells]), np.array([cell[2] for cell in cells])
-        kinds: dict[tuple[float, int], int] = {}
-        columns = np.array([kinds.setdefault(cell[1], len(kinds)) for cell in cells])
-        counts = np.bincount(rows, minlength=len(sound))
-        for _ in range(30):
-            ease = np.bincount(columns, scores - merit[rows]) / np.bincount(columns)
-            merit = np.bincount(rows, scores - ease[columns], len(sound)) / counts.clip(min=1)
-    best: dict[int, tuple[float, Trial]] = {}
-    failed = ((merit.min(initial=0) - 1e-9, trial) for trial in history if trial.status == "failed")
-    for score, trial in (*zip(merit, sound, strict=True), *failed):
-        if trial.sheets and score > best.get(trial.family, (-math.inf,))[0]:
-            best[trial.family] = score, trial
-    return [trial for _, trial in best.values()], np.array([score for score, _ in best.values()])
+def _free_axes(space: Space, history: Sequence[Trial]) -> list[int]:
+    """Return the axes of the cube along which a fit has answered for other values too."""
+    heads = {trial.number: trial.params for trial in history if trial.family == trial.number}
+    free = (trial for trial in history if trial.family != trial.number and trial.family in heads)
+    names = {name for trial in free for name, value in trial.params.items() if value is not heads[trial.family][name]}
+    return [axis for axis, name in enumerate(space.dimensions, space.n_dims - len(space.dimensions)) if name in names]
 
 
 def _warp(scores: Array) -> Array:
     """Squeeze the bad scores, which would otherwise hide the small differences among the good ones."""
     gaps = scores.max() - scores
-    warped = -np.log(gaps + (np.median(gaps) or gaps.mean()))
+    warped = -np.log(gaps + 2 * (np.median(gaps) or gaps.mean()))
     return (warped - warped.mean()) / warped.std()  # type: ignore[no-any-return]
 
 

@@ -1,6 +1,6 @@
-"""A small Gaussian process for the Bayesian sampler.
+"""A small Gaussian process for the Bayesian samplers.
 
-scikit-learn's has no priors on its length scales, which twenty points need, and no cheap way to add a pending point.
+scikit-learn's has no priors on its length scales, which twenty points need, and no notion of folds.
 """
 
 import numpy as np
@@ -11,41 +11,52 @@ from scipy.spatial.distance import cdist
 Array = NDArray[np.float64]
 
 _TUNING_POINTS = 80  # the kernel is tuned on at most this many, which bounds the cost
+_FOLD_OFFSET = 0.1  # the variance of what is left of a fold's ease
 
 
 class GaussianProcess:
-    """A Matérn 5/2 process with a length scale per feature, for standardised values."""
+    """A Matérn 5/2 process of the mean score over all folds, from standardised scores on some of them.
 
-    def __init__(self, X: Array, y: Array, rng: np.random.Generator) -> None:
+    Each fold departs from the mean by a smooth function of its own, so that one fold's quirks aren't chased.
+    """
+
+    def __init__(self, X: Array, y: Array, shares: Array, rng: np.random.Generator) -> None:
+        departure = shares - 1 / shares.shape[1]
+        overlap, noise = departure @ departure.T, (shares**2).sum(axis=1)
         some = rng.permutation(len(y))[:_TUNING_POINTS]
-        self.scales, self._signal, self._noise = _tune(X[some], y[some])
-        self._X = X
-        self._root = linalg.cholesky(self._kernel(X, X) + self._noise * np.eye(len(y)), lower=True)
-        self._weights = linalg.cho_solve((self._root, True), y)
-        self._best = self.mean(X).max()
+        self._scales, variances = _tune(X[some], y[some], overlap[np.ix_(some, some)], noise[some])
+        self._X, self._signal = X, variances[0]
+        covariance = _covariance(self._correlation(X, X), overlap, noise, variances)
+        self._root = linalg.cholesky(covariance, lower=True)
+        # Most points lie in a good region, so the plain mean would be too hopeful of the unknown.
+        level = linalg.cho_solve((self._root, True), np.ones(len(y)))
+        self._weights = linalg.cho_solve((self._root, True), y - level @ y / level.sum())
 
-    def _kernel(self, A: Array, B: Array) -> Array:
-        covariance: Array = self._signal * _matern(cdist(A / self.scales, B / self.scales))[0]
-        return covariance
+    def _correlation(self, A: Array, B: Array) -> Array:
+        return _matern(cdist(A / self._scales, B / self._scales))[0]
 
     def mean(self, X: Array) -> Array:
-        """Return the expected value at each point."""
-        return self._kernel(X, self._X) @ self._weights
+        """Return the expected value at each point, up to a constant."""
+        mean: Array = self._signal * self._correlation(X, self._X) @ self._weights
+        return mean
 
-    def choose(self, X: Array, count: int) -> list[int]:
-        """Pick points by expected improvement. Each pick counts as known for the next, so that they spread out."""
-        cross = self._kernel(self._X, X)
+    def choose(self, X: Array, count: int, daring: float) -> list[int]:
+        """Pick points by expected improvement, with doubts scaled by `daring`.
+
+        Each pick counts as known for the next, so that they spread out.
+        """
+        cross = self._signal * self._correlation(self._X, X)
         mean, explained = self._weights @ cross, linalg.solve_triangular(self._root, cross, lower=True)
-        variance, best = self._signal - (explained**2).sum(axis=0), self._best
+        variance, best = self._signal - (explained**2).sum(axis=0), self.mean(self._X).max()
         picks: list[int] = []
         for _ in range(min(count, len(X))):
-            spread = np.sqrt(variance.clip(min=1e-12))
+            spread = daring * np.sqrt(variance.clip(min=1e-12))
             z = (mean - best) / spread
             improvement = spread * (z * special.ndtr(z) + np.exp(-(z**2) / 2) / np.sqrt(2 * np.pi))
             improvement[picks] = -1
             pick = int(improvement.argmax())
             picks.append(pick)
-            shared = self._kernel(X[[pick]], X)[0] - explained[:, pick] @ explained
+            shared = self._signal * self._correlation(X[[pick]], X)[0] - explained[:, pick] @ explained
             row = shared / np.sqrt(max(variance[pick], 0) + 1e-4)
             explained, variance, best = np.vstack([explained, row]), variance - row**2, max(best, mean[pick])
         return picks
@@ -58,25 +69,37 @@ def _matern(distance: Array) -> tuple[Array, Array]:
     return (1 + r + r**2 / 3) * decay, 5 / 3 * (1 + r) * decay
 
 
-def _tune(X: Array, y: Array) -> tuple[Array, float, float]:
-    """Return the most probable length scales, signal variance and noise variance under log-normal priors."""
+def _covariance(correlation: Array, overlap: Array, noise: Array, variances: Array) -> Array:
+    signal, by_fold, by_fit = variances
+    covariance: Array = correlation * (signal + by_fold * overlap) + _FOLD_OFFSET * overlap + np.diag(by_fit * noise)
+    return covariance
+
+
+def _tune(X: Array, y: Array, overlap: Array, noise: Array) -> tuple[Array, Array]:
+    """Return the most probable length scales and variances under log-normal priors."""
     n, d = X.shape
     gaps = ((X[:, None] - X[None]) ** 2).reshape(n * n, d)
-    centre = np.log([*[0.3 * np.sqrt(d)] * d, 1.0, 0.03])
-    width = np.array([*[1.0] * d, 1.0, 1.5])
+    centre = np.log([*[0.3 * np.sqrt(d)] * d, 1.0, 0.05, 0.03])
+    width = np.array([*[1.0] * d, 1.0, 1.0, 1.5])
 
     def loss(theta: Array) -> tuple[float, Array]:
-        inverse_squares, signal, noise = np.exp(-2 * theta[:d]), np.exp(theta[d]), np.exp(theta[d + 1])
+        inverse_squares, variances = np.exp(-2 * theta[:d]), np.exp(theta[d:])
         correlation, slope = _matern(np.sqrt(gaps @ inverse_squares).reshape(n, n))
-        root = linalg.cholesky(signal * correlation + noise * np.eye(n), lower=True)
+        root = linalg.cholesky(_covariance(correlation, overlap, noise, variances), lower=True)
         inverse = linalg.cho_solve((root, True), np.eye(n))
-        weights = inverse @ y
+        level = inverse.sum(axis=0)
+        weights = inverse @ (y - level @ y / level.sum())
         pull = (inverse - np.outer(weights, weights)) / 2
-        by_scale = signal * (pull * slope).ravel() @ gaps * inverse_squares
-        gradient = np.append(by_scale, [signal * (pull * correlation).sum(), noise * np.trace(pull)])
+        by_scale = (pull * slope * (variances[0] + variances[1] * overlap)).ravel() @ gaps * inverse_squares
+        by_variance = variances * [
+            (pull * correlation).sum(),
+            (pull * correlation * overlap).sum(),
+            pull.diagonal() @ noise,
+        ]
         offset = (theta - centre) / width
-        return y @ weights / 2 + np.log(np.diag(root)).sum() + offset @ offset / 2, gradient + offset / width
+        value = y @ weights / 2 + np.log(np.diag(root)).sum() + offset @ offset / 2
+        return value, np.append(by_scale, by_variance) + offset / width
 
-    bounds = [*[(-4, 4)] * d, (-3, 3), (-9, 1)]
+    bounds = [*[(-4, 4)] * d, (-3, 3), (-8, 1), (-8, 2)]
     theta = optimize.minimize(loss, centre, jac=True, method="L-BFGS-B", bounds=bounds, options={"maxfun": 15}).x
-    return np.exp(theta[:d]), float(np.exp(theta[d])), float(np.exp(theta[d + 1]))
+    return np.exp(theta[:d]), np.exp(theta[d:])

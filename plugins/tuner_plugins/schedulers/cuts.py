@@ -10,7 +10,7 @@ from tuner_core import Trial
 
 
 def best_part(trials: Sequence[Trial], scores: NDArray[np.float64], count: int) -> list[Trial]:
-    """Return the `count` best families' best trials, and all that tie with the last: a tie drops nobody.
+    """Return the `count` best families, and all that tie with the last: a tie drops nobody.
 
     Members of a family cost one fit between them, so together they take one place.
     """
@@ -21,13 +21,10 @@ def best_part(trials: Sequence[Trial], scores: NDArray[np.float64], count: int) 
     if not families:
         return []
     cutoff = sorted(families.values(), reverse=True)[:count][-1]
-    cutoff -= 1e-12 * abs(cutoff)
-    # Those listed after a kept one are smaller along the shortcut's axis, and so are free.
-    kept: list[Trial] = []
-    for trial, score in zip(trials, scores, strict=True):
-        if score >= cutoff or (kept and kept[-1].family == trial.family and not math.isnan(score)):
-            kept.append(trial)
-    return kept
+    kept = {family for family, score in families.items() if score >= cutoff - 1e-12 * abs(cutoff)}
+    return [
+        trial for trial, score in zip(trials, scores, strict=True) if trial.family in kept and not math.isnan(score)
+    ]
 
 
 def until_one_completes(candidates: Sequence[Trial]) -> Iterator[list[Trial]]:

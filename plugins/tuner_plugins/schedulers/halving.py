@@ -3,8 +3,6 @@
 import math
 from collections.abc import Sequence
 
-import numpy as np
-
 from tuner_core import Evaluate, Shape, Trial
 from tuner_plugins.arguments import above, whole
 from tuner_plugins.schedulers.cuts import best_part, until_one_completes
@@ -42,11 +40,16 @@ class Halving:
             for index, fraction in enumerate(self._fractions(shape)[:-1], 1):
                 scores = evaluate(field, folds, fraction).mean(axis=1)
                 kept = set(best_part(field, scores, math.ceil(starters / self.factor**index)))
-                # A failure may be the fault of too few rows, so it too goes on.
-                field = [trial for trial, score in zip(field, scores, strict=True) if trial in kept or np.isnan(score)]
+                field = [trial for trial in field if trial in kept or _may_need_rows(trial, fraction)]
             evaluate(field, folds)
 
     def _fractions(self, shape: Shape) -> list[float]:
         cuts = max(0, math.ceil(math.log(shape.n_trials, self.factor) - 1e-9) - 1)
         first = max(self.factor**-cuts, self.min_rows / shape.n_rows)
         return [first ** (1 - index / cuts) for index in range(cuts)] * (first < 1) + [1.0]
+
+
+def _may_need_rows(trial: Trial, fraction: float) -> bool:
+    """Tell whether a trial failed in a way that more rows might mend, unlike a timeout or a crash."""
+    causes = {cause for cause, _ in trial.sheets[fraction].errors.values()}
+    return bool(causes) and not causes & {"timeout", "crash"}

@@ -1,0 +1,36 @@
+site_name: Tuner
+theme:
+  name: readthedocs
+  highlightjs: false
+validation:
+  omitted_files: warn
+  anchors: warn
+plugins:
+  - search
+  - mkdocstrings:
+      handlers:
+        python:
+          paths: [., plugins]
+          options:
+            docstring_style: numpy
+            show_root_heading: true
+            show_root_full_path: false
+            show_source: false
+            heading_level: 3
+nav:
+  - Getting started: index.md
+  - Using Tuner:
+      - spaces.md
+      - options.md
+      - strategies.md
+      - trust.md
+      - results.md
+      - resuming.md
+      - backends.md
+      - scikit-learn.md
+      - performance.md
+  - Extending Tuner:
+      - tutorial.md
+      - hooks.md
+      - architecture.md
+  - api.md

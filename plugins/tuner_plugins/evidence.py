@@ -1,0 +1,56 @@
+"""Compare trials that were scored on different folds, or on different shares of the rows."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tuner_core import Trial
+
+
+class Evidence(NamedTuple):
+    """One trial per family, with a score that compares fairly.
+
+    Attributes
+    ----------
+    scores : ndarray
+        Mean scores, less the ease of the cells that they came from. A failed trial has the worst.
+    shares : ndarray
+        A row per trial and a column per fold: the weight that each fold has in its score.
+    """
+
+    trials: list[Trial]
+    scores: NDArray[np.float64]
+    shares: NDArray[np.float64]
+
+
+def weigh(history: Sequence[Trial]) -> Evidence:
+    """Return what the history says of each family."""
+    begun = [trial for trial in history if trial.sheets]
+    if not begun:
+        return Evidence([], np.empty(0), np.empty((0, 0)))
+    fractions = sorted({fraction for trial in begun for fraction in trial.sheets})
+    table = np.full((len(begun), len(fractions), begun[0].n_splits), np.nan)
+    for cells, trial in zip(table, begun, strict=True):
+        for fraction, sheet in trial.sheets.items() if trial.status != "failed" else ():
+            cells[fractions.index(fraction)] = sheet.column(f"test_{trial.metric}")
+    known = np.isfinite(table)
+    merits = _merits(np.where(known, table, 0).reshape(len(begun), -1), known.reshape(len(begun), -1))
+    families: dict[int, list[int]] = {}
+    for row, trial in enumerate(begun):
+        families.setdefault(trial.family, []).append(row)
+    best = [max(rows, key=lambda row: merits[row]) for rows in families.values()]
+    folds = known[best].any(axis=1) | ~known[best].any(axis=(1, 2))[:, None]
+    return Evidence([begun[row] for row in best], merits[best], folds / folds.sum(axis=1, keepdims=True))
+
+
+def _merits(scores: NDArray[np.float64], known: NDArray[np.bool_]) -> NDArray[np.float64]:
+    """Take each score as a trial's merit plus a cell's ease, which the trials with several cells reveal."""
+    counts = known.sum(axis=1)
+    centred = known * (scores - (scores.sum(axis=1) / counts.clip(min=1))[:, None])
+    links = np.diag(known.sum(axis=0)) - known.T @ (known / counts.clip(min=1)[:, None])
+    ease = np.linalg.lstsq(links, centred.sum(axis=0), rcond=1e-9)[0]
+    merits = (known * (scores - ease)).sum(axis=1) / counts.clip(min=1)
+    worst = merits[counts > 0].min() if counts.any() else 0.0
+    return np.where(counts > 0, merits, worst - 1e-9 * max(abs(worst), 1e-9))

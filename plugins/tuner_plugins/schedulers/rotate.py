@@ -1,0 +1,60 @@
+"""The recommended plan's scheduler: one fold per candidate, and another fold for each batch."""
+
+from collections.abc import Sequence
+
+from tuner_core import Evaluate, Shape, Trial
+from tuner_plugins.evidence import weigh
+from tuner_plugins.schedulers.cuts import best_part, until_one_completes
+
+_PARTS = 5  # more folds than this are taken several at a time, as each then says less
+_LATEST = 4  # the sampler's last proposals are its best informed, whatever their one fold said
+
+
+class Rotate:
+    """Screens each batch on the next fold in turn, then races the last batch and the best of the others.
+
+    A sampler that models folds thus learns of all of them, for one fit per candidate.
+    """
+
+    def count(self, shape: Shape) -> int:
+        """Return the fits to expect."""
+        parts = _parts(shape)
+        racing = sum(_places(shape, turn) + 1 for turn in range(1, len(parts)))
+        return (shape.n_trials + racing) * shape.n_splits // len(parts)
+
+    def screen(self, batch: Sequence[Trial], evaluate: Evaluate, history: Sequence[Trial], shape: Shape) -> None:
+        """Score the batch on the fold that has been used least."""
+        proposed = [trial for trial in history if trial.family == trial.number]
+        folds = min(_parts(shape), key=lambda part: sum(trial.has(part[0], 1) for trial in proposed))
+        leaders = best_part(batch, evaluate(batch, folds).mean(axis=1), 1)
+        # One trial on all folds shows how they differ in ease, and is a result to fall back on.
+        if leaders and not any(trial.status == "complete" for trial in history):
+            evaluate([trial for trial in leaders if trial.family == leaders[0].family], range(shape.n_splits))
+
+    def finish(self, candidates: Sequence[Trial], evaluate: Evaluate, history: Sequence[Trial], shape: Shape) -> None:
+        """Race the finalists, beginning with the fold that the last batch has had."""
+        for unfinished in until_one_completes([trial for trial in candidates if trial.status == "dropped"]):
+            families = list(dict.fromkeys(trial.family for trial in unfinished))
+            evidence = weigh(history)
+            merit = {trial.family: score for trial, score in zip(evidence.trials, evidence.scores, strict=True)}
+            order = families[-_LATEST:] + sorted(families[:-_LATEST], key=lambda family: -merit[family])
+            finalists = set(order[: _finalists(shape)])
+            field = [trial for trial in unfinished if trial.family in finalists]
+            first, *later = sorted(_parts(shape), key=lambda part: not field[-1].has(part[0], 1))
+            folds = list(first)
+            for turn, part in enumerate(later, 1):
+                field = best_part(field, evaluate(field, folds).mean(axis=1), _places(shape, turn))
+                folds += part
+            evaluate(field, folds)
+
+
+def _parts(shape: Shape) -> list[range]:
+    return [range(first, shape.n_splits, _PARTS) for first in range(min(_PARTS, shape.n_splits))]
+
+
+def _finalists(shape: Shape) -> int:
+    return max(7, shape.n_trials // 6)
+
+
+def _places(shape: Shape, turn: int) -> int:
+    return max(2, round(1.4 * _finalists(shape) * 0.6**turn))

@@ -1,0 +1,38 @@
+"""`.ci/run` copies this outside the checkout, and runs it with the wheel and the plugin packages installed."""
+
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import tuner_core
+from clusters import Cluster
+from models import Toy, X, Y
+from pages import blocks, write_files
+
+REPOSITORY = Path(os.environ["REPOSITORY"])
+
+
+def test_the_quick_start_runs_from_the_wheel():
+    assert "site-packages" in tuner_core.__file__
+    assert "Test score" in subprocess.check_output([sys.executable, REPOSITORY / "examples/quickstart.py"], text=True)
+
+
+def test_the_tutorial(tmp_path):
+    page = REPOSITORY / "docs/tutorial.md"
+    write_files(page, tmp_path)
+    ((_, commands),) = blocks(page, "sh")
+    assert "2 passed" in subprocess.check_output(["bash", "-ec", commands], cwd=tmp_path, text=True)
+
+
+def test_samplers_run_on_workers_that_lack_them(tmp_path):
+    for module in ("tuner_halton", "tuner_optuna", "optuna"):
+        (tmp_path / f"{module}.py").write_text("raise ImportError('not installed here')")
+    space = {"b": tuner_core.Real(0, 1)}
+    with Cluster(tmp_path, 1, PYTHONPATH=f"{tmp_path}{os.pathsep}{Path(__file__).parent}") as cluster:
+        for sampler in ("halton", "optuna"):
+            there, here = (
+                tuner_core.tune(Toy(), space, X, Y, sampler=sampler, n_trials=12, backend=backend).to_frame()
+                for backend in (cluster.backend, "serial")
+            )
+            assert there.equals(here)

@@ -1,0 +1,87 @@
+import inspect
+import runpy
+import sys
+from dataclasses import fields
+
+import pytest
+from matplotlib import pyplot
+
+import tuner_core
+from models import HERE
+from pages import blocks, write_files
+from tuner_core import hookspecs
+from tuner_core.config import Options
+from tuner_core.registry import Registry
+from tuner_core.views.plots import PLOTS
+
+ROOT = HERE.parent
+PAGES = [page for page in (ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))) if blocks(page, "python")]
+
+
+def text(name):
+    return (ROOT / "docs" / name).read_text()
+
+
+@pytest.fixture
+def elsewhere(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(sys, "argv", ["example"])
+    yield tmp_path
+    pyplot.close("all")
+
+
+@pytest.mark.parametrize("page", [page for page in PAGES if page.name != "tutorial.md"], ids=lambda page: page.name)
+def test_the_code_in_the_docs_runs(page, elsewhere):
+    write_files(page, elsewhere)
+    scope = {"__name__": "__main__"}
+    exec("\n".join(code for _, code in blocks(page, "python")), scope)
+    assert scope.keys() & set(tuner_core.__all__)
+
+
+@pytest.mark.parametrize("example", sorted(ROOT.glob("examples/*.py")), ids=lambda path: path.name)
+def test_the_examples_run(example, elsewhere, capsys):
+    runpy.run_path(str(example), run_name="__main__")
+    assert "test" in capsys.readouterr().out.lower()
+
+
+def test_ci_runs_the_readmes_test_command():
+    command = next(line for line in (ROOT / "README.md").read_text().splitlines() if "bin/pytest" in line)
+    assert command in (ROOT / ".ci/run").read_text()
+
+
+@pytest.mark.parametrize("hook", [name for name in vars(hookspecs) if name.startswith("tuner_")])
+def test_every_hook_is_documented_and_tested(hook):
+    assert f"## `{hook}`" in text("hooks.md")
+    assert any(f"def {hook}(" in path.read_text() for path in HERE.glob("test_*.py"))
+
+
+def test_every_option_is_documented():
+    options = {field.name for field in fields(Options)}
+    assert [name for name in options if f"`{name}`" not in text("options.md")] == []
+    only_tune = {"test_size", "test", "groups", "sample_weight", "fit_params"}
+    assert set(inspect.signature(tuner_core.SearchCV).parameters) == options - only_tune | {"estimator", "config"}
+
+
+@pytest.mark.parametrize(
+    ("kind", "page"),
+    [
+        ("space", "spaces.md"),
+        ("sampler", "strategies.md"),
+        ("scheduler", "strategies.md"),
+        ("splitter", "options.md"),
+        ("backend", "backends.md"),
+        ("shortcut", "hooks.md"),
+    ],
+)
+def test_every_built_in_is_documented(kind, page):
+    ours = {name: one for name, (one, *_) in Registry().catalogue(kind).items() if one.owner == "tuner-framework"}
+    names = list(ours)
+    if kind in ("sampler", "scheduler", "backend"):
+        names += [argument for one in ours.values() for argument in inspect.signature(one.factory).parameters]
+    assert names
+    assert [name for name in names if f"`{name}`" not in text(page)] == []
+
+
+def test_every_public_name_and_plot_is_documented():
+    assert [name for name in tuner_core.__all__ if name not in text("api.md")] == []
+    assert [kind for kind in PLOTS if f"`{kind}`" not in text("results.md")] == []
