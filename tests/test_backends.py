@@ -199,3 +199,11 @@ def test_large_arrays_are_mapped_not_copied():
     big = np.ones((2000, 2000))
     result = tune(Toy(), {}, big, np.arange(2000) % 2, scoring=score, backend="joblib", test_size=None, refit=False)
     assert result.cv_score >= 0.9 * big.nbytes
+
+
+def test_a_worker_that_cant_be_set_up_is_an_error(tmp_path):
+    loopback = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "worker_dashboard_address": "127.0.0.1:0"}
+    with Client(n_workers=1, processes=False, protocol="tcp://", **loopback) as client:
+        client.cluster.workers[0].local_directory = str(tmp_path / "gone")
+        with pytest.raises(SearchError, match=r"can't take part.*No such file"):
+            tune(Toy(), SPACE, X, Y, backend="dask")

@@ -2,9 +2,12 @@
 
 import os
 import signal
+import sys
 import time
 
+import numpy as np
 import pytest
+from sklearn.ensemble import RandomForestClassifier
 from sklearn.pipeline import make_pipeline
 
 from models import TWO_JOBS, Shift, Toy, X, Y, fitting_pids, is_alive, notes, run_python, start_python, wait_for
@@ -36,6 +39,8 @@ def test_ctrl_c_stops_the_workers(processes, tmp_path, log):
     code = f"""
 from models import *
 from tuner_core import SearchInterrupted, tune
+import signal
+signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job inherits it as ignored
 try:
     tune(Toy(log={log!r}), [{{"a": [1, 2]}}, {{"fault": ["hang"]}}], X, Y, cv=2, backend={processes!r})
 except SearchInterrupted as stop:
@@ -156,3 +161,40 @@ def test_fits_start_before_a_huge_grid_is_read(log):
             backend="serial",
         )
     assert len(notes(log)) == 15
+
+
+def test_an_interrupt_that_the_estimator_swallows_stores_no_score(tmp_path):
+    code = """
+import signal
+from models import *
+from tuner_core import SearchInterrupted, tune
+
+class Stubborn(Toy):
+    def fit(self, X, y):
+        try:
+            self.a == 2 and signal.raise_signal(signal.SIGINT)
+        except KeyboardInterrupt:
+            pass
+        return super().fit(X, y)
+
+signal.signal(signal.SIGINT, signal.default_int_handler)
+try:
+    tune(Stubborn(), {"a": [1, 2]}, X, Y, backend="serial")
+except SearchInterrupted as stop:
+    print(stop.result.n_fits)
+"""
+    assert run_python(code, tmp_path) == "5\n"
+
+
+def test_a_huge_value_leaves_time_for_the_small_ones(iris):
+    result = tune(RandomForestClassifier(), {"n_estimators": [2, 4, 10**5]}, *iris, cv=2, time_budget=10)
+    assert [trial.status for trial in result.trials] == ["complete"] * 2
+
+
+def test_exiting_and_floating_point_errors_fail_a_trial_on_every_backend(backend):
+    def score(model, X, y):
+        return sys.exit(3) if model.a == 1 else np.exp(-1 / np.float64(model.a))
+
+    with np.errstate(divide="raise"):
+        result = tune(Toy(), {"a": [0, 1, 2]}, X, Y, scoring=score, backend=backend)
+    assert [trial.status for trial in result.trials] == ["failed", "failed", "complete"]

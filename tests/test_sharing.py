@@ -5,6 +5,7 @@ from hypothesis import strategies as st
 from lightgbm import LGBMClassifier, LGBMRegressor
 from sklearn import config_context, ensemble, model_selection
 from sklearn.base import is_classifier
+from sklearn.cluster import KMeans
 from sklearn.datasets import make_classification
 from sklearn.decomposition import PCA
 from sklearn.linear_model import LogisticRegression, Ridge
@@ -190,3 +191,10 @@ def test_sharing_changes_no_score(steps, models, scoring, weighted):
     )
     assert_same_scores(shared, plain)
     assert shared.best_index_ == plain.best_index_
+
+
+@pytest.mark.parametrize("copy", [True, False])
+def test_large_arrays_and_models_that_work_in_place(copy):
+    big = np.random.default_rng(0).random((30_000, 10))
+    model = KMeans(copy_x=copy, n_init=1, max_iter=2, random_state=0)
+    against_scikit_learn(model, {"n_clusters": [2, 3]}, big, None, return_train_score=False)

@@ -1,3 +1,4 @@
+import re
 import shutil
 import sqlite3
 from concurrent.futures import ThreadPoolExecutor
@@ -177,3 +178,43 @@ def test_a_file_of_format_1_opens_whole(store):
 def test_a_missing_folder(tmp_path):
     with pytest.raises(SearchError, match="folder"):
         search(tmp_path / "nowhere" / "run.db")
+
+
+READS = {
+    "an index": "def f(X): X[:, N] = 0",
+    "a mask": "def f(X): X[X > N] = 0",
+    "a stored value": "def f(X, i): X[i] = N",
+    "a name that is also an attribute": "def f(self): self.N = N",
+    "a dict with defaults": "D = {'k': N}\ndef f(): return D.setdefault('j', 0) + D['k']",
+    "a closure": "def make(n):\n    def g(X): X[:, n] = 0\n    return g\nf = make([N])",
+    "a class's array": "class f: W = np.ones(2) * N",
+    "a class's default": "class f:\n    k = N\n    def fit(self): self.k = self.k * 2",
+    "a pattern": "P = re.compile('a' * N)\ndef f(): return P",
+    "a mask of an array": "f = np.ma.array([1, 2], mask=[N == 1, 0])",
+    "an order of categories": "f = pd.Series(pd.Categorical(['a'], ordered=N == 1))",
+}
+
+
+@pytest.mark.parametrize("source", READS.values(), ids=READS)
+def test_fingerprints_follow_what_code_reads(source):
+    def digest(value):
+        scope = {"__name__": "mine", "N": value, "np": np, "pd": pd, "re": re}
+        re.purge()
+        exec(source, scope)
+        return fingerprint(scope["f"]), scope
+
+    (first, _), (again, _), (other, _) = map(digest, (1, 1, 2))
+    assert first == again != other
+
+
+def test_fingerprints_follow_an_import_within_a_function(tmp_path, monkeypatch):
+    def score():
+        from my_helpers import value
+
+        return value
+
+    monkeypatch.syspath_prepend(tmp_path)
+    (tmp_path / "my_helpers.py").write_text("value = 1")
+    before = fingerprint(score)
+    (tmp_path / "my_helpers.py").write_text("value = 2")
+    assert fingerprint(score) != before

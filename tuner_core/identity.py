@@ -3,13 +3,15 @@
 Pickles won't do: they differ with memory order and aliasing, and name code without describing it.
 """
 
-import dis
+import copyreg
 import functools
 import hashlib
+import importlib.util
 import re
 import sys
 import sysconfig
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 from types import CodeType, FunctionType, ModuleType
 from typing import Any
@@ -18,9 +20,10 @@ import numpy as np
 from scipy import sparse
 from sklearn.base import clone
 
+from tuner_core.bytecode import Usage
+
 ATOMS = frozenset({bool, int, float, complex, str, bytes, type(None)})
 _CONTAINERS = (list, tuple, dict, set, frozenset)
-_MUTATORS = frozenset({"append", "extend", "insert", "add", "update", "setdefault", "pop", "clear"})
 
 
 def is_estimator(value: Any) -> bool:
@@ -84,6 +87,8 @@ def _parts(value: Any) -> Any:
     """Break a value into the simpler values that define it."""
     if type(value) in _CONTAINERS:
         return value.items() if isinstance(value, dict) else value
+    if isinstance(value, np.ma.MaskedArray):
+        return value.data, np.ma.getmaskarray(value)
     if isinstance(value, np.ndarray | np.generic):
         return _array_parts(np.asarray(value))
     if sparse.issparse(value):
@@ -92,7 +97,7 @@ def _parts(value: Any) -> Any:
     if isinstance(value, type):
         return _class_parts(value)
     if isinstance(value, FunctionType):
-        return _function_parts(value, _written(value.__code__))
+        return _function_parts(value, Usage([value.__code__]))
     if isinstance(value, CodeType):
         return value.co_code, value.co_consts, value.co_names
     if isinstance(value, ModuleType):
@@ -100,7 +105,8 @@ def _parts(value: Any) -> Any:
     if hasattr(type(value), "to_numpy"):
         return _frame_parts(value)
     try:
-        reduced = value.__reduce_ex__(4)
+        reduce = copyreg.dispatch_table.get(type(value))
+        reduced = reduce(value) if reduce else value.__reduce_ex__(4)
     except Exception:
         return type(value), id(value)  # opaque, so equal to nothing else
     if isinstance(reduced, str):
@@ -119,8 +125,8 @@ def _array_parts(array: np.ndarray[Any, Any]) -> Any:
 
 def _frame_parts(frame: Any) -> Any:
     if not hasattr(type(frame), "columns"):
-        categories = getattr(getattr(frame, "dtype", None), "categories", None)
-        return str(getattr(frame, "dtype", None)), categories, frame.to_numpy()
+        dtype = getattr(frame, "dtype", None)
+        return repr(dtype), getattr(dtype, "categories", None), frame.to_numpy()
     if hasattr(frame, "iloc"):
         return frame.index, list(frame.items())
     return [(name, frame[name]) for name in frame.columns]
@@ -133,64 +139,60 @@ def _class_parts(cls: type) -> Iterator[Any]:
         return
     yield cls.__bases__
     members = {name: _unwrap(member) for name, member in vars(cls).items()}
-    methods = {name: member for name, member in members.items() if isinstance(member, FunctionType)}
-    written = {name for method in methods.values() for name in _written(method.__code__)}
+    shared = Usage(member.__code__ for member in members.values() if isinstance(member, FunctionType))
     for name, member in members.items():
-        if name in methods:
-            yield name, list(_function_parts(member, written))
-        elif (type(member) in ATOMS or type(member) in _CONTAINERS) and name not in written and name[:2] != "__":
-            yield name, member
+        if isinstance(member, FunctionType):
+            yield name, list(_function_parts(member, shared))
+        elif not name.startswith(("__", "_abc_")) and not shared.attributes.is_state(name, member):
+            yield name, None if hasattr(type(member), "__get__") else member
 
 
 def _unwrap(member: Any) -> Any:
     """Return the function behind a property, a static or class method, or a decorator's descriptor."""
     for attribute in ("fget", "func", "__wrapped__"):
-        if not isinstance(member, FunctionType):
+        if not isinstance(member, FunctionType) and hasattr(type(member), "__get__"):
             member = getattr(member, attribute, member)
     return member
 
 
-def _function_parts(function: FunctionType, written: set[str]) -> Iterator[Any]:
-    """Yield a function's code and the outside values that it reads. What it writes to is a log, not an input."""
+def _function_parts(function: FunctionType, shared: Usage) -> Iterator[Any]:
+    """Yield a function's code and the outside values that it reads. `shared` covers its class's other methods too."""
     code = function.__code__
     release = _release(function.__globals__.get("__name__", ""))
     yield code.co_qualname, release or code
     if release and "<locals>" not in code.co_qualname:
         return
     yield function.__defaults__, function.__kwdefaults__
+    values = {}
     for name, cell in zip(code.co_freevars, function.__closure__ or (), strict=True):
-        if name not in written:
-            yield cell.cell_contents
-    if release:
-        return
-    steps = list(_instructions(code))
-    read = {step.argval for step in steps if step.opname == "LOAD_GLOBAL"} - written
-    attributes = sorted({step.argval for step in steps if step.opname in ("LOAD_ATTR", "LOAD_METHOD")} - written)
-    for name in sorted(read & function.__globals__.keys()):
-        value = function.__globals__[name]
-        yield value
-        if isinstance(value, ModuleType) and not _release(value.__name__):
-            yield [vars(value).get(attribute) for attribute in attributes]
+        with suppress(ValueError):  # not assigned yet
+            values[name] = cell.cell_contents
+    own = Usage([] if release else [code])
+    values |= {name: function.__globals__[name] for name in sorted(own.variables.read & function.__globals__.keys())}
+    for name, value in values.items():
+        if not shared.variables.is_state(name, value):
+            yield from _reachable(value, own, set())
+    yield from (_source(name, function.__globals__.get("__package__")) for name in sorted(own.imports))
 
 
-def _instructions(code: CodeType) -> Iterator[dis.Instruction]:
-    yield from dis.get_instructions(code)
-    for constant in code.co_consts:
-        if isinstance(constant, CodeType):
-            yield from _instructions(constant)
+def _reachable(value: Any, usage: Usage, seen: set[str]) -> Iterator[Any]:
+    """Yield a value, and if it is one of the user's modules, what the code may take from it."""
+    yield value
+    if isinstance(value, ModuleType) and value.__name__ not in seen and not _release(value.__name__):
+        seen.add(value.__name__)
+        for name in sorted(usage.attributes.read & vars(value).keys()):
+            if not usage.attributes.is_state(name, vars(value)[name]):
+                yield from _reachable(vars(value)[name], usage, seen)
 
 
-def _written(code: CodeType) -> set[str]:
-    """Return the outside names that code assigns, or changes in place, as in `calls.append(x)` or `seen[x] += 1`."""
-    steps = list(_instructions(code))
-    names = {step.argval for step in steps if step.opname in ("STORE_GLOBAL", "STORE_ATTR")}
-    names |= {step.argval for step in steps if step.opname == "STORE_DEREF"} & set(code.co_freevars)
-    for step, second, third in zip(steps, steps[1:], steps[2:], strict=False):
-        calls_mutator = second.opname in ("LOAD_ATTR", "LOAD_METHOD") and second.argval in _MUTATORS
-        sets_item = third.opname == "STORE_SUBSCR" or (third.opname, third.argval) == ("COPY", 2)
-        if step.opname in ("LOAD_GLOBAL", "LOAD_DEREF", "LOAD_ATTR") and (calls_mutator or sets_item):
-            names.add(step.argval)
-    return names
+def _source(module: str, package: str | None) -> list[bytes]:
+    """Return the file of a module that a function imports when it runs. The import may be a relative one."""
+    files = []
+    for name in (module, f"{package}.{module.lstrip('.')}") if package else (module,):
+        with suppress(ImportError, ValueError, OSError, AttributeError):
+            origin = getattr(importlib.util.find_spec(name), "origin", None) or ""
+            files += [Path(origin).read_bytes()] if origin.endswith(".py") else []
+    return files
 
 
 @functools.cache

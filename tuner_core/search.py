@@ -10,6 +10,7 @@ from sklearn.exceptions import FitFailedWarning
 
 from tuner_core.assess import findings, holdout
 from tuner_core.config import resolve
+from tuner_core.engine import interrupts
 from tuner_core.engine.capture import skip_frames
 from tuner_core.engine.ledger import Ledger
 from tuner_core.engine.loop import Engine
@@ -69,7 +70,7 @@ def searching(problem: Problem, keep: Callable[[Result], None] = lambda result: 
     """
     options, job, result = problem.options, problem.job, _blank_result(problem)
     backend = problem.registry.make("backend", options.backend)
-    with ExitStack() as stack:
+    with ExitStack() as stack, interrupts.watch():
         store = None
         if options.store:
             store = Store(options.store, problem.fingerprints(), to_record(result), job.fit_timeout)
@@ -157,9 +158,11 @@ def refit(problem: Problem, result: Result) -> None:
     if how == "best-fold":
         rows = _best_fold(problem, result)
         with job.settings():
-            result.best_estimator = fit(model, job.data.take(rows, rows if is_pairwise(model) else None))
+            fit(model, job.data.take(rows, rows if is_pairwise(model) else None))
     else:
-        result.best_estimator = fit(model, job.data.copy())
+        fit(model, job.data.copy())
+    interrupts.check()
+    result.best_estimator = model
 
 
 def _best_fold(problem: Problem, result: Result) -> Any:

@@ -8,13 +8,13 @@ from collections.abc import Sequence
 from types import FunctionType
 from typing import Any
 
-Filter = tuple[str, Any, str, Any, int]  # as in `warnings.filters`, with the category by name
+Filter = tuple[str, Any, Any, Any, int]  # as in `warnings.filters`, with an importable category by name
 
 
 def current_filters() -> list[Filter]:
     """Return this process's warning filters, in a form that a worker can load without importing anything."""
     return [
-        (action, text, _name(kind), module, line)
+        (action, text, kind if kind.__module__ == "__main__" else _name(kind), module, line)
         for action, text, kinds, module, line in warnings.filters
         for kind in (kinds if isinstance(kinds, tuple) else [kinds])
     ]
@@ -27,7 +27,7 @@ class Recorder:
         self._filters = [
             (action if action in ("error", "ignore") else "always", text, kind, module, line)
             for action, text, name, module, line in filters
-            if (kind := _category(name))
+            if (kind := _category(name) if isinstance(name, str) else name)
         ]
         self._filters.append(("always", None, Warning, None, 0))
         self.caught: tuple[tuple[str, str], ...] = ()

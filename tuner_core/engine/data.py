@@ -120,7 +120,7 @@ def fresh(values: Any) -> Any:
 def shield(X: Any, model: Any) -> Any:
     """Return X in a form through which `model` can't change it.
 
-    That is a copy, except of a large array for one of scikit-learn's own models, all of which take read-only input.
+    That is a copy, except of a large array for a plain scikit-learn model that isn't told to work in place.
     """
     if type(X) is np.ndarray and X.nbytes > 2**20 and not X.dtype.hasobject and _is_stock(model):
         view = X.view()
@@ -130,9 +130,10 @@ def shield(X: Any, model: Any) -> Any:
 
 
 def _is_stock(model: Any) -> bool:
-    return type(model).__module__.startswith("sklearn.") and all(
-        type(value) in ATOMS for name, value in vars(model).items() if "_" not in (name[0], name[-1])
-    )
+    if not type(model).__module__.startswith("sklearn."):
+        return False
+    params = {name: value for name, value in vars(model).items() if "_" not in (name[0], name[-1])}
+    return all(type(value) in ATOMS and (value or not name.startswith("copy")) for name, value in params.items())
 
 
 def n_bytes(values: Any) -> int:

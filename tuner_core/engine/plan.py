@@ -63,6 +63,7 @@ class Sharing:
     def __init__(self, work: Work, space: Space) -> None:
         self._work, self._space = work, space
         self._axes: dict[int, tuple[Any, str | None]] = {}  # holds each template, so that its id isn't reused
+        self._magnitudes: dict[int, int] = {}
 
     def candidate(self, trial: Trial) -> Candidate:
         """Return a trial's path."""
@@ -73,7 +74,10 @@ class Sharing:
         if not axis or not _is_size(last.params.get(axis)):
             return Candidate(trial.number, trial.params, (*map(self._key, prefix), trial.key))
         others = last._replace(params={name: value for name, value in last.params.items() if name != axis})
-        return Candidate(trial.number, trial.params, tuple(map(self._key, (*prefix, others))), int(last.params[axis]))
+        value, keys = int(last.params[axis]), [*map(self._key, (*prefix, others))]
+        if self._work.time_budget:  # a huge value mustn't use up the time before the small ones have a score
+            keys[-1] += f"~{self._magnitudes.setdefault(trial.family, value.bit_length() // 3)}"
+        return Candidate(trial.number, trial.params, tuple(keys), value)
 
     def free_with(self, params: Params, space: Space) -> list[Params]:
         """Return the candidates with smaller values along a shortcut's axis that the fit of `params` answers for."""

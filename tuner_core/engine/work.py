@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import joblib
+import numpy as np
 from sklearn import config_context, get_config
 from threadpoolctl import threadpool_limits
 
@@ -45,8 +46,9 @@ class Work:
     time_budget: float | None = None
     wants_processes: bool = False
     pinned: bool = True
-    # Neither of these reaches another process or thread by itself.
+    # None of these reaches another process or thread by itself.
     sklearn_config: Mapping[str, Any] = field(default_factory=get_config)
+    float_errors: Mapping[str, Any] = field(default_factory=np.geterr)
     warning_filters: Sequence[Filter] = field(default_factory=current_filters)
 
     def steps(self, params: dict[str, Any]) -> list[Step]:
@@ -69,9 +71,10 @@ class Work:
 
     @contextmanager
     def settings(self) -> Iterator[None]:
-        """Apply the driver's scikit-learn settings, and pin threads: their number changes the last digits."""
+        """Apply the driver's settings, and pin threads: their number changes the last digits."""
         with ExitStack() as stack:
             stack.enter_context(config_context(**self.sklearn_config))
+            stack.enter_context(np.errstate(**self.float_errors))
             if self.pinned:
                 stack.enter_context(threadpool_limits(1))
                 stack.enter_context(joblib.parallel_config(backend="sequential", n_jobs=1))

@@ -10,6 +10,7 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from typing import Any
 
+from tuner_core.engine import interrupts
 from tuner_core.engine.capture import Recorder
 from tuner_core.engine.data import fresh, n_columns, n_rows
 from tuner_core.engine.models import Step, configure, fit, is_pairwise
@@ -98,13 +99,14 @@ class Worker:
                         model, seconds, shortcut = self._fit(candidate, steps, unit, branch, len(chain) > 1)
                         if shortcut:
                             source = _Source(shortcut, model, seconds, [one.value for one in chain[place:]])
-                except Exception as error:
+                except (Exception, SystemExit) as error:
                     outcome.values["fit_time"] = time.perf_counter() - start
                     self._fail(outcome, "fit", error)
                 else:
                     outcome.values["fit_time"] = branch.tip.seconds + seconds
                     self._score(outcome, candidate, _Fitted(model, steps[-1].path, branch, source))
             outcome.warnings += self._recorder.caught
+            interrupts.check()
             yield outcome
 
     def _steps(self, candidate: Candidate) -> list[Step]:
@@ -146,7 +148,7 @@ class Worker:
             try:
                 answers = answers if answers is not None else fitted.answers(work, candidate, part)
                 score = fitted.branch.fold.examiner(part).score(metric, answers)
-            except Exception as error:
+            except (Exception, SystemExit) as error:
                 if selects or work.error_score == "raise":
                     self._fail(outcome, "score", error)
                     continue
@@ -159,7 +161,7 @@ class Worker:
             if selects and not math.isfinite(chosen):
                 outcome.cause, outcome.error = "nan", f"The score was {chosen}."
 
-    def _fail(self, outcome: Outcome, cause: str, error: Exception) -> None:
+    def _fail(self, outcome: Outcome, cause: str, error: BaseException) -> None:
         frames = [frame for frame in traceback.extract_tb(error.__traceback__) if "tuner_core" not in frame.filename]
         lines = ["Traceback (most recent call last):\n", *traceback.format_list(frames)]
         outcome.cause, outcome.error = cause, "".join(lines + traceback.format_exception_only(error))

@@ -49,7 +49,7 @@ class Problem:
         parts = {
             "data": job.data,
             "folds": job.folds,
-            "estimator": (job.estimator, job.seed, settings, errors),
+            "estimator": (job.estimator, job.seed, settings, errors, job.float_errors),
             "scoring": (list(job.metrics), bool(job.return_train_score), error_score),
             "library versions": (sys.version_info[:2], [metadata.version(name) for name in _LIBRARIES]),
         }

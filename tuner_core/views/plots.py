@@ -3,6 +3,7 @@
 import itertools
 import math
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -31,7 +32,20 @@ def show(result: "Result", kind: str, ax: Any = None, **options: Any) -> Figure:
     """Draw a plot on a pyplot figure, so that `plt.show()` and notebooks display it."""
     from matplotlib import pyplot
 
-    return draw(result, kind, pyplot.figure, ax, **options)
+    figure = draw(result, kind, pyplot.figure, ax, **options)
+    if ax is None and "inline" in pyplot.get_backend():
+        vars(figure)["_ipython_display_"] = partial(_display_once, figure)
+    return figure
+
+
+def _display_once(figure: Figure) -> None:
+    """Show a figure that is a cell's value, and keep the notebook from showing it again as an open one."""
+    from IPython.display import display
+    from matplotlib import pyplot
+
+    del vars(figure)["_ipython_display_"]
+    pyplot.close(figure)
+    display(figure)
 
 
 def draw(result: "Result", kind: str, new_figure: Callable[..., Figure], ax: Any = None, **options: Any) -> Figure:

@@ -29,7 +29,7 @@ def printable(text: str) -> str:
 def show_value(value: Any, width: int = 40) -> str:
     """Return a parameter's value in a few characters."""
     text = printable(f"{value:.4g}" if isinstance(value, float) and not value.is_integer() else as_text(value))
-    return text if len(text) <= width else f"{text[: width - 1]}…"
+    return _cut(text, width)
 
 
 def show_metric(result: "Result") -> str:
@@ -128,15 +128,22 @@ def _fits(result: "Result") -> str:
 
 def as_plain_text(result: "Result") -> str:
     """Lay the summary out for a terminal."""
-    header, rows = leaders(result)
-    widths = [max(map(len, column)) for column in zip(header, *rows, strict=True)]
-    table = ["  ".join(map(str.ljust, row, widths)).rstrip() for row in (header, *rows)] if rows else []
-    lines = [
-        printable(title(result)),
-        "",
-        *(row if len(row) <= _WIDTH else f"{row[: _WIDTH - 1]}…" for row in table),
-        "",
-    ]
+    lines = [printable(title(result)), "", *_table(*leaders(result)), ""]
     for label, text in facts(result) + [(f"! {one.code}", printable(one.message)) for one in result.findings]:
         lines += textwrap.wrap(text, _WIDTH, initial_indent=label.ljust(12), subsequent_indent=" " * 12)
     return "\n".join(lines)
+
+
+def _table(header: list[str], rows: list[list[str]]) -> list[str]:
+    """Align the columns, cutting the widest until they fit."""
+    widths = [max(map(len, column)) for column in zip(header, *rows, strict=True)]
+    while sum(widths) + 2 * len(widths) > _WIDTH and max(widths[3:], default=0) > 8:
+        widths[widths.index(max(widths[3:]), 3)] -= 1
+    cells = (
+        [_cut(cell, width).ljust(width) for cell, width in zip(row, widths, strict=True)] for row in (header, *rows)
+    )
+    return [_cut("  ".join(row).rstrip(), _WIDTH) for row in cells] if rows else []
+
+
+def _cut(text: str, width: int) -> str:
+    return text if len(text) <= width else f"{text[: width - 1]}…"

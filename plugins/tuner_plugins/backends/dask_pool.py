@@ -5,6 +5,7 @@ import pickle
 import threading
 import time
 import uuid
+from collections import Counter
 from collections.abc import Callable, Iterator
 from concurrent.futures import CancelledError, ThreadPoolExecutor
 from dataclasses import dataclass, field
@@ -20,6 +21,7 @@ from tuner_plugins.backends.threaded import ThreadedPool
 logger = logging.getLogger("tuner_core")
 
 _POLL = 0.25
+_SET_UPS = 4
 
 # An expression, since a function of ours would have to be importable there in order to say that it isn't.
 _VERSIONS = """{
@@ -51,6 +53,7 @@ class ClusterPool(ThreadedPool):
         self._scattered: Any = None
         self._scatter_lock = threading.Lock()
         self._members: dict[str, _Member] = {}
+        self._setbacks: Counter[str] = Counter()
         self._heard = self._staffed = time.monotonic()
         self._begun = False
         self.spawn(self._supervise)
@@ -125,9 +128,13 @@ class ClusterPool(ThreadedPool):
             self._wait(member, member.lease)
         except SearchError as error:
             raise SearchError(f"The dask worker {member.address} can't take part. {error}") from None
-        except Exception:  # it, or the one with the data, has died: start afresh
+        except Exception as error:  # most likely it, or the one with the data, has died: start afresh
+            self._setbacks[member.address] += 1
+            if self._setbacks[member.address] >= _SET_UPS:
+                raise SearchError(f"The dask worker {member.address} can't take part: {error!r}") from error
             member.gone = True
             return
+        del self._setbacks[member.address]
         member.ready = True
         for _ in range(member.threads):
             self.spawn(partial(self._serve, member))

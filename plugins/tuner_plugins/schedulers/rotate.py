@@ -19,7 +19,7 @@ class Rotate:
     def count(self, shape: Shape) -> int:
         """Return the fits to expect."""
         parts = _parts(shape)
-        racing = sum(_places(shape, turn) + 1 for turn in range(1, len(parts)))
+        racing = sum(_places(shape, turn) + 2 for turn in range(1, len(parts)))
         return (shape.n_trials + racing) * shape.n_splits // len(parts)
 
     def screen(self, batch: Sequence[Trial], evaluate: Evaluate, history: Sequence[Trial], shape: Shape) -> None:
