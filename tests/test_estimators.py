@@ -43,6 +43,7 @@ def test_clones_and_pickles_with_a_module_as_plugin(iris):
 def test_nests(iris):
     inner = SearchCV(Pipeline([("model", "passthrough")]), {"model": [SVC(), SVC(C=0.01)]})
     assert is_classifier(inner)
+    assert hasattr(inner, "decision_function")
     assert cross_val_score(make_pipeline(StandardScaler(), inner), *iris, cv=3).mean() > 0.9
 
 

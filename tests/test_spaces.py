@@ -100,3 +100,10 @@ def test_trials_needed():
     assert trials_needed(top=0.5, confidence=0.75) == 2
     with pytest.raises(ValueError, match="between 0 and 1"):
         trials_needed(top=5)
+
+
+@pytest.mark.parametrize("values", [[1, 5, 9], [0.5, 1.5, 2.5]])
+@pytest.mark.parametrize("sampler", [Grid(), Random()])
+def test_a_distribution_over_listed_values(sampler, values):
+    drawn = draw(sampler, {"a": stats.rv_discrete(values=(values, [0.2, 0.3, 0.5]))}, 9)
+    assert sorted(params["a"] for params in drawn) == values

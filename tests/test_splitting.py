@@ -119,3 +119,30 @@ def test_a_class_with_fewer_rows_than_folds(rare):
 def test_too_few_groups():
     with pytest.raises(ValueError, match="only 3 groups"):
         tune(Ridge(), {"alpha": [1]}, numbered(40), np.arange(40.0), groups=np.arange(40) % 4)
+
+
+@pytest.mark.parametrize(
+    ("positives", "X", "options"),
+    [
+        (10, numbered(150), {"groups": np.arange(150) // 5}),
+        (8, numbered(150, pd.date_range("2020", periods=150)), {}),
+        (3, numbered(150), {"cv": "stratified"}),
+    ],
+)
+def test_one_class_folds_cant_flatter_the_automatic_metric(positives, X, options):
+    with pytest.raises(ValueError, match=r"class True has only .* none in fold"):
+        tune(LogisticRegression(), {}, X, np.arange(150) < positives, **options)
+
+
+def test_a_small_class_gets_a_test_row():
+    y = np.repeat([0, 1, 2], [73, 73, 4])
+    assert (
+        2
+        in y[tune(LogisticRegression(), {}, X=np.eye(150), y=y, cv=3, scoring="neg_log_loss", test_size=0.1).test_index]
+    )
+
+
+def test_groups_reach_a_search_within_a_search(subjects):
+    X, y, groups = subjects
+    result = tune(SearchCV(KNeighborsClassifier(), {"n_neighbors": [1]}, cv=2), {}, X, y, groups=groups, cv=2)
+    assert "whole groups" in result.best_estimator.result_.splitting

@@ -5,6 +5,7 @@ import pytest
 from lightgbm import LGBMRegressor
 from sklearn.datasets import make_classification, make_regression
 from sklearn.ensemble import RandomForestClassifier
+from sklearn.linear_model import MultiTaskLasso
 from sklearn.model_selection import TimeSeriesSplit
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
@@ -162,3 +163,14 @@ def test_automatic_spaces(model):
     options = {"sampler": "lhs", "n_trials": 2, "cv": 2, "refit": False, "error_score": "raise", "backend": "serial"}
     result = tune(make_pipeline(StandardScaler(), model), "auto", *make(40, 4, random_state=0), **options)
     assert statuses(result) == ["complete"] * 2
+
+
+def test_a_later_grid_completes_what_a_race_dropped():
+    stages = [Stage("random", n_trials=9, scheduler="race"), Stage("grid")]
+    result = tune(Toy(), {"a": range(12)}, X, Y, stages=stages)
+    assert (statuses(result), result.n_fits) == (["complete"] * 12, 60)
+
+
+def test_a_subclass_gets_only_the_ranges_that_it_has():
+    result = tune(MultiTaskLasso(), "auto", *make_regression(40, 4, n_targets=2, random_state=0), n_trials=2)
+    assert list(result.best_params) == ["alpha"]

@@ -95,6 +95,7 @@ def distance(y, predicted):
     [
         make_scorer(metrics.mean_squared_error),
         make_scorer(distance),
+        make_scorer(lambda y, predicted: (y - predicted).abs().mean()),
         make_scorer(metrics.log_loss, response_method="predict_proba"),
         metrics.mean_squared_error,
     ],
@@ -102,7 +103,7 @@ def distance(y, predicted):
 @pytest.mark.parametrize("search", [SearchCV, GridSearchCV])
 def test_a_loss_is_refused_everywhere(search, scoring):
     with pytest.raises(ValueError, match="greater_is_better=False"):
-        search(LogisticRegression(), {"C": [1]}, scoring=scoring).fit(X, Y)
+        search(LogisticRegression(), {"C": [1]}, scoring=scoring).fit(X, pd.Series(Y))
 
 
 @pytest.mark.parametrize("scoring", ["neg_mean_absolute_error", make_scorer(distance, greater_is_better=False)])

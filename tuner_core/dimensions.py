@@ -222,16 +222,22 @@ class Distribution(Dimension):
         self.frozen = frozen
         self.discrete = hasattr(frozen, "pmf")
         self.low, self.high = frozen.support()
+        listed = getattr(frozen.dist, "xk", None)
+        self._listed = None if listed is None else (listed - listed[0] + self.low)[frozen.dist.pk > 0].tolist()
 
     @property
     def size(self) -> float:
         """The number of values: an int, or infinity."""
+        if self._listed:
+            return len(self._listed)
         width = self.high - self.low
         return int(width) + 1 if self.discrete and math.isfinite(width) else math.inf
 
     def decode(self, u: float) -> float:
         """Return the quantile `u`."""
         value = self.frozen.ppf(min(max(u, 1e-12), 1 - 1e-12))
+        if self._listed:
+            return min(self._listed, key=lambda listed: abs(listed - value))  # type: ignore[no-any-return]
         return int(value) if self.discrete else float(value)
 
     def encode(self, value: float) -> float:
@@ -240,7 +246,9 @@ class Distribution(Dimension):
 
     def grid(self, points: int) -> Sequence[Any]:
         """Return every value if they can be listed, else `points` quantiles."""
-        return range(int(self.low), int(self.high) + 1) if self.size < math.inf else self.spread(points)
+        if self.size == math.inf:
+            return self.spread(points)
+        return self._listed or range(int(self.low), int(self.high) + 1)
 
     def spread(self, points: int) -> list[Any]:
         """Return the middles of `points` equally likely parts, as the ends may be infinite."""
@@ -248,6 +256,8 @@ class Distribution(Dimension):
 
     def around(self, value: Any, reach: float) -> Dimension:
         """Return the range within `reach` of `value`, short of the tails."""
+        if self._listed:
+            return Choice(self._listed).around(value, reach)
         u = self.encode(value)
         return super().around(value, min(reach, 0.9 * u, 0.9 * (1 - u)))
 
@@ -265,6 +275,8 @@ def as_dimension(name: str, values: Any) -> Dimension:
         if getattr(values, "ndim", 1) != 1:
             raise ValueError(f"{name!r} needs a one-dimensional array. To choose among arrays, put them in a list.")
         values = Choice(values)
+    if isinstance(values, Choice) and not values.numeric and any(isinstance(one, Dimension) for one in values.values):
+        raise ValueError(f"{name!r} has a range within a list: make the space a list of dicts, with the range in one.")
     if isinstance(values, Real | Int):
         _check_range(name, values)
     if values.size == 0:
@@ -273,6 +285,8 @@ def as_dimension(name: str, values: Any) -> Dimension:
 
 
 def _from_scipy(name: str, frozen: Any) -> Dimension:
+    if hasattr(frozen, "xk"):  # made from listed values, and so complete without being frozen
+        frozen = frozen()
     if not hasattr(frozen, "dist") or not hasattr(frozen, "ppf"):
         raise ValueError(f"{name!r} needs a frozen SciPy distribution, such as loguniform(0.01, 100), or a Real.")
     low, high = frozen.support()

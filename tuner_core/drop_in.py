@@ -118,7 +118,7 @@ class _DropIn(BaseSearch):
         data, split_params = inputs.route(data, params, estimator, metrics, splitter)
         if not routing_enabled() and params.get("sample_weight") is not None:
             data = _weigh_where_possible(data, models, metrics, task)
-        if self.refit or len(metrics) == 1:
+        if not callable(self.refit) and (self.refit or len(metrics) == 1):
             scorers.refuse_loss(metrics[0], data, task)
         layout = read_layout(None, len(data), data.y, params.get("groups"), task)
         rows = splitting.Rows(data, layout, split_params)

@@ -42,7 +42,7 @@ def _delegate(name: str) -> Any:
 
     def exists(search: "BaseSearch") -> bool:
         search._require_refit(name)
-        getattr(getattr(search, "best_estimator_", search.estimator), name)
+        getattr(search.best_estimator_ if hasattr(search, "best_estimator_") else search._typical_model(), name)
         return True
 
     def method(self: "BaseSearch", X: Any) -> Any:
@@ -60,6 +60,7 @@ class BaseSearch(MetaEstimatorMixin, BaseEstimator):  # type: ignore[misc]
     refit: Any
     best_estimator_: Any
     scorer_: Any
+    _keeps_groups_whole = True
 
     predict = _delegate("predict")
     predict_proba = _delegate("predict_proba")
@@ -138,7 +139,9 @@ class BaseSearch(MetaEstimatorMixin, BaseEstimator):  # type: ignore[misc]
         space = self._space()
         for alternative in space if isinstance(space, list | tuple) else [space]:
             values = alternative.get(path[:-2]) if is_skipped(model) and isinstance(alternative, Mapping) else None
-            for value in getattr(values, "values", values) or ():
+            if values is None:
+                continue
+            for value in getattr(values, "values", values):
                 return configure(self.estimator, {path[:-2]: value}, None)
         return self.estimator
 

@@ -34,7 +34,10 @@ class Data:
 
     def take(self, rows: Index, columns: Index | None = None) -> "Data":
         """Return a copy of some rows. A precomputed kernel also needs the `columns` of the training rows."""
-        X = take(self.X, rows) if columns is None else self.X[np.ix_(rows, columns)]
+        if columns is None:
+            X = take(self.X, rows)
+        else:
+            X = (self.X if sparse.issparse(self.X) else np.asarray(self.X))[np.ix_(rows, columns)]
         return self._with(X, lambda values: take(values, rows))
 
     def copy(self, model: Any = None) -> "Data":

@@ -26,7 +26,7 @@ class Ledger:
         self._work, self._store, self._notify, self._progress = work, store, notify, progress
         self.metric = work.metrics[0].name
         self.trials: list[Trial] = []
-        self.keys: set[str] = set()
+        self.by_key: dict[str, Trial] = {}
         self.warnings = Tally()
         self.n_fits = self.n_shared = self.n_stored = 0
         self.n_trials = self.planned = self.done = 0
@@ -47,7 +47,7 @@ class Ledger:
         error_score = float("nan" if work.error_score == "raise" else work.error_score)
         family = number if family is None else family
         self.trials.append(Trial(number, params, key, family, self.metric, len(work.folds), error_score))
-        self.keys.add(key)
+        self.by_key[key] = self.trials[-1]
         return self.trials[-1]
 
     def restore(self, trials: Sequence[Trial], splits: Sequence[int], fraction: float) -> None:

@@ -82,19 +82,18 @@ class Engine:
         left = stage.budget(space)
         shape = Shape(left, len(self._job.folds), min(len(train) for train, _ in self._job.folds.splits))
         self._announce(index, stage, shape)
-        first = len(ledger.trials)
+        entered: dict[Trial, None] = {}
         while left > 0:
-            before = left
-            for batch in self._propose(
-                stage, space, left, np.random.default_rng([self._seed, index, len(ledger.trials)])
-            ):
-                left -= sum(trial.family == trial.number for trial in batch)
+            rng, before = np.random.default_rng([self._seed, index, len(ledger.trials)]), left
+            families = itertools.islice(self._families(stage, space, left, rng, entered), min(left, 2**62))
+            while window := self._window(stage, families):
+                left -= len(window)
                 with self._scheduling(stage):
-                    stage.scheduler.screen(batch, self._evaluate, tuple(ledger.trials), shape)
+                    stage.scheduler.screen(list(itertools.chain(*window)), self._evaluate, tuple(ledger.trials), shape)
             if left == before:
                 break
         with self._scheduling(stage):
-            stage.scheduler.finish(ledger.trials[first:], self._evaluate, tuple(ledger.trials), shape)
+            stage.scheduler.finish(list(entered), self._evaluate, tuple(ledger.trials), shape)
 
     def _announce(self, index: int, stage: Strategy, shape: Shape) -> None:
         ledger, count = self._ledger, getattr(stage.scheduler, "count", None)
@@ -102,18 +101,14 @@ class Engine:
         ledger.planned = ledger.done + (count(shape) if count else shape.n_trials * shape.n_splits)
         ledger.emit("progress" if index else "start")
 
-    def _propose(self, stage: Strategy, space: Space, n: int, rng: np.random.Generator) -> Iterator[list[Trial]]:
-        """Yield one batch of new trials, a window at a time."""
-        families = itertools.islice(self._new_families(stage, space, n, rng), min(n, 2**62))
-        while True:
-            with blame(stage.sampler_label):
-                window = [trial for family in itertools.islice(families, _WINDOW) for trial in family]
-            if not window:
-                return
-            yield window
+    def _window(self, stage: Strategy, families: Iterator[list[Trial]]) -> list[list[Trial]]:
+        with blame(stage.sampler_label):
+            return list(itertools.islice(families, _WINDOW))
 
-    def _new_families(self, stage: Strategy, space: Space, n: int, rng: np.random.Generator) -> Iterator[list[Trial]]:
-        """Enter each new proposal with its free values. A batch of nothing but known points is asked for again."""
+    def _families(
+        self, stage: Strategy, space: Space, n: int, rng: np.random.Generator, entered: dict[Trial, None]
+    ) -> Iterator[list[Trial]]:
+        """Enter each proposal of one batch, with its free values. A batch of known points alone is asked for again."""
         ledger, repeats = self._ledger, 0
         history = tuple(trial for trial in ledger.trials if space is self._space or trial.params in space)
         for _ in range(_ASKS):
@@ -121,17 +116,19 @@ class Engine:
             for params in stage.sampler.propose(space, n, history, rng):
                 if params not in space and params not in self._space:
                     raise PluginError(f"The {stage.sampler_label} proposed {params!r}, which is not in the space.")
-                key = space.key(params)
-                if key in ledger.keys:
+                known = ledger.by_key.get(key := space.key(params))
+                # What an earlier stage dropped gets another chance.
+                if known and (known in entered or known.status != "dropped"):
                     repeats += 1
-                    if repeats >= _REPEATS + len(ledger.keys):
+                    if repeats >= _REPEATS + len(ledger.trials):
                         return
                     continue
                 found, repeats = True, 0
-                family = [ledger.enter(dict(params), key)]
-                for free in self._sharing.free_with(params, space) if stage.take_free else ():
-                    if space.key(free) not in ledger.keys:
+                family = [known or ledger.enter(dict(params), key)]
+                for free in self._sharing.free_with(params, space) if stage.take_free and not known else ():
+                    if space.key(free) not in ledger.by_key:
                         family.append(ledger.enter(free, space.key(free), family[0].number))
+                entered |= dict.fromkeys(family)
                 yield family
             if found or not repeats:
                 return

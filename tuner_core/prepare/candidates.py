@@ -23,17 +23,22 @@ def make_space(spec: Any, estimator: Any, size: tuple[int, int], registry: Regis
         return Space(spec)
     path, model = final_step(estimator)
     offered = registry.catalogue("space")
-    name = next((cls.__name__ for cls in type(model).__mro__ if cls.__name__ in offered), None)
-    if name is None:
-        raise ValueError(
-            f'space="auto" knows no ranges for {type(model).__name__}. Give a space, such as '
-            f'{{"{path}some_parameter": Real(0.01, 100, log=True)}}, or register one: a plugin whose tuner_spaces '
-            f'hook returns {{"{type(model).__name__}": lambda estimator, n_rows, n_features: {{...}}}}.'
-        )
-    with blame(registry.label("space", name)):
-        found = registry.provider("space", name).factory(model, *size)
-        alternatives = found if isinstance(found, list) else [found]
-        return Space([{path + key: values for key, values in one.items()} for one in alternatives])
+    for name in (cls.__name__ for cls in type(model).__mro__ if cls.__name__ in offered):
+        with blame(registry.label("space", name)):
+            found = registry.provider("space", name).factory(model, *size)
+            # A subclass may have dropped some of its parent's parameters.
+            known = None if name == type(model).__name__ else model.get_params()
+            alternatives = [
+                {path + key: values for key, values in one.items() if known is None or key in known}
+                for one in (found if isinstance(found, list) else [found])
+            ]
+            if all(alternatives):
+                return Space(alternatives)
+    raise ValueError(
+        f'space="auto" knows no ranges for {type(model).__name__}. Give a space, such as '
+        f'{{"{path}some_parameter": Real(0.01, 100, log=True)}}, or register one: a plugin whose tuner_spaces '
+        f'hook returns {{"{type(model).__name__}": lambda estimator, n_rows, n_features: {{...}}}}.'
+    )
 
 
 def check_estimator(estimator: Any) -> None:

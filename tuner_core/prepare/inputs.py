@@ -57,6 +57,9 @@ def route(
     """Return the data with each parameter sent to the model and the metrics, and the splitter's parameters."""
     if not routing_enabled():
         fit_params = {name: value for name, value in params.items() if name != "groups"}
+        path, model = final_step(estimator)
+        if getattr(model, "_keeps_groups_whole", False) and params.get("groups") is not None:
+            fit_params[f"{path}groups"] = params["groups"]  # a search within this one
         return replace(data, fit_params=fit_params), {"groups": params.get("groups")}
     params = {name: value for name, value in params.items() if value is not None}
     router = make_router("the search", estimator, metrics, splitter)

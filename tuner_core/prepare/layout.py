@@ -48,7 +48,9 @@ class Layout:
         counts = np.bincount(codes)
         rank = np.empty(self.n_rows)
         rank[np.argsort(codes, kind="stable")] = np.arange(self.n_rows) - np.repeat(counts.cumsum() - counts, counts)
-        return shuffled[np.argsort((rank + 0.5) / counts[codes], kind="stable")]
+        # A small class that can spare a row comes at once, so that even a small sample has it.
+        turn = np.where((rank == 0) & (counts[codes] > 3), 0, (rank + 0.5) / counts[codes])
+        return shuffled[np.argsort(turn, kind="stable")]
 
 
 def read_layout(X: Any, n_rows: int, y: Any, groups: Any, task: str | None) -> Layout:

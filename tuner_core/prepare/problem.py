@@ -95,8 +95,8 @@ def prepare(estimator: Any, X: Any, y: Any, options: Options) -> tuple[Problem, 
     scorers.refuse_loss(metrics[0], train.data, task)
     if data.weights is not None:
         inputs.refuse_unweighted(train.data, models, metrics, task)
-    if isinstance(splitter, int) and metrics[0].standard not in (None, "accuracy"):
-        splitting.refuse_rare_classes(train.layout, folds, metrics[0].name)
+    if automatic or isinstance(splitter, int):  # else both were the user's own choice
+        splitting.refuse_rare_classes(train.layout, test.layout if test else None, folds, metrics[0].standard or "")
 
     job = make_job(estimator, train.data, folds, metrics, space, options, registry, seed)
     how = splitting.describe(splitter, train, test, len(folds))
@@ -145,6 +145,8 @@ def _fold_rows(n_rows: int, options: Options) -> int:
 
 def _own_test(test: Sequence[Any], train: Rows, metrics: Sequence[Metric]) -> Rows:
     X, y, weights = (*test, None)[:3]
+    if y is None and train.data.y is not None:
+        raise ValueError("test= has no y to score against: pass test=(X_test, y_test).")
     data = inputs.weigh_scores(inputs.read_data(X, y, weights, where=" in test="), metrics)
     width, own_width = n_columns(train.data.X), n_columns(data.X)
     if width and own_width and width != own_width:

@@ -9,7 +9,7 @@ import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.metrics import check_scoring
 
-from tuner_core.engine.data import Data
+from tuner_core.engine.data import Data, take
 from tuner_core.engine.models import final_step
 from tuner_core.engine.scoring import Metric, standard_score
 from tuner_core.prepare.candidates import takes_weights
@@ -110,9 +110,9 @@ def accepts_weights(metric: Metric, models: Sequence[Any], data: Data, task: str
 def _try(metric: Metric, data: Data, task: str | None, wrong: bool = False, weighted: bool = False) -> Any:
     """Score made-up predictions of a few targets. Return the score, or the exception."""
     try:
-        y = np.asarray(data.y)
-        y = y[np.unique(y, axis=0 if y.ndim > 1 else None, return_index=True)[1]][:100].repeat(2, axis=0)
-        oracle = _Oracle(np.roll(y, 2, axis=0) if wrong else y, task)
+        values = np.asarray(data.y)
+        rows = np.unique(values, axis=0 if values.ndim > 1 else None, return_index=True)[1][:100].repeat(2)
+        y, oracle = take(data.y, rows), _Oracle(values[np.roll(rows, 2) if wrong else rows], task)
         with warnings.catch_warnings(action="ignore"):
             return float(metric.scorer(oracle, y, y, **({"sample_weight": np.ones(len(y))} if weighted else {})))
     except Exception as error:

@@ -5,6 +5,7 @@ Groups stay whole, time runs forwards, classes are stratified, and otherwise row
 
 import copy
 import math
+import re
 import warnings
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
@@ -20,6 +21,9 @@ from tuner_core.prepare.layout import Layout
 from tuner_core.registry import Registry
 
 Splits = list[tuple[Index, Index]]
+
+_NEEDS_EVERY_CLASS = "roc_auc|average_precision|top_k|(neg|d2)_log_loss"
+_NEEDS_CLASSES = f"{_NEEDS_EVERY_CLASS}|balanced_accuracy|f1|precision|recall|jaccard|matthews"
 
 
 @dataclass(frozen=True)
@@ -177,7 +181,12 @@ def _given_splits(splitter: Any, rows: Rows) -> Splits:
         order = np.argsort(times, kind="stable")
         rows = rows.take(order, order)
     X, y, params = rows.data.X, rows.data.y, rows.split_params
-    pairs = splitter if isinstance(splitter, list) else list(splitter.split(X, y, **params))
+    try:
+        pairs = splitter if isinstance(splitter, list) else list(splitter.split(X, y, **params))
+    except ValueError as error:
+        raise ValueError(
+            f"cv={_name(splitter)} can't split this data, so mend that or choose another: {error}"
+        ) from error
     if hasattr(splitter, "get_n_splits") and (expected := splitter.get_n_splits(X, y, **params)) != len(pairs):
         raise ValueError(
             f"cv.split and cv.get_n_splits return inconsistent results. Expected {expected} splits, got {len(pairs)}"
@@ -193,16 +202,24 @@ def _given_splits(splitter: Any, rows: Rows) -> Splits:
         raise ValueError(f"cv must give non-empty (train, test) pairs of rows below {len(order)}: {error}") from None
 
 
-def refuse_rare_classes(layout: Layout, folds: Folds, metric: str) -> None:
-    """Refuse a class too small to appear in every fold, for a metric that needs it there."""
-    if layout.classes is None or layout.labels is None:
+def refuse_rare_classes(train: Layout, test: Layout | None, folds: Folds, metric: str) -> None:
+    """Refuse folds or test rows that lack a class which the metric needs: it would fail, or flatter a dummy."""
+    if train.classes is None or train.labels is None or not re.match(_NEEDS_CLASSES, metric):
         return
-    counts = np.bincount(layout.classes, minlength=len(layout.labels))
-    for code in np.flatnonzero((counts > 0) & (counts < len(folds))):
-        raise ValueError(
-            f"The class {layout.labels.tolist()[code]!r} has only {counts[code]} rows to search on, too few for "
-            f"{len(folds)} folds scored by {metric}: lower cv, merge or drop the class, or score by accuracy."
-        )
+    labels, counts = train.labels.tolist(), np.bincount(train.classes, minlength=len(train.labels))
+    parts = {f"fold {number}": train.classes[rows] for number, (_, rows) in enumerate(folds.splits, 1)}
+    if test is not None and test.classes is not None:
+        parts["the test set"] = test.classes
+    for part, codes in parts.items():
+        absent = np.setdiff1d(np.arange(len(labels)), codes)
+        # With groups or time, a fold may well lack one of several classes, and most metrics can bear that.
+        bearable = len(labels) - len(absent) > 1 and not re.match(_NEEDS_EVERY_CLASS, metric)
+        if len(absent) and not bearable:
+            rarest = absent[counts[absent].argmin()]
+            raise ValueError(
+                f"The class {labels[rarest]!r} has only {counts[rarest]} rows to search on, and none in {part}, "
+                f"which {metric} needs: lower cv, raise test_size, merge or drop the class, or score by accuracy."
+            )
 
 
 def describe(splitter: Any, train: Rows, test: Rows | None, n_splits: int, shuffled: bool = True) -> str:

@@ -111,7 +111,7 @@ class ClusterPool(ThreadedPool):
         """Set up all the first workers before any fit, so that a faulty one ends the search at no cost."""
         with ThreadPoolExecutor(32) as threads:
             list(threads.map(self._admit, members))
-        self._begun = True
+        self._begun |= any(member.ready for member in members)
 
     def _admit_late(self, member: _Member) -> None:
         try:

@@ -31,8 +31,8 @@ class Grid:
         return sum(math.prod(map(len, axes.values())) for axes in self._axes(space))
 
     def propose(self, space: Space, n: int, history: Sequence[Trial], rng: np.random.Generator) -> Iterator[Params]:
-        """Yield the next `n` points."""
-        return untried(self.walk(space), space, n, history)
+        """Yield the next `n` points. To be exhaustive, it includes those that an earlier stage dropped."""
+        return untried(self.walk(space), space, n, [trial for trial in history if trial.status != "dropped"])
 
     def walk(self, space: Space) -> Iterator[Params]:
         """Yield every point."""
