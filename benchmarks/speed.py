@@ -50,13 +50,13 @@ def same(first, second):
     return np.allclose(first[0], second[0], rtol=0, atol=1e-9) and first[1] == second[1]
 
 
-def cpu(names):
+def cpu():
     from dask_ml.model_selection import GridSearchCV as DaskML
 
     print("CPU time of scikit-learn's GridSearchCV over each one's: one thread, cv=3, refit=False")
     print(f"{'':16}{'its seconds':>12}{'Tuner':>9}{'memory=':>9}{'dask-ml':>9}")
-    for name in names:
-        work, options = workloads.GRIDS[name](), {"cv": 3, "refit": False}
+    for name, build in workloads.GRIDS.items():
+        work, options = build(), {"cv": 3, "refit": False}
 
         def cached(work=work, options=options):
             with tempfile.TemporaryDirectory() as folder:
@@ -87,14 +87,14 @@ def cpu(names):
     print("Tuner's scores and winners equal scikit-learn's. A peer's that don't are marked with !")
 
 
-def parallel(names):
+def parallel():
     from distributed import LocalCluster
 
     print("Wall time of serial over two workers")
     kernel, forest = workloads.nothing_shared(), workloads.forest()
     searches = {
-        "nothing shared": kernel._replace(space={"C": np.logspace(-1, 1.5, 8), "gamma": np.logspace(-1, 0.5, 7)}),
-        "shortcut": forest._replace(space={"max_depth": range(3, 20), "n_estimators": range(25, 201, 25)}),
+        "nothing shared": kernel._replace(space={"C": np.logspace(-1, 1.5, 6), "gamma": np.logspace(-1, 0.5, 5)}),
+        "shortcut": forest._replace(space={"max_depth": range(3, 15), "n_estimators": range(25, 201, 25)}),
     }
     loopback = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "worker_dashboard_address": "127.0.0.1:0"}
     with LocalCluster(n_workers=2, threads_per_worker=1, **loopback) as cluster:
@@ -112,16 +112,18 @@ def parallel(names):
             print(f"{name:16}serial {times['serial']:.1f} s", *ratios, sep="   ")
 
 
-def defaults(names):
+def defaults():
     print("Wall seconds with default settings on both sides")
     print(f"{'':16}{'scikit-learn':>13}{'GridSearchCV':>14}{'tune':>8}")
-    threaded = {"learning_rate": [0.05, 0.1, 0.2]}
+    threaded = {"learning_rate": [0.1, 0.3]}
     searches = {
         "tiny": workloads.Workload(SVC(), {"C": [1, 10]}, *load_iris(return_X_y=True), None),
         "threaded": workloads.Workload(
             HistGradientBoostingClassifier(random_state=0), threaded, *workloads.arrays("adult", "income"), None
         ),
-    } | {name: workloads.GRIDS[name]() for name in names}
+        "nothing_shared": workloads.nothing_shared(),
+        "overhead": workloads.overhead(),
+    }
     for name, work in searches.items():
         runs = {
             "scikit-learn": partial(grid_search, model_selection.GridSearchCV, work),
@@ -142,7 +144,7 @@ GridSearchCV(SGDClassifier(max_iter=2, tol=None), {{"alpha": [1e-4, 1e-3]}}, n_j
 """
 
 
-def memory(names):
+def memory():
     print("Peak memory of all processes (proportional set size), two workers, 1 GB array")
     for module in ("sklearn.model_selection", "tuner_core"):
         driver, peak = psutil.Popen([sys.executable, "-c", BIG_SEARCH.format(module=module)]), 0
@@ -159,12 +161,11 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path)
     parser.add_argument("--parts", nargs="+", choices=parts, default=list(parts))
-    parser.add_argument("--grids", nargs="*", choices=workloads.GRIDS, default=list(workloads.GRIDS))
     args = parser.parse_args()
     workloads.DATA = args.data
     warnings.simplefilter("ignore")
     for name in args.parts:
-        parts[name](args.grids)
+        parts[name]()
         print()
 
 

@@ -16,6 +16,7 @@ from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
 from tuner_core.config import Options, resolve
+from tuner_core.dimensions import as_dimension
 from tuner_core.engine.models import (
     arguments,
     configure,
@@ -136,13 +137,10 @@ class BaseSearch(MetaEstimatorMixin, BaseEstimator):  # type: ignore[misc]
     def _typical_model(self) -> Any:
         """Return the estimator, with a placeholder last step filled from the space."""
         path, model = final_step(self.estimator)
-        space = self._space()
+        space, name = self._space(), path[:-2]
         for alternative in space if isinstance(space, list | tuple) else [space]:
-            values = alternative.get(path[:-2]) if is_skipped(model) and isinstance(alternative, Mapping) else None
-            if values is None:
-                continue
-            for value in getattr(values, "values", values):
-                return configure(self.estimator, {path[:-2]: value}, None)
+            if is_skipped(model) and isinstance(alternative, Mapping) and name in alternative:
+                return configure(self.estimator, {name: as_dimension(name, alternative[name]).decode(0)}, None)
         return self.estimator
 
     def _space(self) -> Any:

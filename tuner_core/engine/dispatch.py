@@ -13,7 +13,7 @@ from tuner_core.errors import SearchError, blame
 from tuner_core.protocols import Pool, Report
 from tuner_core.records import Outcome, Trial
 
-_TASK_SECONDS = 0.4  # small fits are batched to about this, which hides a cluster's cost per task
+_TASK_SECONDS = 0.8  # small fits are batched to about this, which hides a cluster's cost per task
 _MAX_CELLS = 2000
 _KILLS = 3  # a cell whose process is killed this often, as for lack of memory, is itself the cause
 _LOSSES = 20
