@@ -3,7 +3,7 @@
 import math
 import warnings
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from numbers import Integral
 from typing import Any, Self
@@ -11,28 +11,25 @@ from typing import Any, Self
 import numpy as np
 from joblib.parallel import get_active_backend
 from scipy.stats import randint
-from sklearn.base import clone
 from sklearn.exceptions import FitFailedWarning
 from sklearn.metrics import check_scoring
 from sklearn.model_selection import ParameterGrid, ParameterSampler
 
 from tuner_core.config import Options, from_environment, is_count
 from tuner_core.engine.capture import skip_frames
-from tuner_core.engine.data import Data, n_rows
-from tuner_core.engine.loop import Strategy
+from tuner_core.engine.data import n_rows
 from tuner_core.engine.models import routing_enabled
 from tuner_core.engine.scoring import Metric
 from tuner_core.estimators import BaseSearch
 from tuner_core.hookspecs import hookimpl
-from tuner_core.prepare import candidates, inputs, scorers, selection, splitting
-from tuner_core.prepare.layout import read_layout
-from tuner_core.prepare.problem import Problem, make_job
+from tuner_core.prepare import candidates, inputs, scorers
+from tuner_core.prepare.listed import prepare_listed
 from tuner_core.prepare.stages import refuse_huge
 from tuner_core.records import Event, Trial
 from tuner_core.registry import Registry
 from tuner_core.result import Result
 from tuner_core.search import explain_no_winner, searching
-from tuner_core.space import Params, Space
+from tuner_core.space import Params
 from tuner_core.views.tables import cv_results, metric_names
 
 
@@ -78,7 +75,11 @@ class _DropIn(BaseSearch):
         """
         self._forget()
         listed = self._candidates(self.cv if is_count(self.cv) else 5 if self.cv is None else 1)
-        problem = self._prepare(listed, X, y, params)
+        registry = Registry([_Log()] * (self.verbose > 1))
+        candidates.check_estimator(self.estimator)
+        problem = prepare_listed(
+            self.estimator, listed, X, y, params, self._metrics(registry), self._options(), registry
+        )
         self.n_splits_ = len(problem.job.folds)
         if self.verbose:
             total = self.n_splits_ * len(listed)
@@ -103,32 +104,6 @@ class _DropIn(BaseSearch):
                 self._refit(problem, result)
         return self
 
-    def _prepare(self, listed: list[Params], X: Any, y: Any, params: dict[str, Any]) -> Problem:
-        options = self._options()
-        registry = Registry([_Log()] * (self.verbose > 1))
-        candidates.check_estimator(self.estimator)
-        estimator, metrics = clone(self.estimator), self._metrics(registry)
-        data, space = inputs.read_data(X, y, groups=params.get("groups")), _space_of(listed)
-        models = candidates.models_in(estimator, space, data.X)
-        task = candidates.task_of(models)
-        candidates.refuse_missing_target(models, y)
-        splitter = splitting.make_splitter(self.cv, registry, None)
-        if self.store and getattr(splitter, "shuffle", True) and not is_count(getattr(splitter, "random_state", 0), 0):
-            raise ValueError("store= needs folds that repeat: give the splitter a whole number as its random_state.")
-        data, split_params = inputs.route(data, params, estimator, metrics, splitter)
-        if not routing_enabled() and params.get("sample_weight") is not None:
-            data = _weigh_where_possible(data, models, metrics, task)
-        if not callable(self.refit) and (self.refit or len(metrics) == 1):
-            scorers.refuse_loss(metrics[0], data, task)
-        layout = read_layout(None, len(data), data.y, params.get("groups"), task)
-        rows = splitting.Rows(data, layout, split_params)
-        folds = splitting.make_folds(splitter, rows, None)
-        job = make_job(estimator, data, folds, metrics, space, options, registry, None)
-        job = replace(job, pinned=options.backend != "serial")
-        stage = Strategy(_Listed(listed), registry.make("scheduler", "full"))
-        how = splitting.describe(splitter, rows, None, len(folds), shuffled=False)
-        return Problem(job, space, [stage], selection.best, options, registry, task, how)
-
     def _options(self) -> Options:
         environment = from_environment()
         n_jobs = self.n_jobs
@@ -141,6 +116,9 @@ class _DropIn(BaseSearch):
         else:
             backend = "serial" if n_jobs == 1 and not self.fit_timeout else {"name": "joblib", "n_jobs": n_jobs}
         return Options(
+            cv=self.cv,
+            # Whether the first metric picks the winner, or a function does.
+            select=self.refit if callable(self.refit) else "best",
             refit=bool(self.refit),
             return_train_score=self.return_train_score,
             error_score=self.error_score,
@@ -328,19 +306,6 @@ class RandomizedSearchCV(_DropIn):
         return [{name: value for name, value in one.items() if name} for one in sampler]
 
 
-class _Listed:
-    """Proposes the candidates that scikit-learn would."""
-
-    def __init__(self, listed: list[Params]) -> None:
-        self._listed = listed
-
-    def count(self, space: Space) -> int:
-        return len(self._listed)
-
-    def propose(self, space: Space, n: int, history: Sequence[Trial], rng: Any) -> Iterator[Params]:
-        return iter(() if history else self._listed)
-
-
 class _Log:
     """Prints each fit, for `verbose` above 1."""
 
@@ -353,24 +318,3 @@ class _Log:
         for split, (test, train) in enumerate(zip(tests, trains, strict=True)):
             score = f"{test:.3f}" if math.isnan(train) else f"(train={train:.3f}, test={test:.3f})"
             print(f"[CV {split + 1}/{event.n_splits}] END {params}; score={score}")
-
-
-def _space_of(listed: Sequence[Params]) -> Space:
-    """Return a space that holds the candidates."""
-    alternatives: dict[tuple[str, ...], dict[str, dict[int, Any]]] = {}
-    for params in listed:
-        values = alternatives.setdefault(tuple(sorted(params)), {})
-        for name, value in params.items():
-            values.setdefault(name, {})[id(value)] = value
-    return Space([{name: list(seen.values()) for name, seen in one.items()} for one in alternatives.values()])
-
-
-def _weigh_where_possible(data: Data, models: Sequence[Any], metrics: Sequence[Metric], task: str | None) -> Data:
-    score_params: dict[str, Mapping[str, Any]] = {}
-    for metric in metrics:
-        if scorers.accepts_weights(metric, models, data, task):
-            score_params[metric.name] = {"sample_weight": data.fit_params["sample_weight"]}
-        else:
-            message = f"The scoring {metric.name}={metric.scorer} does not support sample_weight, so it is unweighted."
-            warnings.warn(message, UserWarning, skip_frames())
-    return replace(data, score_params=score_params)

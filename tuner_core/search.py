@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, closing, contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 from typing import Any
 
 import numpy as np
@@ -68,39 +68,55 @@ def searching(problem: Problem, keep: Callable[[Result], None] = lambda result: 
 
     However the search ends, `keep` and the store get the result, and any error, the caller's too, carries it.
     """
-    options, job, result = problem.options, problem.job, _blank_result(problem)
-    backend = problem.registry.make("backend", options.backend)
-    with ExitStack() as stack, interrupts.watch():
-        store = None
-        if options.store:
-            store = Store(options.store, problem.fingerprints(), to_record(result), job.fit_timeout)
-            result.store_changed = stack.enter_context(closing(store)).changed
-        ledger = Ledger(job, store, problem.registry.notify, options.progress)
+    options, registry, result = problem.options, problem.registry, _blank_result(problem)
+    backend = registry.make("backend", options.backend)
+    with _opened_store(problem, result) as store, _carrying(result), interrupts.watch():
+        ledger = Ledger(problem.job, store, registry.notify, options.progress)
+        engine = Engine(problem.job, problem.space, ledger, problem.seed)
+        result.stopped = "error"
         try:
-            result.stopped = "error"
-            try:
-                engine = Engine(job, problem.space, ledger, problem.seed)
-                result.stopped = engine.run(problem.stages, backend, problem.registry.label("backend", options.backend))
-            finally:
-                _take_stock(ledger, result)
-                keep(result)
-                ledger.emit("end")
-            ledger.warnings.show()
-            yield result
-            if store:
+            result.stopped = engine.run(problem.stages, backend, registry.label("backend", options.backend))
+        finally:
+            _take_stock(ledger, result)
+            keep(result)
+            ledger.emit("end")
+        ledger.warnings.show()
+        yield result
+
+
+@contextmanager
+def _carrying(result: Result) -> Iterator[None]:
+    """Attach the result to any error. The error keeps its type, so that callers can catch what they expect."""
+    try:
+        yield
+    except KeyboardInterrupt:
+        result.stopped = "interrupted"
+        interrupt = SearchInterrupted(f"Interrupted after {len(result.trials)} trials, which are in .result.")
+        interrupt.result = result
+        raise interrupt from None
+    except Exception as error:
+        error.result = result  # type: ignore[attr-defined]
+        raise
+
+
+@contextmanager
+def _opened_store(problem: Problem, result: Result) -> Iterator[Store | None]:
+    """Open the store, if there is one, and leave the final summary in it."""
+    if not problem.options.store:
+        yield None
+        return
+    with closing(
+        Store(problem.options.store, problem.fingerprints(), to_record(result), problem.job.fit_timeout)
+    ) as store:
+        result.store_changed = store.changed
+        try:
+            yield store
+        except BaseException:
+            with suppress(SearchError):  # the first error is the one to tell
                 store.summarise(to_record(result), result.trials)
-        except (Exception, KeyboardInterrupt) as error:
-            if isinstance(error, KeyboardInterrupt):
-                result.stopped = "interrupted"
-            if store:
-                with suppress(SearchError):  # the first error is the one to tell
-                    store.summarise(to_record(result), result.trials)
-            if isinstance(error, KeyboardInterrupt):
-                error = SearchInterrupted(f"Interrupted after {len(result.trials)} trials, which are in .result.")
-                error.result = result
-                raise error from None
-            error.result = result  # type: ignore[attr-defined]
             raise
+        with _carrying(result):
+            store.summarise(to_record(result), result.trials)
 
 
 def _blank_result(problem: Problem) -> Result:
