@@ -36,8 +36,8 @@ def measure(tuner, work, seed):
         return {"cpu": cpu, "cv": cv_score(work, folds, params), "test": test}
 
 
-def collect(tasks, seeds, tuners, cache):
-    """Yield a row for each search, running only those that the cache lacks."""
+def collect(tasks, seeds, tuners, cache, reuse_ours):
+    """Yield a row for each search, taking the peers' from the cache where it has them."""
     cache.touch()
     kept = {(row["task"], row["seed"], row["tuner"]): row for row in map(json.loads, cache.read_text().splitlines())}
     for seed in seeds:
@@ -45,7 +45,7 @@ def collect(tasks, seeds, tuners, cache):
             work = build()
             for name in tuners:
                 row = kept.get((task, seed, name))
-                if row is None:
+                if row is None or (name in OURS and not reuse_ours):
                     row = {"task": task, "seed": seed, "tuner": name, **measure((PEERS | OURS)[name], work, seed)}
                     with cache.open("a") as file:
                         print(json.dumps(row), file=file)
@@ -71,9 +71,9 @@ def plot(table, path):
     ax = figure.subplots()
     for name, row in table.iterrows():
         ax.scatter(row["cpu"], row["cv"], s=60, color="tab:blue" if name in OURS else "tab:gray")
-        ax.annotate(name, (row["cpu"], row["cv"]), xytext=(0, 7), textcoords="offset points", ha="center")
+        ax.annotate(name, (row["cpu"], row["cv"]), xytext=(7, -3), textcoords="offset points")
     ax.set(xlabel="CPU seconds per search (geometric mean)", ylabel="Mean CV score of the winner")
-    ax.margins(0.15)
+    ax.margins(0.25, 0.1)
     ax.set_xlim(left=0)
     figure.savefig(path, dpi=110)
 
@@ -85,11 +85,12 @@ def main():
     parser.add_argument("--seeds", type=int, nargs="+", default=[5, 6, 7, 8, 9])
     parser.add_argument("--tuners", nargs="+", default=[*OURS, *PEERS], choices=[*OURS, *PEERS])
     parser.add_argument("--cache", type=Path, default=Path("quality.jsonl"), help="results kept between runs")
+    parser.add_argument("--reuse-ours", action="store_true", help="take Tuner's results from the cache too")
     parser.add_argument("--plot", type=Path)
     args = parser.parse_args()
     workloads.DATA = args.data
     tasks = workloads.UNSEEN if args.unseen else workloads.TASKS
-    rows = pd.DataFrame(collect(tasks, args.seeds, args.tuners, args.cache))
+    rows = pd.DataFrame(collect(tasks, args.seeds, args.tuners, args.cache, args.reuse_ours))
     print(rows.pivot_table(index="task", columns="tuner", values="cv", sort=False).round(4).to_string(), end="\n\n")
     print(summarise(rows).round(4).to_string())
     if args.plot:
