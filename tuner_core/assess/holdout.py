@@ -146,7 +146,7 @@ def _details(answers: Answers, test: Data, task: str | None) -> dict[str, Any]:
             return {"predicted": predicted[shown].tolist(), "residuals": (y - predicted)[shown].tolist()}
         labels = np.union1d(y, predicted)
         options = {"labels": labels, "sample_weight": test.weights}
-        figures = precision_recall_fscore_support(y, predicted, zero_division=0, **options)
+        figures = precision_recall_fscore_support(y, predicted, average=None, zero_division=0, **options)
         details = {"labels": [str(label) for label in labels], "per_class": np.transpose(figures).tolist()}
         if 1 < len(labels) <= _MAX_CLASSES:
             details["confusion"] = confusion_matrix(y, predicted, **options).tolist()
