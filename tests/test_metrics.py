@@ -76,7 +76,7 @@ def test_equals_scikit_learns(name, seed, labels, n, flaw, weighting):
 @pytest.mark.parametrize("name", QUICK)
 def test_the_quick_path_is_taken_for_plain_input(name):
     model, y = make_case(name, np.random.default_rng(0), [0, 1], 50, None)
-    y = y.astype(float)
+    y, model.predicted = y.astype(float), model.predicted.astype(float)
     assert QUICK[name](Targets(y), model, None) == get_scorer(name)(model, None, y)
 
 

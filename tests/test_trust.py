@@ -15,7 +15,7 @@ from sklearn.metrics import make_scorer
 from sklearn.model_selection import KFold
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import Pipeline, make_pipeline
-from sklearn.preprocessing import OneHotEncoder, StandardScaler
+from sklearn.preprocessing import MinMaxScaler, OneHotEncoder, StandardScaler
 from sklearn.svm import SVC
 from sklearn.tree import DecisionTreeClassifier
 
@@ -49,10 +49,10 @@ def test_weights_reach_both_scores(routing, scoring):
 def test_weights_reach_the_model_through_nested_pipelines(routing):
     X, y = load_diabetes(return_X_y=True)
     weights, splits = np.random.default_rng(0).random(len(y)), list(KFold(3).split(X))
-    pipeline = Pipeline([("scale", StandardScaler()), ("rest", make_pipeline(Ridge()))])
+    pipeline = Pipeline([("scale", MinMaxScaler()), ("rest", make_pipeline(Ridge()))])
     result = tune(pipeline, {"rest__ridge__alpha": [9]}, X, y, sample_weight=weights, cv=splits, test_size=None)
     with config_context(enable_metadata_routing=False):
-        by_hand = make_pipeline(StandardScaler(), Ridge(9))
+        by_hand = make_pipeline(MinMaxScaler(), Ridge(9))
         for score, (train, test) in zip(result.trials[0].scores, splits, strict=True):
             by_hand.fit(X[train], y[train], ridge__sample_weight=weights[train])
             assert score == pytest.approx(by_hand.score(X[test], y[test], weights[test]), abs=1e-12)

@@ -74,7 +74,7 @@ def skip_frames() -> int:
 
 def without_figures(message: str) -> str:
     """Return a message with its numbers blanked, so that messages with one cause compare equal."""
-    return re.sub(r"-?\d+(\.\d*)?(e[-+]?\d+)?", "#", message)
+    return re.sub(r"\s*-?\d[-+\d\s.,e]*", "#", message)
 
 
 def _name(category: type) -> str:

@@ -158,9 +158,9 @@ def _regression(score: Callable[[Targets, Array], float | None], truth: Targets,
     if not truth.is_real:
         return None
     predicted = model.predict(X)
-    if type(predicted) is not np.ndarray or predicted.shape != truth.y.shape or predicted.dtype.kind != "f":
+    if type(predicted) is not np.ndarray or predicted.shape != truth.y.shape or predicted.dtype != np.float64:
         return None
-    if np.float64 not in (predicted.dtype, truth.y.dtype) or not np.isfinite(predicted).all():
+    if not np.isfinite(predicted).all():
         return None
     return score(truth, truth.y - predicted)
 

@@ -45,7 +45,9 @@ class Step(NamedTuple):
 def split_steps(step: Step) -> list[Step]:
     """Flatten plain pipelines into their steps. Anything else stays in one piece."""
     pipeline = step.estimator
-    if type(pipeline) is not Pipeline or pipeline.transform_input or hasattr(pipeline, "_skl_callbacks"):
+    if type(pipeline) is not Pipeline or hasattr(pipeline, "_skl_callbacks"):
+        return [step]
+    if pipeline.transform_input not in (None, ("X_val",)):  # the defaults before and from scikit-learn 1.10
         return [step]
     parts = {name: step.params.get(name, part) for name, part in pipeline.steps}
     if not parts or len(parts) != len(pipeline.steps) or any(key.split("__")[0] not in parts for key in step.params):

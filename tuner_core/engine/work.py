@@ -56,7 +56,7 @@ class Work:
         whole = Step("", self.estimator, params)
         data = self.data
         has_metadata = data.weights is not None or data.fit_params or any(data.score_params.values())
-        if has_metadata and routing_enabled():
+        if (has_metadata and routing_enabled()) or any(name.endswith("__X_val") for name in data.fit_params):
             return [whole]  # only the pipeline knows where that goes
         steps = split_steps(whole)
         paths = tuple(step.path for step in steps)
