@@ -5,9 +5,9 @@ from hypothesis import strategies as st
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.metrics import get_scorer
 
-from tuner_core.engine.data import Data
-from tuner_core.engine.metrics import QUICK, Targets
-from tuner_core.engine.scoring import Answers, Examiner, Metric
+from tuner_core.model.quick_metrics import QUICK, Targets
+from tuner_core.model.rows import Data
+from tuner_core.model.scoring import GroundTruth, Metric, Predictions
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 
@@ -67,8 +67,8 @@ def test_equals_scikit_learns(name, seed, labels, n, flaw, weighting):
     model, y = make_case(name, rng, labels, n, flaw)
     params = {"sample_weight": rng.random(n) if weighting == "real" else rng.integers(0, 3, n)} if weighting else {}
     X, scorer = np.zeros((n, 1)), get_scorer(name)
-    examiner = Examiner(Data(X, y, score_params={name: params}))
-    ours = outcome(lambda: examiner.score(Metric(name, scorer, name), Answers(model, X)))
+    truth = GroundTruth(Data(X, y, score_params={name: params}))
+    ours = outcome(lambda: truth.score(Metric(name, scorer, name), Predictions(model, X)))
     theirs = outcome(lambda: scorer(model, X, y, **params))
     assert ours is theirs if isinstance(theirs, type) else ours == pytest.approx(theirs, abs=1e-12, nan_ok=True)
 
@@ -82,7 +82,7 @@ def test_the_quick_path_is_taken_for_plain_input(name):
 
 def test_one_prediction_serves_all_metrics():
     model, y = make_case("f1", np.random.default_rng(0), [0, 1], 50, None)
-    examiner, answers = Examiner(Data(y, y)), Answers(model, y)
+    truth, predictions = GroundTruth(Data(y, y)), Predictions(model, y)
     for name in ("accuracy", "f1", "precision", "recall"):
-        examiner.score(Metric(name, get_scorer(name), name), answers)
+        truth.score(Metric(name, get_scorer(name), name), predictions)
     assert model.calls == 1

@@ -54,8 +54,8 @@ def test_one_group_is_split_among_idle_workers(log):
 
 @pytest.mark.parametrize("memory", [2**27, 10])
 def test_writing_into_the_input_spoils_nothing(monkeypatch, memory):
-    monkeypatch.setattr("tuner_core.engine.prefixes.MEMORY", memory)
-    monkeypatch.setattr("tuner_core.engine.worker.MEMORY", memory)
+    monkeypatch.setattr("tuner_core.worker.cache.MEMORY", memory)
+    monkeypatch.setattr("tuner_core.worker.worker.MEMORY", memory)
     mine = X.copy()
     pipeline = Pipeline([("a", Shift(copy=False)), ("b", Shift(copy=False)), ("model", Toy())])
     grid = {"a__by": [1, 2], "b__by": [3, 4], "model__a": [1, 2]}

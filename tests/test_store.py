@@ -10,7 +10,7 @@ from sklearn.svm import SVC
 
 from models import HERE, Toy, X, Y, notes, run_python
 from tuner_core import SearchError, tune
-from tuner_core.identity import fingerprint
+from tuner_core.fingerprints.digest import fingerprint
 from tuner_core.result import load
 
 

@@ -1,6 +1,5 @@
 """Tune the hyperparameters of any scikit-learn-compatible model: hold out, search, refit, test once."""
 
-from tuner_core.dimensions import Choice, Dimension, Int, Real
 from tuner_core.drop_in import GridSearchCV, RandomizedSearchCV
 from tuner_core.errors import SearchError, SearchInterrupted
 from tuner_core.estimators import SearchCV
@@ -9,7 +8,8 @@ from tuner_core.protocols import Backend, Evaluate, Job, Pool, Report, Sampler, 
 from tuner_core.records import Event, Finding, Outcome, Shape, Stage, Trial
 from tuner_core.result import Result
 from tuner_core.search import tune
-from tuner_core.space import Params, Space, trials_needed
+from tuner_core.space.dimensions import Choice, Dimension, Int, Real
+from tuner_core.space.space import Params, Space, trials_needed
 
 __version__ = "0.1.0"
 

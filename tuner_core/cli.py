@@ -10,7 +10,7 @@ from typing import NoReturn
 from tuner_core.errors import SearchError
 from tuner_core.registry import KINDS, Registry
 from tuner_core.result import load
-from tuner_core.views.summary import printable
+from tuner_core.values import printable
 
 
 class _Parser(argparse.ArgumentParser):

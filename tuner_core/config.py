@@ -5,15 +5,15 @@ import os
 import tomllib
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, fields
-from numbers import Integral
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from tuner_core.dimensions import Int, Real, is_number
 from tuner_core.errors import unknown
 from tuner_core.records import Stage
+from tuner_core.space.dimensions import Int, Real
+from tuner_core.values import is_count, is_number
 
 _ENVIRONMENT_KEYS = ("backend", "progress")
 _PYTHON_ONLY = ("groups", "sample_weight", "fit_params", "test", "plugins")
@@ -52,11 +52,6 @@ class Options:
         for name, (accepts, expected) in _RULES.items():
             if not accepts(getattr(self, name)):
                 raise ValueError(f"{name} must be {expected}, not {getattr(self, name)!r:.80}.")
-
-
-def is_count(value: Any, least: int = 1) -> bool:
-    """Tell whether `value` is a whole number of `least` or more."""
-    return isinstance(value, Integral) and not isinstance(value, bool) and int(value) >= least
 
 
 def _flag_or(*words: str) -> Callable[[Any], bool]:

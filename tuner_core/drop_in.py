@@ -15,13 +15,12 @@ from sklearn.exceptions import FitFailedWarning
 from sklearn.metrics import check_scoring
 from sklearn.model_selection import ParameterGrid, ParameterSampler
 
-from tuner_core.config import Options, from_environment, is_count
-from tuner_core.engine.capture import skip_frames
-from tuner_core.engine.data import n_rows
-from tuner_core.engine.models import routing_enabled
-from tuner_core.engine.scoring import Metric
+from tuner_core.config import Options, from_environment
 from tuner_core.estimators import BaseSearch
 from tuner_core.hookspecs import hookimpl
+from tuner_core.model.fitting import routing_enabled
+from tuner_core.model.rows import n_rows
+from tuner_core.model.scoring import Metric
 from tuner_core.prepare import candidates, inputs, scorers
 from tuner_core.prepare.listed import prepare_listed
 from tuner_core.prepare.stages import refuse_huge
@@ -29,8 +28,10 @@ from tuner_core.records import Event, Trial
 from tuner_core.registry import Registry
 from tuner_core.result import Result
 from tuner_core.search import explain_no_winner, searching
-from tuner_core.space import Params
+from tuner_core.space.space import Params
+from tuner_core.values import is_count
 from tuner_core.views.tables import cv_results, metric_names
+from tuner_core.worker.capture import skip_frames
 
 
 class _DropIn(BaseSearch):

@@ -16,23 +16,16 @@ from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
 from tuner_core.config import Options, resolve
-from tuner_core.dimensions import as_dimension
-from tuner_core.engine.models import (
-    arguments,
-    configure,
-    final_step,
-    is_skipped,
-    request_weights,
-    routing_enabled,
-    weight_request,
-)
-from tuner_core.engine.scoring import Metric
+from tuner_core.model.building import configure, final_step, is_skipped
+from tuner_core.model.fitting import arguments, request_weights, routing_enabled, weight_request
+from tuner_core.model.scoring import Metric
 from tuner_core.prepare.inputs import make_router
 from tuner_core.prepare.problem import Problem, prepare
 from tuner_core.prepare.scorers import make_metrics, scorer_of
 from tuner_core.registry import Registry
 from tuner_core.result import Result
 from tuner_core.search import choose_winner, refit, searching
+from tuner_core.space.dimensions import as_dimension
 from tuner_core.views.tables import cv_results, metric_names, status_columns
 
 UNSET: Any = "unset"  # lets `config` speak; scikit-learn allows only plain values as defaults

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tuner_core.records import Outcome, Shape, Trial
-from tuner_core.space import Params, Space
+from tuner_core.space.space import Params, Space
 
 
 class Sampler(Protocol):

@@ -6,8 +6,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
 
-from tuner_core.dimensions import is_number
-from tuner_core.identity import is_estimator
+from tuner_core.values import is_estimator, is_number
 
 
 @dataclass(frozen=True)
@@ -70,6 +69,8 @@ class Outcome:
         False if another cell's fit answered for this one.
     exception : BaseException or None
         What to raise on the driver, under `error_score="raise"`.
+    transient : bool
+        Whether a fault of the machine, such as a lack of memory, spoilt it. A resumed search runs it again.
     """
 
     trial: int
@@ -80,6 +81,7 @@ class Outcome:
     warnings: tuple[tuple[str, str], ...] = ()
     fitted: bool = True
     exception: BaseException | None = None
+    transient: bool = False
 
 
 class Sheet:

@@ -4,8 +4,8 @@ import os
 from dataclasses import dataclass, field, fields
 from typing import TYPE_CHECKING, Any
 
-from tuner_core.engine.store import read_latest
 from tuner_core.records import Finding, Trial, tied_for_best
+from tuner_core.store.database import read_latest
 from tuner_core.views import summary, tables
 
 if TYPE_CHECKING:

@@ -8,19 +8,21 @@ from typing import Any
 import numpy as np
 from sklearn.exceptions import FitFailedWarning
 
-from tuner_core.assess import findings, holdout
 from tuner_core.config import resolve
-from tuner_core.engine import interrupts
-from tuner_core.engine.capture import skip_frames
 from tuner_core.engine.ledger import Ledger
 from tuner_core.engine.loop import Engine
-from tuner_core.engine.models import configure, final_step, fit, is_pairwise
-from tuner_core.engine.store import Store
 from tuner_core.errors import SearchError, SearchInterrupted
+from tuner_core.finish import findings, holdout
+from tuner_core.model.building import configure, final_step, is_pairwise
+from tuner_core.model.fitting import fit
 from tuner_core.prepare import selection
 from tuner_core.prepare.problem import Problem, prepare
 from tuner_core.prepare.splitting import Rows
 from tuner_core.result import Result, to_record
+from tuner_core.store.database import Store
+from tuner_core.store.problem import fingerprints
+from tuner_core.worker import interrupts
+from tuner_core.worker.capture import skip_frames
 
 
 def tune(estimator: Any, space: Any, X: Any, y: Any = None, **options: Any) -> Result:
@@ -106,7 +108,7 @@ def _opened_store(problem: Problem, result: Result) -> Iterator[Store | None]:
         yield None
         return
     with closing(
-        Store(problem.options.store, problem.fingerprints(), to_record(result), problem.job.fit_timeout)
+        Store(problem.options.store, fingerprints(problem.job), to_record(result), problem.job.fit_timeout)
     ) as store:
         result.store_changed = store.changed
         try:

@@ -17,13 +17,13 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.tree import DecisionTreeClassifier
 
 from tuner_core.config import Options
-from tuner_core.dimensions import Int, Real
-from tuner_core.engine.models import configure
-from tuner_core.engine.plan import Plan, Sharing, Task
+from tuner_core.model.building import configure
 from tuner_core.prepare.problem import prepare
 from tuner_core.protocols import Backend, Pool, Sampler, Shortcut
 from tuner_core.records import Outcome, Trial
-from tuner_core.space import Params, Space
+from tuner_core.sharing.plan import Plan, Sharing, Task
+from tuner_core.space.dimensions import Int, Real
+from tuner_core.space.space import Params, Space
 
 __all__ = ["check_backend", "check_sampler", "check_shortcut"]
 

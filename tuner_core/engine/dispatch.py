@@ -8,10 +8,10 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from tuner_core.engine.ledger import Ledger
-from tuner_core.engine.plan import Plan, Sharing, Task
 from tuner_core.errors import SearchError, blame
 from tuner_core.protocols import Pool, Report
 from tuner_core.records import Outcome, Trial
+from tuner_core.sharing.plan import Plan, Sharing, Task
 
 _TASK_SECONDS = 0.8  # small fits are batched to about this, which hides a cluster's cost per task
 _MAX_CELLS = 2000

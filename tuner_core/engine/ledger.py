@@ -4,11 +4,11 @@ import itertools
 import time
 from collections.abc import Callable, Iterable, Sequence
 
-from tuner_core.engine.capture import Tally
-from tuner_core.engine.store import Store
-from tuner_core.engine.work import Work
 from tuner_core.records import Event, Outcome, Trial
-from tuner_core.space import Params
+from tuner_core.space.space import Params
+from tuner_core.store.database import Store
+from tuner_core.worker.capture import Tally
+from tuner_core.worker.job import Work
 
 _SEARCH_IDS = itertools.count()
 

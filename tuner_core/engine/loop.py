@@ -11,12 +11,12 @@ from numpy.typing import NDArray
 
 from tuner_core.engine.dispatch import Dispatcher, OutOfTime
 from tuner_core.engine.ledger import Ledger
-from tuner_core.engine.plan import Sharing
-from tuner_core.engine.worker import Job
 from tuner_core.errors import PluginError, blame
 from tuner_core.protocols import Backend, Sampler, Scheduler
 from tuner_core.records import Shape, Trial, tied_for_best
-from tuner_core.space import Space
+from tuner_core.sharing.plan import Sharing
+from tuner_core.space.space import Space
+from tuner_core.worker.worker import Job
 
 DEFAULT_TRIALS = 60
 _WINDOW = 10_000  # a longer batch reaches the scheduler in parts, so that fits start at once

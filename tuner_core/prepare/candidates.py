@@ -8,13 +8,13 @@ from typing import Any
 from sklearn.base import clone
 from sklearn.utils import get_tags
 
-from tuner_core.dimensions import Choice
-from tuner_core.engine.data import n_columns, n_rows
-from tuner_core.engine.models import configure, final_step, is_pairwise
 from tuner_core.errors import blame
-from tuner_core.identity import as_text, is_estimator
+from tuner_core.model.building import configure, final_step, is_pairwise
+from tuner_core.model.rows import n_columns, n_rows
 from tuner_core.registry import Registry
-from tuner_core.space import Params, Space
+from tuner_core.space.dimensions import Choice
+from tuner_core.space.space import Params, Space
+from tuner_core.values import as_text, is_estimator
 
 
 def make_space(spec: Any, estimator: Any, size: tuple[int, int], registry: Registry) -> Space:

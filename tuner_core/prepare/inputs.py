@@ -9,9 +9,10 @@ from sklearn.model_selection import GroupKFold
 from sklearn.utils import indexable
 from sklearn.utils.metadata_routing import MetadataRouter, MethodMapping
 
-from tuner_core.engine.data import Data, n_rows
-from tuner_core.engine.models import final_step, routing_enabled, weight_request
-from tuner_core.engine.scoring import Metric
+from tuner_core.model.building import final_step
+from tuner_core.model.fitting import routing_enabled, weight_request
+from tuner_core.model.rows import Data, n_rows
+from tuner_core.model.scoring import Metric
 from tuner_core.prepare.candidates import takes_weights
 from tuner_core.prepare.scorers import accepts_weights, scorer_of
 

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 from sklearn.utils.multiclass import type_of_target
 
-from tuner_core.engine.data import Index
+from tuner_core.model.rows import Index
 
 
 @dataclass(frozen=True)

@@ -7,18 +7,19 @@ from typing import Any
 
 from sklearn.base import clone
 
-from tuner_core.config import Options, is_count
-from tuner_core.engine.capture import skip_frames
-from tuner_core.engine.data import Data
+from tuner_core.config import Options
 from tuner_core.engine.loop import Strategy
-from tuner_core.engine.models import routing_enabled
-from tuner_core.engine.scoring import Metric
+from tuner_core.model.fitting import routing_enabled
+from tuner_core.model.rows import Data
+from tuner_core.model.scoring import Metric
 from tuner_core.prepare import candidates, inputs, scorers, selection, splitting
 from tuner_core.prepare.layout import read_layout
 from tuner_core.prepare.problem import Problem, make_job
 from tuner_core.records import Trial
 from tuner_core.registry import Registry
-from tuner_core.space import Params, Space
+from tuner_core.space.space import Params, Space
+from tuner_core.values import is_count
+from tuner_core.worker.capture import skip_frames
 
 
 def prepare_listed(

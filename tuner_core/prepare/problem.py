@@ -1,29 +1,27 @@
 """Put the checked pieces together."""
 
 import secrets
-import sys
 from collections.abc import Sequence
 from dataclasses import dataclass
-from importlib import metadata
 from typing import Any
 
-import numpy as np
 from sklearn.base import clone
 
 from tuner_core.config import Options
-from tuner_core.engine.data import Data, Folds, n_columns
 from tuner_core.engine.loop import Strategy
-from tuner_core.engine.models import is_pairwise, seed_unset
-from tuner_core.engine.scoring import Metric
-from tuner_core.engine.worker import Job
-from tuner_core.identity import fingerprint, is_estimator
+from tuner_core.model.building import is_pairwise, seed_unset
+from tuner_core.model.folds import Folds
+from tuner_core.model.rows import Data, n_columns
+from tuner_core.model.scoring import Metric
 from tuner_core.prepare import candidates, inputs, scorers, splitting
 from tuner_core.prepare.layout import Layout, read_layout, time_codes
 from tuner_core.prepare.selection import Rule, make_rule
 from tuner_core.prepare.splitting import Rows
 from tuner_core.prepare.stages import make_stages
 from tuner_core.registry import Registry
-from tuner_core.space import Space
+from tuner_core.space.space import Space
+from tuner_core.values import is_estimator
+from tuner_core.worker.worker import Job
 
 
 @dataclass(frozen=True)
@@ -39,25 +37,6 @@ class Problem:
     task: str | None
     splitting: str
     seed: int = 0
-
-    def fingerprints(self) -> dict[str, str]:
-        """Return a digest of each thing, besides a candidate's parameters, that a stored score depends on."""
-        job = self.job
-        error_score = None if job.error_score == "raise" or np.isnan(job.error_score) else float(job.error_score)
-        errors = [rule for rule in job.warning_filters if rule[0] == "error"]
-        settings = {name: job.sklearn_config.get(name) for name in _SETTINGS}
-        parts = {
-            "data": job.data,
-            "folds": job.folds,
-            "estimator": (job.estimator, job.seed, settings, errors, job.float_errors),
-            "scoring": (list(job.metrics), bool(job.return_train_score), error_score),
-            "library versions": (sys.version_info[:2], [metadata.version(name) for name in _LIBRARIES]),
-        }
-        return {name: fingerprint(part) for name, part in parts.items()}
-
-
-_SETTINGS = ("transform_output", "enable_metadata_routing", "assume_finite", "array_api_dispatch")
-_LIBRARIES = ("tuner-framework", "scikit-learn", "numpy", "scipy", "pandas")
 
 
 def prepare(estimator: Any, X: Any, y: Any, options: Options) -> tuple[Problem, Rows | None]:

@@ -9,9 +9,9 @@ import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.metrics import check_scoring
 
-from tuner_core.engine.data import Data, take
-from tuner_core.engine.models import final_step
-from tuner_core.engine.scoring import Metric, standard_score
+from tuner_core.model.building import final_step
+from tuner_core.model.rows import Data, take
+from tuner_core.model.scoring import Metric, standard_score
 from tuner_core.prepare.candidates import takes_weights
 from tuner_core.prepare.layout import Layout
 from tuner_core.registry import Registry

@@ -5,10 +5,10 @@ from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import Any
 
-from tuner_core.dimensions import is_number
 from tuner_core.errors import unknown
 from tuner_core.records import Trial, tied_for_best
-from tuner_core.space import Space
+from tuner_core.space.space import Space
+from tuner_core.values import is_number
 
 Rule = Callable[[Sequence[Trial]], Trial]
 

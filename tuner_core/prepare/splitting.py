@@ -14,11 +14,12 @@ from typing import Any
 import numpy as np
 from sklearn import model_selection as ms
 
-from tuner_core.config import is_count
-from tuner_core.engine.data import Data, Folds, Index
-from tuner_core.engine.models import seed_unset
+from tuner_core.model.building import seed_unset
+from tuner_core.model.folds import Folds
+from tuner_core.model.rows import Data, Index
 from tuner_core.prepare.layout import Layout
 from tuner_core.registry import Registry
+from tuner_core.values import is_count
 
 Splits = list[tuple[Index, Index]]
 

@@ -2,11 +2,12 @@
 
 from typing import Any
 
-from tuner_core.config import Options, is_count
+from tuner_core.config import Options
 from tuner_core.engine.loop import DEFAULT_TRIALS, Strategy
 from tuner_core.records import Stage
 from tuner_core.registry import Registry
-from tuner_core.space import Space
+from tuner_core.space.space import Space
+from tuner_core.values import is_count
 
 MAX_FITS = 5_000_000
 _RECOMMENDED = "frugal", "rotate"

@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
-from tuner_core.dimensions import is_number
 from tuner_core.records import Trial
-from tuner_core.views.summary import printable, short_name, show_metric, show_value
+from tuner_core.values import is_number, printable
+from tuner_core.views.summary import short_name, show_metric, show_value
 
 if TYPE_CHECKING:
     from tuner_core.result import Result

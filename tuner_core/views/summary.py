@@ -5,8 +5,8 @@ import textwrap
 from collections import Counter
 from typing import TYPE_CHECKING, Any
 
-from tuner_core.identity import as_text
 from tuner_core.records import Trial
+from tuner_core.values import as_text, printable
 from tuner_core.views.tables import ranked
 
 if TYPE_CHECKING:
@@ -19,11 +19,6 @@ _ENDINGS = {
     "error": "ended by an error",
     "unfinished": "still going, or killed",
 }
-
-
-def printable(text: str) -> str:
-    """Return text in which no character can steer a terminal."""
-    return "".join(char if char.isprintable() else repr(char)[1:-1] for char in text)
 
 
 def show_value(value: Any, width: int = 40) -> str:

@@ -11,11 +11,13 @@ import numpy as np
 from sklearn import config_context, get_config
 from threadpoolctl import threadpool_limits
 
-from tuner_core.engine.capture import Filter, current_filters
-from tuner_core.engine.data import Data, Folds
-from tuner_core.engine.models import Step, routing_enabled, split_steps
-from tuner_core.engine.scoring import Metric
+from tuner_core.model.fitting import routing_enabled
+from tuner_core.model.folds import Folds
+from tuner_core.model.rows import Data
+from tuner_core.model.scoring import Metric
 from tuner_core.protocols import Shortcut
+from tuner_core.sharing.steps import Step, split_steps
+from tuner_core.worker.capture import Filter, current_filters
 
 
 @dataclass(frozen=True)

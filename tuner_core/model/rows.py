@@ -1,7 +1,6 @@
 """Rows, with everything that must be sliced along with them."""
 
 import copy
-import math
 import sys
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
@@ -12,11 +11,9 @@ from numpy.typing import NDArray
 from scipy import sparse
 from sklearn.utils import _safe_indexing
 
-from tuner_core.identity import ATOMS
+from tuner_core.values import ATOMS
 
 Index = NDArray[np.intp]
-
-_ROWS_PER_CLASS = 5  # a subsample takes at least this many of each class, if there are that many
 
 
 @dataclass(frozen=True)
@@ -51,42 +48,6 @@ class Data:
         y = None if self.y is None else change(self.y)
         weights = None if self.weights is None else change(self.weights)
         return Data(X, y, weights, each(self.fit_params), {name: each(one) for name, one in self.score_params.items()})
-
-
-@dataclass(frozen=True)
-class Folds:
-    """The splits, and the order in which rows join a subsample.
-
-    Attributes
-    ----------
-    splits : list of (ndarray, ndarray)
-        Training and validation rows.
-    turn : ndarray
-        Each row's place in the queue for a subsample.
-    classes : ndarray or None
-        Each row's class code, if subsamples are stratified.
-    """
-
-    splits: list[tuple[Index, Index]]
-    turn: Index
-    classes: Index | None
-
-    def __len__(self) -> int:
-        return len(self.splits)
-
-    def train(self, split: int, fraction: float) -> Index:
-        """Return a share of a split's training rows, in their own order. A larger share holds every smaller one."""
-        rows = self.splits[split][0]
-        if fraction == 1:
-            return rows
-        queue = np.argsort(self.turn[rows], kind="stable")
-        if self.classes is None:
-            kept = [queue[: math.ceil(fraction * len(rows))]]
-        else:
-            codes = self.classes[rows][queue]
-            strata = (queue[codes == code] for code in np.unique(codes))
-            kept = [stratum[: max(_ROWS_PER_CLASS, round(fraction * len(stratum)))] for stratum in strata]
-        return rows[np.sort(np.concatenate(kept))]
 
 
 def n_rows(value: Any) -> int | None:

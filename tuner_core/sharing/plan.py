@@ -7,10 +7,10 @@ from collections.abc import Callable, Iterator, Sequence
 from numbers import Integral
 from typing import Any, NamedTuple
 
-from tuner_core.engine.models import Step
-from tuner_core.engine.work import Work
 from tuner_core.records import Trial
-from tuner_core.space import Params, Space
+from tuner_core.sharing.steps import Step
+from tuner_core.space.space import Params, Space
+from tuner_core.worker.job import Work
 
 _FREE_SHARES = (0.8, 0.64, 0.5, 0.38, 0.28, 0.2, 0.13)  # of the proposed value, along a shortcut's axis
 

@@ -11,9 +11,9 @@ from scipy import stats
 from sklearn.dummy import DummyClassifier, DummyRegressor
 from sklearn.metrics import confusion_matrix, precision_recall_fscore_support
 
-from tuner_core.engine.data import Data, Index, fresh, take
-from tuner_core.engine.metrics import QUICK
-from tuner_core.engine.scoring import Answers, Examiner, Metric
+from tuner_core.model.quick_metrics import QUICK
+from tuner_core.model.rows import Data, Index, fresh, take
+from tuner_core.model.scoring import GroundTruth, Metric, Predictions
 from tuner_core.prepare.layout import Layout
 from tuner_core.prepare.problem import Problem
 from tuner_core.prepare.splitting import Rows
@@ -34,14 +34,14 @@ class Verdict(NamedTuple):
 
 def test_once(model: Any, problem: Problem, test: Rows, name: str) -> Verdict:
     """Score the model on the test rows. `name` is the selecting metric."""
-    examiner, (metric, *others) = Examiner(test.data), problem.job.metrics
-    winner = _Contestant(model, test.data, examiner, metric, name)
+    truth, (metric, *others) = GroundTruth(test.data), problem.job.metrics
+    winner = _Contestant(model, test.data, truth, metric, name)
     scores = dict(winner.scores)
     for other in others:
         scores[other.name] = math.nan
         with suppress(Exception):  # as in the search, only the selecting metric must work
-            scores |= _named(examiner.score(other, winner.answers), other.name)
-    dummy = _baseline(problem, test.data, examiner, name)
+            scores |= _named(truth.score(other, winner.predictions), other.name)
+    dummy = _baseline(problem, test.data, truth, name)
     interval, beats = None, None if dummy is None else scores[name] > dummy.scores[name]
     units = _units(test.layout)
     if units.max() > 0:
@@ -55,16 +55,16 @@ def test_once(model: Any, problem: Problem, test: Rows, name: str) -> Verdict:
         if dummy and (gain := _interval(draws[:, 0] - draws[:, 1], units.max() + 1, scores[name] - dummy.scores[name])):
             beats = gain[0] > 0
     baseline = dummy.scores[name] if dummy else None
-    return Verdict(scores, interval, baseline, beats, _details(winner.answers, test.data, problem.task))
+    return Verdict(scores, interval, baseline, beats, _details(winner.predictions, test.data, problem.task))
 
 
 class _Contestant:
     """A model's score on the test rows, and on resamples of its one set of predictions."""
 
-    def __init__(self, model: Any, data: Data, examiner: Examiner, metric: Metric, name: str) -> None:
-        self._model, self._X, self._examiner, self._metric, self._name = model, data.X, examiner, metric, name
-        self.answers = Answers(model, data.X)
-        self.scores = _named(examiner.score(metric, self.answers), metric.name)
+    def __init__(self, model: Any, data: Data, truth: GroundTruth, metric: Metric, name: str) -> None:
+        self._model, self._X, self._truth, self._metric, self._name = model, data.X, truth, metric, name
+        self.predictions = Predictions(model, data.X)
+        self.scores = _named(truth.score(metric, self.predictions), metric.name)
         # A function may look at more than predictions. It gets the stand-in only if that changes nothing.
         self._stand_in = True
         if metric.scorer and not metric.reads_predictions_only:
@@ -72,12 +72,12 @@ class _Contestant:
 
     def rescore(self, rows: Index) -> float:
         def remembered(method: str) -> Any:
-            return take(getattr(self.answers, method)(self._X), rows)
+            return take(getattr(self.predictions, method)(self._X), rows)
 
         X = rows if self._metric.reads_predictions_only else take(self._X, rows)
-        answers = Answers(self._model, X, remembered, (lambda: (answers, X)) if self._stand_in else None)
+        predictions = Predictions(self._model, X, remembered, (lambda: (predictions, X)) if self._stand_in else None)
         try:
-            return _named(self._examiner.resample(rows).score(self._metric, answers), self._name)[self._name]
+            return _named(self._truth.resample(rows).score(self._metric, predictions), self._name)[self._name]
         except Exception:  # as when a resample lacks a class
             return math.nan
 
@@ -86,7 +86,7 @@ def _named(score: float | dict[str, float], name: str) -> dict[str, float]:
     return score if isinstance(score, dict) else {name: score}
 
 
-def _baseline(problem: Problem, test: Data, examiner: Examiner, name: str) -> _Contestant | None:
+def _baseline(problem: Problem, test: Data, truth: GroundTruth, name: str) -> _Contestant | None:
     """Return a model that ignores X, if there is one that the metric can score."""
     train = problem.job.data
     if problem.task is None or train.y is None:
@@ -94,7 +94,7 @@ def _baseline(problem: Problem, test: Data, examiner: Examiner, name: str) -> _C
     dummy = DummyClassifier() if problem.task == "classifier" else DummyRegressor()
     with suppress(Exception), warnings.catch_warnings(action="ignore"):
         dummy.fit(np.empty((len(train), 0)), fresh(train.y), sample_weight=train.weights)
-        contestant = _Contestant(dummy, test, examiner, problem.job.metrics[0], name)
+        contestant = _Contestant(dummy, test, truth, problem.job.metrics[0], name)
         if math.isfinite(contestant.scores[name]):
             return contestant
     return None
@@ -135,12 +135,12 @@ def _at_least_wilson(interval: Sequence[float], accuracy: float, n_rows: int) ->
     return min(interval[0], float(wilson.low)), max(interval[1], float(wilson.high))
 
 
-def _details(answers: Answers, test: Data, task: str | None) -> dict[str, Any]:
+def _details(predictions: Predictions, test: Data, task: str | None) -> dict[str, Any]:
     """Return per-class figures or residuals for the report, as plain lists."""
-    if task is None or not hasattr(answers, "predict") or np.ndim(test.y) != 1:
+    if task is None or not hasattr(predictions, "predict") or np.ndim(test.y) != 1:
         return {}
     with suppress(Exception):  # an unusual model's details aren't worth losing its score for
-        y, predicted = np.asarray(test.y), np.asarray(answers.predict(test.X)).ravel()
+        y, predicted = np.asarray(test.y), np.asarray(predictions.predict(test.X)).ravel()
         if task == "regressor":
             shown = slice(None, None, math.ceil(len(y) / _MAX_RESIDUALS))
             return {"predicted": predicted[shown].tolist(), "residuals": (y - predicted)[shown].tolist()}

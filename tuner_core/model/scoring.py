@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 from sklearn.metrics import make_scorer
 
-from tuner_core.engine.data import Data, Index, fresh, shield
-from tuner_core.engine.metrics import QUICK, Targets
-from tuner_core.engine.models import arguments
+from tuner_core.model.fitting import arguments
+from tuner_core.model.quick_metrics import QUICK, Targets
+from tuner_core.model.rows import Data, Index, fresh, shield
 
 _MADE_SCORER = type(make_scorer(max))
 _METHODS = ("predict", "predict_proba", "decision_function")
@@ -59,7 +59,7 @@ def standard_score(model: Any) -> str | None:
     return None
 
 
-class Answers:
+class Predictions:
     """Stands in for a fitted model on the rows `X`, and makes each kind of prediction for them only once.
 
     `source` may know a prediction without asking the model. `whole` gives the whole pipeline and its raw rows.
@@ -105,7 +105,7 @@ class Answers:
         return self.model_.__sklearn_tags__()
 
 
-class Examiner:
+class GroundTruth:
     """Holds the true values of some rows, and scores models against them."""
 
     def __init__(self, data: Data) -> None:
@@ -114,36 +114,36 @@ class Examiner:
         self._targets: dict[str, Targets] = {}
         self._rows: Index | None = None
 
-    def resample(self, rows: Index) -> "Examiner":
-        """Return the examiner of a bootstrap sample."""
+    def resample(self, rows: Index) -> "GroundTruth":
+        """Return the truth of a bootstrap sample."""
         part = copy.copy(self)
         part._rows, part._targets = rows, {name: targets.take(rows) for name, targets in self._targets.items()}
         return part
 
-    def score(self, metric: Metric, answers: Answers) -> float | dict[str, float]:
+    def score(self, metric: Metric, predictions: Predictions) -> float | dict[str, float]:
         """Return the metric's value, or its values if it is a function that returns several."""
-        score = self._quickly(metric, answers)
+        score = self._quickly(metric, predictions)
         if score is not None:
             return score
         y, params = self._true_values(metric)
         if metric.scorer is None:
-            score = answers.model_.score(*arguments(fresh(answers.X_), y), **params)
+            score = predictions.model_.score(*arguments(fresh(predictions.X_), y), **params)
         else:
-            model, X = (answers, answers.X_) if metric.reads_predictions_only else answers.whole_()
+            model, X = (predictions, predictions.X_) if metric.reads_predictions_only else predictions.whole_()
             score = metric.scorer(model, *arguments(X, y), **params)
         if isinstance(score, Mapping):
             return {str(name): _number(value) for name, value in score.items()}
         return _number(score)
 
-    def _quickly(self, metric: Metric, answers: Answers) -> float | None:
-        quick = QUICK.get((metric.standard if metric.scorer else standard_score(answers.model_)) or "")
+    def _quickly(self, metric: Metric, predictions: Predictions) -> float | None:
+        quick = QUICK.get((metric.standard if metric.scorer else standard_score(predictions.model_)) or "")
         if not quick or self._truth.score_params.get(metric.name, {}).keys() - {"sample_weight"}:
             return None
         if metric.name not in self._targets:
             y, params = self._true_values(metric)
             self._targets[metric.name] = Targets(y, params.get("sample_weight"))
         targets = self._targets[metric.name]
-        return quick(targets, answers, answers.X_) if targets.usable else None
+        return quick(targets, predictions, predictions.X_) if targets.usable else None
 
     def _true_values(self, metric: Metric) -> tuple[Any, Mapping[str, Any]]:
         truth = self._truth.copy() if self._rows is None else self._truth.take(self._rows)

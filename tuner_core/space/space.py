@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from tuner_core.dimensions import Choice, Dimension, as_dimension
-from tuner_core.identity import Names
+from tuner_core.space.dimensions import Choice, Dimension, as_dimension
+from tuner_core.space.names import Names
 
 Params = dict[str, Any]
 

@@ -5,17 +5,12 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from numbers import Integral
-from numbers import Real as Number
 from typing import Any
 
 import numpy as np
 
-from tuner_core.identity import Names
-
-
-def is_number(value: Any) -> bool:
-    """Tell whether `value` is a real number and not a bool."""
-    return isinstance(value, Number) and not isinstance(value, bool)
+from tuner_core.space.names import Names
+from tuner_core.values import is_number
 
 
 class Dimension(ABC):

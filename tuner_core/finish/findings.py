@@ -8,13 +8,13 @@ from typing import Any
 
 import numpy as np
 
-from tuner_core.dimensions import Dimension, Distribution
-from tuner_core.engine.capture import without_figures
-from tuner_core.engine.data import n_columns
-from tuner_core.engine.models import configure
-from tuner_core.identity import as_text
+from tuner_core.model.building import configure
+from tuner_core.model.rows import n_columns
 from tuner_core.prepare.problem import Problem
 from tuner_core.records import Finding, Trial, tied_for_best
+from tuner_core.space.dimensions import Dimension, Distribution
+from tuner_core.values import as_text
+from tuner_core.worker.capture import without_figures
 
 _MARGIN = 0.05  # the share of a long range that counts as its end
 

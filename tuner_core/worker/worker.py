@@ -10,17 +10,19 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from typing import Any
 
-from tuner_core.engine import interrupts
-from tuner_core.engine.capture import Recorder
-from tuner_core.engine.data import fresh, n_columns, n_rows
-from tuner_core.engine.models import Step, configure, fit, is_pairwise
-from tuner_core.engine.plan import Candidate, Task, Unit
-from tuner_core.engine.prefixes import MEMORY, Branch, Fold, Part
-from tuner_core.engine.scoring import Answers
-from tuner_core.engine.work import Work
-from tuner_core.identity import ATOMS
+from tuner_core.model.building import configure, is_pairwise
+from tuner_core.model.fitting import fit
+from tuner_core.model.rows import fresh, n_columns, n_rows
+from tuner_core.model.scoring import Predictions
 from tuner_core.protocols import Shortcut
 from tuner_core.records import Outcome
+from tuner_core.sharing.plan import Candidate, Task, Unit
+from tuner_core.sharing.steps import Step
+from tuner_core.values import ATOMS
+from tuner_core.worker import interrupts
+from tuner_core.worker.cache import MEMORY, Branch, Fold, Part
+from tuner_core.worker.capture import Recorder
+from tuner_core.worker.job import Work
 
 _BATCH_SECONDS = 1.0  # no new unit starts after this, which bounds what a kill loses
 _GROUP_SECONDS = 2.0  # a group then gives way to its other folds, so that trials complete early...
@@ -202,7 +204,7 @@ class _Fitted:
     branch: Branch
     source: _Source | None
 
-    def answers(self, work: Work, candidate: Candidate, part: Part) -> Answers:
+    def answers(self, work: Work, candidate: Candidate, part: Part) -> Predictions:
         def whole() -> tuple[Any, Any]:
             skeleton = configure(work.estimator, candidate.params, work.seed)
             return self.branch.assemble(skeleton, self.path, self.model), fresh(self.branch.fold.rows(part))
@@ -212,4 +214,4 @@ class _Fitted:
 
         takes_last_step = any(metric.scorer is None or metric.reads_predictions_only for metric in work.metrics)
         X = self.branch.tip.rows(part) if takes_last_step or not self.path else None
-        return Answers(self.model, X, staged, whole if self.path else None)
+        return Predictions(self.model, X, staged, whole if self.path else None)

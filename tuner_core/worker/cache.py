@@ -7,10 +7,11 @@ from typing import Any, Literal
 
 from sklearn.pipeline import Pipeline
 
-from tuner_core.engine.data import Data, n_bytes, shield
-from tuner_core.engine.models import Step, within
-from tuner_core.engine.scoring import Examiner
-from tuner_core.engine.work import Work
+from tuner_core.model.building import within
+from tuner_core.model.rows import Data, n_bytes, shield
+from tuner_core.model.scoring import GroundTruth
+from tuner_core.sharing.steps import Step
+from tuner_core.worker.job import Work
 
 Part = Literal["test", "train"]
 
@@ -30,7 +31,7 @@ class Fold:
         self._small = size * len(work.folds) <= MEMORY / 2
         self.size = size if self._small else 0
         self._parts: dict[Part, Data] = {}
-        self._examiners: dict[Part, Examiner] = {}
+        self._examiners: dict[Part, GroundTruth] = {}
 
     def _part(self, part: Part) -> Data:
         data = self._parts.get(part) or self._data.take(self._index[part], self._columns)
@@ -46,11 +47,11 @@ class Fold:
         """Return the rows to score. They must not be written into."""
         return self._part(part).X
 
-    def examiner(self, part: Part) -> Examiner:
+    def examiner(self, part: Part) -> GroundTruth:
         """Return the examiner for the rows to score."""
         if part not in self._examiners:
             truth = replace(self._data, X=range(len(self._data)), fit_params={})
-            self._examiners[part] = Examiner(truth.take(self._index[part]))
+            self._examiners[part] = GroundTruth(truth.take(self._index[part]))
         return self._examiners[part]
 
 

@@ -7,7 +7,6 @@ import copyreg
 import functools
 import hashlib
 import importlib.util
-import re
 import sys
 import sysconfig
 from collections.abc import Iterator
@@ -18,57 +17,16 @@ from typing import Any
 
 import numpy as np
 from scipy import sparse
-from sklearn.base import clone
 
-from tuner_core.bytecode import Usage
+from tuner_core.fingerprints.bytecode import Usage
+from tuner_core.values import ATOMS
 
-ATOMS = frozenset({bool, int, float, complex, str, bytes, type(None)})
 _CONTAINERS = (list, tuple, dict, set, frozenset)
-
-
-def is_estimator(value: Any) -> bool:
-    """Tell whether `value` is an estimator instance."""
-    return hasattr(value, "get_params") and not isinstance(value, type)
-
-
-def as_text(value: Any) -> str:
-    """Return one line that shows a value to a person, the same in every process."""
-    if isinstance(value, FunctionType | type):
-        return value.__name__
-    return re.sub(r" at 0x\w+", "", " ".join(str(value).split()))
 
 
 def fingerprint(value: Any) -> str:
     """Return a short digest of a value's content, the source of the user's own code included."""
     return hashlib.sha256(_describe(value, ()).encode(errors="surrogatepass")).hexdigest()[:32]
-
-
-class Names:
-    """Gives each parameter value a text that is equal only for values that fit alike."""
-
-    def __init__(self) -> None:
-        self._objects: list[tuple[Any, str]] = []  # holding an object keeps its id from being reused
-        self._by_id: dict[int, str] = {}
-
-    def __call__(self, value: Any) -> str:
-        """Return the name of `value`."""
-        if isinstance(value, np.generic):
-            value = value.item()
-        if type(value) in ATOMS:
-            return repr(value)
-        if type(value) in (tuple, list) and len(value) < 20:
-            return f"{type(value).__name__}({','.join(map(self, value))})"
-        if id(value) not in self._by_id:
-            name = fingerprint(clone(value) if is_estimator(value) else value)
-            self._objects.append((value, name))
-            if value.__class__.__eq__ is object.__eq__ and not is_estimator(value):
-                # Such objects differ by identity alone, however alike they look.
-                name += "'" * (sum(seen == name for _, seen in self._objects) - 1)
-            self._by_id[id(value)] = name
-        return self._by_id[id(value)]
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return Names, ()  # ids mean nothing in a copy
 
 
 def _describe(value: Any, ancestors: tuple[int, ...]) -> str:

@@ -13,8 +13,8 @@ from typing import Any
 import numpy as np
 
 from tuner_core.errors import SearchError, StoreRefused
-from tuner_core.identity import as_text
 from tuner_core.records import Outcome, Trial
+from tuner_core.values import as_text
 
 FORMAT = 1
 _APPLICATION_ID = 0x54554E52  # "TUNR"

@@ -1,1 +1,0 @@
-"""Judges the winner: its one test, and the findings."""

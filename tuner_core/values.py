@@ -1,0 +1,35 @@
+"""Tell what kind of thing a user's value is, and show it as text."""
+
+import re
+from numbers import Integral, Real
+from types import FunctionType
+from typing import Any
+
+ATOMS = frozenset({bool, int, float, complex, str, bytes, type(None)})
+
+
+def is_number(value: Any) -> bool:
+    """Tell whether `value` is a real number and not a bool."""
+    return isinstance(value, Real) and not isinstance(value, bool)
+
+
+def is_count(value: Any, least: int = 1) -> bool:
+    """Tell whether `value` is a whole number of `least` or more."""
+    return isinstance(value, Integral) and not isinstance(value, bool) and int(value) >= least
+
+
+def is_estimator(value: Any) -> bool:
+    """Tell whether `value` is an estimator instance."""
+    return hasattr(value, "get_params") and not isinstance(value, type)
+
+
+def as_text(value: Any) -> str:
+    """Return one line that shows a value to a person, the same in every process."""
+    if isinstance(value, FunctionType | type):
+        return value.__name__
+    return re.sub(r" at 0x\w+", "", " ".join(str(value).split()))
+
+
+def printable(text: str) -> str:
+    """Return text in which no character can steer a terminal."""
+    return "".join(char if char.isprintable() else repr(char)[1:-1] for char in text)

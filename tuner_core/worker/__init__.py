@@ -1,0 +1,1 @@
+"""What runs where the fits do: the job, a task's run, the cache of fitted parts, and warnings."""
