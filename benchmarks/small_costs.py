@@ -12,6 +12,7 @@ from threadpoolctl import threadpool_limits
 from workloads import BOOSTING
 
 from tuner_core import Outcome, Space, Trial
+from tuner_core.trials import TrialLog
 from tuner_plugins.samplers.bayes import Bayes
 
 IMPORT = "import sklearn.model_selection, time; t = time.time(); import tuner_core; print(time.time() - t)"
@@ -21,9 +22,10 @@ def proposal_seconds(n_trials):
     space, rng, history = Space(BOOSTING), np.random.default_rng(0), []
     for number, point in enumerate(rng.random((n_trials, space.n_dims))):
         params = space.decode(point)
-        history.append(Trial(number, params, space.key(params), number, "score", n_splits=5))
+        log = TrialLog("score", n_splits=5)
+        history.append(Trial(number, params, space.key(params), number, log))
         for split in range(5):
-            history[-1].add(Outcome(number, split, {"test_score": rng.normal(-np.var(point), 0.01)}), 1.0)
+            log.add(Outcome(number, split, {"test_score": rng.normal(-np.var(point), 0.01)}), 1.0)
     start = time.process_time()
     batch = list(Bayes().propose(space, 1000, history, rng))
     return (time.process_time() - start) / len(batch)

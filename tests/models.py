@@ -2,6 +2,7 @@
 
 import ctypes
 import os
+import random
 import subprocess
 import sys
 import time
@@ -83,6 +84,26 @@ class Shift(TransformerMixin, BaseEstimator):
         X = X.copy() if self.copy else X
         X += self.by
         return X
+
+
+class Noisy(TransformerMixin, BaseEstimator):
+    """Adds noise, drawn from a generator of its own or a global one, to all rows or only in `fit`."""
+
+    def __init__(self, source="own"):
+        self.source = source
+
+    def fit(self, X, y=None):
+        self.generator_ = np.random.default_rng(0)
+        self.scale_ = np.random.random(np.shape(X)[1]) if self.source == "numpy in fit" else 1.0
+        return self
+
+    def transform(self, X):
+        draw = {"own": self.generator_.random, "numpy": np.random.random, "python": random.random}.get(self.source)
+        return X * self.scale_ * (1 + draw() if draw else 1)
+
+
+def sampler(propose):
+    return type("Odd", (), {"propose": staticmethod(propose)})()
 
 
 def environment(**extra):

@@ -12,7 +12,7 @@ from sklearn.pipeline import make_pipeline
 
 from models import TWO_JOBS, Shift, Toy, X, Y, fitting_pids, is_alive, notes, run_python, start_python, wait_for
 from tuner_core import GridSearchCV, Real, SearchCV, SearchInterrupted, hookimpl, tune
-from tuner_core.result import load
+from tuner_core.loading import load
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 

@@ -1,20 +1,15 @@
 import sys
-from contextlib import contextmanager
-from itertools import chain
 from types import SimpleNamespace
 
-import numpy as np
 import pytest
 from sklearn.model_selection import KFold
+from sklearn.pipeline import Pipeline
 
-import tuner_plugins
-from models import Toy, X, Y, run_python
-from tuner_core import Real, hookimpl, tune
+from models import Shift, Toy, X, Y, notes, run_python, sampler
+from tuner_core import Real, Stage, hookimpl, tune
 from tuner_core.cli import main
-from tuner_core.testing import check_backend, check_sampler, check_shortcut
-from tuner_plugins.backends.dask import Dask
 from tuner_plugins.backends.serial import Serial
-from tuner_plugins.shortcuts.forests import Forest
+from tuner_plugins.sharing import pipelines as sharing
 
 SPACE = {"b": Real(0, 1)}
 CORNERS = """
@@ -123,10 +118,6 @@ def test_every_hook_takes_a_plugin():
     assert (events[-1].done, events[-1].best) == (3, 3)
 
 
-def sampler(propose):
-    return type("Odd", (), {"propose": staticmethod(propose)})()
-
-
 @pytest.mark.parametrize(
     ("options", "message"),
     [
@@ -150,84 +141,64 @@ def test_a_sampler_that_repeats_itself_for_ever_ends_the_search():
     assert len(tune(Toy(), SPACE, X, Y, sampler=stuck).trials) == 1
 
 
-@pytest.mark.parametrize("factory", tuner_plugins.tuner_samplers().values())
-def test_built_in_samplers_pass(factory):
-    check_sampler(factory())
+def test_a_plan_by_name():
+    class BroadThenFine:
+        def __init__(self, fine=3):
+            self.fine = fine
+
+        def stages(self, space, n_trials):
+            return [Stage("lhs", n_trials, scheduler="race"), Stage("random", self.fine, narrow=True)]
+
+    class Plugin:
+        @hookimpl
+        def tuner_plans(self):
+            return {"two": BroadThenFine}
+
+    planned = tune(Toy(), SPACE, X, Y, plan={"name": "two", "fine": 2}, n_trials=9, plugins=[Plugin()])
+    by_hand = tune(Toy(), SPACE, X, Y, stages=BroadThenFine(2).stages(None, 9))
+    assert len(planned.trials) == 11
+    assert planned.to_frame().equals(by_hand.to_frame())
+    with pytest.raises(ValueError, match="but not both"):
+        tune(Toy(), SPACE, X, Y, plan=BroadThenFine(), sampler="lhs")
+    with pytest.raises(ValueError, match=r"plan SimpleNamespace failed.*Stage objects"):
+        tune(Toy(), SPACE, X, Y, plan=SimpleNamespace(stages=lambda space, n_trials: ["lhs"]))
 
 
-@pytest.mark.parametrize("factory", tuner_plugins.tuner_shortcuts().values())
-def test_built_in_shortcuts_pass(factory):
-    check_shortcut(factory())
+def test_a_decomposer_by_name(log):
+    class Chain(Pipeline):
+        pass
+
+    class Links(sharing.Pipeline):
+        def parts(self, estimator, fit_params):
+            return super().parts(Pipeline(estimator.steps), fit_params) if isinstance(estimator, Chain) else None
+
+    class Plugin:
+        @hookimpl
+        def tuner_decomposers(self):
+            return {"chain": Links}
+
+    chain = Chain([("shift", Shift(log=log)), ("model", Toy())])
+    tune(chain, {"model__a": [1, 2]}, X, Y, cv=2, refit=False, plugins=[Plugin()])
+    assert notes(log).count("fit") == 2
 
 
-@pytest.mark.parametrize("factory", tuner_plugins.tuner_backends().values())
-def test_built_in_backends_pass(factory):
-    check_backend(Dask(n_workers=1) if factory is Dask else factory())
+def test_plugins_cant_change_the_history():
+    def meddle(space, n, history, rng):
+        for trial in history:
+            trial.params["b"] = 9
+            trial.rounds.clear()
+            trial.failures()[0] = "made up"
+            for name in ("number", "params", "key", "family", "scores", "status", "metric", "anything"):
+                with pytest.raises(AttributeError):
+                    setattr(trial, name, 0)
+        return [space.decode(rng.random(1))]
 
-
-@pytest.mark.parametrize(
-    ("points", "rule"),
-    [
-        (lambda n, d, rng: np.random.default_rng().random((n, d)), "ignores rng"),
-        (lambda n, d, rng: np.random.default_rng(0).random((n, d)), "ignores rng"),
-        (lambda n, d, rng: rng.random((n + 1, d)), "proposes too many"),
-        (lambda n, d, rng: [], "proposes nothing"),
-        (lambda n, d, rng: rng.random((n, 2)), "raises ValueError"),
-    ],
-)
-def test_faulty_samplers_are_caught(points, rule):
-    with pytest.raises(AssertionError, match=rule):
-        check_sampler(sampler(lambda space, n, history, rng: map(space.decode, points(n, space.n_dims, rng))))
-
-
-def test_a_sampler_that_leaves_the_space_is_caught():
-    with pytest.raises(AssertionError, match="leaves the space"):
-        check_sampler(sampler(lambda space, n, history, rng: [dict.fromkeys(space.dimensions, 99)]))
-
-
-def rescored(report):
-    for outcome in report.outcomes:
-        outcome.values["test_accuracy"] = 1.0
-    return [report]
-
-
-@pytest.mark.parametrize(
-    ("tamper", "rule"),
-    [
-        (lambda report: [report] * (report.task != 2), "loses a task"),
-        (lambda report: [report._replace(outcomes=[])], "loses a task"),
-        (lambda report: [report, report], "repeats a task"),
-        (rescored, "changes a score"),
-    ],
-)
-def test_faulty_backends_are_caught(tamper, rule):
-    class Faulty:
-        @contextmanager
-        def open(self, job):
-            with Serial().open(job) as pool:
-                yield SimpleNamespace(size=1, submit=pool.submit, collect=lambda: chain(*map(tamper, pool.collect())))
-
-    with pytest.raises(AssertionError, match=rule):
-        check_backend(Faulty(), timeout=1)
-
-
-def in_place(self, fitted, value):
-    fitted.estimators_ = fitted.estimators_[:value]
-    return fitted
-
-
-@pytest.mark.parametrize(
-    ("fault", "rule"),
-    [
-        ({"shrink": lambda self, fitted, value: fitted}, "changes a score: by shrink"),
-        ({"stages": lambda self, fitted, X, *_: lambda value: fitted.predict(X)}, "changes a score: by stages"),
-        ({"shrink": in_place}, "changes the fitted model"),
-        ({"parameter": lambda self, estimator: None}, "applies to no known model"),
-    ],
-)
-def test_faulty_shortcuts_are_caught(fault, rule):
-    with pytest.raises(AssertionError, match=rule):
-        check_shortcut(type("Faulty", (Forest,), fault)())
+    meddled, plain = (
+        tune(Toy(), SPACE, X, Y, sampler=sampler(propose), n_trials=3)
+        for propose in (meddle, lambda space, n, history, rng: [space.decode(rng.random(1))])
+    )
+    assert meddled.to_frame().equals(plain.to_frame())
+    assert [trial.rounds for trial in meddled.trials] == [trial.rounds for trial in plain.trials]
 
 
 def test_a_search_imports_nothing_heavy(tmp_path):

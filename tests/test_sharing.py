@@ -1,43 +1,41 @@
+"""Parts of a composite that candidates have in common."""
+
+import random
+import threading
+
 import numpy as np
+import pandas as pd
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from lightgbm import LGBMClassifier, LGBMRegressor
-from sklearn import config_context, ensemble, model_selection
-from sklearn.base import is_classifier
+from imblearn.over_sampling import SMOTE, RandomOverSampler
+from imblearn.pipeline import Pipeline as ResamplingPipeline
+from lightgbm import LGBMClassifier
+from sklearn import config_context, ensemble
+from sklearn.base import clone
 from sklearn.cluster import KMeans
-from sklearn.datasets import make_classification
+from sklearn.compose import ColumnTransformer, make_column_selector
+from sklearn.datasets import make_blobs
 from sklearn.decomposition import PCA
+from sklearn.experimental import enable_iterative_imputer  # noqa: F401
+from sklearn.feature_extraction.text import CountVectorizer
+from sklearn.feature_selection import SelectKBest, mutual_info_classif
+from sklearn.impute import IterativeImputer, SimpleImputer
 from sklearn.linear_model import LogisticRegression, Ridge
-from sklearn.neighbors import KNeighborsClassifier, KNeighborsRegressor
-from sklearn.pipeline import Pipeline, make_pipeline
-from sklearn.preprocessing import StandardScaler, TargetEncoder
-from xgboost import XGBClassifier, XGBRegressor
+from sklearn.metrics import silhouette_score
+from sklearn.neighbors import KNeighborsClassifier
+from sklearn.pipeline import FeatureUnion, Pipeline, make_pipeline
+from sklearn.preprocessing import FunctionTransformer, OneHotEncoder, StandardScaler, TargetEncoder
+from xgboost import XGBClassifier
 
-from models import Shift, Toy, X, Y, fitting_pids, notes
-from tuner_core import GridSearchCV, SearchCV, hookimpl, tune
+from comparing import FEATURES, LABELS, against_no_sharing, against_scikit_learn
+from models import Noisy, Shift, Toy, X, Y, fitting_pids, notes
+from tuner_core import SearchCV, tune
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 
-FEATURES, LABELS = make_classification(90, 5, n_informative=3, n_redundant=0, n_classes=3, random_state=0)
-FEATURES = FEATURES.round()  # so that distances tie
 
-
-def assert_same_scores(ours, theirs):
-    assert ours.cv_results_.keys() == theirs.cv_results_.keys()
-    for key in theirs.cv_results_:
-        if key.startswith("split"):
-            np.testing.assert_allclose(ours.cv_results_[key], theirs.cv_results_[key], rtol=0, atol=1e-9, err_msg=key)
-
-
-def against_scikit_learn(model, grid, X, y, **options):
-    options = {"cv": 2, "refit": False, "return_train_score": True, **options}
-    ours = GridSearchCV(model, grid, **options).fit(X, y)
-    assert_same_scores(ours, model_selection.GridSearchCV(model, grid, **options).fit(X.copy(), y))
-    return ours.result_
-
-
-def test_each_prefix_is_fitted_once_per_fold(backend, tmp_path):
+def test_each_step_is_fitted_once_per_fold(backend, tmp_path):
     first, second = str(tmp_path / "first"), str(tmp_path / "second")
     pipeline = Pipeline([("inner", Pipeline([("one", Shift(log=first)), ("two", "passthrough")])), ("model", Toy())])
     space = {"inner__one__by": [0, 1], "inner__two": [Shift(by, log=second) for by in range(3)], "model__a": range(4)}
@@ -55,7 +53,6 @@ def test_one_group_is_split_among_idle_workers(log):
 @pytest.mark.parametrize("memory", [2**27, 10])
 def test_writing_into_the_input_spoils_nothing(monkeypatch, memory):
     monkeypatch.setattr("tuner_core.worker.cache.MEMORY", memory)
-    monkeypatch.setattr("tuner_core.worker.worker.MEMORY", memory)
     mine = X.copy()
     pipeline = Pipeline([("a", Shift(copy=False)), ("b", Shift(copy=False)), ("model", Toy())])
     grid = {"a__by": [1, 2], "b__by": [3, 4], "model__a": [1, 2]}
@@ -82,119 +79,197 @@ def test_training_scores_use_transform_and_a_failed_prefix_fails_its_branch():
     assert [trial.status for trial in result.trials] == ["complete"] * 2 + ["failed"] * 2
 
 
-def inspecting(pipeline, X, y):
-    """Looks inside the pipeline, as only a real one allows."""
-    return pipeline.score(X, y) + pipeline["scale"].mean_[0] + getattr(pipeline[-1], "feature_importances_", [0])[0]
-
-
-SHORTCUTS = [
-    *(
-        (getattr(ensemble, name + task)(random_state=0, **params), "max_iter" if "Hist" in name else "n_estimators")
-        for task in ("Classifier", "Regressor")
-        for name, params in [
-            ("RandomForest", {}),
-            ("ExtraTrees", {"bootstrap": True}),
-            ("Bagging", {"max_features": 0.7}),
-            ("GradientBoosting", {"subsample": 0.7, "n_iter_no_change": 2, "learning_rate": 0.9}),
-            ("HistGradientBoosting", {"min_samples_leaf": 2, "early_stopping": True, "n_iter_no_change": 2}),
-        ]
-    ),
-    *(
-        (cls(min_child_samples=2, colsample_bytree=0.7, verbose=-1, n_jobs=1), "n_estimators")
-        for cls in (LGBMClassifier, LGBMRegressor)
-    ),
-    *((cls(subsample=0.7, n_jobs=1), "n_estimators") for cls in (XGBClassifier, XGBRegressor)),
-    *(
-        (cls(weights=weights, algorithm=algorithm), "n_neighbors")
-        for cls in (KNeighborsClassifier, KNeighborsRegressor)
-        for weights in ("uniform", "distance")
-        for algorithm in ("auto", "brute")
-    ),
-]
-
-
-@pytest.mark.parametrize(("model", "name"), SHORTCUTS, ids=lambda value: type(value).__name__)
-def test_one_fit_gives_the_scores_of_separate_fits(model, name):
-    named = ["accuracy", "neg_log_loss", "roc_auc_ovr"] if is_classifier(model) else ["r2", "neg_max_error"]
-    scoring = {one: one for one in named} | {"inspecting": inspecting}
-    pipeline = Pipeline([("scale", StandardScaler()), ("model", model)])
-    result = against_scikit_learn(pipeline, {f"model__{name}": [1, 12, 3, 7]}, FEATURES, LABELS, scoring=scoring)
-    assert (result.n_fits, result.n_shared) == (2, 6)
-    assert "6 by sharing" in repr(result)
-
-
-def test_neighbours_across_the_switch_to_brute_force_and_past_the_rows():
-    against_scikit_learn(KNeighborsClassifier(), {"n_neighbors": range(50)}, FEATURES, LABELS, scoring="neg_log_loss")
-
-
-@pytest.mark.parametrize(
-    "model",
-    [
-        ensemble.AdaBoostClassifier(random_state=0),
-        ensemble.RandomForestClassifier(oob_score=True, random_state=0),
-        LGBMClassifier(boosting_type="dart", verbose=-1, n_jobs=1),
-        XGBClassifier(booster="gblinear", n_jobs=1),
-    ],
-)
-def test_what_isnt_exact_is_fitted_plainly(model):
-    assert against_scikit_learn(model, {"n_estimators": [2, 4]}, FEATURES, LABELS).n_fits == 4
-
-
-def test_when_the_large_fit_fails_the_rest_still_score():
-    class Brittle(Toy):
-        def fit(self, X, y):
-            assert self.a < 4
-            return super().fit(X, y)
-
-    class Plugin:
-        def parameter(self, estimator):
-            return "a"
-
-        def shrink(self, fitted, value):
-            return Toy(a=value).fit(X, Y)
-
-        @hookimpl
-        def tuner_shortcuts(self):
-            return {"brittle": Plugin}
-
-    result = tune(Brittle(), {"a": [1, 2, 3, 4]}, X, Y, cv=2, plugins=[Plugin()])
-    assert [trial.status for trial in result.trials] == ["complete"] * 3 + ["failed"]
-    assert result.n_fits == 4
-
-
-STEPS = ["passthrough", StandardScaler(), StandardScaler(copy=False), PCA(2, svd_solver="randomized"), Shift(1, False)]
-MODELS = [
-    {"model": [LogisticRegression()], "model__C": [0.1, 1]},
-    {"model": [KNeighborsClassifier()], "model__n_neighbors": [1, 2, 5, 30], "model__weights": ["uniform", "distance"]},
-    {"model": [ensemble.RandomForestClassifier()], "model__n_estimators": [1, 3], "model__max_depth": [1, 3]},
-    {"model": [make_pipeline(Shift(), ensemble.GradientBoostingClassifier(subsample=0.5))]}
-    | {"model__gradientboostingclassifier__n_estimators": [1, 2]},
-]
-SCORERS = ["accuracy", None, ["f1_macro", "neg_log_loss"], lambda model, X, y: model.predict_proba(X)[:, 0].mean()]
-
-
-@settings(max_examples=25)
-@given(
-    st.lists(st.lists(st.sampled_from(STEPS), min_size=1, max_size=2), min_size=2, max_size=2),
-    st.lists(st.sampled_from(MODELS), min_size=1, max_size=2),
-    st.sampled_from(SCORERS),
-    st.booleans(),
-)
-def test_sharing_changes_no_score(steps, models, scoring, weighted):
-    pipeline = Pipeline([("a", "passthrough"), ("b", Pipeline([("c", "passthrough")])), ("model", "passthrough")])
-    space = [{"a": steps[0], "b__c": steps[1], **model} for model in models]
-    weighted &= not callable(scoring) and MODELS[1] not in models
-    params = {"sample_weight": 1 + LABELS} if weighted else {}
-    options = {"sampler": "grid", "scoring": scoring, "cv": 2, "refit": False, "backend": "serial"}
-    shared, plain = (
-        SearchCV(pipeline, space, share=share, **options).fit(FEATURES, LABELS, **params) for share in (True, False)
-    )
-    assert_same_scores(shared, plain)
-    assert shared.best_index_ == plain.best_index_
-
-
 @pytest.mark.parametrize("copy", [True, False])
 def test_large_arrays_and_models_that_work_in_place(copy):
     big = np.random.default_rng(0).random((30_000, 10))
     model = KMeans(copy_x=copy, n_init=1, max_iter=2, random_state=0)
     against_scikit_learn(model, {"n_clusters": [2, 3]}, big, None, return_train_score=False)
+
+
+def test_each_branch_is_fitted_once_per_fold(backend, tmp_path):
+    left, right = str(tmp_path / "left"), str(tmp_path / "right")
+    union = FeatureUnion([("right", Shift(log=right)), ("same", "passthrough")])
+    columns = ColumnTransformer([("left", make_pipeline(Shift(log=left), Shift()), [0]), ("union", union, [1, 2])])
+    space = {"columns__left__shift-1__by": [0, 1], "columns__union__right__by": [0, 1, 2], "model__a": [1, 2]}
+    tune(Pipeline([("columns", columns), ("model", Toy())]), space, X, Y, cv=3, refit=False, backend=backend)
+    assert [notes(path).count("fit") for path in (left, right)] == [2 * 3, 3 * 3]
+
+
+def test_resampling_is_shared_and_spares_the_rows_to_score(log):
+    steps = [("shift", Shift(log=log)), ("smote", SMOTE(random_state=0, k_neighbors=2))]
+    pipeline = ResamplingPipeline([*steps, ("model", ensemble.RandomForestClassifier(random_state=0))])
+    grid = {"smote__k_neighbors": [1, 2], "model__n_estimators": [1, 3]}
+    result = against_scikit_learn(pipeline, grid, FEATURES, LABELS == 0, scoring={"f1": "f1", "own": own_score})
+    assert (result.n_fits, notes(log).count("fit")) == (2 * 2, 2 + 2 * 4)  # ours, and then scikit-learn's
+
+
+def own_score(model, X, y):
+    return model.score(X, y)
+
+
+TABLE = pd.DataFrame(FEATURES, columns=list("abcde")).assign(town=list("pqrstu") * 15, text=["a bb", "bb cc dd"] * 45)
+
+
+def encoder(**options):
+    branches = [
+        ("numbers", make_pipeline(SimpleImputer(), StandardScaler()), make_column_selector("[abc]$")),
+        ("town", OneHotEncoder(sparse_output=False), ["town"]),
+        ("none", StandardScaler(), []),
+        ("kept", "passthrough", ["d"]),
+    ]
+    return ColumnTransformer(branches, **options)
+
+
+def naming(model, X, y):
+    """Reads the fitted branches and their settings, as only the real composite allows."""
+    names, branch = model[:-1].get_feature_names_out(), model["encode"].named_transformers_["numbers"]
+    settings = model.get_params()["encode__numbers__standardscaler__with_std"]
+    return model.score(X, y) + len("".join(names)) + branch[-1].mean_[0] + settings
+
+
+@pytest.mark.parametrize(
+    "encode",
+    [
+        encoder(),
+        encoder(transformer_weights={"numbers": 3}, n_jobs=1, verbose_feature_names_out=False),
+        encoder().set_output(transform="pandas"),
+        encoder().set_output(transform="polars"),
+        ColumnTransformer(
+            [*encoder().transformers, ("text", CountVectorizer(), "text")], remainder=Shift(), sparse_threshold=1
+        ),
+    ],
+)
+def test_a_column_transformer_in_parts_is_the_real_one(encode, caplog):
+    grid = {"encode__numbers__standardscaler__with_std": [True, False], "encode__kept": ["drop", StandardScaler()]}
+    pipeline = Pipeline([("encode", encode), ("model", Ridge())])
+    if isinstance(encode.remainder, Shift):
+        grid["encode__remainder"] = [StandardScaler(), "passthrough"]
+    result = against_scikit_learn(pipeline, grid, TABLE, LABELS, scoring={"r2": "r2", "naming": naming})
+    assert {trial.status for trial in result.trials} == {"complete"}
+    assert not caplog.messages
+
+
+def test_a_branch_that_writes_into_rows_which_the_next_one_reads():
+    union = FeatureUnion([("first", Shift(copy=False)), ("second", FunctionTransformer(np.square))])
+    grid = {"featureunion__first__by": [1, 2]}
+    against_scikit_learn(make_pipeline(union, Ridge()), grid, FEATURES, LABELS, return_train_score=False)
+
+
+def refitting(model, X, y):
+    before = model.score(X, y)
+    return before - model.fit(X, y).score(X, y)
+
+
+def test_a_scorer_that_refits_reaches_no_other_candidate_or_metric():
+    pipeline = make_pipeline(PCA(2), ensemble.RandomForestRegressor(random_state=0))
+    grid = {"randomforestregressor__n_estimators": [1, 2, 3], "randomforestregressor__max_depth": [1, 2]}
+    against_scikit_learn(pipeline, grid, FEATURES, LABELS, scoring=refitting)
+    for share in (True, False):
+        alone, second = (
+            tune(pipeline, grid, FEATURES, LABELS, scoring=scoring, share=share, backend="serial", cv=2)
+            for scoring in ({"own": own_score}, {"refitting": refitting, "own": own_score})
+        )
+        assert second.to_frame()["mean_test_own"].tolist() == alone.to_frame()["mean_score"].tolist()
+
+
+class Locked(KMeans):
+    """Can't be copied once it is fitted."""
+
+    def fit(self, X, y=None, sample_weight=None):
+        self.lock_ = threading.Lock()
+        return super().fit(X)
+
+
+class Transductive(KMeans):
+    def score(self, X, y=None):
+        return silhouette_score(X, self.fit_predict(X))
+
+
+@pytest.mark.parametrize(
+    ("kind", "scoring"), [(KMeans, Transductive.score), (Locked, Transductive.score), (Transductive, None)]
+)
+def test_the_test_leaves_the_winner_as_it_was_fitted(kind, scoring):
+    result = tune(kind(n_init=1), {"n_clusters": [2, 3]}, make_blobs(100, random_state=0)[0], scoring=scoring)
+    assert len(result.best_estimator.labels_) == 80
+
+
+def test_a_step_that_cant_be_copied_is_fitted_plainly():
+    pipeline = make_pipeline(Locked(3, n_init=1, random_state=0), Ridge())
+    against_scikit_learn(pipeline, {"ridge__alpha": [1, 9]}, FEATURES, LABELS, scoring={"r2": "r2", "own": own_score})
+
+
+@pytest.mark.parametrize("step", [Noisy("own"), IterativeImputer(sample_posterior=True, max_iter=1, random_state=0)])
+def test_a_transform_that_keeps_state_is_run_for_each_candidate(step):
+    rows = np.where(np.eye(90, 5, -45) + np.eye(90, 5), np.nan, FEATURES) if hasattr(step, "max_iter") else FEATURES
+    pipeline = make_pipeline(step, LogisticRegression())
+    against_scikit_learn(
+        pipeline, {"logisticregression__C": [1, 9]}, rows, LABELS, scoring=["accuracy", "neg_log_loss"]
+    )
+
+
+def test_draws_from_the_global_generators_repeat_and_leave_no_trace(backend):
+    def search(**options):
+        pipeline = make_pipeline(Noisy("python"), SelectKBest(mutual_info_classif, k=2), Noisy("numpy"), Ridge())
+        result = tune(pipeline, {"ridge__alpha": [1, 9]}, FEATURES, LABELS, cv=2, **options)
+        return result.to_frame().to_csv(), result.test_score, result.test_interval
+
+    expected = search(backend="serial", share=False)
+    np.random.seed(1)
+    random.seed(1)
+    assert search(backend=backend) == expected
+    assert (np.random.random(), random.random()) == (np.random.RandomState(1).random(), random.Random(1).random())
+
+
+STEPS = [
+    "passthrough",
+    StandardScaler(),
+    StandardScaler(copy=False),
+    PCA(2, svd_solver="randomized"),
+    Shift(1, copy=False),
+    TargetEncoder(cv=2),
+    *map(Noisy, ["own", "numpy", "python", "numpy in fit"]),
+]
+MODELS = [
+    {"model": [LogisticRegression()], "model__C": [0.1, 1]},
+    {"model": [KNeighborsClassifier()], "model__n_neighbors": [1, 2, 30], "model__weights": ["uniform", "distance"]},
+    {"model": [ensemble.RandomForestClassifier()], "model__n_estimators": [1, 3], "model__max_features": [1, 2]},
+    {"model": [XGBClassifier(subsample=0.5)], "model__n_estimators": [1, 3]},
+    {"model": [LGBMClassifier(min_child_samples=2, verbose=-1)], "model__n_estimators": [1, 3]},
+    {"model": [make_pipeline(Noisy("numpy in fit"), ensemble.GradientBoostingClassifier(subsample=0.5))]}
+    | {"model__gradientboostingclassifier__n_estimators": [1, 2]},
+]
+SCORERS = [
+    "accuracy",
+    None,
+    ["f1_macro", "neg_log_loss"],
+    lambda model, X, y: model.predict_proba(X)[:, 0].mean(),
+    {"loss": "neg_log_loss", "refitting": refitting, "own": own_score},
+]
+COMPOSITES = [
+    Pipeline([("b", "passthrough"), ("c", "passthrough"), ("end", Shift())]),
+    FeatureUnion([("b", "passthrough"), ("c", "passthrough")]),
+    ColumnTransformer([("b", "passthrough", slice(0, 2)), ("c", "passthrough", slice(0, 2))], remainder="passthrough"),
+]
+
+
+@settings(max_examples=60)
+@given(
+    steps=st.lists(st.lists(st.sampled_from(STEPS), min_size=1, max_size=2), min_size=3, max_size=3),
+    composite=st.sampled_from(COMPOSITES),
+    model=st.sampled_from(MODELS),
+    scoring=st.sampled_from(SCORERS),
+    extra=st.sampled_from([None, "weights", "missing values", "resampling"]),
+)
+def test_sharing_changes_no_score(steps, composite, model, scoring, extra):
+    pipeline = Pipeline([("a", "passthrough"), ("inner", clone(composite)), ("model", "passthrough")])
+    space = {"a": steps[0], "inner__b": steps[1], "inner__c": steps[2], **model}
+    rows, params = FEATURES, {}
+    if extra == "weights" and isinstance(scoring, str | list) and model is not MODELS[1]:
+        params = {"sample_weight": 1 + LABELS}
+    if extra == "missing values":
+        rows = np.where(np.eye(90, 5, -45) + np.eye(90, 5), np.nan, FEATURES)
+        pipeline.steps.insert(0, ("fill", SimpleImputer() if "model__n_estimators" not in model else "passthrough"))
+        space = [space, {"fill": [SimpleImputer()], "model": [LogisticRegression()]}]
+    if extra == "resampling" and not isinstance(composite, Pipeline):
+        pipeline = ResamplingPipeline([("more", RandomOverSampler()), *pipeline.steps])
+    against_no_sharing(pipeline, space, rows, LABELS, params, scoring=scoring)

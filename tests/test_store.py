@@ -11,7 +11,7 @@ from sklearn.svm import SVC
 from models import HERE, Toy, X, Y, notes, run_python
 from tuner_core import SearchError, tune
 from tuner_core.fingerprints.digest import fingerprint
-from tuner_core.result import load
+from tuner_core.loading import load
 
 
 @pytest.fixture

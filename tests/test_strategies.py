@@ -45,7 +45,7 @@ def test_halving_drops_nobody_when_all_tie(order):
 def test_subsamples_hold_enough_of_each_class():
     y = (np.arange(300) % 30 == 0).astype(int)
     result = tune(SVC(), {"C": Real(0.1, 99)}, ROWS, y, sampler="lhs", n_trials=27, scheduler="halving")
-    assert not any(sheet.errors for trial in result.trials for sheet in trial.sheets.values())
+    assert not any(trial.failures(fraction) for trial in result.trials for fraction in trial.fractions)
 
 
 def test_the_last_round_is_a_plain_search(log):
@@ -123,6 +123,14 @@ def test_a_fine_grid_follows_a_broad_search(log):
     assert {trial.params["fault"] for trial in fine} == {centre.params["fault"]}
     assert result.cv_score > centre.mean_score
     assert len(notes(log)) == 2 * len({trial.key for trial in result.trials})
+
+
+def test_naming_the_recommended_pair_gives_the_default_search(iris):
+    space, options = {"n_estimators": Int(1, 12), "max_features": Real(0.1, 1)}, {"n_trials": 4, "cv": 2}
+    default = tune(RandomForestClassifier(), space, *iris, **options)
+    named = tune(RandomForestClassifier(), space, *iris, sampler="frugal", scheduler="rotate", **options)
+    assert len(named.trials) > 4
+    assert named.to_frame().equals(default.to_frame())
 
 
 def test_a_small_space_is_searched_whole():

@@ -1,30 +1,40 @@
 """Tune the hyperparameters of any scikit-learn-compatible model: hold out, search, refit, test once."""
 
 from tuner_core.drop_in import GridSearchCV, RandomizedSearchCV
+from tuner_core.engine.backend import Backend, Pool, Report
 from tuner_core.errors import SearchError, SearchInterrupted
 from tuner_core.estimators import SearchCV
 from tuner_core.hookspecs import hookimpl
-from tuner_core.protocols import Backend, Evaluate, Job, Pool, Report, Sampler, Scheduler, Shortcut, Task, Worker
-from tuner_core.records import Event, Finding, Outcome, Shape, Stage, Trial
+from tuner_core.protocols import Decomposer, Evaluate, Part, PartInput, Plan, Sampler, Scheduler, SharedFit, Shortcut
+from tuner_core.records import Event, Finding, Shape, Stage
 from tuner_core.result import Result
 from tuner_core.search import tune
 from tuner_core.space.dimensions import Choice, Dimension, Int, Real
 from tuner_core.space.space import Params, Space, trials_needed
+from tuner_core.trials import Failure, Outcome, Trial
+from tuner_core.worker.job import Job
+from tuner_core.worker.task import Task
+from tuner_core.worker.worker import Worker
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 __all__ = [
     "Backend",
     "Choice",
+    "Decomposer",
     "Dimension",
     "Evaluate",
     "Event",
+    "Failure",
     "Finding",
     "GridSearchCV",
     "Int",
     "Job",
     "Outcome",
     "Params",
+    "Part",
+    "PartInput",
+    "Plan",
     "Pool",
     "RandomizedSearchCV",
     "Real",
@@ -36,6 +46,7 @@ __all__ = [
     "SearchError",
     "SearchInterrupted",
     "Shape",
+    "SharedFit",
     "Shortcut",
     "Space",
     "Stage",

@@ -8,8 +8,8 @@ from pathlib import Path
 from typing import NoReturn
 
 from tuner_core.errors import SearchError
+from tuner_core.loading import load
 from tuner_core.registry import KINDS, Registry
-from tuner_core.result import load
 from tuner_core.values import printable
 
 
@@ -48,7 +48,7 @@ def _plugins() -> str:
     rows = [("KIND", "NAME", "DISTRIBUTION")]
     for kind in KINDS:
         for name, providers in sorted(registry.catalogue(kind).items()):
-            rows += [(kind, name, one.owner + " (clash)" * (len(providers) > 1)) for one in providers]
+            rows += [(kind, name, f"{one.owner} (clash)" if len(providers) > 1 else one.owner) for one in providers]
     width = max(len(name) for _, name, _ in rows)
     lines = [f"{kind:<10} {name:<{width}}  {owner}" for kind, name, owner in rows]
     lines += [f"Failed to load: {owner}: {why}" for owner, why in registry.broken.items()]

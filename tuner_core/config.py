@@ -24,6 +24,7 @@ class Options:
     """Every option with its default. `tune` documents them."""
 
     space: Any = None
+    plan: Any = "auto"
     sampler: Any = "auto"
     scheduler: Any = "auto"
     n_trials: int | None = None

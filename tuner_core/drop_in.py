@@ -17,6 +17,7 @@ from sklearn.model_selection import ParameterGrid, ParameterSampler
 
 from tuner_core.config import Options, from_environment
 from tuner_core.estimators import BaseSearch
+from tuner_core.finish.winner import explain_no_winner
 from tuner_core.hookspecs import hookimpl
 from tuner_core.model.fitting import routing_enabled
 from tuner_core.model.rows import n_rows
@@ -24,11 +25,12 @@ from tuner_core.model.scoring import Metric
 from tuner_core.prepare import candidates, inputs, scorers
 from tuner_core.prepare.listed import prepare_listed
 from tuner_core.prepare.stages import refuse_huge
-from tuner_core.records import Event, Trial
+from tuner_core.records import Event
 from tuner_core.registry import Registry
 from tuner_core.result import Result
-from tuner_core.search import explain_no_winner, searching
+from tuner_core.run import run_search
 from tuner_core.space.space import Params
+from tuner_core.trials import Trial
 from tuner_core.values import is_count
 from tuner_core.views.tables import cv_results, metric_names
 from tuner_core.worker.capture import skip_frames
@@ -96,7 +98,7 @@ class _DropIn(BaseSearch):
             self.result_ = result
             self.cv_results_ = cv_results(rows, [one for _, one in begun], several=self.multimetric_)
 
-        with searching(problem, keep) as result:
+        with run_search(problem, keep) as result:
             self._keep_scorers(problem.job.metrics, several=self._lists_metrics())
             self._report_failures(rows, result)
             if self.refit or not self.multimetric_:
@@ -149,7 +151,7 @@ class _DropIn(BaseSearch):
             )
 
     def _report_failures(self, rows: Sequence[Trial], result: Result) -> None:
-        errors = [error for trial in rows for error in trial.sheet.errors.values()]
+        errors = [error for trial in rows for error in trial.failures().values()]
         n_fits, results = len(rows) * self.n_splits_, self.cv_results_
         fit_errors = Counter(text for cause, text in errors if cause not in ("score", "nan"))
         details = "".join(

@@ -16,6 +16,9 @@ from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
 from tuner_core.config import Options, resolve
+from tuner_core.finish.refit import refit
+from tuner_core.finish.selection import make_rule
+from tuner_core.finish.winner import choose_winner
 from tuner_core.model.building import configure, final_step, is_skipped
 from tuner_core.model.fitting import arguments, request_weights, routing_enabled, weight_request
 from tuner_core.model.scoring import Metric
@@ -24,7 +27,7 @@ from tuner_core.prepare.problem import Problem, prepare
 from tuner_core.prepare.scorers import make_metrics, scorer_of
 from tuner_core.registry import Registry
 from tuner_core.result import Result
-from tuner_core.search import choose_winner, refit, searching
+from tuner_core.run import run_search
 from tuner_core.space.dimensions import as_dimension
 from tuner_core.views.tables import cv_results, metric_names, status_columns
 
@@ -149,7 +152,7 @@ class SearchCV(BaseSearch):
         Any scikit-learn-compatible model or pipeline.
     space : dict, list of dict, "auto" or None
         As in `tune`.
-    sampler, scheduler, n_trials, stages, cv, scoring, select, refit, return_train_score, error_score
+    plan, sampler, scheduler, n_trials, stages, cv, scoring, select, refit, return_train_score, error_score
         As in `tune`. An option left "unset" comes from `config`, or has its default.
     backend, share, store, time_budget, fit_timeout, random_state, progress, config, plugins
         Likewise.
@@ -175,6 +178,7 @@ class SearchCV(BaseSearch):
         estimator: Any,
         space: Any = None,
         *,
+        plan: Any = UNSET,
         sampler: Any = UNSET,
         scheduler: Any = UNSET,
         n_trials: int | None = UNSET,
@@ -197,6 +201,7 @@ class SearchCV(BaseSearch):
     ) -> None:
         self.estimator = estimator
         self.space = space
+        self.plan = plan
         self.sampler = sampler
         self.scheduler = scheduler
         self.n_trials = n_trials
@@ -233,8 +238,9 @@ class SearchCV(BaseSearch):
         """
         self._forget()
         problem, _ = prepare(self.estimator, X, y, self._options(fit_params=params, test_size=None, test=None))
-        with searching(problem, self._keep_trials) as result:
-            choose_winner(problem, result)
+        rule = make_rule(problem.options.select, problem.space)
+        with run_search(problem, self._keep_trials) as result:
+            choose_winner(problem, result, rule)
             self.best_index_, self.best_params_, self.best_score_ = (
                 result.best_index,
                 result.best_params,

@@ -5,7 +5,8 @@ from typing import Any
 
 import pluggy
 
-from tuner_core.protocols import Backend, Sampler, Scheduler, Shortcut
+from tuner_core.engine.backend import Backend
+from tuner_core.protocols import Decomposer, Plan, Sampler, Scheduler, Shortcut
 from tuner_core.records import Event
 
 hookspec = pluggy.HookspecMarker("tuner_core")
@@ -15,6 +16,11 @@ hookimpl = pluggy.HookimplMarker("tuner_core")
 @hookspec
 def tuner_spaces() -> Mapping[str, Callable[[Any, int, int], Mapping[str, Any]]]:
     """Return, by estimator class name, functions of (estimator, n_rows, n_features) that give a space."""
+
+
+@hookspec
+def tuner_plans() -> Mapping[str, Callable[..., Plan]]:
+    """Return plan factories by name."""
 
 
 @hookspec
@@ -40,6 +46,11 @@ def tuner_scorers() -> Mapping[str, Callable[..., Any]]:
 @hookspec
 def tuner_backends() -> Mapping[str, Callable[..., Backend]]:
     """Return backend factories by name."""
+
+
+@hookspec
+def tuner_decomposers() -> Mapping[str, Callable[[], Decomposer]]:
+    """Return decomposer factories by name."""
 
 
 @hookspec

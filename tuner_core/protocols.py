@@ -1,20 +1,29 @@
-"""What a sampler, a scheduler, a shortcut and a backend must do. None needs a base class."""
+"""What a plan, a sampler, a scheduler, a decomposer and a shortcut must do. None needs a base class."""
 
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import AbstractContextManager
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
 
-from tuner_core.records import Outcome, Shape, Trial
+from tuner_core.records import Shape, Stage
 from tuner_core.space.space import Params, Space
+from tuner_core.trials import Trial
+
+
+class Plan(Protocol):
+    """Chooses the samplers and schedulers of a search for which the user has named none."""
+
+    def stages(self, space: Space, n_trials: int | None) -> Sequence[Stage]:
+        """Return the stages to run. `n_trials` is the user's budget, if there is one."""
 
 
 class Sampler(Protocol):
     """Proposes candidates. It keeps no state, and draws only from `rng`.
 
     A sampler that can run out may also have `count(space)`, which is then the default `n_trials`.
+    If it has `free_values = True`, each proposal brings along some smaller values that its fit answers for, as of
+    `n_estimators`. These join the proposal's family, and don't count against `n_trials`.
     """
 
     def propose(self, space: Space, n: int, history: Sequence[Trial], rng: np.random.Generator) -> Iterable[Params]:
@@ -43,87 +52,91 @@ class Scheduler(Protocol):
         """Complete the most promising of the stage's candidates, once the sampler is done."""
 
 
-class Shortcut(Protocol):
-    """Lets the fit with the largest value of a whole-number parameter answer for the smaller values.
-
-    It may also have `stages(fitted, X, method, values)`, which makes the predictions of all values in one pass.
-    That returns a function from a value to what `getattr(shrink(fitted, value), method)(X)` gives, or None.
-    """
-
-    def parameter(self, estimator: Any) -> str | None:
-        """Return the parameter's name, or None if the shortcut isn't exact for this unfitted estimator."""
-
-    def shrink(self, fitted: Any, value: int) -> Any:
-        """Return the model that a fit with `value` would give, or None to have it fitted. Leave `fitted` as it is."""
-
-
-class Task(Protocol):
-    """Some cells to run. It pickles with cloudpickle."""
-
-    @property
-    def id(self) -> int:
-        """A number that tells it apart from the search's other tasks."""
-
-    def cells(self) -> Iterator[tuple[int, int]]:
-        """Yield each cell's trial number and split, in the order in which they run."""
-
-
-class Worker(Protocol):
-    """Runs tasks, one at a time."""
-
-    def run(self, task: Any) -> Iterator[Outcome]:
-        """Yield an outcome for each cell in order. A long task ends early, and the engine plans the rest again."""
-
-
-class Job(Protocol):
-    """The data, folds, estimator and metrics of a search. It pickles with cloudpickle."""
-
-    @property
-    def fit_timeout(self) -> float | None:
-        """Seconds that one cell may take. A backend that can't enforce this must refuse the job."""
-
-    @property
-    def wants_processes(self) -> bool:
-        """Whether the user asked for something that needs fits to be killable."""
-
-    def worker(self) -> AbstractContextManager[Worker]:
-        """Return a worker for this process, with native threads pinned while it is open."""
-
-
-class Report(NamedTuple):
-    """News of a task.
+class Part(NamedTuple):
+    """One estimator within a composite, such as a step of a pipeline.
 
     Attributes
     ----------
-    task : int
-        The task's id.
-    outcomes : sequence of Outcome
-        Those not reported before.
-    done : bool
-        Whether the task has ended. The engine plans again any cells that it left, so a lost task is simply done.
+    name : str
+        The prefix of its parameters in the composite. A helper that the decomposer adds may have any other name.
+    estimator : estimator
+        The unfitted part.
+    inputs : tuple of str
+        The earlier parts whose output it takes, where "" is the composite's own input. A part with several inputs
+        gets a list of `PartInput` as its X.
+    resamples : bool
+        Whether it changes the training rows and y with `fit_resample`, and lets the rows to score pass.
     """
 
-    task: int
-    outcomes: Sequence[Outcome]
-    done: bool
+    name: str
+    estimator: Any
+    inputs: tuple[str, ...] = ("",)
+    resamples: bool = False
 
 
-class Pool(Protocol):
-    """The workers of one search."""
+class PartInput(Protocol):
+    """One of several inputs of a part."""
 
     @property
-    def size(self) -> int:
-        """How many tasks it wants at once. This may change."""
+    def X(self) -> Any:
+        """A copy of the rows. This raises the error of the part that should have made them, if there was one."""
 
-    def submit(self, task: Task) -> None:
-        """Take a task, without waiting."""
-
-    def collect(self) -> Iterable[Report]:
-        """Return the news, waiting only a moment if there is none."""
+    @property
+    def model(self) -> Any:
+        """The fitted part that made the rows. It must be left as it is."""
 
 
-class Backend(Protocol):
-    """Decides where fits run."""
+class Decomposer(Protocol):
+    """Takes a composite estimator apart, so that candidates can share the parts that they have in common."""
 
-    def open(self, job: Job) -> AbstractContextManager[Pool]:
-        """Return a pool for the job. Leaving the context stops all work at once."""
+    def parts(self, estimator: Any, fit_params: Collection[str]) -> Sequence[Part] | None:
+        """Return the parts in the order of fitting, or None to leave the estimator whole.
+
+        The last part gives the composite's output or predictions. Each of the names in `fit_params` goes to the part
+        whose name it starts with, so return None if that would be wrong. Leave `estimator` as it is.
+        """
+
+    def assemble(self, estimator: Any, fitted: Mapping[str, Any]) -> Any:
+        """Return the fitted composite, given an unfitted one that may be changed, and its fitted parts by name."""
+
+
+class SharedFit(NamedTuple):
+    """One candidate's share of a shortcut's work.
+
+    Attributes
+    ----------
+    model : estimator
+        The candidate, as a separate fit would have left it. With `build`, a fitted relative with the same `classes_`.
+    fitted : bool
+        False if an earlier candidate's fit answered for this one.
+    predict : callable, optional
+        A quicker way to predict. It takes a method's name and X, and returns the result, or None to have the model
+        asked. X is the same object for the same rows throughout a group.
+    build : callable, optional
+        Returns the candidate's own model when that is needed, or None to have it fitted plainly.
+    output : array-like, optional
+        For a transformer, what `fit_transform` would have returned. By default `transform` makes it.
+    """
+
+    model: Any
+    fitted: bool = True
+    predict: Callable[[str, Any], Any] | None = None
+    build: Callable[[], Any] | None = None
+    output: Any = None
+
+
+class Shortcut(Protocol):
+    """Fits several candidates of one model or transformer together, with exactly the results of separate fits.
+
+    It may also have `size_parameter`, the name of a whole-number parameter whose smaller values come free with a
+    larger one. Candidates then arrive largest first.
+    """
+
+    def parameters(self, estimator: Any) -> Collection[str]:
+        """Return the parameters in which the candidates of a group may differ, or none if it doesn't apply."""
+
+    def fit(self, estimators: Sequence[Any], X: Any, y: Any, **params: Any) -> Iterator[SharedFit | None]:
+        """Yield the fit of each unfitted estimator in turn, or None to have one fitted plainly.
+
+        What it yields for a candidate must not depend on which others are in the group.
+        """

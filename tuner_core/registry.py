@@ -17,12 +17,14 @@ from tuner_core.records import Event
 # Each kind of plugin, with the methods that an object of that kind must have.
 KINDS = {
     "space": (),
+    "plan": ("stages",),
     "sampler": ("propose",),
     "scheduler": ("screen", "finish"),
     "splitter": ("split",),
     "scorer": ("__call__",),
     "backend": ("open",),
-    "shortcut": ("parameter", "shrink"),
+    "decomposer": ("parts", "assemble"),
+    "shortcut": ("parameters", "fit"),
 }
 
 

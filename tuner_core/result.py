@@ -1,22 +1,17 @@
-"""What a search found."""
+"""What a search found, with the ways to show it."""
 
 import os
-from dataclasses import dataclass, field, fields
 from typing import TYPE_CHECKING, Any
 
-from tuner_core.records import Finding, Trial, tied_for_best
-from tuner_core.store.database import read_latest
+from tuner_core.result_fields import ResultFields
 from tuner_core.views import summary, tables
 
 if TYPE_CHECKING:
     import pandas as pd
     from matplotlib.figure import Figure
 
-_NOT_STORED = ("trials", "best_estimator", "test_index")
 
-
-@dataclass(repr=False, eq=False)
-class Result:
+class Result(ResultFields):
     """The trials of a search, its winner, and how good that is. Higher scores are better.
 
     Attributes
@@ -55,43 +50,6 @@ class Result:
     seconds : float
         How long the search took.
     """
-
-    model: str
-    metric: str
-    negated: bool
-    n_splits: int
-    splitting: str
-    scales: dict[str, str]
-    trials: list[Trial] = field(default_factory=list)
-    stopped: str = "unfinished"
-    best_index: int | None = None
-    best_estimator: Any = None
-    test_scores: dict[str, float] = field(default_factory=dict)
-    test_interval: tuple[float, float] | None = None
-    baseline_score: float | None = None
-    test_index: Any = None
-    test_details: dict[str, Any] = field(default_factory=dict)
-    findings: list[Finding] = field(default_factory=list)
-    n_fits: int = 0
-    n_shared: int = 0
-    n_stored: int = 0
-    store_changed: list[str] = field(default_factory=list)
-    seconds: float = 0.0
-
-    @property
-    def best_params(self) -> dict[str, Any] | None:
-        """The winner's parameters."""
-        return None if self.best_index is None else dict(self.trials[self.best_index].params)
-
-    @property
-    def cv_score(self) -> float | None:
-        """The winner's mean score over the folds."""
-        return None if self.best_index is None else self.trials[self.best_index].mean_score
-
-    @property
-    def test_score(self) -> float | None:
-        """The winner's score on the test rows."""
-        return self.test_scores.get(self.metric)
 
     def to_frame(self) -> "pd.DataFrame":
         """Return a table with a row per trial: its parameters, status, rank and scores.
@@ -141,20 +99,3 @@ class Result:
         from tuner_core.views import pages
 
         return pages.fragment(self)
-
-
-def to_record(result: Result) -> dict[str, Any]:
-    """Return what a store keeps of a result, besides its trials."""
-    return {one.name: getattr(result, one.name) for one in fields(result) if one.name not in _NOT_STORED}
-
-
-def load(path: str | os.PathLike[str]) -> Result:
-    """Return the latest run in a store, finished or not. Parameters that are objects come back as text."""
-    record, trials = read_latest(path)
-    result = Result(**record, trials=trials)
-    result.findings = [Finding(*finding) for finding in result.findings]
-    result.test_scores = {name: float(score) for name, score in result.test_scores.items()}
-    if result.stopped == "unfinished":
-        result.n_stored = sum(sum(sheet.done) for trial in trials for sheet in trial.sheets.values())
-        result.best_index = next(map(trials.index, tied_for_best(trials)), None)
-    return result

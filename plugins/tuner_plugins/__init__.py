@@ -7,27 +7,36 @@ from typing import Any
 from sklearn import model_selection
 from sklearn.metrics import get_scorer, get_scorer_names
 
-from tuner_core import Backend, Event, Sampler, Scheduler, Shortcut, hookimpl
+from tuner_core import Backend, Decomposer, Event, Plan, Sampler, Scheduler, Shortcut, hookimpl
 from tuner_plugins import progress, spaces
 from tuner_plugins.backends.auto import Auto
 from tuner_plugins.backends.dask import Dask
 from tuner_plugins.backends.local import Joblib
 from tuner_plugins.backends.serial import Serial
+from tuner_plugins.plans import Recommended
 from tuner_plugins.samplers.bayes import Bayes, Frugal, GridOrBayes
 from tuner_plugins.samplers.designs import Grid, LatinHypercube, Random, Sobol
 from tuner_plugins.schedulers.full import Full
 from tuner_plugins.schedulers.halving import Halving
 from tuner_plugins.schedulers.race import Race
 from tuner_plugins.schedulers.rotate import Rotate
-from tuner_plugins.shortcuts.boosting import GradientBoosting, HistGradientBoosting, LightGBM, XGBoost
-from tuner_plugins.shortcuts.forests import Bagging, Forest
-from tuner_plugins.shortcuts.neighbours import Neighbours
+from tuner_plugins.sharing.boosting import GradientBoosting, HistGradientBoosting, LightGBM, XGBoost
+from tuner_plugins.sharing.branches import ColumnTransformer, FeatureUnion
+from tuner_plugins.sharing.forests import Bagging, Forest
+from tuner_plugins.sharing.neighbours import Neighbours
+from tuner_plugins.sharing.pipelines import Pipeline, ResamplingPipeline
 
 
 @hookimpl
 def tuner_spaces() -> dict[str, spaces.Builder]:
     """Offer ranges for the common models."""
     return spaces.BY_CLASS
+
+
+@hookimpl
+def tuner_plans() -> dict[str, Callable[..., Plan]]:
+    """Offer the recommended plan as the default."""
+    return {"auto": Recommended}
 
 
 @hookimpl
@@ -47,7 +56,7 @@ def tuner_samplers() -> dict[str, Callable[..., Sampler]]:
 @hookimpl
 def tuner_schedulers() -> dict[str, Callable[..., Scheduler]]:
     """Offer the schedulers."""
-    return {"full": Full, "halving": Halving, "race": Race, "rotate": Rotate}
+    return {"auto": Full, "full": Full, "halving": Halving, "race": Race, "rotate": Rotate}
 
 
 @hookimpl
@@ -76,6 +85,17 @@ def tuner_scorers() -> dict[str, Callable[..., Any]]:
 def tuner_backends() -> dict[str, Callable[..., Backend]]:
     """Offer the backends."""
     return {"auto": Auto, "serial": Serial, "joblib": Joblib, "dask": Dask}
+
+
+@hookimpl
+def tuner_decomposers() -> dict[str, Callable[[], Decomposer]]:
+    """Offer the decomposers."""
+    return {
+        "pipeline": Pipeline,
+        "resampling_pipeline": ResamplingPipeline,
+        "column_transformer": ColumnTransformer,
+        "feature_union": FeatureUnion,
+    }
 
 
 @hookimpl

@@ -27,14 +27,14 @@ class Evidence(NamedTuple):
 
 def weigh(history: Sequence[Trial]) -> Evidence:
     """Return what the history says of each family."""
-    begun = [trial for trial in history if trial.sheets]
+    begun = [trial for trial in history if trial.fraction]
     if not begun:
         return Evidence([], np.empty(0), np.empty((0, 0)))
-    fractions = sorted({fraction for trial in begun for fraction in trial.sheets})
+    fractions = sorted({fraction for trial in begun for fraction in trial.fractions})
     table = np.full((len(begun), len(fractions), begun[0].n_splits), np.nan)
     for cells, trial in zip(table, begun, strict=True):
-        for fraction, sheet in trial.sheets.items() if trial.status != "failed" else ():
-            cells[fractions.index(fraction)] = sheet.column(f"test_{trial.metric}")
+        if trial.status != "failed":
+            cells[:] = [trial.scores_at(fraction) for fraction in fractions]
     known = np.isfinite(table)
     merits = _merits(np.where(known, table, 0).reshape(len(begun), -1), known.reshape(len(begun), -1))
     families: dict[int, list[int]] = {}

@@ -1,1 +1,1 @@
-"""Runs a search that is fully described by objects: plans the fits, has them run, and keeps their outcomes."""
+"""The driver of a search: it asks the sampler and the scheduler, hands out tasks and records what comes back."""

@@ -1,17 +1,25 @@
 """Keep a pool of workers busy with the cells of one round."""
 
 import itertools
+import logging
 import math
 import time
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from typing import Any
 
-from tuner_core.engine.ledger import Ledger
+from tuner_core.engine.backend import Pool, Report
+from tuner_core.engine.history import History
+from tuner_core.engine.progress import Progress
+from tuner_core.engine.queue import UnitQueue
+from tuner_core.engine.time_budget import Deadline, OutOfTime
 from tuner_core.errors import SearchError, blame
-from tuner_core.protocols import Pool, Report
-from tuner_core.records import Outcome, Trial
-from tuner_core.sharing.plan import Plan, Sharing, Task
+from tuner_core.sharing.graph import Candidate
+from tuner_core.trials import Outcome
+from tuner_core.worker.task import Task, Unit
+
+logger = logging.getLogger("tuner_core")
 
 _TASK_SECONDS = 0.8  # small fits are batched to about this, which hides a cluster's cost per task
 _MAX_CELLS = 2000
@@ -19,61 +27,70 @@ _KILLS = 3  # a cell whose process is killed this often, as for lack of memory, 
 _LOSSES = 20
 
 
-class OutOfTime(BaseException):
-    """The time budget has ended. It isn't an Exception, so that it passes through a scheduler's code."""
+@dataclass
+class _Running:
+    """A task that the pool has, and how many outcomes it has brought."""
+
+    task: Task
+    units: list[Unit]
+    start: float
+    n_outcomes: int = 0
 
 
 class Dispatcher:
-    """Runs rounds on a pool."""
+    """Runs rounds on a pool.
 
-    def __init__(self, pool: Pool, label: str, ledger: Ledger, sharing: Sharing, raises: bool) -> None:
-        self._pool, self._label, self._ledger, self._sharing = pool, label, ledger, sharing
-        self._raises = raises
+    Parameters
+    ----------
+    label : str
+        How errors name the backend.
+    raises : bool
+        Whether a crash or a timeout ends the search.
+    """
+
+    def __init__(self, pool: Pool, label: str, history: History, progress: Progress, raises: bool) -> None:
+        self._pool, self._label, self._history, self._progress, self._raises = pool, label, history, progress, raises
         self._ids = itertools.count()
-        self._running: dict[int, tuple[Task, float, int]] = {}
+        self._running: dict[int, _Running] = {}
         self._setbacks: Counter[tuple[Any, ...]] = Counter()
+        self._logged: set[str] = set()
         self._cell_seconds = math.inf
 
     @property
-    def size(self) -> int:
-        """The number of workers."""
+    def n_workers(self) -> int:
+        """The size of the pool, and at least one."""
         return max(1, self._pool.size)
 
-    def run(self, trials: Sequence[Trial], splits: Sequence[int], fraction: float, until: float, stop: float) -> None:
-        """Run the cells that aren't known. Start none after `until` seconds, and abandon them all after `stop`."""
-        ledger = self._ledger
-
-        def wanted(number: int, split: int) -> bool:
-            return not ledger.trials[number].has(split, fraction)
-
-        open_trials = [trial for trial in trials if any(wanted(trial.number, split) for split in splits)]
-        plan = Plan([self._sharing.candidate(trial) for trial in open_trials], splits, wanted)
-        first = True
-        while plan or self._running:
-            if ledger.elapsed < until:
-                self._submit(plan, fraction, first)
-                first = False
+    def run(self, candidates: Sequence[Candidate], splits: Sequence[int], fraction: float, deadline: Deadline) -> None:
+        """Run the cells that have no outcome yet."""
+        trials = self._history.trials
+        queue = UnitQueue(candidates, splits, lambda number, split: not trials[number].has(split, fraction))
+        is_first = True
+        while queue or self._running:
+            if self._history.elapsed < deadline.to_start:
+                self._submit(queue, fraction, is_first)
+                is_first = False
             elif not self._running:
                 raise OutOfTime
             for report in self._collect():
-                self._receive(report, plan)
-                self._check_clock(stop)
-            self._check_clock(stop)
+                self._receive(report, queue)
+                self._check_clock(deadline)
+            self._check_clock(deadline)
 
-    def _check_clock(self, stop: float) -> None:
-        self._ledger.tick()
-        if self._running and self._ledger.elapsed > stop:
+    def _check_clock(self, deadline: Deadline) -> None:
+        self._progress.tick()
+        if self._running and self._history.elapsed > deadline.to_end:
             raise OutOfTime
 
-    def _submit(self, plan: Plan, fraction: float, first: bool) -> None:
+    def _submit(self, queue: UnitQueue, fraction: float, is_first: bool) -> None:
         size = self._pool.size
-        while len(self._running) < size and plan:
+        while len(self._running) < size and queue:
             # Batches shrink towards the end, so that the workers finish together.
-            cells = min(_TASK_SECONDS / self._cell_seconds, plan.cells_left / (2 * size - 1), _MAX_CELLS)
-            # Splitting a group fits its prefix again, which pays only at the start or for a group that has proved slow.
-            idle = size - len(self._running) if first or plan.resumes_a_group else 1
-            task = Task(next(self._ids), fraction, plan.take(max(1, int(cells)), idle))
-            self._running[task.id] = task, time.monotonic(), 0
+            cells = min(_TASK_SECONDS / self._cell_seconds, queue.cells_left / (2 * size - 1), _MAX_CELLS)
+            # Cutting a unit fits its shared parts again, which pays only at the start or once it has proved slow.
+            idle = size - len(self._running) if is_first or queue.resumes_a_unit else 1
+            task = Task(next(self._ids), fraction, queue.take(max(1, int(cells)), idle))
+            self._running[task.id] = _Running(task, list(task.units), time.monotonic())
             with blame(self._label):
                 self._pool.submit(task)
 
@@ -81,30 +98,48 @@ class Dispatcher:
         with blame(self._label):
             yield from self._pool.collect()
 
-    def _receive(self, report: Report, plan: Plan) -> None:
-        task, start, count = self._running[report.task]
-        outcomes = [outcome for outcome in report.outcomes if not self._will_retry(outcome, task.fraction)]
-        self._ledger.record([outcome for outcome in outcomes if not outcome.exception], task.fraction)
+    def _receive(self, report: Report, queue: UnitQueue) -> None:
+        running = self._running[report.task]
+        task = running.task
+        outcomes = [outcome for outcome in report.outcomes if not self._will_retry(outcome, running)]
+        self._history.record([outcome for outcome in outcomes if not outcome.exception], task.fraction)
         for outcome in outcomes:
-            if outcome.exception:
-                raise outcome.exception
-            if self._raises and outcome.cause in ("crash", "timeout"):
-                raise SearchError(f"{outcome.error} Its parameters: {self._ledger.trials[outcome.trial].params}")
-        count += len(outcomes)
-        self._running[task.id] = task, start, count
-        if report.done:
-            del self._running[task.id]
-            plan.give_back(task.units)
-            if count:
-                self._cell_seconds = (time.monotonic() - start) / count
-            elif self._count("lost", *next(task.cells()), task.fraction) >= _LOSSES:
-                raise SearchError(f"The {self._label} lost the same task {_LOSSES} times.")
+            self._pass_on(outcome)
+        running.n_outcomes += len(outcomes)
+        if not report.done:
+            return
+        del self._running[task.id]
+        queue.give_back(running.units)
+        if running.n_outcomes:
+            self._cell_seconds = (time.monotonic() - running.start) / running.n_outcomes
+        elif self._count("lost", *next(task.cells()), task.fraction) >= _LOSSES:
+            raise SearchError(f"The {self._label} lost the same task {_LOSSES} times.")
 
-    def _will_retry(self, outcome: Outcome, fraction: float) -> bool:
-        if outcome.cause != "killed":
+    def _pass_on(self, outcome: Outcome) -> None:
+        """Log an outcome's notes, once each, and raise its error if that ends the search."""
+        for note in outcome.notes:
+            if note not in self._logged:
+                self._logged.add(note)
+                logger.warning("%s", note)
+        if outcome.exception:
+            raise outcome.exception
+        if self._raises and outcome.cause in ("crash", "timeout"):
+            raise SearchError(f"{outcome.error} Its parameters: {self._history.trials[outcome.trial].params}")
+
+    def _will_retry(self, outcome: Outcome, running: _Running) -> bool:
+        """Tell whether a cell that ended its process gets another try, because the fault may not be its own."""
+        if outcome.cause == "killed":
+            outcome.cause, outcome.transient = "crash", True
+            if self._count("killed", outcome.trial, outcome.split, running.task.fraction) < _KILLS:
+                return True
+        if outcome.cause not in ("crash", "timeout"):
             return False
-        outcome.cause = "crash"
-        return self._count("killed", outcome.trial, outcome.split, fraction) < _KILLS
+        for place, unit in enumerate(running.units):
+            suspects = (one for one in unit.candidates if one.number == outcome.trial and one.works_for_others)
+            if unit.shortcuts and unit.split == outcome.split and any(suspects):
+                running.units[place] = unit._replace(shortcuts=False)
+                return True
+        return False
 
     def _count(self, *setback: Any) -> int:
         self._setbacks[setback] += 1

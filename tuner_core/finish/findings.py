@@ -11,8 +11,9 @@ import numpy as np
 from tuner_core.model.building import configure
 from tuner_core.model.rows import n_columns
 from tuner_core.prepare.problem import Problem
-from tuner_core.records import Finding, Trial, tied_for_best
+from tuner_core.records import Finding
 from tuner_core.space.dimensions import Dimension, Distribution
+from tuner_core.trials import Trial, tied_for_best
 from tuner_core.values import as_text
 from tuner_core.worker.capture import without_figures
 
@@ -50,7 +51,7 @@ BASELINE = Finding(
 
 def failure_causes(trials: Sequence[Trial], most: int = 3) -> list[str]:
     """Return the commonest causes of failure, each with its count of fits."""
-    errors = Counter(error for trial in trials for _, error in trial.sheet.errors.values())
+    errors = Counter(failure.error for trial in trials for failure in trial.failures().values())
     counts: Counter[str] = Counter()
     examples: dict[str, str] = {}
     for error, count in errors.items():

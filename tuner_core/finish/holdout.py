@@ -75,7 +75,7 @@ class _Contestant:
             return take(getattr(self.predictions, method)(self._X), rows)
 
         X = rows if self._metric.reads_predictions_only else take(self._X, rows)
-        predictions = Predictions(self._model, X, remembered, (lambda: (predictions, X)) if self._stand_in else None)
+        predictions = Predictions(self._model, X, remembered)
         try:
             return _named(self._truth.resample(rows).score(self._metric, predictions), self._name)[self._name]
         except Exception:  # as when a resample lacks a class

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from scipy import sparse
 from sklearn.utils import _safe_indexing
 
+from tuner_core.fingerprints.digest import fingerprint
 from tuner_core.values import ATOMS
 
 Index = NDArray[np.intp]
@@ -111,3 +112,14 @@ def n_bytes(values: Any) -> int:
     if isinstance(values, list):
         return sum(map(sys.getsizeof, values))
     return int(getattr(values, "nbytes", 0))
+
+
+def same_rows(first: Any, second: Any) -> bool:
+    """Tell whether two copies of some rows still hold the same values."""
+    if sparse.issparse(first):
+        return bool(first.shape == second.shape and same_rows(first.tocsr().data, second.tocsr().data))
+    if isinstance(first, np.ndarray) and not first.dtype.hasobject:
+        return bool(first.shape == second.shape and first.tobytes() == second.tobytes())
+    if hasattr(first, "equals"):
+        return bool(first.equals(second))
+    return fingerprint(first) == fingerprint(second)

@@ -7,14 +7,15 @@ from numbers import Number
 from typing import Any
 
 import numpy as np
-from sklearn.metrics import make_scorer
+from sklearn.metrics import accuracy_score, make_scorer, r2_score
 
 from tuner_core.model.fitting import arguments
 from tuner_core.model.quick_metrics import QUICK, Targets
-from tuner_core.model.rows import Data, Index, fresh, shield
+from tuner_core.model.rows import Data, Index, fresh
 
 _MADE_SCORER = type(make_scorer(max))
 _METHODS = ("predict", "predict_proba", "decision_function")
+_STANDARD_METRICS = {"accuracy": accuracy_score, "r2": r2_score}
 _STANDARD_SCORES = {
     "ClassifierMixin.score": "accuracy",
     "DummyClassifier.score": "accuracy",
@@ -46,6 +47,11 @@ class Metric:
         return type(self.scorer) is _MADE_SCORER
 
     @property
+    def is_function(self) -> bool:
+        """Whether the scorer is the user's own function of (model, X, y), which may do anything to the model."""
+        return self.scorer is not None and not self.reads_predictions_only
+
+    @property
     def is_negated(self) -> bool:
         """Whether its values are errors with their sign turned."""
         return self.reads_predictions_only and "greater_is_better=False" in repr(self.scorer)
@@ -62,47 +68,47 @@ def standard_score(model: Any) -> str | None:
 class Predictions:
     """Stands in for a fitted model on the rows `X`, and makes each kind of prediction for them only once.
 
-    `source` may know a prediction without asking the model. `whole` gives the whole pipeline and its raw rows.
+    Parameters
+    ----------
+    quick : callable, optional
+        Takes a method's name, and returns its result if it knows that without asking the model.
+    build : callable, optional
+        Returns the model to ask, if `model` is only a relative with the same attributes.
     """
 
     def __init__(
-        self,
-        model: Any,
-        X: Any,
-        source: Callable[[str], Any] | None = None,
-        whole: Callable[[], tuple[Any, Any]] | None = None,
+        self, model: Any, X: Any, quick: Callable[[str], Any] | None = None, build: Callable[[], Any] | None = None
     ) -> None:
-        self.model_, self.X_ = model, X
-        self._source, self._whole = source, whole
+        self.X_ = X
+        self._model, self._quick, self._build = model, quick, build
         self._known: dict[str, Any] = {}
 
-    def whole_(self) -> tuple[Any, Any]:
-        """Return what a scorer that may look at anything is given."""
-        return self._whole() if self._whole else (self.model_, fresh(self.X_))
+    @property
+    def model_(self) -> Any:
+        """The fitted model itself."""
+        return self._build() if self._build else self._model
 
-    def _answer(self, method: str) -> Any:
+    def _predict(self, method: str) -> Any:
         if method not in self._known:
-            answer = self._source(method) if self._source else None
-            self._known[method] = (
-                getattr(self.model_, method)(shield(self.X_, self.model_)) if answer is None else answer
-            )
+            known = self._quick(method) if self._quick else None
+            self._known[method] = getattr(self.model_, method)(fresh(self.X_)) if known is None else known
         return self._known[method]
 
     def __getattr__(self, name: str) -> Any:
-        attribute = getattr(self.model_, name)
+        attribute = getattr(self._model, name)
         if name not in _METHODS:
             return attribute
 
         def method(X: Any, *args: Any, **kwargs: Any) -> Any:
             if X is self.X_ and not args and not kwargs:
-                return fresh(self._answer(name))
-            return attribute(X, *args, **kwargs)
+                return fresh(self._predict(name))
+            return getattr(self.model_, name)(X, *args, **kwargs)
 
         method.__name__ = name  # scorers dispatch on it
         return method
 
     def __sklearn_tags__(self) -> Any:
-        return self.model_.__sklearn_tags__()
+        return self._model.__sklearn_tags__()
 
 
 class GroundTruth:
@@ -126,17 +132,20 @@ class GroundTruth:
         if score is not None:
             return score
         y, params = self._true_values(metric)
-        if metric.scorer is None:
+        if metric.scorer is None and (standard := standard_score(predictions)):
+            score = _STANDARD_METRICS[standard](y, predictions.predict(predictions.X_), **params)
+        elif metric.scorer is None:
             score = predictions.model_.score(*arguments(fresh(predictions.X_), y), **params)
+        elif metric.reads_predictions_only:
+            score = metric.scorer(predictions, *arguments(predictions.X_, y), **params)
         else:
-            model, X = (predictions, predictions.X_) if metric.reads_predictions_only else predictions.whole_()
-            score = metric.scorer(model, *arguments(X, y), **params)
+            score = metric.scorer(predictions.model_, *arguments(fresh(predictions.X_), y), **params)
         if isinstance(score, Mapping):
             return {str(name): _number(value) for name, value in score.items()}
         return _number(score)
 
     def _quickly(self, metric: Metric, predictions: Predictions) -> float | None:
-        quick = QUICK.get((metric.standard if metric.scorer else standard_score(predictions.model_)) or "")
+        quick = QUICK.get((metric.standard if metric.scorer else standard_score(predictions)) or "")
         if not quick or self._truth.score_params.get(metric.name, {}).keys() - {"sample_weight"}:
             return None
         if metric.name not in self._targets:

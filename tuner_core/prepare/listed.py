@@ -8,16 +8,17 @@ from typing import Any
 from sklearn.base import clone
 
 from tuner_core.config import Options
-from tuner_core.engine.loop import Strategy
+from tuner_core.engine.stages import CheckedStage
 from tuner_core.model.fitting import routing_enabled
 from tuner_core.model.rows import Data
 from tuner_core.model.scoring import Metric
-from tuner_core.prepare import candidates, inputs, scorers, selection, splitting
+from tuner_core.prepare import candidates, inputs, scorers, splitting
 from tuner_core.prepare.layout import read_layout
 from tuner_core.prepare.problem import Problem, make_job
-from tuner_core.records import Trial
+from tuner_core.prepare.sharing import make_sharing
 from tuner_core.registry import Registry
 from tuner_core.space.space import Params, Space
+from tuner_core.trials import Trial
 from tuner_core.values import is_count
 from tuner_core.worker.capture import skip_frames
 
@@ -52,9 +53,9 @@ def prepare_listed(
 
     job = make_job(estimator, data, folds, metrics, space, options, registry, None)
     job = replace(job, pinned=options.backend != "serial")
-    stage = Strategy(_Listed(listed), registry.make("scheduler", "full"))
+    stage = CheckedStage(_Listed(listed), registry.make("scheduler", "auto"), None, False, "sampler", "scheduler")
     how = splitting.describe(splitter, rows, None, len(folds), shuffled=False)
-    return Problem(job, space, [stage], selection.best, options, registry, task, how)
+    return Problem(job, space, [stage], make_sharing(job, space, True, registry), options, registry, task, how)
 
 
 class _Listed:

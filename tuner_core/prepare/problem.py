@@ -8,20 +8,20 @@ from typing import Any
 from sklearn.base import clone
 
 from tuner_core.config import Options
-from tuner_core.engine.loop import Strategy
+from tuner_core.engine.stages import CheckedStage
 from tuner_core.model.building import is_pairwise, seed_unset
 from tuner_core.model.folds import Folds
 from tuner_core.model.rows import Data, n_columns
 from tuner_core.model.scoring import Metric
 from tuner_core.prepare import candidates, inputs, scorers, splitting
 from tuner_core.prepare.layout import Layout, read_layout, time_codes
-from tuner_core.prepare.selection import Rule, make_rule
+from tuner_core.prepare.sharing import make_sharing
 from tuner_core.prepare.splitting import Rows
 from tuner_core.prepare.stages import make_stages
 from tuner_core.registry import Registry
+from tuner_core.sharing.sharing import Sharing
 from tuner_core.space.space import Space
-from tuner_core.values import is_estimator
-from tuner_core.worker.worker import Job
+from tuner_core.worker.job import Job
 
 
 @dataclass(frozen=True)
@@ -30,8 +30,8 @@ class Problem:
 
     job: Job
     space: Space
-    stages: Sequence[Strategy]
-    rule: Rule
+    stages: Sequence[CheckedStage]
+    sharing: Sharing
     options: Options
     registry: Registry
     task: str | None
@@ -80,7 +80,9 @@ def prepare(estimator: Any, X: Any, y: Any, options: Options) -> tuple[Problem, 
     job = make_job(estimator, train.data, folds, metrics, space, options, registry, seed)
     how = splitting.describe(splitter, train, test, len(folds))
     stages = make_stages(options, space, len(folds), registry)
-    return Problem(job, space, stages, make_rule(options.select, space), options, registry, task, how, seed), test
+    return Problem(
+        job, space, stages, make_sharing(job, space, options.share, registry), options, registry, task, how, seed
+    ), test
 
 
 def make_job(
@@ -94,19 +96,13 @@ def make_job(
     seed: int | None,
 ) -> Job:
     """Return what the workers need."""
-    steps = [*estimator.get_params().values(), estimator, *space.objects()]
-    steps += [part for step in space.objects() if is_estimator(step) for part in step.get_params().values()]
-    offered = [registry.make("shortcut", name) for name in sorted(registry.catalogue("shortcut"))]
     return Job(
         estimator,
         data,
         folds,
         metrics,
         seed,
-        # Only those that apply, so that workers needn't have every plugin that the driver has.
-        shortcuts=[one for one in offered if any(one.parameter(step) for step in steps if is_estimator(step))],
         objects=space.objects(),
-        share=options.share,
         return_train_score=options.return_train_score,
         error_score=options.error_score,
         fit_timeout=options.fit_timeout,

@@ -1,30 +1,38 @@
-"""Turn `sampler`, `scheduler`, `n_trials` and `stages` into the engine's strategies."""
+"""Turn `plan`, `sampler`, `scheduler`, `n_trials` and `stages` into the stages that the engine runs."""
 
+from dataclasses import replace
 from typing import Any
 
 from tuner_core.config import Options
-from tuner_core.engine.loop import DEFAULT_TRIALS, Strategy
+from tuner_core.engine.stages import CheckedStage
+from tuner_core.errors import blame
 from tuner_core.records import Stage
 from tuner_core.registry import Registry
 from tuner_core.space.space import Space
 from tuner_core.values import is_count
 
 MAX_FITS = 5_000_000
-_RECOMMENDED = "frugal", "rotate"
 
 
-def make_stages(options: Options, space: Space, n_splits: int, registry: Registry) -> list[Strategy]:
-    """Return the stages of the search, of which there is one unless `stages` says otherwise."""
+def make_stages(options: Options, space: Space, n_splits: int, registry: Registry) -> list[CheckedStage]:
+    """Return the stages of the search. The plan fills in wherever neither a sampler nor a scheduler is named."""
     if options.stages and (not _is_auto(options.sampler) or options.n_trials):
         raise ValueError("With stages=, give sampler and n_trials in each Stage, not beside them.")
-    stages = options.stages or [Stage(options.sampler, options.n_trials)]
+    given = [
+        _with_scheduler(one, options.scheduler) for one in options.stages or [Stage(options.sampler, options.n_trials)]
+    ]
+    if not _is_auto(options.plan) and not any(map(_is_open, given)):
+        raise ValueError("A plan chooses the sampler and the scheduler: give plan=, or name those, but not both.")
+    stages: list[Stage] = []
+    for stage in given:
+        stages += _planned(stage, options.plan, space, registry) if _is_open(stage) else [stage]
     if stages[0].narrow:
         raise ValueError("The first Stage has no best trial to narrow around: drop narrow=True there.")
-    strategies = [_strategy(stage, options, space, registry) for stage in stages]
-    for strategy in strategies:
-        if not (strategy.n_trials or strategy.narrow or options.time_budget):
-            refuse_huge(strategy.budget(space), n_splits)
-    return strategies
+    checked = [_checked(stage, registry) for stage in stages]
+    for one in checked:
+        if not (one.n_trials or one.narrow or options.time_budget):
+            refuse_huge(one.budget(space), n_splits)
+    return checked
 
 
 def refuse_huge(n_trials: int, n_splits: int) -> None:
@@ -36,24 +44,35 @@ def refuse_huge(n_trials: int, n_splits: int) -> None:
         )
 
 
-def _strategy(stage: Stage, options: Options, space: Space, registry: Registry) -> Strategy:
+def _with_scheduler(stage: Stage, scheduler: Any) -> Stage:
     if stage.n_trials is not None and not is_count(stage.n_trials):
         raise ValueError(f"A Stage's n_trials must be a whole number of 1 or more, not {stage.n_trials!r}.")
-    scheduler = options.scheduler if stage.scheduler is None else stage.scheduler
-    sampler = stage.sampler
-    # There is no need to save on a space that fits the budget.
-    recommended = _is_auto(sampler) and _is_auto(scheduler) and space.size > (stage.n_trials or DEFAULT_TRIALS)
-    if _is_auto(scheduler):
-        sampler, scheduler = _RECOMMENDED if recommended else (sampler, "full")
-    return Strategy(
-        registry.make("sampler", sampler),
-        registry.make("scheduler", scheduler),
+    return replace(stage, scheduler=scheduler) if stage.scheduler is None else stage
+
+
+def _planned(stage: Stage, spec: Any, space: Space, registry: Registry) -> list[Stage]:
+    """Return the plan's stages in place of one that names nothing."""
+    plan = registry.make("plan", spec)
+    with blame(registry.label("plan", spec)):
+        stages = list(plan.stages(space, stage.n_trials))
+        if {*map(type, stages)} != {Stage}:
+            raise TypeError(f"stages must return one or more Stage objects, not {stages!r:.80}.")
+        return [replace(_with_scheduler(one, "auto"), narrow=one.narrow or stage.narrow) for one in stages]
+
+
+def _checked(stage: Stage, registry: Registry) -> CheckedStage:
+    return CheckedStage(
+        registry.make("sampler", stage.sampler),
+        registry.make("scheduler", stage.scheduler),
         stage.n_trials,
         stage.narrow,
-        take_free=recommended,
-        sampler_label=registry.label("sampler", sampler),
-        scheduler_label=registry.label("scheduler", scheduler),
+        registry.label("sampler", stage.sampler),
+        registry.label("scheduler", stage.scheduler),
     )
+
+
+def _is_open(stage: Stage) -> bool:
+    return _is_auto(stage.sampler) and _is_auto(stage.scheduler)
 
 
 def _is_auto(spec: Any) -> bool:

@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from tuner_core.errors import SearchError, StoreRefused
-from tuner_core.records import Outcome, Trial
+from tuner_core.trials import Outcome, Trial, TrialLog
 from tuner_core.values import as_text
 
 FORMAT = 1
@@ -67,7 +67,7 @@ class Store:
         rows = [
             (self._run, trial.number, trial.key, trial.family, _dumps(trial.params))
             for trial in trials
-            if not trial.sheets
+            if not trial.fraction
         ]
         with self._transaction() as db:
             db.executemany("INSERT OR IGNORE INTO trials VALUES (?, ?, ?, ?, ?, NULL, 0)", rows)
@@ -103,7 +103,7 @@ class Store:
     def summarise(self, summary: Mapping[str, Any], trials: Sequence[Trial]) -> None:
         """Write how the run ended."""
         rows = (
-            (_dumps({"rounds": trial.rounds, "done": _done(trial)}), trial.finished, self._run, trial.number)
+            (_dumps({"rounds": trial.rounds, "done": trial.splits}), trial.finished, self._run, trial.number)
             for trial in trials
         )
         with self._transaction() as db:
@@ -127,10 +127,6 @@ class Store:
             ) from error
 
 
-def _done(trial: Trial) -> list[int]:
-    return [split for split, done in enumerate(trial.sheet.done) if done]
-
-
 def read_latest(path: Location) -> tuple[dict[str, Any], list[Trial]]:
     """Return the summary and the trials of the run that began last."""
     with closing(_connect(path, create=False)) as db, _reading(path):
@@ -141,25 +137,26 @@ def read_latest(path: Location) -> tuple[dict[str, Any], list[Trial]]:
         summary = json.loads(run[2])
         query = "SELECT number, key, family, params, course, finished FROM trials WHERE run = ? ORDER BY number"
         trials = [_read_trial(db, run[1], summary, *row) for row in db.execute(query, run[:1])]
-    return summary, [trial for trial in trials if trial.sheets]
+    return summary, [trial for trial in trials if trial.fraction]
 
 
 def _read_trial(db: sqlite3.Connection, problem: int, summary: Mapping[str, Any], *row: Any) -> Trial:
     number, key, family, params, course_text, finished = row
-    trial = Trial(number, json.loads(params), key, family, summary["metric"], summary["n_splits"], finished=finished)
+    log = TrialLog(summary["metric"], summary["n_splits"], finished=finished)
+    trial = Trial(number, json.loads(params), key, family, log)
     course = json.loads(course_text or "null")
     if course:
-        trial.rounds = [(fraction, folds, float(score)) for fraction, folds, score in course["rounds"]]
+        log.rounds = [(fraction, folds, float(score)) for fraction, folds, score in course["rounds"]]
     query = "SELECT fraction, split, outcome FROM cells WHERE problem = ? AND key = ?"
     for fraction, split, text in db.execute(query, (problem, key)):
         # Another run may have taken the same candidate further.
-        if not course or (trial.rounds and fraction == trial.rounds[-1][0] and split in course["done"]):
-            trial.add(_outcome(number, split, json.loads(text)), fraction)
-    if not course and trial.sheets:
-        scored = [name[5:] for name in trial.sheet.columns if name.startswith("test_")]
-        if scored and trial.metric not in scored:  # a function that returns several
-            trial.metric = scored[0]
-        trial.rounds = [(trial.fraction, len(_done(trial)), trial.mean_score)]
+        if not course or (log.rounds and fraction == log.rounds[-1][0] and split in course["done"]):
+            log.add(_outcome(number, split, json.loads(text)), fraction)
+    if not course and trial.fraction:
+        scored = [name.removeprefix("test_") for name in trial.columns if name.startswith("test_")]
+        if scored and log.metric not in scored:  # a function that returns several
+            log.metric = scored[0]
+        log.rounds = [(trial.fraction, len(trial.splits), trial.mean_score)]
     return trial
 
 

@@ -6,7 +6,7 @@ from importlib import metadata
 import numpy as np
 
 from tuner_core.fingerprints.digest import fingerprint
-from tuner_core.worker.worker import Job
+from tuner_core.worker.job import Job
 
 _SETTINGS = ("transform_output", "enable_metadata_routing", "assume_finite", "array_api_dispatch")
 _LIBRARIES = ("tuner-framework", "scikit-learn", "numpy", "scipy", "pandas")

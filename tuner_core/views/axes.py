@@ -2,17 +2,15 @@
 
 import math
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from tuner_core.records import Trial
+from tuner_core.result_fields import ResultFields
+from tuner_core.trials import Trial
 from tuner_core.values import is_number, printable
 from tuner_core.views.summary import short_name, show_metric, show_value
-
-if TYPE_CHECKING:
-    from tuner_core.result import Result
 
 Array = NDArray[np.float64]
 
@@ -27,7 +25,7 @@ def literal(text: str) -> str:
 class Axis:
     """One parameter's place on an axis, for every trial."""
 
-    def __init__(self, result: "Result", name: str) -> None:
+    def __init__(self, result: ResultFields, name: str) -> None:
         self.name, self.label, self.scale = name, literal(short_name(result, name)), result.scales[name]
         values = [trial.params[name] for trial in result.trials if name in trial.params]
         self._whole = all(isinstance(value, int) for value in values)
@@ -62,17 +60,17 @@ class Axis:
             axis.get_major_locator().set_params(integer=True)
 
 
-def read(result: "Result", scores: Sequence[float]) -> Array:
+def read(result: ResultFields, scores: Sequence[float]) -> Array:
     """Return scores as people read them: an error with its natural sign."""
     return np.array([-score if result.negated else score for score in scores], dtype=float)
 
 
-def score_label(result: "Result") -> str:
+def score_label(result: ResultFields) -> str:
     """Return the label of a score axis."""
     return literal(show_metric(result))
 
 
-def zoom(ax: Any, result: "Result", scores: Sequence[float]) -> None:
+def zoom(ax: Any, result: ResultFields, scores: Sequence[float]) -> None:
     """Cut off the few disasters that would flatten all other scores into a line."""
     finite = np.array([score for score in scores if math.isfinite(score)])
     if len(finite) < 8:

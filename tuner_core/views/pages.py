@@ -4,14 +4,12 @@ import base64
 import io
 import os
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import jinja2
 
+from tuner_core.result_fields import ResultFields
 from tuner_core.views import summary
-
-if TYPE_CHECKING:
-    from tuner_core.result import Result
 
 _TOP = 200
 _TEMPLATES = jinja2.Environment(
@@ -19,12 +17,12 @@ _TEMPLATES = jinja2.Environment(
 )
 
 
-def fragment(result: "Result") -> str:
+def fragment(result: ResultFields) -> str:
     """Return the summary as HTML."""
     return _TEMPLATES.get_template("summary.html").render(_summary(result))
 
 
-def write_report(result: "Result", path: str | os.PathLike[str]) -> None:
+def write_report(result: ResultFields, path: str | os.PathLike[str]) -> None:
     """Write the report, with its pictures inside it."""
     from matplotlib.figure import Figure
 
@@ -46,7 +44,7 @@ def write_report(result: "Result", path: str | os.PathLike[str]) -> None:
     Path(path).expanduser().write_text(page, encoding="utf-8", errors="backslashreplace")
 
 
-def _summary(result: "Result") -> dict[str, Any]:
+def _summary(result: ResultFields) -> dict[str, Any]:
     return {
         "title": summary.title(result),
         "leaders": summary.leaders(result),

@@ -4,7 +4,7 @@ import itertools
 import math
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from matplotlib.collections import LineCollection
@@ -13,11 +13,9 @@ from sklearn.ensemble import RandomForestRegressor
 from sklearn.inspection import permutation_importance
 
 from tuner_core.errors import unknown
-from tuner_core.records import Trial
+from tuner_core.result_fields import ResultFields
+from tuner_core.trials import Trial
 from tuner_core.views.axes import Axis, literal, read, score_label, zoom
-
-if TYPE_CHECKING:
-    from tuner_core.result import Result
 
 _MARKS: dict[str, dict[str, Any]] = {
     "dropped": {"s": 14, "color": "0.65", "linewidths": 0},
@@ -28,7 +26,7 @@ _WINNER: dict[str, Any] = {"marker": "*", "s": 200, "color": "tab:orange", "edge
 _MAX_PANELS = 12
 
 
-def show(result: "Result", kind: str, ax: Any = None, **options: Any) -> Figure:
+def show(result: ResultFields, kind: str, ax: Any = None, **options: Any) -> Figure:
     """Draw a plot on a pyplot figure, so that `plt.show()` and notebooks display it."""
     from matplotlib import pyplot
 
@@ -48,7 +46,7 @@ def _display_once(figure: Figure) -> None:
     display(figure)
 
 
-def draw(result: "Result", kind: str, new_figure: Callable[..., Figure], ax: Any = None, **options: Any) -> Figure:
+def draw(result: ResultFields, kind: str, new_figure: Callable[..., Figure], ax: Any = None, **options: Any) -> Figure:
     """Draw a plot on `ax`, or on a new figure."""
     if kind not in PLOTS:
         raise ValueError(unknown("plot", kind, PLOTS))
@@ -75,7 +73,7 @@ def draw(result: "Result", kind: str, new_figure: Callable[..., Figure], ax: Any
     return figure
 
 
-def _names(result: "Result", params: str | Sequence[str] | None) -> list[str]:
+def _names(result: ResultFields, params: str | Sequence[str] | None) -> list[str]:
     if params is None:
         return [name for name in result.scales if Axis(result, name).varies] or list(result.scales)
     names = [params] if isinstance(params, str) else list(params)
@@ -85,11 +83,11 @@ def _names(result: "Result", params: str | Sequence[str] | None) -> list[str]:
     return names
 
 
-def _with(result: "Result", status: str) -> list[Trial]:
+def _with(result: ResultFields, status: str) -> list[Trial]:
     return [trial for trial in result.trials if trial.status == status]
 
 
-def _scatter(result: "Result", ax: Any, place: Callable[[Sequence[Trial]], Any]) -> None:
+def _scatter(result: ResultFields, ax: Any, place: Callable[[Sequence[Trial]], Any]) -> None:
     """Draw every trial's score. Failed trials have none, so they lie along the bottom."""
     for status, marks in _MARKS.items():
         if trials := _with(result, status):
@@ -104,7 +102,7 @@ def _scatter(result: "Result", ax: Any, place: Callable[[Sequence[Trial]], Any])
     ax.set_ylabel(score_label(result))
 
 
-def _history(result: "Result", ax: Any, by: str = "trials") -> None:
+def _history(result: ResultFields, ax: Any, by: str = "trials") -> None:
     if by not in ("trials", "time"):
         raise ValueError(unknown("value of by", by, ["trials", "time"]))
 
@@ -123,7 +121,7 @@ def _history(result: "Result", ax: Any, by: str = "trials") -> None:
     ax.legend(fontsize="small")
 
 
-def _coverage(result: "Result", ax: Any, params: Sequence[str] | None = None) -> None:
+def _coverage(result: ResultFields, ax: Any, params: Sequence[str] | None = None) -> None:
     names = _names(result, params)
     if not names or (params is not None and len(names) != 2):
         raise ValueError('The coverage plot takes two parameters, as in params=["C", "gamma"].')
@@ -156,13 +154,13 @@ def _coverage(result: "Result", ax: Any, params: Sequence[str] | None = None) ->
         ax.legend(fontsize="small", loc="lower right", bbox_to_anchor=(1, 1), ncols=3, frameon=False)
 
 
-def _shown(result: "Result", pair: Sequence[Axis]) -> tuple[int, ...]:
+def _shown(result: ResultFields, pair: Sequence[Axis]) -> tuple[int, ...]:
     winner = sum(axis.name in (result.best_params or {}) for axis in pair)
     both = sum(all(axis.name in trial.params for axis in pair) for trial in result.trials)
     return winner, both, sum(axis.scale != "category" for axis in pair)
 
 
-def _curve(result: "Result", ax: Any, params: str) -> None:
+def _curve(result: ResultFields, ax: Any, params: str) -> None:
     axis = Axis(result, params)
     _scatter(result, ax, axis.positions)
     # Each value's best trial makes the line.
@@ -185,7 +183,7 @@ def _curve(result: "Result", ax: Any, params: str) -> None:
     ax.legend(fontsize="small")
 
 
-def _importance(result: "Result", ax: Any) -> None:
+def _importance(result: ResultFields, ax: Any) -> None:
     """Fit a forest to the scores, and see how much worse it gets with each parameter shuffled."""
     scored = [trial for trial in result.trials if trial.status != "failed"]
     scored = [scored[index] for index in np.random.default_rng(0).permutation(len(scored))[:2000]]
@@ -204,7 +202,7 @@ def _importance(result: "Result", ax: Any) -> None:
     ax.set(xlabel="share of the differences between trials", xlim=(0, 1.1))
 
 
-def _rounds(result: "Result", ax: Any) -> None:
+def _rounds(result: ResultFields, ax: Any) -> None:
     steps = sorted({step[:2] for trial in result.trials for step in trial.rounds})
     place = {step: index for index, step in enumerate(steps)}
     paths = {
@@ -232,7 +230,7 @@ def _rounds(result: "Result", ax: Any) -> None:
     ax.legend(fontsize="small")
 
 
-def test_details(result: "Result") -> Figure | None:
+def test_details(result: ResultFields) -> Figure | None:
     """Draw the winner's confusion matrix or residuals on the test rows."""
     details, figure = result.test_details, Figure(figsize=(6.4, 4.6), layout="constrained")
     ax = figure.add_subplot()

@@ -3,14 +3,12 @@
 import math
 import textwrap
 from collections import Counter
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from tuner_core.records import Trial
+from tuner_core.result_fields import ResultFields
+from tuner_core.trials import Trial
 from tuner_core.values import as_text, printable
 from tuner_core.views.tables import ranked
-
-if TYPE_CHECKING:
-    from tuner_core.result import Result
 
 _WIDTH = 100
 _ENDINGS = {
@@ -27,12 +25,12 @@ def show_value(value: Any, width: int = 40) -> str:
     return _cut(text, width)
 
 
-def show_metric(result: "Result") -> str:
+def show_metric(result: ResultFields) -> str:
     """Return the metric's name as people read it: a negated error is an error."""
     return f"{result.metric.removeprefix('neg_')} (lower is better)" if result.negated else result.metric
 
 
-def show_score(result: "Result", score: float) -> str:
+def show_score(result: ResultFields, score: float) -> str:
     """Return a score with about four digits, and an error with its natural sign."""
     size = abs(score if result.cv_score is None else result.cv_score)  # one format for all of a result's scores
     score = (-score if result.negated else score) + 0.0
@@ -43,7 +41,7 @@ def show_score(result: "Result", score: float) -> str:
     return f"{score:.4f}" if size < 100 else f"{score:,.1f}"
 
 
-def title(result: "Result") -> str:
+def title(result: ResultFields) -> str:
     """Return the headline."""
     counts = Counter(trial.status for trial in result.trials)
     statuses = ", ".join(f"{counts[name]:,} {name}" for name in ("complete", "dropped", "failed") if counts[name])
@@ -51,7 +49,7 @@ def title(result: "Result") -> str:
     return f"{text}, {_ENDINGS[result.stopped]}" if result.stopped in _ENDINGS else text
 
 
-def leaderboard(result: "Result", n_rows: int) -> tuple[list[str], list[list[str]]]:
+def leaderboard(result: ResultFields, n_rows: int) -> tuple[list[str], list[list[str]]]:
     """Return the header and rows of the best trials. The winner is starred, and always among them."""
     order = ranked(result.trials)
     if result.best_index is not None:
@@ -65,7 +63,7 @@ def leaderboard(result: "Result", n_rows: int) -> tuple[list[str], list[list[str
     names = [name for name in result.scales if any(name in trial.params for _, trial in shown)]
     rows = [
         [
-            f"{place}{'*' * (trial is winner)}",
+            f"{place}*" if trial is winner else str(place),
             show_score(result, trial.mean_score),
             _spread(result, trial),
             *(show_value(trial.params[name]) if name in trial.params else "" for name in names),
@@ -75,22 +73,22 @@ def leaderboard(result: "Result", n_rows: int) -> tuple[list[str], list[list[str
     return ["", "CV score", "± folds", *(short_name(result, name) for name in names)], rows
 
 
-def leaders(result: "Result") -> tuple[list[str], list[list[str]]]:
+def leaders(result: ResultFields) -> tuple[list[str], list[list[str]]]:
     """Return the top of the leaderboard. Scores on fewer folds don't compare, so it ends with the complete trials."""
     return leaderboard(result, min(5, sum(trial.status == "complete" for trial in result.trials) or 5))
 
 
-def short_name(result: "Result", name: str) -> str:
+def short_name(result: ResultFields, name: str) -> str:
     """Return a parameter's name without its steps, unless they tell it from another."""
     own = name.rpartition("__")[2]
     return printable(own if sum(other.rpartition("__")[2] == own for other in result.scales) == 1 else name)
 
 
-def _spread(result: "Result", trial: Trial) -> str:
+def _spread(result: ResultFields, trial: Trial) -> str:
     return show_score(result, trial.std_score).lstrip("-") if trial.status == "complete" else trial.status
 
 
-def facts(result: "Result") -> list[tuple[str, str]]:
+def facts(result: ResultFields) -> list[tuple[str, str]]:
     """Return the labelled lines below the leaderboard."""
     lines = [("Metric", show_metric(result))]
     if result.best_params is not None and result.cv_score is not None:
@@ -110,18 +108,18 @@ def facts(result: "Result") -> list[tuple[str, str]]:
     return [(label, printable(text)) for label, text in lines]
 
 
-def _fits(result: "Result") -> str:
+def _fits(result: ResultFields) -> str:
     if result.stopped == "unfinished":
         return f"{result.n_stored:,} stored so far"
-    proposed = (trial for trial in result.trials if trial.family == trial.number and result.stopped == "finished")
-    skipped = sum(trial.n_splits - sum(trial.sheet.done) * (trial.fraction == 1) for trial in proposed)
-    small = any(min(trial.sheets) < 1 for trial in result.trials)
+    proposed = (trial for trial in result.trials if not trial.is_free and result.stopped == "finished")
+    skipped = sum(not trial.has(split, 1) for trial in proposed for split in range(trial.n_splits))
+    on_fewer_rows = ", some on fewer rows," if any(trial.fractions[0] < 1 for trial in result.trials) else ""
     savings = {"by sharing": result.n_shared, "by dropping trials": skipped, "by the store": result.n_stored}
     saved = ", ".join(f"{count:,} {how}" for how, count in savings.items() if count)
-    return f"{result.n_fits:,} run{', some on fewer rows,' * small} in {result.seconds:.1f} s; saved {saved or 0}"
+    return f"{result.n_fits:,} run{on_fewer_rows} in {result.seconds:.1f} s; saved {saved or 0}"
 
 
-def as_plain_text(result: "Result") -> str:
+def as_plain_text(result: ResultFields) -> str:
     """Lay the summary out for a terminal."""
     lines = [printable(title(result)), "", *_table(*leaders(result)), ""]
     for label, text in facts(result) + [(f"! {one.code}", printable(one.message)) for one in result.findings]:

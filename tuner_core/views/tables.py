@@ -7,12 +7,12 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.stats import rankdata
 
-from tuner_core.records import Trial
+from tuner_core.trials import Trial
 
 
 def metric_names(trials: Sequence[Trial], part: str = "test") -> list[str]:
     """Return the metrics that were recorded on the validation ("test") or "train" rows."""
-    columns = dict.fromkeys(name for trial in trials for name in trial.sheet.columns)
+    columns = dict.fromkeys(name for trial in trials for name in trial.columns)
     return [name.removeprefix(f"{part}_") for name in columns if name.startswith(f"{part}_")]
 
 
@@ -80,7 +80,7 @@ def ranked(trials: Sequence[Trial]) -> list[Trial]:
     def standing(trial: Trial) -> tuple[Any, ...]:
         if trial.status == "failed":
             return (1,)
-        return 0, -trial.fraction, -sum(trial.sheet.done), -trial.mean_score
+        return 0, -trial.fraction, -len(trial.splits), -trial.mean_score
 
     return sorted(trials, key=standing)
 

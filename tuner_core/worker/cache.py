@@ -1,137 +1,78 @@
-"""One fold's rows, carried through the fitted steps of a pipeline."""
+"""The fitted parts that a worker holds for one fold, and when it lets them go."""
 
-import time
-from collections.abc import Sequence
-from dataclasses import replace
-from typing import Any, Literal
+from dataclasses import dataclass, field
+from typing import Any
 
-from sklearn.pipeline import Pipeline
+from tuner_core.model.generators import GeneratorState
+from tuner_core.model.rows import Data
+from tuner_core.sharing.graph import Candidate, Node
+from tuner_core.worker.fold import Fold, Side
+from tuner_core.worker.task import Unit
 
-from tuner_core.model.building import within
-from tuner_core.model.rows import Data, n_bytes, shield
-from tuner_core.model.scoring import GroundTruth
-from tuner_core.sharing.steps import Step
-from tuner_core.worker.job import Work
+MEMORY = 2**27  # bytes that a worker keeps, over all folds, besides what the candidate at work needs
 
-Part = Literal["test", "train"]
-
-MEMORY = 2**27  # bytes that a worker keeps between units, over all folds
+# A node's key, and the keys of the earlier nodes that drew from the global generators, which its own draws depend on.
+CacheKey = tuple[str, tuple[str, ...]]
 
 
-class Fold:
-    """A fold's raw rows. Small folds are sliced once; large ones on each use, so that no second copy is held."""
+@dataclass(slots=True)
+class FittedPart:
+    """A fitted transformer or sampler, and its output.
 
-    seconds = 0.0
+    Attributes
+    ----------
+    output : Data or None
+        The training rows after it. None if it failed, or if they were so large that they were given away.
+    error : Exception or None
+        Why it failed. That is kept too, so that each candidate below it fails without another fit.
+    generators : GeneratorState or None
+        Where it left the global generators, if it drew from them.
+    transformed : dict
+        The rows to score, after it.
+    repeats : bool
+        False once a transform has changed it or drawn at random, so that one candidate's can't serve another.
+    """
 
-    def __init__(self, work: Work, split: int, fraction: float, pairwise: bool) -> None:
-        self._data = work.data
-        self._index = {"train": work.folds.train(split, fraction), "test": work.folds.splits[split][1]}
-        self._columns = self._index["train"] if pairwise else None
-        size = n_bytes(work.data.X)
-        self._small = size * len(work.folds) <= MEMORY / 2
-        self.size = size if self._small else 0
-        self._parts: dict[Part, Data] = {}
-        self._examiners: dict[Part, GroundTruth] = {}
-
-    def _part(self, part: Part) -> Data:
-        data = self._parts.get(part) or self._data.take(self._index[part], self._columns)
-        if self._small:
-            self._parts[part] = data
-        return data
-
-    def training(self, model: Any, last_use: bool) -> Data:
-        """Return training rows that are the model's to use."""
-        return self._part("train").copy(model) if self._small else self._part("train")
-
-    def rows(self, part: Part) -> Any:
-        """Return the rows to score. They must not be written into."""
-        return self._part(part).X
-
-    def examiner(self, part: Part) -> GroundTruth:
-        """Return the examiner for the rows to score."""
-        if part not in self._examiners:
-            truth = replace(self._data, X=range(len(self._data)), fit_params={})
-            self._examiners[part] = GroundTruth(truth.take(self._index[part]))
-        return self._examiners[part]
+    model: Any = None
+    output: Data | None = None
+    error: Exception | None = None
+    seconds: float = 0.0
+    size: int = 0
+    generators: GeneratorState | None = None
+    transformed: dict[Side, Any] = field(default_factory=dict)
+    repeats: bool = True
 
 
-class Prefix:
-    """A fitted step and its output. A failure is kept too, so that each candidate below it fails without a refit."""
-
-    def __init__(self, parent: "Fold | Prefix", key: str, step: Step, seed: int | None, last_use: bool) -> None:
-        self.key, self.path, self._parent = key, step.path, parent
-        self.error: Exception | None = None
-        self._rows: dict[Part, Any] = {}
-        self.size = 0
-        start = time.perf_counter()
-        try:
-            self.fitted = step.build(seed)
-            data = parent.training(self.fitted, last_use)
-            self._output: Data | None = replace(data, X=_fit_transform(self.fitted, data, step.path))
-            self.size = n_bytes(self._output.X)
-        except Exception as error:
-            self.error = error
-        self.seconds: float = parent.seconds + time.perf_counter() - start
-
-    def training(self, model: Any, last_use: bool) -> Data:
-        """Return training rows that are the model's to use. A large output is given away on its last use."""
-        output = self._output
-        assert output is not None
-        if last_use and self.size > MEMORY:
-            self._output = None
-            return output
-        return output.copy(model)
-
-    def rows(self, part: Part) -> Any:
-        """Return the rows to score. Training rows are transformed anew, as `fit_transform` may give other values."""
-        if part not in self._rows:
-            self._rows[part] = self.fitted.transform(shield(self._parent.rows(part), self.fitted))
-            self.size += n_bytes(self._rows[part])
-        return self._rows[part]
-
-
-def _fit_transform(transformer: Any, data: Data, path: str) -> Any:
-    params = within(path, data.fit_params)
-    if hasattr(transformer, "fit_transform"):
-        return transformer.fit_transform(data.X, data.y, **params)
-    return transformer.fit(data.X, data.y, **params).transform(data.X)
-
-
-class Branch:
-    """A fold and the one chain of fitted steps that is held for it."""
+class FoldCache:
+    """A fold and its fitted parts. It knows the unit at work, and so what will be needed again."""
 
     def __init__(self, fold: Fold) -> None:
         self.fold = fold
-        self._chain: list[Prefix] = []
-
-    @property
-    def tip(self) -> Fold | Prefix:
-        """What feeds the last step."""
-        return self._chain[-1] if self._chain else self.fold
+        self.parts: dict[CacheKey, FittedPart] = {}
+        self._last_needed: dict[str, int] = {}
+        self._last_reader: dict[str, str] = {}
 
     @property
     def size(self) -> int:
         """The bytes held."""
-        return self.fold.size + sum(prefix.size for prefix in self._chain)
+        return self.fold.size + sum(part.size for part in self.parts.values())
 
-    def grow(self, keys: Sequence[str], steps: Sequence[Step], seed: int | None, last_keys: Sequence[str]) -> None:
-        """Make the chain end in these steps, keeping those that it has. `last_keys` is the unit's last path."""
-        for depth, (key, step) in enumerate(zip(keys, steps, strict=True)):
-            if depth == len(self._chain) or self._chain[depth].key != key:
-                del self._chain[depth:]
-                last_use = keys[: depth + 1] == last_keys[: depth + 1]
-                self._chain.append(Prefix(self.tip, key, step, seed, last_use))
-            if error := self._chain[depth].error:
-                raise error
-        del self._chain[len(keys) :]
+    def look_ahead(self, unit: Unit) -> None:
+        """Note which candidate of a unit is the last to need each part, and which part is the last to read it."""
+        self._last_needed, self._last_reader = {}, {}
+        for place, candidate in enumerate(unit.candidates):
+            for node in candidate.nodes[:-1]:
+                self._last_needed[node.key] = place
+            for node in candidate.nodes[1:]:
+                self._last_reader |= {source.key: node.key for source in node.inputs if source}
 
-    def assemble(self, skeleton: Any, path: str, model: Any) -> Any:
-        """Put the fitted steps and a fitted last step into an unfitted pipeline."""
-        fitted = {prefix.path: prefix.fitted for prefix in self._chain} | {path: model}
+    def is_last_reader(self, node: Node, source: Node) -> bool:
+        """Tell whether no later part of the unit is fitted on the output of `source`."""
+        return self._last_reader.get(source.key) == node.key
 
-        def fill(part: Any, path: str) -> Any:
-            if path not in fitted and isinstance(part, Pipeline):
-                part.steps = [(name, fill(step, f"{path}{name}__")) for name, step in part.steps]
-            return fitted.get(path, part)
-
-        return fill(skeleton, "")
+    def make_room(self, place: int, candidate: Candidate) -> None:
+        """Before a unit's next candidate, drop the parts that are finished with, and others if memory is short."""
+        in_use = {node.key for node in candidate.nodes}
+        for key in [key for key in self.parts if key[0] not in in_use]:
+            if self._last_needed.get(key[0], -1) < place or self.size > MEMORY:
+                del self.parts[key]

@@ -11,65 +11,52 @@ import numpy as np
 from sklearn import config_context, get_config
 from threadpoolctl import threadpool_limits
 
-from tuner_core.model.fitting import routing_enabled
 from tuner_core.model.folds import Folds
 from tuner_core.model.rows import Data
 from tuner_core.model.scoring import Metric
-from tuner_core.protocols import Shortcut
-from tuner_core.sharing.steps import Step, split_steps
 from tuner_core.worker.capture import Filter, current_filters
+from tuner_core.worker.worker import Worker
 
 
 @dataclass(frozen=True)
-class Work:
-    """What to fit and how to score it.
+class Job:
+    """The data, folds, estimator and metrics of a search. It pickles with cloudpickle.
 
     Attributes
     ----------
-    seed : int or None
-        For the estimators among a candidate's values.
-    objects : list
-        The space's listed objects, so that a worker that can't load one says so before any fit.
-    pinned : bool
-        Whether fits in the driver's process keep to one thread, as those in workers do.
+    fit_timeout : float or None
+        Seconds that one cell may take. A backend that can't enforce this must refuse the job.
+    wants_processes : bool
+        Whether the user asked for something that needs fits to be killable.
     """
 
     estimator: Any
     data: Data
     folds: Folds
     metrics: Sequence[Metric]
-    seed: int | None = None
-    shortcuts: Sequence[Shortcut] = ()
-    objects: Sequence[Any] = ()
-    share: bool = True
+    seed: int | None = None  # for the global generators, and the estimators among a candidate's values
+    objects: Sequence[Any] = ()  # from the space, so that a worker that can't load one says so before any fit
     return_train_score: bool = False
     error_score: Any = math.nan
     fit_timeout: float | None = None
     time_budget: float | None = None
     wants_processes: bool = False
-    pinned: bool = True
+    pinned: bool = True  # whether fits in the driver's process keep to one thread, as those in workers do
     # None of these reaches another process or thread by itself.
     sklearn_config: Mapping[str, Any] = field(default_factory=get_config)
     float_errors: Mapping[str, Any] = field(default_factory=np.geterr)
     warning_filters: Sequence[Filter] = field(default_factory=current_filters)
 
-    def steps(self, params: dict[str, Any]) -> list[Step]:
-        """Return the parts of a candidate that are fitted one after another."""
-        whole = Step("", self.estimator, params)
-        data = self.data
-        has_metadata = data.weights is not None or data.fit_params or any(data.score_params.values())
-        if (has_metadata and routing_enabled()) or any(name.endswith("__X_val") for name in data.fit_params):
-            return [whole]  # only the pipeline knows where that goes
-        steps = split_steps(whole)
-        paths = tuple(step.path for step in steps)
-        return steps if all(name.startswith(paths) for name in data.fit_params) else [whole]
+    @property
+    def raises(self) -> bool:
+        """Whether an estimator's error ends the search."""
+        return bool(self.error_score == "raise")
 
-    def shortcut(self, step: Step, estimator: Any) -> tuple[Shortcut, str] | None:
-        """Return the shortcut that is exact for a last step, with its parameter."""
-        # Other fit parameters, such as an evaluation set, may make a fit stop early.
-        if any(name.startswith(step.path) and name != f"{step.path}sample_weight" for name in self.data.fit_params):
-            return None
-        return next(((one, name) for one in self.shortcuts if (name := one.parameter(estimator))), None)
+    @contextmanager
+    def worker(self) -> Iterator[Worker]:
+        """Return a worker for this process, with native threads pinned while it is open."""
+        with self.settings():
+            yield Worker(self)
 
     @contextmanager
     def settings(self) -> Iterator[None]:

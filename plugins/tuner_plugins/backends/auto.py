@@ -27,6 +27,8 @@ class Auto(Joblib):
         As for the joblib backend.
     """
 
+    survives_crashes = False  # not in its first seconds
+
     @contextmanager
     def open(self, job: Job) -> Iterator[Pool]:
         """Return a pool that suits the job."""

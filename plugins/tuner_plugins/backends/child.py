@@ -15,7 +15,7 @@ from typing import Any
 import cloudpickle
 
 from tuner_core import Outcome, SearchError
-from tuner_plugins.backends import parcel
+from tuner_plugins.backends import packing
 
 
 def main(channel: int, job_file: int) -> None:
@@ -23,7 +23,7 @@ def main(channel: int, job_file: int) -> None:
     _die_with_parent()
     connection = Connection(channel)
     try:
-        job = parcel.load(job_file)
+        job = packing.load(job_file)
         gc.freeze()
         gc.enable()
         with job.worker() as worker:

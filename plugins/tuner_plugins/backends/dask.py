@@ -34,6 +34,8 @@ class Dask:
         Seconds to go on with no worker, or no answer from the scheduler, before giving up.
     """
 
+    survives_crashes = True
+
     def __init__(
         self,
         address: str | None = None,

@@ -15,7 +15,7 @@ from typing import Any
 import cloudpickle
 
 from tuner_core import Job, Report, SearchError, Task
-from tuner_plugins.backends import dask_worker, parcel
+from tuner_plugins.backends import dask_worker, packing
 from tuner_plugins.backends.threaded import ThreadedPool
 
 logger = logging.getLogger("tuner_core")
@@ -49,7 +49,7 @@ class ClusterPool(ThreadedPool):
     def __init__(self, client: Any, job: Job, patience: float) -> None:
         super().__init__()
         self._client, self._job, self._patience = client, job, patience
-        self._cargo = dask_worker.Cargo(parcel.pack(job))
+        self._packed = dask_worker.PackedJob(packing.pack(job))
         self._scattered: Any = None
         self._scatter_lock = threading.Lock()
         self._members: dict[str, _Member] = {}
@@ -152,7 +152,7 @@ class ClusterPool(ThreadedPool):
         """Return the data on the cluster. It is sent once, and again only if every copy has been lost."""
         with self._scatter_lock:
             if self._scattered is None or self._scattered.status != "finished":
-                self._scattered = self._client.scatter(self._cargo, hash=False, direct=False)
+                self._scattered = self._client.scatter(self._packed, hash=False, direct=False)
             return self._scattered
 
     def _serve(self, member: _Member) -> None:

@@ -8,20 +8,20 @@ import time
 from collections.abc import Sequence
 from typing import Any
 
-from tuner_plugins.backends import parcel
+from tuner_plugins.backends import packing
 from tuner_plugins.backends.process import Process
 
 _sites: dict[str, "_Site"] = {}
 
 
-class Cargo:
-    """A packed job. Wrapped, as dask would scatter the items of a list one by one."""
+class PackedJob:
+    """The parts of a packed job. Wrapped, as dask would scatter the items of a list one by one."""
 
     def __init__(self, parts: Sequence[Any]) -> None:
         self.parts = parts
 
     def __reduce_ex__(self, protocol: Any) -> tuple[Any, ...]:
-        return Cargo, ([pickle.PickleBuffer(part) for part in self.parts],)  # sent without a copy
+        return PackedJob, ([pickle.PickleBuffer(part) for part in self.parts],)  # sent without a copy
 
     def __sizeof__(self) -> int:
         return sum(memoryview(part).nbytes for part in self.parts)
@@ -30,21 +30,21 @@ class Cargo:
 class _Site:
     """One search's data file and processes on one worker."""
 
-    def __init__(self, cargo: Cargo, folder: str, count: int, fit_timeout: float | None) -> None:
+    def __init__(self, packed: PackedJob, folder: str, count: int, fit_timeout: float | None) -> None:
         self.file = tempfile.TemporaryFile(dir=folder)  # noqa: SIM115
-        parcel.write([memoryview(part) for part in cargo.parts], self.file)
+        packing.write([memoryview(part) for part in packed.parts], self.file)
         self.processes = [Process(self.file, fit_timeout) for _ in range(count)]
         self.idle: queue.LifoQueue[Process] = queue.LifoQueue()
         for process in reversed(self.processes):
             self.idle.put(process)
 
 
-def set_up(key: str, cargo: Cargo, count: int, fit_timeout: float | None) -> None:
+def set_up(key: str, packed: PackedJob, count: int, fit_timeout: float | None) -> None:
     """Write the job to disk and have a process load it. All is torn down when the task `key` is released."""
     from distributed import get_worker
 
     worker = get_worker()
-    site = _sites[key] = _Site(cargo, worker.local_directory, count, fit_timeout)
+    site = _sites[key] = _Site(packed, worker.local_directory, count, fit_timeout)
     threading.Thread(target=_watch, args=(key, worker), name="tuner", daemon=True).start()
     site.processes[0].start()
 

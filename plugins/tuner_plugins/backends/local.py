@@ -11,7 +11,7 @@ import cloudpickle
 import joblib
 
 from tuner_core import Job, Pool, Task
-from tuner_plugins.backends import parcel
+from tuner_plugins.backends import packing
 from tuner_plugins.backends.process import Process
 from tuner_plugins.backends.serial import reports
 from tuner_plugins.backends.threaded import ThreadedPool
@@ -25,6 +25,8 @@ class Joblib:
     n_jobs : int, optional
         As in joblib: -1 is all cores, -2 all but one. By default that of a `joblib.parallel_config`, else all cores.
     """
+
+    survives_crashes = True
 
     def __init__(self, n_jobs: int | None = None) -> None:
         if n_jobs is not None and (not hasattr(n_jobs, "__index__") or isinstance(n_jobs, bool) or n_jobs == 0):
@@ -65,7 +67,7 @@ class LocalPool(ThreadedPool):
         with self._lock:
             if len(self._processes) < self.size and not self.closed.is_set():
                 if not self._processes:
-                    parcel.write(parcel.pack(self._job), self._file)
+                    packing.write(packing.pack(self._job), self._file)
                 self._processes.append(Process(self._file, self._job.fit_timeout))
                 self.spawn(partial(self.serve, self._processes[-1]))
 

@@ -79,7 +79,8 @@ class Process:
                 else:
                     cause = "killed" if ending in _FROM_OUTSIDE else "crash"
                     error = f"The fit crashed: its worker process ended with {ending}."
-                    error += " It may have run out of memory." * (ending == "SIGKILL")
+                    if ending == "SIGKILL":
+                        error += " It may have run out of memory."
                 yield pickle.dumps(Outcome(*cells[done], error=error, cause=cause))
 
     def close(self) -> None:

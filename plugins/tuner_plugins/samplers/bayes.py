@@ -6,12 +6,12 @@ import numpy as np
 
 from tuner_core import Params, Space, Trial
 from tuner_plugins.arguments import whole
+from tuner_plugins.batches import LAST_BATCH
 from tuner_plugins.evidence import weigh
 from tuner_plugins.samplers.designs import Grid, LatinHypercube, fill
 from tuner_plugins.samplers.gaussian import Array, GaussianProcess
 
 _MEMORY = 200  # the model sees the best trials and a sample of the rest, which bounds its cost
-_BATCH = 4
 _POOL = 1000  # points among which it picks
 
 
@@ -36,9 +36,11 @@ class Bayes:
         """Return the next batch."""
         trials, scores, shares = weigh(history)
         missing = (self.n_initial or space.n_dims + 8) - len(trials)
-        size = max(missing, self.batch_size or min(max(_BATCH, len(trials) // 16), 64))
-        is_last = n <= _BATCH
-        size = min(size, n if is_last or missing >= n else n - _BATCH)  # the best-informed batch should be a full one
+        size = max(missing, self.batch_size or min(max(LAST_BATCH, len(trials) // 16), 64))
+        is_last = n <= LAST_BATCH
+        size = min(
+            size, n if is_last or missing >= n else n - LAST_BATCH
+        )  # the best-informed batch should be a full one
         if missing > 0 or not np.ptp(scores):
             return LatinHypercube().propose(space, size, history, rng)
         order = np.argsort(-scores, kind="stable")
@@ -53,8 +55,9 @@ class Bayes:
 
 
 class Frugal(Bayes):
-    """`Bayes` for the recommended plan: a little bolder, with a default budget that follows the dimensions."""
+    """`Bayes` for the recommended plan: a little bolder, with free values and a budget that follows the dimensions."""
 
+    free_values = True
     _daring = 1.3
 
     def count(self, space: Space) -> int:
@@ -75,8 +78,8 @@ class GridOrBayes(Bayes):
 
 def _free_axes(space: Space, history: Sequence[Trial]) -> list[int]:
     """Return the axes of the cube along which a fit has answered for other values too."""
-    heads = {trial.number: trial.params for trial in history if trial.family == trial.number}
-    free = (trial for trial in history if trial.family != trial.number and trial.family in heads)
+    heads = {trial.number: trial.params for trial in history if not trial.is_free}
+    free = (trial for trial in history if trial.is_free and trial.family in heads)
     names = {name for trial in free for name, value in trial.params.items() if value is not heads[trial.family][name]}
     return [axis for axis, name in enumerate(space.dimensions, space.n_dims - len(space.dimensions)) if name in names]
 

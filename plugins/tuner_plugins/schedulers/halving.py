@@ -46,10 +46,12 @@ class Halving:
     def _fractions(self, shape: Shape) -> list[float]:
         cuts = max(0, math.ceil(math.log(shape.n_trials, self.factor) - 1e-9) - 1)
         first = max(self.factor**-cuts, self.min_rows / shape.n_rows)
-        return [first ** (1 - index / cuts) for index in range(cuts)] * (first < 1) + [1.0]
+        if first >= 1:
+            return [1.0]
+        return [*(first ** (1 - index / cuts) for index in range(cuts)), 1.0]
 
 
 def _may_need_rows(trial: Trial, fraction: float) -> bool:
     """Tell whether a trial failed in a way that more rows might mend, unlike a timeout or a crash."""
-    causes = {cause for cause, _ in trial.sheets[fraction].errors.values()}
+    causes = {failure.cause for failure in trial.failures(fraction).values()}
     return bool(causes) and not causes & {"timeout", "crash"}

@@ -3,11 +3,12 @@
 from collections.abc import Sequence
 
 from tuner_core import Evaluate, Shape, Trial
+from tuner_plugins.batches import LAST_BATCH
 from tuner_plugins.evidence import weigh
 from tuner_plugins.schedulers.cuts import best_part, until_one_completes
 
 _PARTS = 5  # more folds than this are taken several at a time, as each then says less
-_LATEST = 4  # the sampler's last proposals are its best informed, whatever their one fold said
+_RECENT = 10_000  # trials by which the use of each fold is counted, so that a batch's cost has a bound
 
 
 class Rotate:
@@ -24,8 +25,8 @@ class Rotate:
 
     def screen(self, batch: Sequence[Trial], evaluate: Evaluate, history: Sequence[Trial], shape: Shape) -> None:
         """Score the batch on the fold that has been used least."""
-        proposed = [trial for trial in history if trial.family == trial.number]
-        folds = min(_parts(shape), key=lambda part: sum(trial.has(part[0], 1) for trial in proposed))
+        recent = [trial for trial in history[-_RECENT:] if not trial.is_free]
+        folds = min(_parts(shape), key=lambda part: sum(trial.has(part[0], 1) for trial in recent))
         leaders = best_part(batch, evaluate(batch, folds).mean(axis=1), 1)
         # One trial on all folds shows how they differ in ease, and is a result to fall back on.
         if leaders and not any(trial.status == "complete" for trial in history):
@@ -37,7 +38,7 @@ class Rotate:
             families = list(dict.fromkeys(trial.family for trial in unfinished))
             evidence = weigh(history)
             merit = {trial.family: score for trial, score in zip(evidence.trials, evidence.scores, strict=True)}
-            order = families[-_LATEST:] + sorted(families[:-_LATEST], key=lambda family: -merit[family])
+            order = families[-LAST_BATCH:] + sorted(families[:-LAST_BATCH], key=lambda family: -merit[family])
             finalists = set(order[: _finalists(shape)])
             field = [trial for trial in unfinished if trial.family in finalists]
             first, *later = sorted(_parts(shape), key=lambda part: not field[-1].has(part[0], 1))

@@ -10,6 +10,15 @@ def is_exactly(estimator: Any, library: str, *names: str) -> bool:
     return cls.__name__ in names and cls.__module__.startswith(f"{library}.")
 
 
+def is_simple(member: Any) -> bool:
+    """Tell whether an ensemble's member is the default, or a scikit-learn model with no other model or code in it."""
+    if member is None or isinstance(member, str):
+        return True
+    if not type(member).__module__.startswith("sklearn."):
+        return False
+    return not any(hasattr(value, "fit") or callable(value) for value in member.get_params().values())
+
+
 def changed(fitted: Any, **attributes: Any) -> Any:
     """Return a shallow copy with some attributes replaced."""
     twin = copy.copy(fitted)

@@ -1,40 +1,47 @@
 """Nearest neighbours: the first k of one wide query."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 from sklearn.utils import _safe_indexing
 
-from tuner_plugins.shortcuts.copies import changed, is_exactly
+from tuner_plugins.sharing.copies import changed, is_exactly
+from tuner_plugins.sharing.sizes import BySize, SizeShortcut
 
 _SPARE = 4  # neighbours past the largest k, to see where a tie ends
 _MAX_VOTES = 2 * 10**7
 
 
-class Neighbours:
+class Neighbours(SizeShortcut):
     """`n_neighbors` of the neighbour classifier and regressor."""
 
-    def parameter(self, estimator: Any) -> str | None:
-        """Return the parameter."""
-        known = is_exactly(estimator, "sklearn", "KNeighborsClassifier", "KNeighborsRegressor")
-        return "n_neighbors" if known else None
+    size_parameter = "n_neighbors"
 
-    def shrink(self, fitted: Any, value: int) -> Any:
-        """Change k, unless "auto" might then pick a tree in place of brute force, and break ties differently."""
-        if fitted.algorithm == "auto" and value < fitted.n_samples_fit_ // 2 <= fitted.n_neighbors:
-            return None
-        return changed(fitted, n_neighbors=value)
+    def applies(self, estimator: Any) -> bool:
+        """Tell whether it is one of the two."""
+        return is_exactly(estimator, "sklearn", "KNeighborsClassifier", "KNeighborsRegressor")
 
-    def stages(self, fitted: Any, X: Any, method: str, values: Sequence[int]) -> Callable[[int], Any] | None:
+    def answers_for(self, fitted: Any, size: int) -> bool:
+        """Say no where "auto" might pick a tree in place of brute force, and so break ties differently."""
+        return not (fitted.algorithm == "auto" and size < fitted.n_samples_fit_ // 2 <= fitted.n_neighbors)
+
+    def shrink(self, fitted: Any, size: int) -> Any:
+        """Change k."""
+        return changed(fitted, n_neighbors=size)
+
+    def predictions(self, fitted: Any, X: Any, method: str, sizes: Sequence[int]) -> BySize | None:
         """Query once, and keep running totals along the neighbours."""
-        width = min(max(values) + _SPARE, fitted.n_samples_fit_)
+        width = min(max(sizes) + _SPARE, fitted.n_samples_fit_)
         n_classes = len(getattr(fitted, "classes_", [0]))
-        if callable(fitted.weights) or fitted._y.ndim != 1 or fitted.metric == "precomputed" or max(values) > width:
+        if callable(fitted.weights) or fitted._y.ndim != 1 or fitted.metric == "precomputed" or max(sizes) > width:
             return None
         if np.shape(X)[0] * width * n_classes > _MAX_VOTES or fitted._y.dtype == np.float32:
             return None
-        query = _Query(fitted, X, width)
+        distances, index = fitted.kneighbors(X, width)
+        if not np.isfinite(distances).all():  # as with missing values, which leave the order of neighbours open
+            return None
+        query = _Query(fitted, distances, index)
 
         def predict(k: int) -> Any:
             answers, doubtful = query.answer(k, method)
@@ -51,8 +58,7 @@ class Neighbours:
 class _Query:
     """The neighbours of some rows, nearest first."""
 
-    def __init__(self, fitted: Any, X: Any, width: int) -> None:
-        distances, index = fitted.kneighbors(X, width)
+    def __init__(self, fitted: Any, distances: Any, index: Any) -> None:
         targets = fitted._y[index]
         self._classes = getattr(fitted, "classes_", None)
         self._weighted = fitted.weights == "distance"
@@ -65,7 +71,7 @@ class _Query:
         self._weights, self._targets = weights, targets
         if self._classes is not None:
             self._votes = np.cumsum((targets.T[..., None] == np.arange(len(self._classes))) * weights.T[..., None], 0)
-        self._ambiguous = _ambiguous(distances, targets, width == fitted.n_samples_fit_)
+        self._ambiguous = _ambiguous(distances, targets, index.shape[1] == fitted.n_samples_fit_)
 
     def answer(self, k: int, method: str) -> tuple[Any, Any]:
         """Return the predictions with k neighbours, and the rows for which a separate query might differ."""

@@ -1,0 +1,105 @@
+"""Boosted models, whose first n rounds are the model with n rounds."""
+
+import re
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from tuner_plugins.sharing.copies import changed, is_exactly, is_simple
+from tuner_plugins.sharing.sizes import BySize, SizeShortcut
+
+
+class _ScikitLearnBoosting(SizeShortcut):
+    """scikit-learn's boosters, which can predict round by round."""
+
+    def predictions(self, fitted: Any, X: Any, method: str, sizes: Sequence[int]) -> BySize:
+        """Keep the predictions at each size. One past an early stop gets the last."""
+        kept, wanted, last = {}, set(sizes), None
+        for count, last in enumerate(getattr(fitted, f"staged_{method}")(X), 1):
+            if count in wanted:
+                kept[count] = _as_plain_method_gives(last)
+        return lambda size: kept[size] if size in kept else _as_plain_method_gives(last)
+
+
+def _as_plain_method_gives(staged: Any) -> Any:
+    """Return a copy of staged predictions, which may keep a lone column or lose a lone row."""
+    predictions = np.array(staged, ndmin=1)
+    return predictions[:, 0] if predictions.shape[1:] == (1,) else predictions
+
+
+class GradientBoosting(_ScikitLearnBoosting):
+    """`n_estimators` of gradient boosting."""
+
+    def applies(self, estimator: Any) -> bool:
+        """Tell whether it is gradient boosting, starting from predictions that are the same each time."""
+        known = is_exactly(estimator, "sklearn", "GradientBoostingClassifier", "GradientBoostingRegressor")
+        return known and is_simple(estimator.init)
+
+    def shrink(self, fitted: Any, size: int) -> Any:
+        """Keep the first rounds."""
+        per_round = ("estimators_", "train_score_", "oob_improvement_", "oob_scores_")
+        rounds = {name: getattr(fitted, name)[:size] for name in per_round if hasattr(fitted, name)}
+        if "oob_scores_" in rounds:
+            rounds["oob_score_"] = rounds["oob_scores_"][-1]
+        return changed(fitted, n_estimators=size, n_estimators_=len(rounds["estimators_"]), **rounds)
+
+
+class HistGradientBoosting(_ScikitLearnBoosting):
+    """`max_iter` of histogram gradient boosting, with or without early stopping."""
+
+    size_parameter = "max_iter"
+
+    def applies(self, estimator: Any) -> bool:
+        """Tell whether it is histogram gradient boosting."""
+        return is_exactly(estimator, "sklearn", "HistGradientBoostingClassifier", "HistGradientBoostingRegressor")
+
+    def shrink(self, fitted: Any, size: int) -> Any:
+        """Keep the first rounds."""
+        scores = {name: getattr(fitted, name)[: size + 1] for name in ("train_score_", "validation_score_")}
+        return changed(fitted, max_iter=size, _predictors=fitted._predictors[:size], **scores)
+
+
+class LightGBM(SizeShortcut):
+    """`n_estimators` of LightGBM's plain boosting."""
+
+    def applies(self, estimator: Any) -> bool:
+        """Tell whether it is LightGBM, with no other name for the rounds, kind of boosting or early stopping set."""
+        if not is_exactly(estimator, "lightgbm", "LGBMClassifier", "LGBMRegressor"):
+            return False
+        special = r"iter|round|n_tree|num_tree|boost(ing)?$|early_stop"
+        return estimator.boosting_type == "gbdt" and not any(re.search(special, key) for key in estimator.get_params())
+
+    def predictions(self, fitted: Any, X: Any, method: str, sizes: Sequence[int]) -> BySize:
+        """Ask the one booster for its first rounds."""
+        return lambda size: getattr(fitted, method)(X, num_iteration=size)
+
+    def shrink(self, fitted: Any, size: int) -> Any:
+        """Keep the first rounds."""
+        booster = type(fitted.booster_)(model_str=fitted.booster_.model_to_string(num_iteration=size))
+        booster.pandas_categorical = fitted.booster_.pandas_categorical  # the text holds only what JSON can
+        booster.params = fitted.booster_.params | {"num_iterations": size}
+        return changed(fitted, n_estimators=size, _Booster=booster)
+
+
+class XGBoost(SizeShortcut):
+    """`n_estimators` of XGBoost's tree booster."""
+
+    def applies(self, estimator: Any) -> bool:
+        """Tell whether it is XGBoost, where later rounds can't change earlier ones and the fit can't stop early."""
+        if not is_exactly(estimator, "xgboost", "XGBClassifier", "XGBRegressor"):
+            return False
+        params = estimator.get_params()
+        special = ("early_stopping_rounds", "callbacks", "rate_drop", "one_drop", "process_type")
+        return params["booster"] in (None, "gbtree") and not any(map(params.get, special))
+
+    def predictions(self, fitted: Any, X: Any, method: str, sizes: Sequence[int]) -> BySize:
+        """Ask the one booster for its first rounds."""
+        return lambda size: getattr(fitted, method)(X, iteration_range=(0, size))
+
+    def shrink(self, fitted: Any, size: int) -> Any:
+        """Keep the first rounds, unless there are categories: a slice of a booster forgets how to recode them."""
+        booster = fitted.get_booster()
+        if "c" in (booster.feature_types or ()):
+            return None
+        return changed(fitted, n_estimators=size, _Booster=booster[:size])

@@ -1,0 +1,236 @@
+"""One fit that answers for several candidates."""
+
+import logging
+
+import numpy as np
+import pandas as pd
+import pytest
+import sklearn
+from lightgbm import LGBMClassifier, LGBMRegressor
+from scipy import sparse
+from sklearn import ensemble
+from sklearn.base import is_classifier
+from sklearn.decomposition import PCA
+from sklearn.linear_model import Ridge
+from sklearn.neighbors import KNeighborsClassifier, KNeighborsRegressor
+from sklearn.pipeline import Pipeline, make_pipeline
+from sklearn.preprocessing import FunctionTransformer, StandardScaler
+from xgboost import XGBClassifier, XGBRegressor
+
+from comparing import FEATURES, LABELS, against_no_sharing, against_scikit_learn
+from models import TWO_JOBS, Noisy, Toy, X, Y
+from tuner_core import SharedFit, hookimpl, tune
+from tuner_core.testing import check_shortcut
+
+pytestmark = pytest.mark.filterwarnings("ignore")
+
+
+def inspecting(pipeline, X, y):
+    """Looks inside the pipeline, as only a real one allows."""
+    return pipeline.score(X, y) + pipeline["scale"].mean_[0] + getattr(pipeline[-1], "feature_importances_", [0])[0]
+
+
+SHORTCUTS = [
+    *(
+        (getattr(ensemble, name + task)(random_state=0, **params), "max_iter" if "Hist" in name else "n_estimators")
+        for task in ("Classifier", "Regressor")
+        for name, params in [
+            ("RandomForest", {}),
+            ("ExtraTrees", {"bootstrap": True}),
+            ("Bagging", {"max_features": 0.7}),
+            ("GradientBoosting", {"subsample": 0.7, "n_iter_no_change": 2, "learning_rate": 0.9}),
+            ("HistGradientBoosting", {"min_samples_leaf": 2, "early_stopping": True, "n_iter_no_change": 2}),
+        ]
+    ),
+    *(
+        (cls(min_child_samples=2, colsample_bytree=0.7, verbose=-1, n_jobs=1), "n_estimators")
+        for cls in (LGBMClassifier, LGBMRegressor)
+    ),
+    *((cls(subsample=0.7, n_jobs=1), "n_estimators") for cls in (XGBClassifier, XGBRegressor)),
+    *(
+        (cls(weights=weights, algorithm=algorithm), "n_neighbors")
+        for cls in (KNeighborsClassifier, KNeighborsRegressor)
+        for weights in ("uniform", "distance")
+        for algorithm in ("auto", "brute")
+    ),
+]
+
+
+@pytest.mark.parametrize(("model", "name"), SHORTCUTS, ids=lambda value: type(value).__name__)
+def test_one_fit_gives_the_scores_of_separate_fits(model, name):
+    named = ["accuracy", "neg_log_loss", "roc_auc_ovr"] if is_classifier(model) else ["r2", "neg_max_error"]
+    scoring = {one: one for one in named} | {"inspecting": inspecting}
+    pipeline = Pipeline([("scale", StandardScaler()), ("model", model)])
+    result = against_scikit_learn(pipeline, {f"model__{name}": [1, 12, 3, 7]}, FEATURES, LABELS, scoring=scoring)
+    assert (result.n_fits, result.n_shared) == (2, 6)
+    assert "6 by sharing" in repr(result)
+
+
+def test_neighbours_across_the_switch_to_brute_force_and_past_the_rows():
+    against_scikit_learn(KNeighborsClassifier(), {"n_neighbors": range(50)}, FEATURES, LABELS, scoring="neg_log_loss")
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        ensemble.AdaBoostClassifier(random_state=0),
+        ensemble.RandomForestClassifier(oob_score=True, random_state=0),
+        LGBMClassifier(boosting_type="dart", verbose=-1, n_jobs=1),
+        XGBClassifier(booster="gblinear", n_jobs=1),
+    ],
+)
+def test_what_isnt_exact_is_fitted_plainly(model):
+    assert against_scikit_learn(model, {"n_estimators": [2, 4]}, FEATURES, LABELS).n_fits == 4
+
+
+def predicting(model, X, y):
+    """Gets a model of its own, where a named metric gets only predictions."""
+    return -np.abs(model.predict(X) - y).mean()
+
+
+TOWNS = np.random.default_rng(0).integers(40, size=200)
+CATEGORIES = {
+    "text": [f"t{town:02}" for town in TOWNS],
+    "dates": pd.Timestamp("2020") + pd.to_timedelta(TOWNS, unit="D"),
+}
+WITH_CATEGORIES = [
+    (XGBRegressor(enable_categorical=True, n_jobs=1), "n_estimators", "text"),
+    (LGBMRegressor(min_child_samples=1, min_data_per_group=1, verbose=-1), "n_estimators", "text"),
+    (ensemble.HistGradientBoostingRegressor(min_samples_leaf=1), "max_iter", "text"),
+    (ensemble.HistGradientBoostingRegressor(min_samples_leaf=1), "max_iter", "dates"),
+]
+if "categorical_features" in ensemble.RandomForestRegressor().get_params():
+    forest = ensemble.RandomForestRegressor(categorical_features="from_dtype", random_state=0)
+    WITH_CATEGORIES.append((forest, "n_estimators", "text"))
+
+
+@pytest.mark.parametrize(("model", "name", "kind"), WITH_CATEGORIES, ids=lambda value: type(value).__name__)
+@pytest.mark.parametrize("scoring", ["r2", "neg_max_error", None, predicting])
+def test_categories_that_differ_between_the_folds(model, name, kind, scoring):
+    pipeline = Pipeline([("cast", FunctionTransformer(lambda frame: frame.astype("category"))), ("model", model)])
+    frame, y = pd.DataFrame({"town": CATEGORIES[kind]}), np.sin(TOWNS)
+    result = against_scikit_learn(pipeline, {f"model__{name}": [2, 5, 9]}, frame, y, scoring=scoring)
+    assert result.n_fits == 2 or scoring is predicting
+
+
+@pytest.mark.parametrize(("model", "name"), SHORTCUTS, ids=lambda value: type(value).__name__)
+def test_unusual_rows(model, name):
+    grid = {name: [1, 4, 2]}
+    against_scikit_learn(model, grid, FEATURES.astype(np.float32), LABELS)
+    against_scikit_learn(
+        model, grid, FEATURES[:40].tolist(), LABELS[:40], cv=[(range(39), [39])], scoring="neg_max_error"
+    )
+    tags = model.__sklearn_tags__().input_tags
+    if tags.sparse:
+        against_scikit_learn(model, grid, sparse.csr_matrix(FEATURES), LABELS)
+    if name == "n_neighbors":
+        model = sklearn.clone(model).set_params(metric="nan_euclidean")
+    if tags.allow_nan or name == "n_neighbors":
+        missing = np.random.default_rng(0).random(FEATURES.shape) < 0.45
+        against_scikit_learn(model, grid, np.where(missing, np.nan, FEATURES), LABELS, scoring="neg_mean_squared_error")
+
+
+def test_members_whose_predictions_keep_state_are_fitted_plainly():
+    member = make_pipeline(Noisy("own"), Ridge())
+    model = ensemble.BaggingRegressor(member, random_state=0)
+    assert against_scikit_learn(model, {"n_estimators": [1, 2, 3]}, FEATURES, LABELS).n_fits == 6
+
+
+def offering(shortcut):
+    class Plugin:
+        @hookimpl
+        def tuner_shortcuts(self):
+            return {"mine": shortcut}
+
+    return [Plugin()]
+
+
+class Together:
+    """Does all the work of a group before it yields anything, as a shared kernel matrix would."""
+
+    def parameters(self, estimator):
+        return ["a", "b", "fault"] if isinstance(estimator, Toy) else []
+
+    def fit(self, estimators, X, y):
+        fitted = [estimator.fit(X, y) for estimator in estimators]
+        for place, model in enumerate(fitted):
+            yield SharedFit(model, fitted=place == 0)
+
+
+def test_a_group_may_differ_in_any_parameters(backend):
+    result = tune(Toy(), {"a": [1, 3], "b": [0.1, 0.5]}, X, Y, cv=2, plugins=offering(Together), backend=backend)
+    assert (result.n_fits, result.n_shared) == (2, 6)
+    assert result.to_frame().equals(tune(Toy(), {"a": [1, 3], "b": [0.1, 0.5]}, X, Y, cv=2).to_frame())
+
+
+@pytest.mark.parametrize("fault", ["raise", "exit", "hang"])
+def test_a_member_that_fails_a_whole_group_fails_alone(fault):
+    options = {"cv": "holdout", "plugins": offering(Together), "backend": TWO_JOBS, "fit_timeout": 2}
+    result = tune(Toy(), {"fault": [None, fault, "none"]}, X, Y, **options)
+    assert [trial.status for trial in result.trials] == ["complete", "failed", "complete"]
+
+
+class Components:
+    size_parameter = "n_components"
+
+    def parameters(self, estimator):
+        return ["n_components"] if isinstance(estimator, PCA) and estimator.svd_solver == "full" else []
+
+    def fit(self, estimators, X, y):
+        largest, *others = estimators
+        output = largest.fit_transform(X)
+        yield SharedFit(largest, output=output)
+        for other in others:
+            size = other.n_components
+            vars(other).update(vars(largest), n_components=size, components_=largest.components_[:size])
+            yield SharedFit(other, fitted=False, output=output[:, :size])
+
+
+def test_a_shortcut_for_a_transformer(monkeypatch):
+    check_shortcut(Components(), PCA(svd_solver="full"), grid={"n_components": [1, 2, 4]})
+    fits, real = [], PCA.fit_transform
+    monkeypatch.setattr(PCA, "fit_transform", lambda self, *data: fits.append(1) or real(self, *data))
+    pipeline = make_pipeline(PCA(svd_solver="full"), Ridge())
+    space = {"pca__n_components": [1, 3, 2], "ridge__alpha": [1, 9]}
+    against_no_sharing(pipeline, space, FEATURES, LABELS, plugins=offering(Components))
+    assert len(fits) == 2 + 2 * 6  # one a fold with the shortcut, and one a cell without
+
+
+def fail(*arguments):
+    raise AttributeError("no such thing")
+
+
+def yield_one(self, estimators, X, y):
+    yield SharedFit(estimators[0].fit(X, y))
+
+
+def yielding(**fields):
+    return lambda self, estimators, X, y: (SharedFit(one.fit(X, y), **fields) for one in estimators)
+
+
+@pytest.mark.parametrize(
+    "fault",
+    [
+        {"__init__": fail},
+        {"parameters": fail},
+        {"parameters": property(fail)},
+        {"fit": fail},
+        {"fit": yield_one},
+        {"fit": lambda self, estimators, X, y: iter(estimators)},
+        {"fit": yielding(predict=fail)},
+        {"fit": yielding(build=fail)},
+    ],
+)
+def test_a_broken_shortcut_is_logged_and_skipped(fault, caplog):
+    plugins = offering(type("Broken", (Together,), fault))
+    with caplog.at_level(logging.WARNING, "tuner_core"):
+        against_no_sharing(Toy(), {"a": [1, 2, 3]}, X, Y, plugins=plugins, scoring="accuracy")
+    assert caplog.messages
+    assert all("shortcut 'mine'" in message for message in caplog.messages)
+
+
+def test_an_estimators_own_error_is_not_blamed_on_the_shortcut(caplog):
+    space = {"n_estimators": [1, 2], "max_depth": [-1, 1]}
+    result = against_no_sharing(ensemble.RandomForestClassifier(), space, FEATURES, LABELS)
+    assert [trial.status for trial in result.trials] == ["failed"] * 2 + ["complete"] * 2
+    assert not caplog.messages

@@ -1,0 +1,51 @@
+"""What a backend must do."""
+
+from collections.abc import Iterable, Sequence
+from contextlib import AbstractContextManager
+from typing import NamedTuple, Protocol
+
+from tuner_core.trials import Outcome
+from tuner_core.worker.job import Job
+from tuner_core.worker.task import Task
+
+
+class Report(NamedTuple):
+    """News of a task.
+
+    Attributes
+    ----------
+    task : int
+        The task's id.
+    outcomes : sequence of Outcome
+        Those not reported before.
+    done : bool
+        Whether the task has ended. The engine plans again any cells that it left, so a lost task is simply done.
+    """
+
+    task: int
+    outcomes: Sequence[Outcome]
+    done: bool
+
+
+class Pool(Protocol):
+    """The workers of one search."""
+
+    @property
+    def size(self) -> int:
+        """How many tasks it wants at once. This may change."""
+
+    def submit(self, task: Task) -> None:
+        """Take a task, without waiting."""
+
+    def collect(self) -> Iterable[Report]:
+        """Return the news, waiting only a moment if there is none."""
+
+
+class Backend(Protocol):
+    """Decides where fits run.
+
+    If it has `survives_crashes = True`, it promises that a fit which kills its process fails alone.
+    """
+
+    def open(self, job: Job) -> AbstractContextManager[Pool]:
+        """Return a pool for the job. Leaving the context stops all work at once."""

@@ -1,0 +1,104 @@
+"""The trials of a search and their outcomes, in memory and in the store."""
+
+import math
+import time
+from collections.abc import Callable, Iterable, Sequence
+
+from tuner_core.space.space import Params
+from tuner_core.store.database import Store
+from tuner_core.trials import Outcome, Trial, TrialLog
+from tuner_core.worker.capture import Tally
+from tuner_core.worker.job import Job
+
+Listener = Callable[[Trial, Outcome, float], None]
+
+
+class History:
+    """The only writer of a search's trials.
+
+    Attributes
+    ----------
+    metric : str
+        The selecting metric.
+    n_fits, n_shared, n_stored : int
+        Cells that were fitted, answered by another cell's fit, and read from the store.
+    warnings : Tally
+        The warnings of all cells.
+    listeners : list of callable
+        Each is called with the trial, the outcome and its share of the rows, whenever an outcome is added.
+    """
+
+    def __init__(self, job: Job, store: Store | None) -> None:
+        self._job, self._store = job, store
+        self._logs: list[TrialLog] = []
+        self._start = time.monotonic()
+        self.metric = job.metrics[0].name
+        self.trials: list[Trial] = []
+        self.by_key: dict[str, Trial] = {}
+        self.n_fits = self.n_shared = self.n_stored = 0
+        self.warnings = Tally()
+        self.listeners: list[Listener] = []
+
+    @property
+    def elapsed(self) -> float:
+        """Seconds since the search began."""
+        return time.monotonic() - self._start
+
+    def add_trial(self, params: Params, key: str, family: int | None = None) -> Trial:
+        """Add a candidate that has no outcome yet."""
+        number, job = len(self.trials), self._job
+        log = TrialLog(self.metric, len(job.folds), math.nan if job.raises else float(job.error_score))
+        trial = self.by_key[key] = Trial(number, dict(params), key, number if family is None else family, log)
+        self._logs.append(log)
+        self.trials.append(trial)
+        return trial
+
+    def restore(self, trials: Sequence[Trial], splits: Sequence[int], fraction: float) -> None:
+        """Take from the store the cells that a round asks for, and no others, so that a replay decides alike."""
+        if not self._store:
+            return
+        self._store.announce(trials)
+        for outcome in self._store.fetch(trials, fraction):
+            must_raise = outcome.error and outcome.cause != "nan" and self._job.raises
+            if outcome.split in splits and not must_raise and self._is_new(outcome, fraction):
+                self.n_stored += 1
+                self._add(outcome, fraction)
+
+    def record(self, outcomes: Iterable[Outcome], fraction: float) -> None:
+        """Keep outcomes that come from the workers."""
+        new = [outcome for outcome in outcomes if self._is_new(outcome, fraction)]
+        try:
+            if self._store and new:
+                self._store.append([(self.trials[outcome.trial].key, outcome) for outcome in new], fraction)
+        finally:  # a full disk must not cost the outcomes in hand
+            for outcome in new:
+                self.n_fits += outcome.fitted
+                self.n_shared += not outcome.fitted
+                self._add(outcome, fraction)
+
+    def end_round(self, trials: Iterable[Trial]) -> None:
+        """Note where each trial stands, if the round has taken it further."""
+        for trial in trials:
+            rounds, reached = self._logs[trial.number].rounds, (trial.fraction, len(trial.splits))
+            if trial.fraction and (not rounds or rounds[-1][:2] != reached):
+                rounds.append((*reached, trial.mean_score))
+
+    def _is_new(self, outcome: Outcome, fraction: float) -> bool:
+        return not self.trials[outcome.trial].has(outcome.split, fraction)
+
+    def _add(self, outcome: Outcome, fraction: float) -> None:
+        if not outcome.error and f"test_{self.metric}" not in outcome.values:
+            self._select_by(next(name for name in outcome.values if name.startswith("test_")).removeprefix("test_"))
+        log = self._logs[outcome.trial]
+        log.add(outcome, fraction)
+        log.finished = self.elapsed
+        for warning in outcome.warnings:
+            self.warnings.add(*warning)
+        for listener in self.listeners:
+            listener(self.trials[outcome.trial], outcome, fraction)
+
+    def _select_by(self, metric: str) -> None:
+        """Switch to the first of the metrics that a scoring function turned out to return."""
+        self.metric = metric
+        for log in self._logs:
+            log.metric = metric

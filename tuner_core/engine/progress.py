@@ -1,0 +1,78 @@
+"""How far a search has come, and the events that tell its observers."""
+
+import itertools
+from collections.abc import Callable
+
+from tuner_core.engine.history import History
+from tuner_core.records import Event
+from tuner_core.trials import Outcome, Trial
+from tuner_core.worker.job import Job
+
+_SEARCH_IDS = itertools.count()
+_TICK_SECONDS = 0.1
+
+
+class Progress:
+    """Counts the outcomes that reach a history. Nothing that it holds has any effect on the search."""
+
+    def __init__(self, job: Job, history: History, notify: Callable[[Event], None], option: bool | str) -> None:
+        self._history, self._notify, self._option = history, notify, option
+        self._id, self._n_splits, self._negated = next(_SEARCH_IDS), len(job.folds), job.metrics[0].is_negated
+        self._n_trials = self._planned = self._done = 0
+        self._best: float | None = None
+        self._leading: float | None = None
+        self._failed: set[int] = set()
+        self._has_started, self._last_tick = False, 0.0
+        history.listeners.append(self._count)
+
+    def begin_stage(self, n_trials: int, n_fits: int) -> None:
+        """Add a stage's candidates and fits to those expected."""
+        self._n_trials += n_trials
+        self._planned = self._done + n_fits
+        self._emit("progress" if self._has_started else "start")
+        self._has_started = True
+
+    def tick(self) -> None:
+        """Send a progress event, at most ten times a second."""
+        if (elapsed := self._history.elapsed) - self._last_tick > _TICK_SECONDS:
+            self._last_tick = elapsed
+            self._emit("progress")
+
+    def end(self) -> None:
+        """Send the last event."""
+        self._emit("end")
+
+    def _count(self, trial: Trial, outcome: Outcome, fraction: float) -> None:
+        if not trial.is_free:
+            self._done += 1
+        if not outcome.error:
+            self._leading = _higher(self._leading, outcome.values[f"test_{self._history.metric}"])
+        elif fraction == 1:
+            self._failed.add(trial.number)
+        if fraction == 1 and len(trial.splits) == self._n_splits:
+            if trial.number not in self._failed:
+                self._best = _higher(self._best, trial.mean_score)
+            self._emit("trial", trial)
+
+    def _emit(self, kind: str, trial: Trial | None = None) -> None:
+        event = Event(
+            kind=kind,
+            search=self._id,
+            progress=self._option,
+            metric=self._history.metric,
+            negated=self._negated,
+            n_trials=self._n_trials,
+            n_splits=self._n_splits,
+            done=self._done,
+            planned=max(self._planned, self._done),
+            failed=len(self._failed),
+            best=self._best,
+            leading=self._leading,
+            elapsed=self._history.elapsed,
+            trial=trial,
+        )
+        self._notify(event)
+
+
+def _higher(best: float | None, score: float) -> float:
+    return score if best is None else max(best, score)

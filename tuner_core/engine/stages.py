@@ -1,0 +1,112 @@
+"""A stage as the engine takes it, and the asking of its sampler."""
+
+import itertools
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from tuner_core.engine.history import History
+from tuner_core.errors import PluginError, blame
+from tuner_core.protocols import Sampler, Scheduler
+from tuner_core.sharing.free_values import free_values
+from tuner_core.sharing.sharing import Sharing
+from tuner_core.space.space import Space
+from tuner_core.trials import Trial
+
+Family = list[Trial]  # a proposed trial, followed by its free values
+
+_DEFAULT_TRIALS = 60
+_WINDOW = 10_000  # a longer batch reaches the scheduler in parts, so that fits start at once
+_REPEATS = 1000  # a sampler that proposes this many known points in a row is exhausted...
+_ASKS = 100  # ...as is one that proposes nothing new in this many batches
+
+
+@dataclass(frozen=True)
+class CheckedStage:
+    """A `Stage` whose sampler and scheduler are objects, each with the label by which errors name it."""
+
+    sampler: Sampler
+    scheduler: Scheduler
+    n_trials: int | None
+    narrow: bool
+    sampler_label: str
+    scheduler_label: str
+
+    def budget(self, space: Space) -> int:
+        """Return the number of candidates to try."""
+        if self.n_trials is None and hasattr(self.sampler, "count"):
+            with blame(self.sampler_label):
+                return int(self.sampler.count(space))
+        return int(min(self.n_trials or _DEFAULT_TRIALS, space.size))
+
+
+class Proposals:
+    """Turns what one stage's sampler proposes into trials.
+
+    Parameters
+    ----------
+    space, whole_space : Space
+        The stage's own space, which may be narrowed, and the search's.
+
+    Attributes
+    ----------
+    trials : dict
+        The stage's trials so far, as an ordered set.
+    """
+
+    def __init__(
+        self, stage: CheckedStage, space: Space, whole_space: Space, history: History, sharing: Sharing
+    ) -> None:
+        self._stage, self._space, self._whole_space = stage, space, whole_space
+        self._history, self._sharing = history, sharing
+        self.trials: dict[Trial, None] = {}
+
+    def batches(self, budget: int, seed: list[int]) -> Iterator[list[Trial]]:
+        """Yield batches until the budget is spent or the sampler is exhausted. Each sees the scores of the last."""
+        left = budget
+        while left > 0:
+            rng, before = np.random.default_rng([*seed, len(self._history.trials)]), left
+            families = itertools.islice(self._families(left, rng), min(left, 2**62))
+            while window := self._window(families):
+                left -= len(window)
+                yield [trial for family in window for trial in family]
+            if left == before:
+                return
+
+    def _window(self, families: Iterator[Family]) -> list[Family]:
+        with blame(self._stage.sampler_label):
+            return list(itertools.islice(families, _WINDOW))
+
+    def _families(self, n: int, rng: np.random.Generator) -> Iterator[Family]:
+        """Yield the family of each proposal of one batch. A batch of known points alone is asked for again."""
+        history, space, repeats = self._history, self._space, 0
+        earlier = tuple(trial for trial in history.trials if space is self._whole_space or trial.params in space)
+        for _ in range(_ASKS):
+            found = False
+            for params in self._stage.sampler.propose(space, n, earlier, rng):
+                if params not in space and params not in self._whole_space:
+                    raise PluginError(
+                        f"The {self._stage.sampler_label} proposed {params!r}, which is not in the space."
+                    )
+                known = history.by_key.get(key := space.key(params))
+                # What an earlier stage dropped gets another chance.
+                if known and (known in self.trials or known.status != "dropped"):
+                    repeats += 1
+                    if repeats >= _REPEATS + len(history.trials):
+                        return
+                    continue
+                found, repeats = True, 0
+                family = [known] if known else self._with_free_values(history.add_trial(params, key))
+                self.trials |= dict.fromkeys(family)
+                yield family
+            if found or not repeats:
+                return
+
+    def _with_free_values(self, trial: Trial) -> Family:
+        family = [trial]
+        if getattr(self._stage.sampler, "free_values", False) and trial.params in self._space:
+            for params in free_values(self._sharing.graph(trial.params), self._space):
+                if (key := self._space.key(params)) not in self._history.by_key:
+                    family.append(self._history.add_trial(params, key, trial.number))
+        return family

@@ -1,0 +1,40 @@
+"""The global random generators, NumPy's and Python's, from which estimators without a seed draw."""
+
+import random
+from typing import Any, NamedTuple
+
+import numpy as np
+
+
+class GeneratorState(NamedTuple):
+    """Where both generators stand."""
+
+    numpy: Any
+    python: Any
+
+    @classmethod
+    def now(cls) -> "GeneratorState":
+        """Return the present state."""
+        return cls(np.random.get_state(legacy=False), random.getstate())
+
+    def has_moved(self) -> bool:
+        """Tell whether anything was drawn since."""
+        return random.getstate() != self.python or not _same(np.random.get_state(legacy=False), self.numpy)
+
+    def restore(self) -> None:
+        """Put the generators back here."""
+        np.random.set_state(self.numpy)
+        random.setstate(self.python)
+
+
+def seed_generators(seed: int | None) -> None:
+    """Seed both generators, unless the search has no seed."""
+    if seed is not None:
+        np.random.seed(seed)
+        random.seed(seed)
+
+
+def _same(first: Any, second: Any) -> bool:
+    if isinstance(first, dict):
+        return all(_same(value, second[name]) for name, value in first.items())
+    return bool((first == second).all() if isinstance(first, np.ndarray) else first == second)

@@ -1,0 +1,59 @@
+"""What a result holds. The steps after the search fill it in, and the views and the store read it."""
+
+from dataclasses import dataclass, field, fields
+from typing import Any, TypeAlias
+
+from tuner_core.records import Finding
+from tuner_core.trials import Trial
+
+# For what is None only after an unusual search, so that type checkers don't ask every user to check for it.
+MaybeNone: TypeAlias = Any
+
+_NOT_STORED = ("trials", "best_estimator", "test_index")
+
+
+@dataclass(repr=False, eq=False)
+class ResultFields:
+    """The fields of a `Result`, whose docstring describes them."""
+
+    model: str
+    metric: str
+    negated: bool
+    n_splits: int
+    splitting: str
+    scales: dict[str, str]
+    trials: list[Trial] = field(default_factory=list)
+    stopped: str = "unfinished"
+    best_index: int | MaybeNone = None
+    best_estimator: Any = None
+    test_scores: dict[str, float] = field(default_factory=dict)
+    test_interval: tuple[float, float] | MaybeNone = None
+    baseline_score: float | MaybeNone = None
+    test_index: Any = None
+    test_details: dict[str, Any] = field(default_factory=dict)
+    findings: list[Finding] = field(default_factory=list)
+    n_fits: int = 0
+    n_shared: int = 0
+    n_stored: int = 0
+    store_changed: list[str] = field(default_factory=list)
+    seconds: float = 0.0
+
+    @property
+    def best_params(self) -> dict[str, Any] | MaybeNone:
+        """The winner's parameters."""
+        return None if self.best_index is None else dict(self.trials[self.best_index].params)
+
+    @property
+    def cv_score(self) -> float | MaybeNone:
+        """The winner's mean score over the folds."""
+        return None if self.best_index is None else self.trials[self.best_index].mean_score
+
+    @property
+    def test_score(self) -> float | MaybeNone:
+        """The winner's score on the test rows."""
+        return self.test_scores.get(self.metric)
+
+
+def to_record(result: ResultFields) -> dict[str, Any]:
+    """Return what a store keeps of a result, besides its trials."""
+    return {one.name: getattr(result, one.name) for one in fields(result) if one.name not in _NOT_STORED}

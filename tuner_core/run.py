@@ -1,0 +1,93 @@
+"""Run a prepared search, and see that its result is kept however it ends."""
+
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager, suppress
+
+from tuner_core.engine.dispatch import Dispatcher
+from tuner_core.engine.history import History
+from tuner_core.engine.loop import Loop
+from tuner_core.engine.progress import Progress
+from tuner_core.errors import SearchError, SearchInterrupted
+from tuner_core.model.building import final_step
+from tuner_core.prepare.problem import Problem
+from tuner_core.result import Result
+from tuner_core.result_fields import to_record
+from tuner_core.store.database import Store
+from tuner_core.store.problem import fingerprints
+from tuner_core.trials import tied_for_best
+from tuner_core.worker import interrupts
+
+
+@contextmanager
+def run_search(problem: Problem, keep: Callable[[Result], None] = lambda result: None) -> Iterator[Result]:
+    """Search, and yield the result for the caller to finish.
+
+    However that ends, `keep` and the store get the result, and any error, the caller's too, carries it.
+    """
+    job, options, registry, result = problem.job, problem.options, problem.registry, _blank_result(problem)
+    backend, label = registry.make("backend", options.backend), registry.label("backend", options.backend)
+    with _opened_store(problem, result) as store, _carrying(result), interrupts.watch():
+        history = History(job, store)
+        progress = Progress(job, history, registry.notify, options.progress)
+        result.stopped = "error"
+        try:
+            with backend.open(job) as pool, job.settings():
+                dispatcher = Dispatcher(pool, label, history, progress, job.raises)
+                loop = Loop(job, problem.space, problem.sharing, history, progress, dispatcher)
+                result.stopped = loop.run(problem.stages)
+        finally:
+            _copy_history(history, result)
+            keep(result)
+            progress.end()
+        history.warnings.show()
+        yield result
+
+
+def _blank_result(problem: Problem) -> Result:
+    job, metric = problem.job, problem.job.metrics[0]
+    path, model = final_step(job.estimator)
+    name = "Pipeline" if path.removesuffix("__") in problem.space.dimensions else type(model).__name__
+    return Result(name, metric.name, metric.is_negated, len(job.folds), problem.splitting, problem.space.scales())
+
+
+def _copy_history(history: History, result: Result) -> None:
+    result.trials = [trial for trial in history.trials if trial.fraction]
+    result.metric, result.seconds = history.metric, history.elapsed
+    result.n_fits, result.n_shared, result.n_stored = history.n_fits, history.n_shared, history.n_stored
+    if best := tied_for_best(result.trials):
+        result.best_index = result.trials.index(best[0])
+
+
+@contextmanager
+def _carrying(result: Result) -> Iterator[None]:
+    """Attach the result to any error. The error keeps its type, so that callers can catch what they expect."""
+    try:
+        yield
+    except KeyboardInterrupt:
+        result.stopped = "interrupted"
+        interrupt = SearchInterrupted(f"Interrupted after {len(result.trials)} trials, which are in .result.")
+        interrupt.result = result
+        raise interrupt from None
+    except Exception as error:
+        error.result = result  # type: ignore[attr-defined]
+        raise
+
+
+@contextmanager
+def _opened_store(problem: Problem, result: Result) -> Iterator[Store | None]:
+    """Open the store, if there is one, and leave the final summary in it."""
+    if not problem.options.store:
+        yield None
+        return
+    with closing(
+        Store(problem.options.store, fingerprints(problem.job), to_record(result), problem.job.fit_timeout)
+    ) as store:
+        result.store_changed = store.changed
+        try:
+            yield store
+        except BaseException:
+            with suppress(SearchError):  # the first error is the one to tell
+                store.summarise(to_record(result), result.trials)
+            raise
+        with _carrying(result):
+            store.summarise(to_record(result), result.trials)

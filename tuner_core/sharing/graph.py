@@ -1,0 +1,109 @@
+"""A candidate as a graph of parts. The driver makes it, and a worker follows it."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from tuner_core.protocols import Decomposer, Shortcut
+from tuner_core.space.space import Params
+
+
+class Group(NamedTuple):
+    """The nodes that one shortcut fits together.
+
+    Attributes
+    ----------
+    key : str
+        Equal for the nodes of one group.
+    name : str
+        How the log names the shortcut.
+    size : int
+        This node's value of the shortcut's size parameter, or zero.
+    by_size_alone : bool
+        Whether the nodes differ in nothing but their size.
+    """
+
+    key: str
+    shortcut: Shortcut
+    name: str
+    size: int
+    by_size_alone: bool
+
+
+@dataclass(slots=True, eq=False)
+class Node:
+    """A part of a candidate: either one fit, or a composite with `parts` of its own.
+
+    Attributes
+    ----------
+    key : str
+        Equal for nodes with the same estimator, parameters and inputs, whose fit can therefore be shared.
+    path : str
+        The prefix of its parameters' names, such as "encode__scale__". Empty for the whole estimator.
+    template : estimator or None
+        The unfitted part. None stands for the one that the search's estimator has at `path`, which workers hold.
+    params : dict
+        The candidate's parameters for it, without the prefix.
+    inputs : tuple
+        The nodes that feed it, where None is the fold's own rows.
+    resamples : bool
+        Whether it changes the training rows, and lets the rows to score pass.
+    in_branch : bool
+        Whether other branches read the same rows, and so would notice if it wrote into them.
+    """
+
+    key: str
+    path: str
+    template: Any
+    params: Params
+    inputs: tuple["Node | None", ...] = (None,)
+    resamples: bool = False
+    in_branch: bool = False
+    group: Group | None = None
+    decomposer: Decomposer | None = None
+    parts: Mapping[str, "Node"] | None = None
+
+    @property
+    def last(self) -> "Node":
+        """The fit that gives this node's output."""
+        return [*self.parts.values()][-1].last if self.parts else self
+
+    def fits(self) -> Iterator["Node"]:
+        """Yield the nodes that are fitted, in order."""
+        if self.parts:
+            for part in self.parts.values():
+                yield from part.fits()
+        else:
+            yield self
+
+
+class Candidate(NamedTuple):
+    """A trial's graph.
+
+    Attributes
+    ----------
+    number : int
+        The trial's number.
+    root : Node
+        The whole estimator.
+    nodes : tuple of Node
+        What is fitted, in order. The last one predicts.
+    keys : tuple of str
+        For each of `nodes`, the key of its group, or else its own. Candidates share the fits whose keys are equal.
+    """
+
+    number: int
+    root: Node
+    nodes: tuple[Node, ...]
+    keys: tuple[str, ...]
+
+    @classmethod
+    def of(cls, number: int, root: Node) -> "Candidate":
+        """Return the candidate with this root."""
+        nodes = tuple(root.fits())
+        return cls(number, root, nodes, tuple([node.group.key if node.group else node.key for node in nodes]))
+
+    @property
+    def works_for_others(self) -> bool:
+        """Whether a shortcut may do other candidates' work on this one's turn, so that a crash needn't be its fault."""
+        return any(node.group and not node.group.by_size_alone for node in self.nodes)

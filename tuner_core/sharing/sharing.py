@@ -1,0 +1,206 @@
+"""Work out what is shared: take each candidate apart, and give every part a key and, if it can have one, a group."""
+
+import copy
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from sklearn.base import clone
+
+from tuner_core.model.building import configure, seed_unset, within
+from tuner_core.model.fitting import routing_enabled
+from tuner_core.model.rows import Data
+from tuner_core.protocols import Decomposer, Part, Shortcut
+from tuner_core.sharing.faults import skipping
+from tuner_core.sharing.graph import Candidate, Group, Node
+from tuner_core.space.space import Params, Space
+from tuner_core.trials import Trial
+from tuner_core.values import is_count, is_estimator
+
+_Split = tuple[Decomposer, Sequence[Part]]
+
+
+class Sharing:
+    """Makes the graphs of one search's candidates.
+
+    Parameters
+    ----------
+    decomposers, shortcuts : mapping
+        The plugins, by the names that the log gives them.
+    share : bool
+        Whether candidates are taken apart and grouped at all.
+    split_sizes : bool
+        Whether sizes far apart get separate fits, so that a huge one can't use up a time budget before a small one
+        has a score.
+    """
+
+    def __init__(
+        self,
+        estimator: Any,
+        space: Space,
+        data: Data,
+        seed: int | None,
+        decomposers: Mapping[str, Decomposer],
+        shortcuts: Mapping[str, Shortcut],
+        *,
+        share: bool = True,
+        split_sizes: bool = False,
+    ) -> None:
+        self._estimator, self._space, self._seed, self._fit_params = estimator, space, seed, data.fit_params
+        self._share, self._split_sizes = share, split_sizes
+        has_metadata = data.weights is not None or data.fit_params or any(data.score_params.values())
+        # Under metadata routing, only a composite itself knows where the metadata goes.
+        self._decomposers = {} if has_metadata and routing_enabled() else dict(decomposers)
+        self._shortcuts = dict(shortcuts)
+        self._given = {f"{name}__": value for name, value in estimator.get_params().items()} | {"": estimator}
+        self._templates: dict[tuple[str, int], _Template] = {}
+        self._size_classes: dict[int, int] = {}
+
+    def candidate(self, trial: Trial) -> Candidate:
+        """Return a trial's graph."""
+        if not self._share:
+            return Candidate.of(trial.number, Node(trial.key, "", None, trial.params))
+        root = self.graph(trial.params)
+        if self._split_sizes and (group := root.last.group):
+            size_class = self._size_classes.setdefault(trial.family, group.size.bit_length() // 3)
+            root.last.group = group._replace(key=f"{group.key}~{size_class}")
+        return Candidate.of(trial.number, root)
+
+    def graph(self, params: Params) -> Node:
+        """Return the whole estimator's node for some parameters."""
+        return self._node("", Part("", self._estimator), params, (None,), is_last=True, in_branch=False)
+
+    def _node(
+        self, path: str, part: Part, params: Params, inputs: tuple[Node | None, ...], is_last: bool, in_branch: bool
+    ) -> Node:
+        template = self._template(path, part.estimator)
+        sources = ";".join([source.key if source else "" for source in inputs])
+        key = f"{path}{template.name}({self._space.key(params)})<{sources}>"
+        node = Node(key, path, template.to_send, params, inputs, part.resamples, in_branch)
+        if len(inputs) > 1 or part.resamples:
+            return node
+        # A composite that no candidate changes is shared whole.
+        may_split = template.is_composite and (params or template.to_send is not None)
+        if may_split and (split := self._split(template, params)) and _may_stand_here(split[1], is_last):
+            self._add_parts(node, *split, is_last)
+        else:
+            node.group = self._group(template, params, sources)
+        return node
+
+    def _template(self, path: str, estimator: Any) -> "_Template":
+        if (path, id(estimator)) not in self._templates:
+            template = self._templates[path, id(estimator)] = _Template(path, estimator)
+            if self._given.get(path) is not estimator:
+                template.name, template.to_send = self._space.name_of(estimator), clone(estimator)
+                if self._seed is not None:
+                    seed_unset(template.to_send, self._seed)
+            # Other fit parameters, such as an evaluation set, may make a fit stop early.
+            if within(path, self._fit_params).keys() <= {"sample_weight"}:
+                template.shortcuts = {
+                    name: found for name in [*self._shortcuts] if (found := self._ask(name, estimator))
+                }
+        return self._templates[path, id(estimator)]
+
+    def _split(self, template: "_Template", params: Params) -> _Split | None:
+        """Return a composite's parts once its own parameters, which may swap parts, are set."""
+        own = {name: value for name, value in params.items() if "__" not in name}
+        key = self._space.key(own)
+        if key not in template.splits:
+            template.splits[key] = self._decompose(template, own)
+        split = template.splits[key]
+        addressed = {name.partition("__")[0] for name in params.keys() - own.keys()}
+        return split if split and addressed <= {part.name for part in split[1]} else None
+
+    def _decompose(self, template: "_Template", own: Params) -> _Split | None:
+        try:
+            composite = copy.copy(template.estimator)  # not a clone, so that parts that stay can be recognised
+            composite.set_params(**own)
+        except Exception:  # the fit will say what is wrong
+            return None
+        for name, decomposer in [*self._decomposers.items()]:
+            with skipping(name, self._decomposers):
+                if parts := decomposer.parts(composite, within(template.path, self._fit_params).keys()):
+                    _check_inputs(parts)
+                    return (decomposer, parts) if all(is_estimator(part.estimator) for part in parts) else None
+        return None
+
+    def _add_parts(self, node: Node, decomposer: Decomposer, parts: Sequence[Part], is_last: bool) -> None:
+        nodes: dict[str, Node] = {}
+        in_branch = node.in_branch or _has_branches(parts)
+        for part in parts:
+            inputs = tuple([nodes[name] if name else node.inputs[0] for name in part.inputs])
+            prefix, ends = f"{part.name}__", is_last and part is parts[-1]
+            nodes[part.name] = self._node(
+                node.path + prefix, part, within(prefix, node.params), inputs, ends, in_branch
+            )
+        node.decomposer, node.parts = decomposer, nodes
+        node.key = node.last.key
+
+    def _group(self, template: "_Template", params: Params, sources: str) -> Group | None:
+        for name, varying in template.shortcuts.items():
+            shortcut = self._shortcuts.get(name)
+            if shortcut is None or varying.isdisjoint(params):
+                continue
+            size_parameter = getattr(shortcut, "size_parameter", None)
+            if size_parameter in params and not is_count(params[size_parameter]):
+                continue
+            fixed = self._space.key({key: value for key, value in params.items() if key not in varying})
+            if (name, fixed) not in template.exact:
+                template.exact[name, fixed] = self._is_exact(name, template, params)
+            if template.exact[name, fixed]:
+                size = int(params[size_parameter]) if size_parameter in params else 0
+                key = f"{name}:{template.path}{template.name}({fixed})<{sources}>"
+                return Group(key, shortcut, name, size, varying.intersection(params) == {size_parameter})
+        return None
+
+    def _is_exact(self, name: str, template: "_Template", params: Params) -> bool:
+        """Tell whether a shortcut still applies once a candidate's parameters are set."""
+        try:
+            estimator = configure(template.estimator, params, self._seed)
+        except Exception:  # the fit will say what is wrong
+            return False
+        return self._ask(name, estimator) >= template.shortcuts[name]
+
+    def _ask(self, name: str, estimator: Any) -> frozenset[str]:
+        with skipping(name, self._shortcuts):
+            return frozenset(self._shortcuts[name].parameters(estimator) or ())
+        return frozenset()
+
+
+class _Template:
+    """An unfitted part, with what has been found out about it.
+
+    Attributes
+    ----------
+    name, to_send
+        How keys and workers know it. Both are empty for a part of the estimator as it was given.
+    shortcuts : dict
+        For each shortcut that applies, the parameters in which a group may differ.
+    """
+
+    def __init__(self, path: str, estimator: Any) -> None:
+        self.path, self.estimator = path, estimator
+        self.name = ""
+        self.to_send: Any = None
+        self.is_composite = len(estimator.get_params()) > len(estimator.get_params(deep=False))
+        self.splits: dict[str, _Split | None] = {}
+        self.shortcuts: dict[str, frozenset[str]] = {}
+        self.exact: dict[tuple[str, str], bool] = {}
+
+
+def _has_branches(parts: Sequence[Part]) -> bool:
+    return any(len(part.inputs) > 1 for part in parts)
+
+
+def _may_stand_here(parts: Sequence[Part], is_last: bool) -> bool:
+    """Tell whether parts act alone as they do in their composite, at the end of a model or before it."""
+    if is_last:  # which is fitted with `fit`, while branches are joined by `fit_transform`
+        return len(parts[-1].inputs) == 1 and not parts[-1].resamples
+    return not any(part.resamples for part in parts)  # `fit_transform` couldn't pass the new y on
+
+
+def _check_inputs(parts: Sequence[Part]) -> None:
+    earlier = {""}
+    for part in parts:
+        if part.name in earlier or not part.inputs or not earlier.issuperset(part.inputs):
+            raise ValueError(f"the part {part.name!r} needs a name of its own, and inputs that come before it.")
+        earlier.add(part.name)

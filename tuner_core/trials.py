@@ -1,0 +1,265 @@
+"""A trial, and the outcomes that it is made of."""
+
+import math
+from array import array
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from typing import Any, Literal, NamedTuple
+
+from tuner_core.values import is_estimator, is_number, printable
+
+Round = tuple[float, int, float]
+
+
+@dataclass(slots=True)
+class Outcome:
+    """What became of one cell: a trial, on one split, with a share of the training rows.
+
+    Attributes
+    ----------
+    trial, split : int
+        Which trial and split.
+    values : dict
+        `fit_time`, `score_time`, and `test_<metric>` and `train_<metric>` for each metric.
+    error : str or None
+        The traceback or other reason why the cell has no score.
+    cause : {"fit", "score", "nan", "crash", "killed", "timeout"} or None
+        The kind of error. A cell whose process was "killed" from outside is tried again.
+    warnings : tuple of (str, str)
+        The qualified class name and the message of each warning.
+    fitted : bool
+        False if another cell's fit answered for this one.
+    exception : BaseException or None
+        What to raise on the driver, under `error_score="raise"`.
+    transient : bool
+        Whether a fault of the machine, such as a lack of memory, spoilt it. A resumed search runs it again.
+    notes : tuple of str
+        What the driver should log, such as a shortcut that failed.
+    """
+
+    trial: int
+    split: int
+    values: dict[str, float] = field(default_factory=dict)
+    error: str | None = None
+    cause: str | None = None
+    warnings: tuple[tuple[str, str], ...] = ()
+    fitted: bool = True
+    exception: BaseException | None = None
+    transient: bool = False
+    notes: tuple[str, ...] = ()
+
+
+class Failure(NamedTuple):
+    """Why a trial has no score on a split.
+
+    Attributes
+    ----------
+    cause : {"fit", "score", "nan", "crash", "timeout"}
+        The kind of error.
+    error : str
+        The traceback, or another explanation.
+    """
+
+    cause: str
+    error: str
+
+
+class SplitTable:
+    """One trial's outcomes at one share of the rows: a row per split, kept in columns so that millions fit."""
+
+    __slots__ = ("columns", "done", "failures")
+
+    def __init__(self, n_splits: int) -> None:
+        self.done = bytearray(n_splits)
+        self.columns: dict[str, array[float]] = {}
+        self.failures: dict[int, Failure] = {}
+
+
+@dataclass(slots=True)
+class TrialLog:
+    """What has happened to a trial. Whoever made the trial writes here, and everyone else reads through `Trial`."""
+
+    metric: str
+    n_splits: int
+    error_score: float = math.nan
+    tables: dict[float, SplitTable] = field(default_factory=dict)
+    rounds: list[Round] = field(default_factory=list)
+    finished: float = 0.0
+
+    def add(self, outcome: Outcome, fraction: float) -> None:
+        """Write an outcome into its split's row."""
+        if fraction not in self.tables:
+            self.tables[fraction] = SplitTable(self.n_splits)
+        table = self.tables[fraction]
+        for name, value in outcome.values.items():
+            if name not in table.columns:
+                table.columns[name] = array("d", [math.nan]) * self.n_splits
+            table.columns[name][outcome.split] = value
+        if outcome.error:
+            table.failures[outcome.split] = Failure(outcome.cause or "fit", outcome.error)
+        table.done[outcome.split] = 1
+
+
+class Trial:
+    """One candidate and its scores so far. It is read-only: the dicts and lists that it returns are copies."""
+
+    __slots__ = ("_family", "_key", "_log", "_number", "_params")
+
+    def __init__(self, number: int, params: dict[str, Any], key: str, family: int, log: TrialLog) -> None:
+        self._number, self._params, self._key, self._family, self._log = number, params, key, family, log
+
+    @property
+    def number(self) -> int:
+        """Its place in the order proposed."""
+        return self._number
+
+    @property
+    def params(self) -> dict[str, Any]:
+        """The parameter values."""
+        return dict(self._params)
+
+    @property
+    def key(self) -> str:
+        """A text that is equal for equal parameters."""
+        return self._key
+
+    @property
+    def family(self) -> int:
+        """Its own number, or that of the trial whose fits give this one for free. A family costs one fit a split."""
+        return self._family
+
+    @property
+    def is_free(self) -> bool:
+        """Whether it came along with another trial, and was not proposed by the sampler."""
+        return self._family != self._number
+
+    @property
+    def metric(self) -> str:
+        """The name of the selecting metric."""
+        return self._log.metric
+
+    @property
+    def n_splits(self) -> int:
+        """The number of folds in the search."""
+        return self._log.n_splits
+
+    @property
+    def status(self) -> Literal["complete", "dropped", "failed"]:
+        """Whether it has a score on all folds with all rows, was left before that, or failed on a fold."""
+        table = self._table(None)
+        if table.failures:
+            return "failed"
+        return "complete" if self.fraction == 1 and all(table.done) else "dropped"
+
+    @property
+    def fractions(self) -> list[float]:
+        """The shares of the training rows that it was fitted on, in rising order. Empty before its first fit."""
+        return sorted(self._log.tables)
+
+    @property
+    def fraction(self) -> float:
+        """The largest of `fractions`. Its scores, splits and status are those at this share."""
+        return max(self._log.tables, default=0.0)
+
+    @property
+    def splits(self) -> list[int]:
+        """The splits that were run."""
+        return [split for split, done in enumerate(self._table(None).done) if done]
+
+    def has(self, split: int, fraction: float) -> bool:
+        """Tell whether a split was run with a share of the training rows."""
+        table = self._log.tables.get(fraction)
+        return table is not None and bool(table.done[split])
+
+    @property
+    def scores(self) -> tuple[float, ...]:
+        """The selecting metric on each split: NaN where it wasn't run, and `error_score` where it failed."""
+        return self.column(f"test_{self.metric}")
+
+    def scores_at(self, fraction: float) -> tuple[float, ...]:
+        """Return the selecting metric on each split at a share of the rows, with NaN where it wasn't run or failed."""
+        table = self._table(fraction)
+        scores = list(table.columns.get(f"test_{self.metric}", [math.nan] * self.n_splits))
+        for split in table.failures:
+            scores[split] = math.nan
+        return tuple(scores)
+
+    @property
+    def mean_score(self) -> float:
+        """The mean of `scores` over the splits that were run."""
+        return self.mean(f"test_{self.metric}")
+
+    @property
+    def std_score(self) -> float:
+        """The standard deviation of `scores` over the splits that were run."""
+        mean, scores = self.mean_score, self.scores
+        gaps = [scores[split] - mean for split in self.splits]
+        return math.sqrt(sum(gap * gap for gap in gaps) / len(gaps)) if gaps else math.nan
+
+    @property
+    def columns(self) -> list[str]:
+        """What was recorded: `fit_time`, `score_time`, and `test_<metric>` and `train_<metric>` for each metric."""
+        return list(self._table(None).columns)
+
+    def column(self, name: str) -> tuple[float, ...]:
+        """Return one of `columns`, with a value for each split."""
+        table = self._table(None)
+        values = list(table.columns.get(name, [math.nan] * self.n_splits))
+        for split, failure in table.failures.items():
+            if math.isnan(values[split]) and failure.cause != "nan":
+                values[split] = 0.0 if name in ("fit_time", "score_time") else self._log.error_score
+        return tuple(values)
+
+    def mean(self, name: str) -> float:
+        """Return the mean of a column over the splits that were run."""
+        values = [value for value, done in zip(self.column(name), self._table(None).done, strict=True) if done]
+        return sum(values) / len(values) if values else math.nan
+
+    def failures(self, fraction: float | None = None) -> dict[int, Failure]:
+        """Return the failure on each split that has one, at a share of the rows: by default, the largest."""
+        return dict(self._table(fraction).failures)
+
+    @property
+    def error(self) -> str | None:
+        """Why it failed, on the first split where it did."""
+        failures = self._table(None).failures
+        return failures[min(failures)].error if failures else None
+
+    @property
+    def rounds(self) -> list[Round]:
+        """After each round that it took part in: the share of rows, the folds scored, and their mean score."""
+        return list(self._log.rounds)
+
+    @property
+    def finished(self) -> float:
+        """Seconds from the start of the search to its latest score."""
+        return self._log.finished
+
+    def _table(self, fraction: float | None) -> SplitTable:
+        return self._log.tables.get(fraction or self.fraction) or SplitTable(self.n_splits)
+
+    def __repr__(self) -> str:
+        return printable(f"Trial({self._params!r}, mean_score={self.mean_score:.4g}, status={self.status!r})")
+
+
+def tied_for_best(trials: Iterable[Trial]) -> list[Trial]:
+    """Return the complete trials with the highest score, in an order that doesn't depend on how they were listed."""
+    scored = [(trial.mean_score, trial) for trial in trials if trial.status == "complete"]
+    top = max((score for score, _ in scored), default=0.0)
+    tied = [trial for score, trial in scored if math.isclose(score, top, rel_tol=1e-13)]
+    return sorted(tied, key=lambda trial: (_order(trial.params), trial.key))
+
+
+def _order(value: Any) -> tuple[Any, ...]:
+    """Put any values in one order: small numbers first, and None, which mostly means no limit, last."""
+    if is_number(value) or isinstance(value, bool):
+        return 0, value
+    if isinstance(value, str):
+        return 1, value
+    if isinstance(value, tuple | list):
+        return 2, [_order(item) for item in value]
+    if isinstance(value, dict):
+        return 3, sorted((str(name), _order(item)) for name, item in value.items())
+    if is_estimator(value):
+        return 4, type(value).__name__, _order(value.get_params(deep=False))
+    return (5,)

@@ -1,0 +1,32 @@
+"""Build the unfitted estimators that the nodes of a graph describe."""
+
+import copy
+from typing import Any
+
+from tuner_core.model.building import configure
+from tuner_core.sharing.graph import Node
+from tuner_core.values import ATOMS
+
+_KEPT = 1000  # plain models that are kept to copy from
+
+
+class Builder:
+    """Builds the parts of one search's estimator."""
+
+    def __init__(self, estimator: Any, seed: int | None, pinned: bool) -> None:
+        self._given = {f"{name}__": value for name, value in estimator.get_params().items()} | {"": estimator}
+        self._seed, self._pinned = seed, pinned
+        self._plain: dict[str, Any] = {}
+
+    def build(self, node: Node) -> Any:
+        """Return a new model. `clone` takes longer than a small fit, so one of plain values is copied for each fold."""
+        if node.key in self._plain and not node.parts:
+            return copy.copy(self._plain[node.key])
+        template = self._given[node.path] if node.template is None else node.template
+        model = configure(template, node.params, self._seed)
+        state = getattr(model, "__dict__", None)
+        if state and all(type(value) in ATOMS for value in state.values()):
+            if len(self._plain) >= _KEPT:
+                self._plain.clear()
+            self._plain[node.key] = copy.copy(model)
+        return model

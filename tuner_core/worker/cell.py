@@ -1,0 +1,124 @@
+"""Run one cell: fit a candidate on a fold, score it, and turn any error into an outcome."""
+
+import errno
+import math
+import re
+import time
+import traceback
+from typing import TYPE_CHECKING, Any
+
+from tuner_core.model.scoring import Metric, Predictions
+from tuner_core.sharing.graph import Candidate, Node
+from tuner_core.trials import Outcome
+from tuner_core.worker.builder import Builder
+from tuner_core.worker.cache import FoldCache
+from tuner_core.worker.fold import Side
+from tuner_core.worker.graph_fit import CannotShare, GraphFit
+from tuner_core.worker.groups import Groups
+
+if TYPE_CHECKING:
+    from tuner_core.worker.job import Job
+
+_SHORTAGES = (errno.ENOMEM, errno.ENOSPC, errno.EMFILE, errno.ENFILE, errno.EAGAIN)
+_OUT_OF_MEMORY = re.compile(r"bad[ _]alloc|out of memory|(can't|cannot|could not|failed to) allocate", re.IGNORECASE)
+
+
+class Cell:
+    """One candidate on one fold. Where sharing might change its score, it takes the next plainer way.
+
+    Attributes
+    ----------
+    part_seconds : float
+        What the parts before the model took to fit.
+    """
+
+    def __init__(self, job: "Job", candidate: Candidate, cache: FoldCache, groups: Groups, builder: Builder) -> None:
+        self._job, self._candidate, self._cache, self._groups, self._builder = job, candidate, cache, groups, builder
+        self._fit = GraphFit(candidate, cache, groups, builder)
+        self._predictions: dict[Side, Predictions] = {}
+        self._whole_models: dict[str | None, Any] = {}
+        self.part_seconds = 0.0
+
+    def run(self, split: int) -> Outcome:
+        """Fit and score."""
+        try:
+            return self._run(Outcome(self._candidate.number, split))
+        except CannotShare:
+            whole = Node(f"whole {self._candidate.number}", "", None, self._candidate.root.params)
+            plain = Candidate.of(self._candidate.number, whole)
+            return Cell(self._job, plain, self._cache, self._groups, self._builder).run(split)
+
+    def _run(self, outcome: Outcome) -> Outcome:
+        start = time.perf_counter()
+        try:
+            self._fit.fit(self._job.seed)
+        except CannotShare:
+            raise
+        except (Exception, SystemExit) as error:
+            outcome.values["fit_time"] = time.perf_counter() - start
+            self._fail(outcome, "fit", error)
+            return outcome
+        outcome.values["fit_time"], self.part_seconds = self._fit.seconds, self._fit.part_seconds
+        start = time.perf_counter()
+        self._score(outcome, "test")
+        outcome.values["score_time"] = time.perf_counter() - start
+        if self._job.return_train_score:
+            self._score(outcome, "train")
+        outcome.fitted = self._fit.fitted
+        return outcome
+
+    def _score(self, outcome: Outcome, side: Side) -> None:
+        job = self._job
+        for metric in job.metrics:
+            selects = metric is job.metrics[0] and side == "test"
+            try:
+                score = self._cache.fold.truth(side).score(metric, self._predictions_for(metric, side))
+            except CannotShare:
+                raise
+            except (Exception, SystemExit) as error:
+                if selects or job.raises:
+                    self._fail(outcome, "score", error)
+                    continue
+                score = job.error_score
+                message = f"Scoring failed, so the {side} {metric.name} is {score}. {type(error).__name__}: {error}"
+                outcome.warnings += (("builtins.UserWarning", message),)
+                outcome.transient |= _is_shortage(error)
+            scores = score if isinstance(score, dict) else {metric.name: score}
+            outcome.values.update({f"{side}_{name}": value for name, value in scores.items()})
+            chosen = scores.get(metric.name, next(iter(scores.values()), math.nan))
+            if selects and not math.isfinite(chosen):
+                outcome.cause, outcome.error = "nan", f"The score was {chosen}."
+
+    def _predictions_for(self, metric: Metric, side: Side) -> Predictions:
+        """Return what a metric scores. A function gets the whole estimator, as a copy that it may even refit."""
+        if metric.is_function:
+            return self._from_whole_model(metric.name, side)
+        if side not in self._predictions:
+            try:
+                self._predictions[side] = self._fit.predictions(side)
+            except CannotShare:  # a transform is random or keeps state, but the fits can still be shared
+                self._predictions[side] = self._from_whole_model(None, side)
+        return self._predictions[side]
+
+    def _from_whole_model(self, user: str | None, side: Side) -> Predictions:
+        if user not in self._whole_models:
+            metrics = self._job.metrics
+            is_only_user = len(metrics) == 1 or not any(metric.is_function for metric in metrics)
+            self._whole_models[user] = self._fit.whole_model(is_only_user)
+        return Predictions(self._whole_models[user], self._cache.fold.rows(side))
+
+    def _fail(self, outcome: Outcome, cause: str, error: BaseException) -> None:
+        frames = [frame for frame in traceback.extract_tb(error.__traceback__) if "tuner_core" not in frame.filename]
+        lines = ["Traceback (most recent call last):\n", *traceback.format_list(frames)]
+        outcome.cause, outcome.error = cause, "".join(lines + traceback.format_exception_only(error))
+        outcome.transient |= _is_shortage(error)
+        if self._job.raises:
+            outcome.exception = outcome.exception or error
+
+
+def _is_shortage(error: BaseException) -> bool:
+    """Tell whether the machine ran out of something, even if a library has wrapped that in an error of its own."""
+    if isinstance(error, MemoryError) or (isinstance(error, OSError) and error.errno in _SHORTAGES):
+        return True
+    cause = error.__cause__ or error.__context__
+    return bool(_OUT_OF_MEMORY.search(str(error))) or (cause not in (None, error) and _is_shortage(cause))

@@ -1,0 +1,55 @@
+"""One fold's rows."""
+
+from dataclasses import replace
+from typing import Any, Literal
+
+from tuner_core.model.folds import Folds
+from tuner_core.model.rows import Data, n_bytes
+from tuner_core.model.scoring import GroundTruth
+
+Side = Literal["test", "train"]
+
+
+class Fold:
+    """A fold's raw rows. Small folds are sliced once; large ones on each use, so that no second copy is held.
+
+    Parameters
+    ----------
+    pairwise : bool
+        Whether X is a precomputed kernel, of which the training rows' columns are taken.
+    memory : float
+        The bytes that the rows of all folds together may take.
+    """
+
+    def __init__(self, data: Data, folds: Folds, split: int, fraction: float, pairwise: bool, memory: float) -> None:
+        self._data = data
+        self._index = {"train": folds.train(split, fraction), "test": folds.splits[split][1]}
+        self._columns = self._index["train"] if pairwise else None
+        size = n_bytes(data.X)
+        self._is_small = size * len(folds) <= memory
+        self.size = size if self._is_small else 0
+        self._sides: dict[Side, Data] = {}
+        self._truths: dict[Side, GroundTruth] = {}
+
+    def _side(self, side: Side) -> Data:
+        if side in self._sides:
+            return self._sides[side]
+        data = self._data.take(self._index[side], self._columns)
+        if self._is_small:
+            self._sides[side] = data
+        return data
+
+    def training(self) -> Data:
+        """Return training rows that a fit may write into."""
+        return self._side("train").copy() if self._is_small else self._side("train")
+
+    def rows(self, side: Side) -> Any:
+        """Return the rows to score. They must not be written into."""
+        return self._side(side).X
+
+    def truth(self, side: Side) -> GroundTruth:
+        """Return the true values of the rows to score."""
+        if side not in self._truths:
+            without_features = replace(self._data, X=range(len(self._data)), fit_params={})
+            self._truths[side] = GroundTruth(without_features.take(self._index[side]))
+        return self._truths[side]

@@ -1,0 +1,95 @@
+"""Run the shortcuts of one unit. Whatever a shortcut can't do, or gets an error from, is left to a plain fit."""
+
+import time
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from tuner_core.model.building import within
+from tuner_core.model.rows import Data, fresh
+from tuner_core.protocols import SharedFit
+from tuner_core.sharing.faults import fault_note
+from tuner_core.sharing.graph import Group, Node
+from tuner_core.worker.builder import Builder
+from tuner_core.worker.fold import Side
+from tuner_core.worker.task import Unit
+
+
+class GroupFit:
+    """A shortcut at work on the nodes of a group.
+
+    Attributes
+    ----------
+    waiting : list of str
+        The keys of the nodes that it has yet to yield, the next one last.
+    """
+
+    def __init__(self, group: Group, nodes: list[Node], builder: Builder, data: Data) -> None:
+        self.name = group.name
+        self.waiting = [node.key for node in reversed(nodes)]
+        params = within(nodes[0].path, data.fit_params)
+        if data.weights is not None:
+            params.setdefault("sample_weight", data.weights)
+        estimators = [builder.build(node) for node in nodes]
+        self._fits: Iterator[SharedFit | None] = iter(group.shortcut.fit(estimators, data.X, data.y, **params))
+        self._rows: dict[Side, Any] = {}
+        self._last_fit = 0.0, 0
+
+    def next(self, size: int) -> tuple[SharedFit | None, float]:
+        """Return the next node's fit, and an estimate of the seconds that it would have taken alone."""
+        self.waiting.pop()
+        start = time.perf_counter()
+        shared = next(self._fits)
+        seconds = time.perf_counter() - start
+        if shared is None or shared.fitted:
+            self._last_fit = seconds, size
+            return shared, seconds
+        last_seconds, last_size = self._last_fit
+        return shared, seconds + last_seconds * (size / last_size if last_size else 1)
+
+    def rows(self, side: Side, X: Any) -> Any:
+        """Return the group's own copy of the rows to score."""
+        if side not in self._rows:
+            self._rows[side] = fresh(X)
+        return self._rows[side]
+
+
+class Groups:
+    """The groups of one unit.
+
+    Attributes
+    ----------
+    notes : list of str
+        Failures of shortcuts, for the driver to log.
+    """
+
+    def __init__(self, unit: Unit, builder: Builder) -> None:
+        self._builder = builder
+        self._members: dict[str, dict[str, Node]] = {}
+        self._running: dict[str, GroupFit] = {}
+        self.notes: list[str] = []
+        if unit.shortcuts:
+            for node in (node for candidate in unit.candidates for node in candidate.nodes):
+                if node.group:
+                    self._members.setdefault(node.group.key, {}).setdefault(node.key, node)
+
+    def fit(self, node: Node, training: Callable[[], Data]) -> tuple[GroupFit, SharedFit, float] | None:
+        """Return a node's share of its group's work, with its seconds, or None if it is to be fitted plainly."""
+        group = node.group
+        if group is None or node.key not in (members := self._members.get(group.key, {})):
+            return None
+        running = self._running.pop(group.key, None)
+        nodes = [members.pop(node.key)]
+        if running is None or running.waiting[-1] != node.key:
+            if not members:
+                return None
+            running = GroupFit(group, [*nodes, *members.values()], self._builder, training())
+        shared, seconds = running.next(group.size)
+        if running.waiting:
+            self._running[group.key] = running
+        return None if shared is None else (running, shared, seconds)
+
+    def give_up(self, node: Node, error: Exception) -> None:
+        """Stop using a node's shortcut on its group, since it failed where the estimator itself didn't."""
+        if node.group:
+            self._members.pop(node.group.key, None)
+            self.notes.append(fault_note(node.group.name, error))
