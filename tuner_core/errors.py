@@ -2,8 +2,10 @@
 
 import difflib
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any
+
+from tuner_core.values import printable_lines
 
 
 class SearchInterrupted(KeyboardInterrupt):
@@ -29,6 +31,9 @@ class SearchError(RuntimeError):
 
     result: Any = None
 
+    def __str__(self) -> str:
+        return printable_lines(super().__str__())  # it often quotes a plugin or a worker, and may be logged
+
 
 class PluginError(SearchError, ValueError):
     """A plugin raised an exception or broke its protocol. The message names the plugin."""
@@ -47,6 +52,42 @@ def blame(plugin: str) -> Iterator[None]:
         if isinstance(error, SearchError):
             raise
         raise PluginError(f"The {plugin} failed with {type(error).__name__}: {error}") from error
+
+
+def make_printable(error: BaseException) -> None:
+    """Escape what could steer a terminal in all that a traceback shows of an error. Any other error stays as it is."""
+    waiting: list[BaseException | None] = [error]
+    seen = set()
+    while waiting:
+        one = waiting.pop()
+        if one is None or id(one) in seen:
+            continue
+        seen.add(id(one))
+        waiting += [one.__cause__, one.__context__]
+        if isinstance(one, BaseExceptionGroup):
+            waiting += one.exceptions
+        with suppress(Exception):  # an error whose own methods fail must still be raised
+            _escape(one)
+
+
+def _escape(error: BaseException) -> None:
+    if hasattr(error, "__notes__"):
+        error.__notes__ = [printable_lines(note) for note in error.__notes__]
+    if _is_printable(error):
+        return
+    # The message is made of the arguments, or in some classes of attributes.
+    error.args = tuple(map(_escaped, error.args))
+    for name in (*vars(error), "strerror", "msg"):
+        if not _is_printable(error) and not _is_printable(value := getattr(error, name, None)):
+            setattr(error, name, _escaped(value))
+
+
+def _escaped(value: object) -> object:
+    return value if _is_printable(value) else printable_lines(str(value))
+
+
+def _is_printable(value: object) -> bool:
+    return printable_lines(str(value)) == str(value)
 
 
 def unknown(what: str, name: object, known: Iterable[str]) -> str:

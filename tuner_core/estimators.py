@@ -25,7 +25,7 @@ from tuner_core.prepare.scorers import make_metrics, scorer_of
 from tuner_core.registry import Registry
 from tuner_core.result import Result
 from tuner_core.search import choose_winner, refit, searching
-from tuner_core.space.dimensions import as_dimension
+from tuner_core.space.reading import as_dimension
 from tuner_core.views.tables import cv_results, metric_names, status_columns
 
 UNSET: Any = "unset"  # lets `config` speak; scikit-learn allows only plain values as defaults

@@ -6,12 +6,13 @@ import os
 import sys
 from collections.abc import Callable, Iterable, Mapping
 from importlib import metadata
-from typing import Any, NamedTuple
+from typing import Any
 
 import pluggy
 
-from tuner_core import hookspecs
+from tuner_core import hookcalls, hookspecs
 from tuner_core.errors import PluginError, blame, unknown
+from tuner_core.hookcalls import Hook, Provider
 from tuner_core.records import Event
 
 # Each kind of plugin, with the methods that an object of that kind must have.
@@ -24,13 +25,6 @@ KINDS = {
     "backend": ("open",),
     "shortcut": ("parameter", "shrink"),
 }
-
-
-class Provider(NamedTuple):
-    """A factory and the plugin that offers it."""
-
-    factory: Callable[..., Any]
-    owner: str
 
 
 class Registry:
@@ -57,6 +51,7 @@ class Registry:
             owner = getattr(plugin, "__name__", type(plugin).__name__)
             with blame(f"plugin {owner}"):
                 self._register(plugin, owner)
+        self._observers = self._hooks("tuner_event")
 
     def _register(self, plugin: Any, owner: str) -> None:
         if self._manager.is_registered(plugin):
@@ -67,24 +62,29 @@ class Registry:
             if not self._manager.get_hookcallers(plugin):
                 raise ValueError("it has no function marked with @hookimpl")
             self._manager.check_pending()  # otherwise a misspelt hook is silent
+            for one in self._manager.hook.tuner_event.get_hookimpls():
+                if inspect.isgeneratorfunction(one.function) and not (one.wrapper or one.hookwrapper):
+                    raise ValueError("its tuner_event yields, so it would never run: write @hookimpl(wrapper=True)")
         except Exception:
             self._manager.unregister(plugin, name)
             raise
         self._owners[id(plugin)] = owner
 
+    def _hooks(self, name: str) -> list[Hook]:
+        """Return a hook's implementations in the order of calling, which pluggy lists backwards."""
+        implementations = getattr(self._manager.hook, name).get_hookimpls()
+        return [Hook(one, self._owners[id(one.plugin)]) for one in reversed(implementations)]
+
     def catalogue(self, kind: str) -> dict[str, list[Provider]]:
         """Return the providers of each name of a kind. More than one is a clash."""
         if kind not in self._catalogues:
             found = self._catalogues[kind] = {}
-            for hook in getattr(self._manager.hook, f"tuner_{kind}s").get_hookimpls():
-                owner = self._owners[id(hook.plugin)]
-                try:
-                    offered = dict(hook.function() or {})
-                except Exception as error:
-                    self.broken[owner] = f"tuner_{kind}s raised {type(error).__name__}: {error}"
-                    continue
-                for name, factory in offered.items():
-                    found.setdefault(str(name), []).append(Provider(factory, owner))
+            faults: dict[str, BaseException] = {}
+            for offer in hookcalls.collect(self._hooks(f"tuner_{kind}s"), faults):
+                for name, provider in offer.items():
+                    found.setdefault(name, []).append(provider)
+            for owner, error in faults.items():
+                self.broken[owner] = f"tuner_{kind}s raised {type(error).__name__}: {error}"
         return self._catalogues[kind]
 
     def provider(self, kind: str, name: str) -> Provider:
@@ -105,7 +105,7 @@ class Registry:
             arguments = {"name": spec} if isinstance(spec, str) else dict(spec)
             name = arguments.pop("name", None)
             if not isinstance(name, str):
-                raise ValueError(f"The {kind} {spec!r} needs a name: one of {', '.join(self.catalogue(kind))}.")
+                raise ValueError(f"The {kind} {spec!r} needs a name: one of {', '.join(sorted(self.catalogue(kind)))}.")
             factory = self.provider(kind, name).factory
             if arguments:
                 _check_arguments(f"the {kind} {name!r}", factory, arguments)
@@ -127,9 +127,7 @@ class Registry:
 
     def notify(self, event: Event) -> None:
         """Pass an event to every observer."""
-        for hook in self._manager.hook.tuner_event.get_hookimpls():
-            with blame(f"plugin {self._owners[id(hook.plugin)]}"):
-                hook.function(*[event][: len(hook.argnames)])
+        hookcalls.notify(self._observers, event)
 
 
 def _check_arguments(what: str, factory: Callable[..., Any], arguments: Mapping[str, Any]) -> None:

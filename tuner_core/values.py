@@ -7,6 +7,9 @@ from typing import Any
 
 ATOMS = frozenset({bool, int, float, complex, str, bytes, type(None)})
 
+# Control characters but for tab and newline, and those that separate lines or turn the direction of writing.
+_STEERING = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u061c\u200e\u200f\u2028-\u202e\u2066-\u2069]+")
+
 
 def is_number(value: Any) -> bool:
     """Tell whether `value` is a real number and not a bool."""
@@ -27,9 +30,16 @@ def as_text(value: Any) -> str:
     """Return one line that shows a value to a person, the same in every process."""
     if isinstance(value, FunctionType | type):
         return value.__name__
-    return re.sub(r" at 0x\w+", "", " ".join(str(value).split()))
+    return printable(re.sub(r" at 0x\w+", "", " ".join(str(value).split())))
 
 
 def printable(text: str) -> str:
-    """Return text in which no character can steer a terminal."""
+    """Return one line in which no character can steer a terminal."""
+    if text.isprintable():
+        return text
     return "".join(char if char.isprintable() else repr(char)[1:-1] for char in text)
+
+
+def printable_lines(text: str) -> str:
+    """Return text in which no character can steer a terminal, with its line breaks and tabs kept."""
+    return _STEERING.sub(lambda match: printable(match[0]), text)

@@ -1,11 +1,30 @@
 """Optuna's samplers as a Tuner sampler."""
 
+import threading
 from collections.abc import Callable, Sequence
+from importlib.util import find_spec
 from typing import Any
 
 import numpy as np
 
 from tuner_core import Params, Sampler, Space, Trial, hookimpl
+
+# These read nothing but a study's parameters and scores. The others keep notes in the study, such as a generation or
+# a place in a sequence. A rebuilt study lacks those, so they would start afresh in each batch and never learn.
+_ACCEPTED = ("TPESampler", "GPSampler", "RandomSampler")
+_INSTEAD = {
+    "QMCSampler": 'sampler="sobol"',
+    "GridSampler": 'sampler="grid"',
+    "BruteForceSampler": 'sampler="grid"',
+    "PartialFixedSampler": "a list of one value for each fixed parameter",
+}
+_REFUSED_ARGUMENTS = {
+    "seed": "pass random_state to the search",
+    "independent_sampler": "it would keep its own state, so the search would not repeat",
+    "constraints_func": "Optuna doesn't run the trials, so it would never be called",
+}
+
+_verbosity_lock = threading.Lock()
 
 
 class Optuna:
@@ -13,8 +32,8 @@ class Optuna:
 
     Parameters
     ----------
-    sampler : str, default="TPESampler"
-        A class in `optuna.samplers` that takes a `seed`.
+    sampler : {"TPESampler", "GPSampler", "RandomSampler"}, default="TPESampler"
+        A class in `optuna.samplers`. "GPSampler" needs PyTorch.
     batch_size : int, default=4
         Candidates per round.
     **arguments
@@ -24,20 +43,21 @@ class Optuna:
     def __init__(self, sampler: str = "TPESampler", batch_size: int = 4, **arguments: Any) -> None:
         import optuna  # here, so that installing this plugin doesn't slow down searches that don't use it
 
+        _check_name(sampler)
+        if isinstance(batch_size, bool) or not isinstance(batch_size, int | np.integer) or batch_size < 1:
+            raise ValueError(f"batch_size must be a whole number of 1 or more, not {batch_size!r}.")
+        for name, reason in _REFUSED_ARGUMENTS.items():
+            if name in arguments:
+                raise ValueError(f"Leave out {name}: {reason}.")
         self.sampler, self.batch_size, self.arguments = getattr(optuna.samplers, sampler), batch_size, arguments
+        self.sampler(**arguments)  # a bad argument must not wait for this sampler's stage
 
     def propose(self, space: Space, n: int, history: Sequence[Trial], rng: np.random.Generator) -> list[Params]:
         """Return the next batch."""
         import optuna
 
         axes = _axes(space)
-        verbosity = optuna.logging.get_verbosity()
-        optuna.logging.set_verbosity(optuna.logging.WARNING)
-        try:
-            sampler = self.sampler(seed=int(rng.integers(2**32)), **self.arguments)
-            study = optuna.create_study(direction="maximize", sampler=sampler)
-        finally:
-            optuna.logging.set_verbosity(verbosity)
+        study = _new_study(self.sampler(seed=int(rng.integers(2**32)), **self.arguments))
         worst = min((trial.mean_score for trial in history if trial.status != "failed"), default=0.0)
         for trial in history:
             point = map(_to_optuna, axes.values(), space.encode(trial.params))
@@ -48,11 +68,37 @@ class Optuna:
         return [space.decode(params[name] for name in axes) for params in asked]
 
 
+def _check_name(name: str) -> None:
+    import optuna
+
+    accepted = ", ".join(_ACCEPTED)
+    if not isinstance(name, str) or name not in optuna.samplers.__all__:
+        raise ValueError(f"Unknown Optuna sampler {name!r}. Give one of these names: {accepted}.")
+    if name not in _ACCEPTED:
+        instead = _INSTEAD.get(name, f"one of {accepted}")
+        raise ValueError(f"Optuna's {name} needs a study of its own, which Tuner doesn't keep. Use {instead}.")
+    if name == "GPSampler" and not find_spec("torch"):  # Optuna would find out only after its first trials
+        raise ValueError('Optuna\'s GPSampler needs PyTorch: install torch, or use sampler="bayes".')
+
+
+def _new_study(sampler: Any) -> Any:
+    """Make a study without the line that Optuna logs for each. Its verbosity is one for all threads."""
+    import optuna
+
+    with _verbosity_lock:
+        verbosity = optuna.logging.get_verbosity()
+        optuna.logging.set_verbosity(optuna.logging.WARNING)
+        try:
+            return optuna.create_study(direction="maximize", sampler=sampler)
+        finally:
+            optuna.logging.set_verbosity(verbosity)
+
+
 def _axes(space: Space) -> dict[str, Any]:
     """Describe the unit cube to Optuna: an axis without order as a choice among its cells, and others as ranges."""
     from optuna.distributions import CategoricalDistribution, FloatDistribution
 
-    sizes = [len(space.alternatives)] * (len(space.alternatives) > 1)
+    sizes = [len(space.alternatives)] if len(space.alternatives) > 1 else []
     for name, dimension in space.dimensions.items():
         alike = all(one[name].size == dimension.size for one in space.alternatives if name in one)
         sizes.append(int(dimension.size) if alike and not dimension.numeric else 0)

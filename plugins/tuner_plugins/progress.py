@@ -2,6 +2,7 @@
 
 import logging
 import sys
+import threading
 from typing import Any
 
 from tuner_core import Event
@@ -11,19 +12,22 @@ logger = logging.getLogger("tuner_core")
 _LOG_SECONDS = 10
 
 _bars: dict[int, "_Bar"] = {}
+_screen = threading.Lock()
 _last_logged: dict[int, float] = {}
 
 
 def observe(event: Event) -> None:
     """Handle one event."""
     _log(event)
-    # A search within a search leaves the screen to the outer one.
-    if event.kind == "start" and not _bars and _wants_bar(event.progress):
-        _bars[event.search] = _Bar(event)
+    if event.kind == "start" and _wants_bar(event.progress):
+        with _screen:
+            if not _bars:  # a search within another, or beside it in a thread, leaves the screen to the first
+                _bars[event.search] = _Bar(event)
     elif event.kind == "progress" and event.search in _bars:
         _bars[event.search].update(event)
     elif event.kind == "end" and event.search in _bars:
-        _bars.pop(event.search).close(event)
+        with _screen:
+            _bars.pop(event.search).close(event)
 
 
 def _log(event: Event) -> None:

@@ -57,7 +57,11 @@ class Dimension(ABC):
         u = self.encode(value)
         low, high = self.decode(max(u - reach, 0)), self.decode(min(u + reach, 1))
         if isinstance(low, int):
-            return Int(low - (low == value and low - 1 in self), high + (high == value and high + 1 in self), self.log)
+            if low == value and low - 1 in self:
+                low -= 1
+            if high == value and high + 1 in self:
+                high += 1
+            return Int(low, high, self.log)
         return Real(low, high, self.log) if low < high else Choice([value])
 
 
@@ -76,6 +80,9 @@ class Real(Dimension):
     low: float
     high: float
     log: bool = False
+
+    def __post_init__(self) -> None:
+        _settle(self)
 
     @property
     def size(self) -> float:
@@ -114,10 +121,13 @@ class Int(Dimension):
     high: int
     log: bool = False
 
+    def __post_init__(self) -> None:
+        _settle(self)
+
     @property
     def size(self) -> int:
         """The number of values."""
-        return int(self.high) - int(self.low) + 1
+        return self.high - self.low + 1
 
     def decode(self, u: float) -> int:
         """Return the value at position `u` of the unit interval."""
@@ -133,7 +143,7 @@ class Int(Dimension):
         return range(self.low, self.high + 1)
 
     def __contains__(self, value: Any) -> bool:
-        return isinstance(value, Integral) and int(self.low) <= int(value) <= int(self.high)
+        return _is_whole(value) and self.low <= int(value) <= self.high
 
 
 class Choice(Dimension):
@@ -193,7 +203,7 @@ class Choice(Dimension):
 
     def _place(self, value: Any) -> int:
         if isinstance(self._line, range):
-            if not isinstance(value, Integral):
+            if not _is_whole(value):
                 raise ValueError(f"{value!r} is not in {self!r}.")
             return self._line.index(int(value))
         place = self._places.get(self._names(value))
@@ -211,13 +221,16 @@ class Choice(Dimension):
 
 
 class Distribution(Dimension):
-    """A frozen SciPy distribution, laid out by its quantiles."""
+    """A SciPy distribution, such as `norm(0, 1)` or `Normal(mu=0, sigma=1)`, laid out by its quantiles."""
 
     def __init__(self, frozen: Any) -> None:
         self.frozen = frozen
-        self.discrete = hasattr(frozen, "pmf")
+        if hasattr(frozen, "icdf"):  # these all have a pmf, and their base classes aren't public
+            self.discrete = any(base.__name__ == "DiscreteDistribution" for base in type(frozen).__mro__)
+        else:
+            self.discrete = hasattr(frozen, "pmf")
         self.low, self.high = frozen.support()
-        listed = getattr(frozen.dist, "xk", None)
+        listed = getattr(getattr(frozen, "dist", None), "xk", None)
         self._listed = None if listed is None else (listed - listed[0] + self.low)[frozen.dist.pk > 0].tolist()
 
     @property
@@ -230,7 +243,10 @@ class Distribution(Dimension):
 
     def decode(self, u: float) -> float:
         """Return the quantile `u`."""
-        value = self.frozen.ppf(min(max(u, 1e-12), 1 - 1e-12))
+        quantile = getattr(self.frozen, "icdf", None) or self.frozen.ppf
+        value = quantile(min(max(u, 1e-12), 1 - 1e-12))
+        if hasattr(self.frozen, "components") and not self.frozen.pdf(value):
+            value = quantile(min(u + 1e-9, 1 - 1e-9))  # all of a gap in a mixture has the same quantile
         if self._listed:
             return min(self._listed, key=lambda listed: abs(listed - value))  # type: ignore[no-any-return]
         return int(value) if self.discrete else float(value)
@@ -250,67 +266,43 @@ class Distribution(Dimension):
         return list(dict.fromkeys(self.decode((part + 0.5) / points) for part in range(points)))
 
     def around(self, value: Any, reach: float) -> Dimension:
-        """Return the range within `reach` of `value`, short of the tails."""
+        """Return the range within `reach` of `value`, short of the tails and of any gap."""
         if self._listed:
             return Choice(self._listed).around(value, reach)
         u = self.encode(value)
-        return super().around(value, min(reach, 0.9 * u, 0.9 * (1 - u)))
+        reach = min(reach, 0.9 * u, 0.9 * (1 - u))
+        while reach > 1e-6:
+            near = super().around(value, reach)
+            if self.discrete or np.all(self.frozen.pdf(near.spread(100))):
+                return near
+            reach /= 2
+        return Choice([value])
 
     def __contains__(self, value: Any) -> bool:
-        return is_number(value) and bool(self.low <= value <= self.high)
+        if not is_number(value) or not self.low <= value <= self.high:
+            return False
+        if self._listed:
+            return value in self._listed
+        return _is_whole(value) or not self.discrete
 
 
-def as_dimension(name: str, values: Any) -> Dimension:
-    """Turn what a user wrote for parameter `name` into a checked dimension."""
-    if hasattr(values, "rvs"):
-        values = _from_scipy(name, values)
-    elif not isinstance(values, Dimension):
-        if isinstance(values, str | bytes | Mapping) or not hasattr(values, "__len__") or hasattr(values, "fit"):
-            raise ValueError(f"{name!r} needs a list or a range, not one value: write {name!r}: [{values!r}].")
-        if getattr(values, "ndim", 1) != 1:
-            raise ValueError(f"{name!r} needs a one-dimensional array. To choose among arrays, put them in a list.")
-        values = Choice(values)
-    if isinstance(values, Choice) and not values.numeric and any(isinstance(one, Dimension) for one in values.values):
-        raise ValueError(f"{name!r} has a range within a list: make the space a list of dicts, with the range in one.")
-    if isinstance(values, Real | Int):
-        _check_range(name, values)
-    if values.size == 0:
-        raise ValueError(f"{name!r} has an empty list of values: give at least one, or leave the parameter out.")
-    return values  # type: ignore[no-any-return]
-
-
-def _from_scipy(name: str, frozen: Any) -> Dimension:
-    if hasattr(frozen, "xk"):  # made from listed values, and so complete without being frozen
-        frozen = frozen()
-    if not hasattr(frozen, "dist") or not hasattr(frozen, "ppf"):
-        raise ValueError(f"{name!r} needs a frozen SciPy distribution, such as loguniform(0.01, 100), or a Real.")
-    low, high = frozen.support()
-    if not low <= high:
-        raise ValueError(f"The distribution of {name!r} has no values: check its arguments {frozen.args}.")
-    if frozen.dist.name == "randint":
-        return Int(int(low), int(high))
-    if frozen.dist.name == "uniform":
-        return Real(float(low), float(high))
-    if frozen.dist.name in ("loguniform", "reciprocal") and len(frozen.args) < 3 and "loc" not in frozen.kwds:
-        return Real(float(low), float(high), log=True)
-    return Distribution(frozen)
-
-
-def _check_range(name: str, span: Real | Int) -> None:
-    ends = (span.low, span.high)
-    if not all(is_number(end) and math.isfinite(end) for end in ends):
-        fix = "both ends must be finite numbers"
-    elif isinstance(span, Int) and not all(isinstance(end, Integral) for end in ends):
-        fix = "use whole numbers, or Real"
-    elif span.low > span.high:
-        fix = "low must be below high, so swap them"
-    elif isinstance(span, Real) and span.low == span.high:
-        fix = f"low must be below high; for one value write [{span.low!r}]"
-    elif span.log and span.low <= 0:
-        fix = "a log scale needs a positive low, so raise it above 0 or drop log=True"
-    else:
+def _settle(span: Real | Int) -> None:
+    """Refuse a third argument that isn't a bool, and make NumPy's numbers plain, as they overflow and round."""
+    for field in ("low", "high", "log"):
+        if isinstance(value := getattr(span, field), np.generic):
+            object.__setattr__(span, field, value.item())
+    if isinstance(span.log, bool):
         return
-    raise ValueError(f"{name!r} has the bad range {span!r}: {fix}.")
+    start = f"{type(span).__name__}({span.low!r}, {span.high!r}"
+    fix = f"Write {start}) for an even scale, or {start}, log=True) for a log scale."
+    if is_number(span.log):
+        listing = "range(low, high + 1, step)" if isinstance(span, Int) else "numpy.linspace(low, high, count)"
+        fix += f" For steps, write {listing}."
+    raise ValueError(f"The third argument of {type(span).__name__} is log, True or False, not {span.log!r}. {fix}")
+
+
+def _is_whole(value: Any) -> bool:
+    return isinstance(value, Integral) and not isinstance(value, bool)
 
 
 def _between(low: float, high: float, u: float, log: bool) -> float:

@@ -7,8 +7,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from tuner_core.space.dimensions import Choice, Dimension, as_dimension
+from tuner_core.space.dimensions import Choice, Dimension
 from tuner_core.space.names import Names
+from tuner_core.space.reading import as_dimension
 
 Params = dict[str, Any]
 

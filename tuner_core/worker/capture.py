@@ -8,6 +8,9 @@ from collections.abc import Sequence
 from types import FunctionType
 from typing import Any
 
+from tuner_core.process.own_warnings import forget_shown, own_warnings
+from tuner_core.values import printable_lines
+
 Filter = tuple[str, Any, Any, Any, int]  # as in `warnings.filters`, with an importable category by name
 
 
@@ -21,25 +24,28 @@ def current_filters() -> list[Filter]:
 
 
 class Recorder:
-    """Records the warnings of one cell at a time. What the driver ignores or turns into errors stays so."""
+    """Records one cell's warnings at a time, and no other thread's. What the driver ignores or raises stays so."""
 
     def __init__(self, filters: Sequence[Filter]) -> None:
         self._filters = [
-            (action if action in ("error", "ignore") else "always", text, kind, module, line)
+            (action, text, kind, module, line)
             for action, text, name, module, line in filters
             if (kind := _category(name) if isinstance(name, str) else name)
         ]
-        self._filters.append(("always", None, Warning, None, 0))
         self.caught: tuple[tuple[str, str], ...] = ()
 
     def __enter__(self) -> None:
-        self._context = warnings.catch_warnings(record=True)
-        self._log = self._context.__enter__()
-        warnings.filters[:] = self._filters  # type: ignore[index]
+        self._log: dict[tuple[str, str], None] = {}
+        self._context = own_warnings(self._filters, self._record)
+        self._context.__enter__()
 
     def __exit__(self, *exception: Any) -> None:
-        self._context.__exit__(*exception)
-        self.caught = tuple(dict.fromkeys((_name(one.category), str(one.message)) for one in self._log))
+        self._context.__exit__(None, None, None)
+        self.caught = tuple(self._log)
+
+    def _record(self, warning: warnings.WarningMessage) -> None:
+        self._log[_name(warning.category), str(warning.message)] = None
+        forget_shown()  # a fit in another thread may be about to give the same warning
 
 
 class Tally:
@@ -58,10 +64,15 @@ class Tally:
     def show(self) -> None:
         """Issue each warning once, with its count."""
         for cause, count in self._counts.items():
-            text = f"{self._examples[cause]} (in {count} fit{'s' * (count > 1)})"
+            fits = "1 fit" if count == 1 else f"{count} fits"
             category = _category(cause[0]) or UserWarning
             plain = not isinstance(category.__init__, FunctionType)  # else it takes more than a message
-            warnings.warn(text, category if plain else UserWarning, skip_frames())
+            warn(f"{self._examples[cause]} (in {fits})", category if plain else UserWarning)
+
+
+def warn(message: str, category: type[Warning] = UserWarning) -> None:
+    """Issue a warning that points at the user's call and can't steer a terminal."""
+    warnings.warn(printable_lines(message), category, skip_frames())
 
 
 def skip_frames() -> int:

@@ -9,12 +9,12 @@ from typing import Any
 import joblib
 import numpy as np
 from sklearn import config_context, get_config
-from threadpoolctl import threadpool_limits
 
 from tuner_core.model.fitting import routing_enabled
 from tuner_core.model.folds import Folds
 from tuner_core.model.rows import Data
 from tuner_core.model.scoring import Metric
+from tuner_core.process.native_threads import one_native_thread
 from tuner_core.protocols import Shortcut
 from tuner_core.sharing.steps import Step, split_steps
 from tuner_core.worker.capture import Filter, current_filters
@@ -78,6 +78,6 @@ class Work:
             stack.enter_context(config_context(**self.sklearn_config))
             stack.enter_context(np.errstate(**self.float_errors))
             if self.pinned:
-                stack.enter_context(threadpool_limits(1))
+                stack.enter_context(one_native_thread())
                 stack.enter_context(joblib.parallel_config(backend="sequential", n_jobs=1))
             yield

@@ -1,0 +1,19 @@
+"""What goes around a whole call of `tune` or `fit`."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from tuner_core.errors import make_printable
+from tuner_core.process.native_threads import kept_native_threads
+from tuner_core.process.own_warnings import own_warnings
+
+
+@contextmanager
+def guarded() -> Iterator[None]:
+    """Leave warning filters and thread limits as they were, and let no error or warning out that steers a terminal."""
+    try:
+        with own_warnings(), kept_native_threads:
+            yield
+    except BaseException as error:
+        make_printable(error)
+        raise
