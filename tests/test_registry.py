@@ -140,7 +140,7 @@ def test_a_wrapper_filters_and_adds_names(function, style):
 
 def test_a_clash_names_both_owners_through_a_wrapper():
     plugins = [samplers(name, lambda: {"mine": dict}) for name in ("One", "Two")]
-    with pytest.raises(SearchError, match="both Two and One"):
+    with pytest.raises(SearchError, match="both One and Two"):
         Registry([*plugins, samplers("Outer", passes, wrapper=True)]).provider("sampler", "mine")
 
 

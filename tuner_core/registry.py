@@ -94,7 +94,7 @@ class Registry:
             broken = "".join(f" The plugin {owner} failed to load: {why}." for owner, why in self.broken.items())
             raise ValueError(unknown(kind, name, self.catalogue(kind)) + broken)
         if len(providers) > 1:
-            owners = " and ".join(provider.owner for provider in providers)
+            owners = " and ".join(sorted(provider.owner for provider in providers))
             raise PluginError(f"The {kind} {name!r} is provided by both {owners}: remove one, or pass an object.")
         return providers[0]
 
