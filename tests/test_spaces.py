@@ -192,7 +192,9 @@ if hasattr(stats, "Binomial"):
 def test_scipys_new_distributions(name, sampler, tmp_path):
     distribution = NEW[name]()
     options = {"stages": [Stage(sampler, 12), Stage(sampler, 4, narrow=True)], "store": tmp_path / "run.db"}
-    first, again = (tune(Toy(), {"a": distribution}, X, Y, cv=2, test_size=None, **options) for _ in range(2))
+    first, again = (
+        tune(Toy(), {"a": distribution}, X, Y, cv=2, test_size=None, backend="serial", **options) for _ in range(2)
+    )
     values = [trial.params["a"] for trial in first.trials]
     assert len(values) >= 5
     assert {type(value) for value in values} == {int if name == "binomial" else float}
