@@ -25,10 +25,12 @@ from tuner_core.model.scoring import Metric
 from tuner_core.prepare.inputs import make_router
 from tuner_core.prepare.problem import Problem, prepare
 from tuner_core.prepare.scorers import make_metrics, scorer_of
+from tuner_core.process.generators import kept_generators
+from tuner_core.process.guard import guarded
 from tuner_core.registry import Registry
 from tuner_core.result import Result
 from tuner_core.run import run_search
-from tuner_core.space.dimensions import as_dimension
+from tuner_core.space.reading import as_dimension
 from tuner_core.views.tables import cv_results, metric_names, status_columns
 
 UNSET: Any = "unset"  # lets `config` speak; scikit-learn allows only plain values as defaults
@@ -222,6 +224,8 @@ class SearchCV(BaseSearch):
         self.config = config
         self.plugins = plugins
 
+    @guarded()
+    @kept_generators()
     def fit(self, X: Any, y: Any = None, **params: Any) -> Self:
         """Search, then refit the winner.
 

@@ -11,10 +11,14 @@ from tuner_core.finish.selection import make_rule
 from tuner_core.finish.winner import choose_winner
 from tuner_core.prepare.problem import Problem, prepare
 from tuner_core.prepare.splitting import Rows
+from tuner_core.process.generators import kept_generators
+from tuner_core.process.guard import guarded
 from tuner_core.result import Result
 from tuner_core.run import run_search
 
 
+@guarded()
+@kept_generators()
 def tune(estimator: Any, space: Any, X: Any, y: Any = None, **options: Any) -> Result:
     """Hold out a test set, search by cross-validation, refit the winner and test it once.
 

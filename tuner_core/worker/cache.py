@@ -3,8 +3,8 @@
 from dataclasses import dataclass, field
 from typing import Any
 
-from tuner_core.model.generators import GeneratorState
 from tuner_core.model.rows import Data
+from tuner_core.process.generators import GeneratorState
 from tuner_core.sharing.graph import Candidate, Node
 from tuner_core.worker.fold import Fold, Side
 from tuner_core.worker.task import Unit

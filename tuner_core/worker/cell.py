@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 from tuner_core.model.scoring import Metric, Predictions
 from tuner_core.sharing.graph import Candidate, Node
 from tuner_core.trials import Outcome
+from tuner_core.values import printable_lines
 from tuner_core.worker.builder import Builder
 from tuner_core.worker.cache import FoldCache
 from tuner_core.worker.fold import Side
@@ -110,7 +111,7 @@ class Cell:
     def _fail(self, outcome: Outcome, cause: str, error: BaseException) -> None:
         frames = [frame for frame in traceback.extract_tb(error.__traceback__) if "tuner_core" not in frame.filename]
         lines = ["Traceback (most recent call last):\n", *traceback.format_list(frames)]
-        outcome.cause, outcome.error = cause, "".join(lines + traceback.format_exception_only(error))
+        outcome.cause, outcome.error = cause, printable_lines("".join(lines + traceback.format_exception_only(error)))
         outcome.transient |= _is_shortage(error)
         if self._job.raises:
             outcome.exception = outcome.exception or error

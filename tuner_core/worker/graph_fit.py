@@ -9,9 +9,9 @@ from typing import Any, NamedTuple, TypeVar
 from tuner_core.model.building import within
 from tuner_core.model.copies import Snapshot, is_stateless, private_copy
 from tuner_core.model.fitting import fit
-from tuner_core.model.generators import GeneratorState, seed_generators
 from tuner_core.model.rows import Data, fresh, n_bytes, same_rows
 from tuner_core.model.scoring import Predictions
+from tuner_core.process.generators import GeneratorState, seed_generators
 from tuner_core.protocols import SharedFit
 from tuner_core.sharing.graph import Candidate, Node
 from tuner_core.worker import cache

@@ -9,11 +9,12 @@ from typing import Any
 import joblib
 import numpy as np
 from sklearn import config_context, get_config
-from threadpoolctl import threadpool_limits
 
 from tuner_core.model.folds import Folds
 from tuner_core.model.rows import Data
 from tuner_core.model.scoring import Metric
+from tuner_core.process.native_threads import one_native_thread
+from tuner_core.process.warning_routes import routed_warnings
 from tuner_core.worker.capture import Filter, current_filters
 from tuner_core.worker.worker import Worker
 
@@ -55,7 +56,7 @@ class Job:
     @contextmanager
     def worker(self) -> Iterator[Worker]:
         """Return a worker for this process, with native threads pinned while it is open."""
-        with self.settings():
+        with self.settings(), routed_warnings:
             yield Worker(self)
 
     @contextmanager
@@ -65,6 +66,6 @@ class Job:
             stack.enter_context(config_context(**self.sklearn_config))
             stack.enter_context(np.errstate(**self.float_errors))
             if self.pinned:
-                stack.enter_context(threadpool_limits(1))
+                stack.enter_context(one_native_thread())
                 stack.enter_context(joblib.parallel_config(backend="sequential", n_jobs=1))
             yield

@@ -1,9 +1,13 @@
 """The global random generators, NumPy's and Python's, from which estimators without a seed draw."""
 
 import random
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 import numpy as np
+
+from tuner_core.process.overlap import Overlapping
 
 
 class GeneratorState(NamedTuple):
@@ -32,6 +36,25 @@ def seed_generators(seed: int | None) -> None:
     if seed is not None:
         np.random.seed(seed)
         random.seed(seed)
+
+
+@contextmanager
+def kept_generators() -> Iterator[None]:
+    """Leave both generators as they were, also after searches that overlap in threads."""
+    # The second is for a search within a fit, which must go on with the numbers that it was seeded for.
+    with _as_the_first_found_them, contextmanager(_put_back)():
+        yield
+
+
+def _put_back() -> Iterator[None]:
+    state = GeneratorState.now()
+    try:
+        yield
+    finally:
+        state.restore()
+
+
+_as_the_first_found_them = Overlapping(_put_back)
 
 
 def _same(first: Any, second: Any) -> bool:
