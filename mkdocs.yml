@@ -24,6 +24,7 @@ nav:
       - options.md
       - strategies.md
       - trust.md
+      - splitting.md
       - results.md
       - resuming.md
       - backends.md

@@ -72,6 +72,7 @@ def test_the_environment_cant_change_an_answer(write, monkeypatch):
         ('n_trials = "60"', "utf-8", "n_trials must be a whole number"),
         ('share = "false"', "utf-8", "share must be True or False"),
         ('plugins = ["os"]', "utf-8", "pass it as an argument"),
+        ("time = [1, 2]", "utf-8", "must be a name or false"),
         ("[backend]\naddress = 'x'", "utf-8", "needs a name"),
         ("[space]\nmodel.a = [1]", "utf-8", "step__parameter"),
         ("[[stages]]\ntrials = 3", "utf-8", "Did you mean 'n_trials'"),

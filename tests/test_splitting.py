@@ -1,29 +1,20 @@
 import numpy as np
 import pandas as pd
+import polars as pl
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from sklearn import model_selection as ms
+from sklearn.dummy import DummyClassifier
 from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.model_selection import KFold, TimeSeriesSplit
 from sklearn.neighbors import KNeighborsClassifier, KNeighborsRegressor
 from sklearn.pipeline import Pipeline
-from sklearn.svm import SVC
+from sklearn.svm import SVC, OneClassSVM
 
 from models import Toy
+from splits import numbered, rows_of, searched
 from tuner_core import GridSearchCV, SearchCV, Stage, tune
-from tuner_core.config import Options
-from tuner_core.prepare.problem import prepare
-
-
-def rows_of(X, y, estimator=None, **options):
-    """Return each fold's training and validation rows, and the test rows, as positions in X."""
-    problem, test = prepare(estimator or Toy(), X, y, Options({}, **options))
-    ids = np.asarray(problem.job.data.X)[:, 0].astype(int)
-    return [(ids[train], ids[check]) for train, check in problem.job.folds.splits], test.index
-
-
-def numbered(n, index=None):
-    return pd.DataFrame({"id": np.arange(n)}, index=index)
 
 
 @pytest.fixture
@@ -146,3 +137,74 @@ def test_groups_reach_a_search_within_a_search(subjects):
     X, y, groups = subjects
     result = tune(SearchCV(KNeighborsClassifier(), {"n_neighbors": [1]}, cv=2), {}, X, y, groups=groups, cv=2)
     assert "whole groups" in result.best_estimator.result_.splitting
+
+
+CODES = np.arange(120) % 20
+IDS = {
+    "objects": CODES.astype(float).astype(object),
+    "mixed": [code if code < 10 else str(code - 10) for code in CODES.tolist()],
+    "tuples": [(code // 5, f"s{code % 5}") for code in CODES],
+    "two columns": pd.DataFrame({"site": CODES // 5, "bed": (CODES % 5).astype(str)}),
+    "categories": pd.Categorical(CODES.astype(str)),
+    "nullable": pd.array(CODES + 2**60, "Int64"),
+    "polars": pl.Series(CODES.astype(str)),
+    "dates": pd.to_datetime(CODES, unit="D", utc=True),
+}
+
+
+@pytest.mark.parametrize("cv", [4, "group", "stratified_group", ms.LeaveOneGroupOut()], ids=str)
+@pytest.mark.parametrize("kind", IDS)
+def test_group_ids_of_any_type(kind, cv):
+    folds, test = rows_of(numbered(120), groups=IDS[kind], cv=cv)
+    assert len(set(CODES[test])) == 4
+    assert not set(CODES[test]) & set(CODES[searched(folds)])
+    assert not any(set(CODES[train]) & set(CODES[check]) for train, check in folds)
+
+
+@pytest.mark.parametrize("missing", [np.nan, None, pd.NA, pd.NaT, (1, None)], ids=str)
+@pytest.mark.parametrize("kind", [int, str])
+def test_missing_group_ids_are_refused_or_one_group(kind, missing):
+    groups = [missing if code == 3 else kind(code) for code in CODES]
+    with pytest.raises(ValueError, match="groups has missing values in 6 rows"):
+        rows_of(numbered(120), groups=groups)
+    seen = []
+    search = GridSearchCV(DummyClassifier(), {}, scoring=lambda model, X, y: seen.append(CODES[X["id"]]) or 0)
+    search.fit(numbered(120), CODES % 2, groups=groups)
+    assert sum(map(len, map(set, seen))) == 20
+
+
+class Anything(DummyClassifier):
+    def fit(self, X, y):
+        return self
+
+
+@pytest.mark.parametrize(
+    ("y", "cv"),
+    [
+        (np.array(["no", "yes", -1] * 10, object), KFold(3)),
+        (np.array([-1, "no", "yes"] * 10, object), 3),
+        (np.array(["no", None, "yes"] * 10, object), KFold(3)),
+        (np.array([0, 1, np.nan] * 10), KFold(3)),
+        (np.linspace(0, 1, 30), 3),
+        (np.repeat(["b", "a", "c"], [20, 8, 2]), 3),
+        (np.repeat([2, 1], 15), ms.StratifiedShuffleSplit(2, random_state=0)),
+        (np.arange(30) % 2, TimeSeriesSplit(2, gap=2, max_train_size=5)),
+        (np.arange(30) % 2, [(slice(20), slice(20, 30))]),
+    ],
+)
+@pytest.mark.filterwarnings("ignore")
+def test_the_drop_ins_split_as_scikit_learn_does(y, cv):
+    def validated(kind):
+        seen = []
+        kind(Anything(), {}, cv=cv, scoring=lambda model, X, y: seen.append(X[:, 0].tolist()) or 0).fit(X, y)
+        return sorted(seen)
+
+    X = np.arange(30)[:, None]
+    assert validated(GridSearchCV) == validated(ms.GridSearchCV)
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_an_outlier_detectors_labels_are_stratified(seed):
+    y = np.repeat([1, -1], [194, 6])
+    folds, test = rows_of(numbered(200), y, Pipeline([("model", OneClassSVM())]), random_state=seed)
+    assert all(-1 in y[rows] for rows in [test, *(check for _, check in folds)])

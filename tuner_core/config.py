@@ -37,6 +37,7 @@ class Options:
     test_size: float | None = 0.2
     test: Any = None
     groups: Any = None
+    time: Any = None
     sample_weight: Any = None
     fit_params: Mapping[str, Any] | None = None
     backend: Any = "auto"
@@ -73,6 +74,10 @@ _RULES: dict[str, tuple[Callable[[Any], bool], str]] = {
         "a share between 0 and 1, a number of rows, or None for no test",
     ),
     "test": (lambda value: value is None or (isinstance(value, tuple | list) and len(value) in (2, 3)), "(X, y)"),
+    "time": (
+        lambda value: not (isinstance(value, bool | np.bool_) and value),
+        "a column name, an index level, an array of times, False to ignore time, or None to look for it",
+    ),
     "fit_params": (lambda value: value is None or isinstance(value, Mapping), "a dict"),
     "share": (_flag_or(), "True or False"),
     "store": (lambda value: value is None or (isinstance(value, str | os.PathLike) and value != ""), "a path"),
@@ -128,6 +133,8 @@ def _read(path: str | os.PathLike[str], what: str = "config file") -> dict[str, 
         raise ValueError(f"Can't read {source}: {error}. It must be valid TOML, saved as UTF-8.") from error
     for key in config.keys() & _PYTHON_ONLY:
         raise ValueError(f"{key!r} in {source} holds data or code: pass it as an argument.")
+    if isinstance(config.get("time"), list | dict):
+        raise ValueError(f"'time' in {source} must be a name or false: pass an array of times as an argument.")
     return _interpret(_from_toml(config), source)
 
 

@@ -18,6 +18,7 @@ from sklearn.utils.validation import check_is_fitted
 from tuner_core.config import Options, resolve
 from tuner_core.model.building import configure, final_step, is_skipped
 from tuner_core.model.fitting import arguments, request_weights, routing_enabled, weight_request
+from tuner_core.model.rows import n_rows
 from tuner_core.model.scoring import Metric
 from tuner_core.prepare.inputs import make_router
 from tuner_core.prepare.problem import Problem, prepare
@@ -153,6 +154,8 @@ class SearchCV(BaseSearch):
         As in `tune`. An option left "unset" comes from `config`, or has its default.
     backend, share, store, time_budget, fit_timeout, random_state, progress, config, plugins
         Likewise.
+    time : str, False or None
+        The column or index level of X that holds each row's time. False ignores time, and None looks for it.
 
     Attributes
     ----------
@@ -180,6 +183,7 @@ class SearchCV(BaseSearch):
         n_trials: int | None = UNSET,
         stages: Any = UNSET,
         cv: Any = UNSET,
+        time: Any = UNSET,
         scoring: Any = UNSET,
         select: Any = UNSET,
         refit: bool | str = UNSET,
@@ -202,6 +206,7 @@ class SearchCV(BaseSearch):
         self.n_trials = n_trials
         self.stages = stages
         self.cv = cv
+        self.time = time
         self.scoring = scoring
         self.select = select
         self.refit = refit
@@ -232,7 +237,13 @@ class SearchCV(BaseSearch):
         self
         """
         self._forget()
-        problem, _ = prepare(self.estimator, X, y, self._options(fit_params=params, test_size=None, test=None))
+        options = self._options(fit_params=params, test_size=None, test=None)
+        if n_rows(options.time) is not None and not isinstance(options.time, tuple):
+            raise ValueError(
+                "In SearchCV, time must name a column or an index level, as an array can't follow the rows that fit "
+                "is given. Put the times in the index of X, or use tune."
+            )
+        problem, _ = prepare(self.estimator, X, y, options)
         with searching(problem, self._keep_trials) as result:
             choose_winner(problem, result)
             self.best_index_, self.best_params_, self.best_score_ = (

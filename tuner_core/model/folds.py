@@ -7,6 +7,8 @@ import numpy as np
 
 from tuner_core.model.rows import Index
 
+Splits = list[tuple[Index, Index]]
+
 _ROWS_PER_CLASS = 5  # a subsample takes at least this many of each class, if there are that many
 
 
@@ -24,7 +26,7 @@ class Folds:
         Each row's class code, if subsamples are stratified.
     """
 
-    splits: list[tuple[Index, Index]]
+    splits: Splits
     turn: Index
     classes: Index | None
 

@@ -13,8 +13,10 @@ from tuner_core.model.fitting import routing_enabled
 from tuner_core.model.rows import Data
 from tuner_core.model.scoring import Metric
 from tuner_core.prepare import candidates, inputs, scorers, selection, splitting
-from tuner_core.prepare.layout import read_layout
+from tuner_core.prepare.layout import Rows, read_plain_layout
 from tuner_core.prepare.problem import Problem, make_job
+from tuner_core.prepare.split_line import describe_split
+from tuner_core.prepare.splitters import make_cv
 from tuner_core.records import Trial
 from tuner_core.registry import Registry
 from tuner_core.space.space import Params, Space
@@ -39,7 +41,8 @@ def prepare_listed(
     task = candidates.task_of(models)
     candidates.refuse_missing_target(models, y)
 
-    splitter = splitting.make_splitter(options.cv, registry, None)
+    cv = make_cv(options.cv, registry, None)
+    splitter = cv.splitter
     if options.store and getattr(splitter, "shuffle", True) and not is_count(getattr(splitter, "random_state", 0), 0):
         raise ValueError("store= needs folds that repeat: give the splitter a whole number as its random_state.")
     data, split_params = inputs.route(data, params, estimator, metrics, splitter)
@@ -47,13 +50,13 @@ def prepare_listed(
         data = _weigh_where_possible(data, models, metrics, task)
     if options.select == "best" and (options.refit or len(metrics) == 1):
         scorers.refuse_loss(metrics[0], data, task)
-    rows = splitting.Rows(data, read_layout(None, len(data), data.y, params.get("groups"), task), split_params)
-    folds = splitting.make_folds(splitter, rows, None)
+    rows = Rows(data, read_plain_layout(len(data), data.y, params.get("groups"), task), split_params)
+    _, _, folds = splitting.split(rows, cv)
 
     job = make_job(estimator, data, folds, metrics, space, options, registry, None)
     job = replace(job, pinned=options.backend != "serial")
     stage = Strategy(_Listed(listed), registry.make("scheduler", "full"))
-    how = splitting.describe(splitter, rows, None, len(folds), shuffled=False)
+    how = describe_split(cv, rows, None, len(folds), len(data))
     return Problem(job, space, [stage], selection.best, options, registry, task, how)
 
 

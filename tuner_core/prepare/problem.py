@@ -14,9 +14,10 @@ from tuner_core.model.folds import Folds
 from tuner_core.model.rows import Data, n_columns
 from tuner_core.model.scoring import Metric
 from tuner_core.prepare import candidates, inputs, scorers, splitting
-from tuner_core.prepare.layout import Layout, read_layout, time_codes
+from tuner_core.prepare.layout import Layout, Rows, read_layout
 from tuner_core.prepare.selection import Rule, make_rule
-from tuner_core.prepare.splitting import Rows
+from tuner_core.prepare.split_line import describe_split
+from tuner_core.prepare.splitters import make_cv
 from tuner_core.prepare.stages import make_stages
 from tuner_core.registry import Registry
 from tuner_core.space.space import Space
@@ -57,28 +58,26 @@ def prepare(estimator: Any, X: Any, y: Any, options: Options) -> tuple[Problem, 
     candidates.refuse_typos(estimator, space)
     task = candidates.task_of(models)
     candidates.refuse_missing_target(models, y)
-    layout = read_layout(data.X, len(data), data.y, params["groups"], task)
+    layout = read_layout(data.X, len(data), data.y, params["groups"], options.time, models)
 
     automatic = isinstance(options.scoring, str) and options.scoring == "auto"
     metrics = scorers.make_metrics(scorers.automatic(models, task, layout) if automatic else options.scoring, registry)
     scorers.refuse_missing_score(metrics, models)
-    splitter = splitting.make_splitter(options.cv, registry, seed)
-    data, split_params = inputs.route(data, params, estimator, metrics, splitter)
+    cv = make_cv(options.cv, registry, seed)
+    data, split_params = inputs.route(data, params, estimator, metrics, cv.splitter)
     data = inputs.weigh_scores(data, metrics)
 
-    test_size = options.test_size if options.test is None else None
-    rows = Rows(data, splitting.follow(splitter, layout), split_params, all(map(is_pairwise, models)))
-    train, test, folds = splitting.split(rows, splitter, test_size, seed)
-    if options.test is not None:
-        test = _own_test(options.test, rows, metrics)
+    rows = Rows(data, layout, split_params, all(map(is_pairwise, models)))
+    own_test = None if options.test is None else _own_test(options.test, rows, metrics)
+    train, test, folds = splitting.split(rows, cv, options.test_size, own_test)
     scorers.refuse_loss(metrics[0], train.data, task)
     if data.weights is not None:
         inputs.refuse_unweighted(train.data, models, metrics, task)
-    if automatic or isinstance(splitter, int):  # else both were the user's own choice
+    if automatic or isinstance(cv.splitter, int):  # else both were the user's own choice
         splitting.refuse_rare_classes(train.layout, test.layout if test else None, folds, metrics[0].standard or "")
 
     job = make_job(estimator, train.data, folds, metrics, space, options, registry, seed)
-    how = splitting.describe(splitter, train, test, len(folds))
+    how = describe_split(cv, train, test, len(folds), len(data))
     stages = make_stages(options, space, len(folds), registry)
     return Problem(job, space, stages, make_rule(options.select, space), options, registry, task, how, seed), test
 
@@ -130,5 +129,4 @@ def _own_test(test: Sequence[Any], train: Rows, metrics: Sequence[Metric]) -> Ro
     width, own_width = n_columns(train.data.X), n_columns(data.X)
     if width and own_width and width != own_width:
         raise ValueError(f"X in test= has {own_width} columns, but X has {width}: give both the same.")
-    layout = Layout(len(data), times=time_codes(data.X))
-    return Rows(data, layout if train.layout.times is None else layout.in_time(), pairwise=train.pairwise)
+    return Rows(data, Layout(len(data)), pairwise=train.pairwise)

@@ -3,204 +3,126 @@
 Groups stay whole, time runs forwards, classes are stratified, and otherwise rows are shuffled with the seed.
 """
 
-import copy
-import math
 import re
-import warnings
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from sklearn import model_selection as ms
 
-from tuner_core.model.building import seed_unset
-from tuner_core.model.folds import Folds
-from tuner_core.model.rows import Data, Index
-from tuner_core.prepare.layout import Layout
-from tuner_core.registry import Registry
-from tuner_core.values import is_count
+from tuner_core.model.folds import Folds, Splits
+from tuner_core.model.rows import Index
+from tuner_core.prepare import custom, folding
+from tuner_core.prepare.gaps import Gap, declared_gap, observed_gap
+from tuner_core.prepare.hold_out import hold_out
+from tuner_core.prepare.layout import Layout, Rows
+from tuner_core.prepare.splitters import CV
+from tuner_core.prepare.times import read_test_times
 
-Splits = list[tuple[Index, Index]]
+__all__ = ["Rows", "refuse_rare_classes", "split"]
 
 _NEEDS_EVERY_CLASS = "roc_auc|average_precision|top_k|(neg|d2)_log_loss"
 _NEEDS_CLASSES = f"{_NEEDS_EVERY_CLASS}|balanced_accuracy|f1|precision|recall|jaccard|matthews"
 
 
-@dataclass(frozen=True)
-class Rows:
-    """Data with what its splitting depends on.
+def split(
+    rows: Rows, cv: CV, test_size: float | None = None, own_test: Rows | None = None
+) -> tuple[Rows, Rows | None, Folds]:
+    """Return the rows to search on, the test rows, and the folds. The user's own test rows replace the hold-out."""
+    found = rows.layout
+    rows = replace(rows, layout=_follow(cv, found))
+    own_times = read_test_times(own_test.data.X, found.clock) if own_test else None
 
-    Attributes
-    ----------
-    index : ndarray or None
-        The rows' positions, if they were taken from others.
-    """
+    def divide(gap: Gap) -> tuple[Index, Index | None]:
+        if own_test or not test_size:
+            return _rows_before(own_times, rows.layout, cv, gap), None
+        if cv.lists_rows:
+            raise ValueError(f"cv lists row numbers, which holding out a test set would shift. {custom.NO_HOLD_OUT}")
+        return hold_out(rows.layout, test_size, gap, cv.seed or 0)
 
-    data: Data
-    layout: Layout
-    split_params: Mapping[str, Any] = field(default_factory=dict)
-    pairwise: bool = False
-    index: Index | None = None
+    kept, held = divide(declared_gap(cv, rows.layout))
+    splits = None
+    if cv.is_custom and cv.seed is not None:
+        # Only its folds tell whether a splitter runs forwards, and with what gap. The hold-out then does the same.
+        splits = custom.custom_splits(cv, rows, kept)
+        if not rows.layout.is_forward and custom.takes_order_as_time(cv, rows, kept, splits):
+            rows = replace(rows, layout=found.in_time())
+            kept, held = divide(declared_gap(cv, rows.layout))
+            splits = custom.custom_splits(cv, rows, kept)
+        if rows.layout.is_forward and (gap := observed_gap(splits, rows.layout.take(kept))).rows:
+            kept, held = divide(gap.at_least(declared_gap(cv, rows.layout)))
+            splits = custom.custom_splits(cv, rows, kept)
 
-    def take(self, index: Index, train: Index) -> "Rows":
-        """Return some rows. Of a precomputed kernel, they keep the columns of the `train` rows."""
-        params = Data(np.arange(len(self.data)), fit_params=self.split_params).take(index).fit_params
-        data = self.data.take(index, train if self.pairwise else None)
-        return Rows(data, self.layout.take(index), params, self.pairwise, index)
-
-
-def split(rows: Rows, splitter: Any, test_size: float | None, seed: int) -> tuple[Rows, Rows | None, Folds]:
-    """Return the rows to search on, the test rows, and the folds."""
-    train, test = rows, None
-    if test_size:
-        kept, held = _hold_out(rows.layout, splitter, test_size, seed)
-        train, test = rows.take(kept, kept), rows.take(held, kept)
-    folds = make_folds(splitter, train, seed)
-    if rows.layout.times is None and len(folds) > 1 and all(fit.max() < check.min() for fit, check in folds.splits):
-        # The user's own splitter treats the rows' order as time, so the hold-out and subsamples must too.
-        return split(replace(rows, layout=rows.layout.in_time()), splitter, test_size, seed)
-    return train, test, folds
-
-
-def make_splitter(cv: Any, registry: Registry, seed: int | None) -> Any:
-    """Return a number of folds, a seeded splitter, or a list of splits."""
-    if cv is None or is_count(cv, 2):
-        return int(cv or 5)
-    if isinstance(cv, str | Mapping) or hasattr(cv, "split"):
-        splitter = registry.make("splitter", cv)
-        if seed is not None:
-            splitter = copy.copy(splitter)
-            seed_unset(splitter, seed)
-        return splitter
-    if not isinstance(cv, Iterable):
-        raise ValueError(f"cv must be a number of folds from 2 up, a name, a splitter or a list of splits, not {cv!r}.")
-    return list(cv)
+    train = rows if len(kept) == rows.layout.n_rows else rows.take(kept, kept)
+    test = None if held is None else rows.take(held, kept)
+    if own_test:
+        test = _timed(own_test, own_times, train)
+    return train, test, _checked_folds(splits or _splits(cv, train), cv, train.layout)
 
 
-def follow(splitter: Any, layout: Layout) -> Layout:
-    """Return the layout that agrees with the user's splitter."""
-    if isinstance(splitter, ms.TimeSeriesSplit):
+def _follow(cv: CV, layout: Layout) -> Layout:
+    """Decide what time means under this `cv`. A time that was named always counts, and one that was found may not."""
+    if isinstance(cv.splitter, ms.TimeSeriesSplit) or layout.has_named_time:
         return layout.in_time()
-    ignores_time = isinstance(splitter, list) or type(splitter).__module__.startswith("sklearn.")
-    if ignores_time or layout.groups is not None:
-        return replace(layout, times=None)
+    if cv.is_named and cv.is_stock and layout.shares_stamps:
+        return replace(layout, is_forward=False)
+    if cv.is_stock or cv.lists_rows or layout.groups is not None:
+        return replace(layout, times=None, is_forward=False)
     return layout
 
 
-def _hold_out(layout: Layout, splitter: Any, test_size: float, seed: int) -> tuple[Index, Index]:
-    """Return the training rows and the test rows."""
-    if isinstance(splitter, list | ms.PredefinedSplit):
+def _rows_before(test_times: Any, layout: Layout, cv: CV, gap: Gap) -> Index:
+    """Return the rows to search on when nothing is held out: all but those too close to the user's own test rows."""
+    everything = np.arange(layout.n_rows)
+    if test_times is None or not layout.is_forward:
+        return everything
+    start, end = test_times.min(), layout.moments().max()
+    if layout.has_named_time and (start < end or (start == end and cv.lists_rows)):
         raise ValueError(
-            "cv lists row numbers, which holding out a test set would shift. "
-            "Pass test_size=None, or bring your own rows with test=(X_test, y_test)."
+            f"The rows in test= begin at {start}, but X runs until {end}, so the model would train on their future. "
+            "Bring later test rows, or pass time=False."
         )
-    n_test = int(test_size) if is_count(test_size) else math.ceil(round(test_size * layout.n_rows, 9))
-    rng = np.random.default_rng(seed)
-    is_test = np.zeros(layout.n_rows, bool)
-    if layout.groups is not None and layout.times is None:
-        is_test = _test_groups(layout, n_test, rng)
-    else:
-        is_test[layout.order(rng)[:n_test]] = True
-        for codes in (layout.times, layout.groups):
-            if codes is not None:
-                is_test = np.isin(codes, codes[is_test])
-    train = np.flatnonzero(~is_test)
-    if layout.times is not None:
-        train = train[np.argsort(layout.times[train], kind="stable")]
-        train = train[: max(len(train) - getattr(splitter, "gap", 0), 0)]
-    if len(train) < 2:
-        whole = " with groups and time stamps kept whole" * (is_test.sum() > n_test)
-        raise ValueError(f"test_size={test_size} leaves {len(train)} of {layout.n_rows} rows to search on{whole}.")
-    return train, np.flatnonzero(is_test)
+    if start < end or cv.lists_rows:
+        return everything
+    kept = np.sort(gap.before(start, layout.by_time(), layout))
+    if len(kept) < 2:
+        raise ValueError(f"The gap leaves {len(kept)} rows to search on before those in test=: shorten it.")
+    return kept
 
 
-def _test_groups(layout: Layout, n_test: int, rng: np.random.Generator) -> Any:
-    """Draw whole groups several times, and keep the draw that is nearest to its share of each class."""
-    assert layout.groups is not None
-    classes = np.zeros(layout.n_rows, np.intp) if layout.classes is None else layout.classes
-    counts = np.zeros((layout.groups.max() + 1, classes.max() + 1))
-    np.add.at(counts, (layout.groups, classes), 1)
-    share = n_test / layout.n_rows
-    draws = [rng.permutation(len(counts))[: max(1, round(share * len(counts)))] for _ in range(30)]
-    misses = [np.abs(counts[draw].sum(axis=0) / counts.sum(axis=0) - share).sum() for draw in draws]
-    return np.isin(layout.groups, draws[int(np.argmin(misses))])
+def _timed(test: Rows, times: Any, train: Rows) -> Rows:
+    """Return the user's own test rows with their times, and of a kernel only the columns that are searched on."""
+    if test.pairwise and train.index is not None:
+        test = replace(test.take(np.arange(len(test.data)), train.index), index=None)
+    if times is not None and train.layout.times is not None:
+        return replace(test, layout=replace(test.layout, times=np.unique(times, return_inverse=True)[1]))
+    return replace(test, layout=test.layout.in_time()) if train.layout.is_forward else test
 
 
-def make_folds(splitter: Any, rows: Rows, seed: int | None) -> Folds:
-    """Split once, for all trials. Without a seed, default folds are unshuffled, as scikit-learn's are."""
-    layout = rows.layout
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "The groups parameter is ignored|The least populated class")
-        default = isinstance(splitter, int)
-        splits = _default_splits(splitter, layout, seed) if default else _given_splits(splitter, rows)
-    groups = layout.groups
-    if groups is not None and any(np.isin(groups[test], groups[train]).any() for train, test in splits):
+def _splits(cv: CV, rows: Rows) -> Splits:
+    if isinstance(cv.splitter, int):
+        return folding.default_splits(cv.splitter, rows.layout, cv.seed)
+    if cv.is_stock:
+        return folding.stock_splits(cv, rows.data, rows.split_params, rows.layout)
+    return cv.splits(rows.data.X, rows.data.y, rows.split_params)
+
+
+def _checked_folds(splits: Splits, cv: CV, layout: Layout) -> Folds:
+    def cuts(codes: Index | None) -> bool:
+        return codes is not None and any(np.isin(codes[check], codes[train]).any() for train, check in splits)
+
+    if cuts(layout.groups):
         raise ValueError(
-            f"cv={_name(splitter)} puts rows of one group on both sides of a fold, which inflates scores. "
+            f"cv={cv} puts rows of one group on both sides of a fold, which inflates scores. "
             "Use a number of folds or a group splitter such as GroupKFold, or drop groups= if rows are independent."
         )
-    turn = np.argsort(layout.order(np.random.default_rng(seed or 0)))
-    return Folds(splits, turn, layout.classes if layout.times is None else None)
-
-
-def _default_splits(n_splits: int, layout: Layout, seed: int | None) -> Splits:
-    rows = np.empty((layout.n_rows, 0))
-    shuffle = {"shuffle": seed is not None, "random_state": seed}
-    if layout.groups is not None:
-        _require(len(np.unique(layout.groups)), "groups", n_splits)
-        if layout.classes is None or np.bincount(layout.classes).max() < n_splits:
-            return list(ms.GroupKFold(n_splits, **shuffle).split(rows, groups=layout.groups))
-        splits = list(ms.StratifiedGroupKFold(n_splits, **shuffle).split(rows, layout.classes, layout.groups))
-        if all(len(test) for _, test in splits):
-            return splits
-        return _default_splits(n_splits, replace(layout, classes=None), seed)
-    if layout.times is not None:
-        order = np.argsort(layout.times, kind="stable")
-        stamps, codes = np.unique(layout.times[order], return_inverse=True)
-        _require(len(stamps) - 1, "later time stamps", n_splits)
-        pairs = ms.TimeSeriesSplit(n_splits).split(stamps)
-        return [(order[np.isin(codes, train)], order[np.isin(codes, test)]) for train, test in pairs]
-    _require(layout.n_rows, "samples", n_splits)
-    if layout.classes is None:
-        return list(ms.KFold(n_splits, **shuffle).split(rows))
-    _require(np.bincount(layout.classes).max(), "samples in the largest class", n_splits)
-    return list(ms.StratifiedKFold(n_splits, **shuffle).split(rows, layout.classes))
-
-
-def _require(count: int, what: str, n_splits: int) -> None:
-    if count < n_splits:
+    if layout.has_named_time and cuts(layout.times):
         raise ValueError(
-            f"cv={n_splits} needs {n_splits} {what} to search on, but there are only {count} {what}: "
-            "lower cv, or bring more data."
+            f"cv={cv} puts rows of one time stamp on both sides of a fold, which inflates scores. "
+            'Use a number of folds or a name such as "time_series" or "kfold", or pass time=False.'
         )
-
-
-def _given_splits(splitter: Any, rows: Rows) -> Splits:
-    order, times = np.arange(rows.layout.n_rows), rows.layout.times
-    if times is not None and (np.diff(times) < 0).any():
-        order = np.argsort(times, kind="stable")
-        rows = rows.take(order, order)
-    X, y, params = rows.data.X, rows.data.y, rows.split_params
-    try:
-        pairs = splitter if isinstance(splitter, list) else list(splitter.split(X, y, **params))
-    except ValueError as error:
-        raise ValueError(
-            f"cv={_name(splitter)} can't split this data, so mend that or choose another: {error}"
-        ) from error
-    if hasattr(splitter, "get_n_splits") and (expected := splitter.get_n_splits(X, y, **params)) != len(pairs):
-        raise ValueError(
-            f"cv.split and cv.get_n_splits return inconsistent results. Expected {expected} splits, got {len(pairs)}"
-        )
-    if not pairs:
-        raise ValueError(
-            "No fits were performed. Was the CV iterator empty? Were there no candidates? "  # as callers may match it
-            "cv gave no splits, as a generator does once it has been used: pass a list."
-        )
-    try:
-        return [(order[np.asarray(train)], order[np.asarray(test)]) for train, test in pairs]
-    except (IndexError, TypeError, ValueError) as error:
-        raise ValueError(f"cv must give non-empty (train, test) pairs of rows below {len(order)}: {error}") from None
+    turn = np.argsort(layout.order(np.random.default_rng(cv.seed or 0)))
+    return Folds(splits, turn, None if layout.is_forward else layout.classes)
 
 
 def refuse_rare_classes(train: Layout, test: Layout | None, folds: Folds, metric: str) -> None:
@@ -221,27 +143,3 @@ def refuse_rare_classes(train: Layout, test: Layout | None, folds: Folds, metric
                 f"The class {labels[rarest]!r} has only {counts[rarest]} rows to search on, and none in {part}, "
                 f"which {metric} needs: lower cv, raise test_size, merge or drop the class, or score by accuracy."
             )
-
-
-def describe(splitter: Any, train: Rows, test: Rows | None, n_splits: int, shuffled: bool = True) -> str:
-    """Say in one line what was done."""
-    layout = train.layout
-    if layout.groups is not None:
-        way = "whole groups"
-    elif layout.times is not None:
-        way = "in time order"
-    else:
-        way = "stratified, " * (layout.classes is not None) + ("shuffled" if shuffled else "unshuffled")
-    weighted = " weighted" * (train.data.weights is not None)
-    text = f"{layout.n_rows:,}{weighted} rows in {n_splits} fold{'s' * (n_splits > 1)}"
-    text += f" ({way if isinstance(splitter, int) else _name(splitter)})"
-    if test is None:
-        return text
-    if test.index is None:
-        unweighted = ", unweighted" if weighted and test.data.weights is None else ""
-        return f"{text}; {len(test.data):,} test rows given{unweighted}"
-    return f"{text}; {len(test.data):,} held out ({'the latest' if layout.times is not None else way})"
-
-
-def _name(splitter: Any) -> str:
-    return "a list of splits" if isinstance(splitter, list) else type(splitter).__name__

@@ -1,0 +1,145 @@
+import random
+
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn import model_selection as ms
+from sklearn.dummy import DummyClassifier
+
+from splits import numbered, rows_of, searched
+from tuner_core import GridSearchCV
+
+X = numbered(200)
+DAYS = pd.date_range("2021", periods=200)
+FALLING = numbered(200, DAYS[::-1])
+
+
+class Splitter:
+    """Yields what a function makes of X and of the row numbers."""
+
+    def __init__(self, function, held=None):
+        self.function, self.held = function, held
+
+    def split(self, X, y=None, groups=None):
+        yield from self.function(X, np.arange(len(X)))
+
+
+def around(rows, check):
+    return np.setdiff1d(rows, check), check
+
+
+def last_quarter(gap):
+    return Splitter(lambda X, rows: [(rows[: len(X) * 3 // 4 - gap], rows[len(X) * 3 // 4 :])])
+
+
+@pytest.mark.parametrize("gap", [0, 6])
+@pytest.mark.parametrize("is_falling", [False, True])
+def test_one_forward_split_gets_the_latest_rows_after_its_gap(gap, is_falling):
+    frame = numbered(200, DAYS)[::-1] if is_falling else X
+    [(train, check)], test = rows_of(frame, cv=last_quarter(gap))
+    assert sorted(test) == list(range(160, 200))
+    assert check.min() - train.max() == test.min() - check.max() == gap + 1
+
+
+def test_a_forward_splitter_keeps_time_stamps_whole():
+    day = np.arange(200) // 7
+    [(train, check)], test = rows_of(X, time=day, cv=last_quarter(0))
+    assert day[train].max() < day[check].min() <= day[check].max() < day[test].min()
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda X, rows: [(np.arange(50), np.arange(50, 80))],
+        lambda X, rows: [around(rows, np.random.choice(rows, 30, replace=False))],
+    ],
+)
+def test_other_single_splits_dont(function):
+    assert rows_of(X, cv=Splitter(function))[1].min() < 100
+
+
+MEANT = {
+    "numbers": lambda X, rows: [around(rows, np.arange(60, 90))],
+    "a mask": lambda X, rows: [(~(mask := (rows >= 60) & (rows < 90)), mask)],
+    "labels": lambda X, rows: [around(rows, rows[X["id"].between(60, 89)])],
+    "labels as numbers": lambda X, rows: [(X["id"][X["id"].between(90, 110)], X["id"][X["id"].between(60, 89)])],
+}
+
+
+@pytest.mark.parametrize("options", [{}, {"test_size": None}])
+@pytest.mark.parametrize("frame", [X, FALLING], ids=["plain", "falling"])
+@pytest.mark.parametrize("case", MEANT)
+def test_a_splitter_gets_the_rows_that_it_meant(case, frame, options):
+    [(_, check)], test = rows_of(frame, cv=Splitter(MEANT[case]), **options)
+    assert set(check) == set(range(60, 90)) - set([] if test is None else test)
+
+
+def test_a_splitter_that_holds_dates():
+    cutoff = Splitter(lambda X, rows: [(rows[X.index < DAYS[100]], rows[X.index >= DAYS[105]])])
+    folds, test = rows_of(numbered(200, DAYS).sample(frac=1, random_state=0), cv=cutoff)
+    assert (folds[0][0].max(), folds[0][1].min(), searched(folds).max(), test.min()) == (99, 105, 154, 160)
+
+
+class Predefined(ms.PredefinedSplit):
+    pass
+
+
+PARTS = np.arange(200) // 50
+FOR_ALL_OF_X = [
+    Predefined(PARTS),
+    ms.check_cv(list(ms.KFold(4).split(X))),
+    Splitter(lambda X, rows: ms.LeaveOneGroupOut().split(X, groups=PARTS)),
+    Splitter(lambda X, rows: ms.LeaveOneGroupOut().split(X, groups=PARTS[: len(X)]), held=PARTS),
+]
+
+
+@pytest.mark.parametrize("cv", FOR_ALL_OF_X)
+def test_a_splitter_made_for_all_of_x_is_not_shifted_by_sorting(cv):
+    folds, _ = rows_of(FALLING, cv=cv, test_size=None)
+    assert [set(PARTS[check]) for _, check in folds] == [{0}, {1}, {2}, {3}]
+
+
+@pytest.mark.parametrize("cv", FOR_ALL_OF_X)
+def test_a_splitter_made_for_all_of_x_is_refused_a_hold_out(cv):
+    with pytest.raises(ValueError, match="test_size=None"):
+        rows_of(X, cv=cv)
+
+
+def test_fixed_rows_that_would_train_on_the_future_are_refused():
+    with pytest.raises(ValueError, match="Sort the rows by time"):
+        rows_of(FALLING, cv=Splitter(lambda X, rows: [(np.arange(50), np.arange(50, 80))]), test_size=None)
+
+
+class Counting:
+    def __init__(self):
+        self.calls = []
+
+    def split(self, X, y=None, groups=None):
+        self.calls.append(len(X))
+        return ms.KFold(2, shuffle=True, random_state=len(self.calls)).split(X)
+
+
+@pytest.mark.parametrize(
+    "cv",
+    [
+        Counting(),
+        ms.KFold(shuffle=True, random_state=np.random.RandomState(0)),
+        Splitter(lambda X, rows: [np.split(np.random.permutation(rows), 2)]),
+        Splitter(lambda X, rows: [around(rows, random.sample(list(rows), 30))]),
+    ],
+)
+def test_a_splitter_repeats_and_leaves_the_generators_alone(cv):
+    def validated():
+        np.random.random(), random.random()
+        before = np.random.get_state()[2], random.getstate()
+        folds, _ = rows_of(X, cv=cv)
+        assert (np.random.get_state()[2], random.getstate()) == before
+        return [check.tolist() for _, check in folds]
+
+    assert validated() == validated()
+
+
+def test_the_drop_ins_ask_the_splitter_itself_once():
+    cv = Counting()
+    GridSearchCV(DummyClassifier(), {}, cv=cv).fit(X, X["id"] % 2)
+    assert cv.calls == [200]

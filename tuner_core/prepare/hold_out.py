@@ -1,0 +1,50 @@
+"""Choose the rows to hold out."""
+
+import math
+
+import numpy as np
+
+from tuner_core.model.rows import Index
+from tuner_core.prepare.gaps import Gap, pull_apart
+from tuner_core.prepare.layout import Layout
+from tuner_core.values import is_count
+
+
+def hold_out(layout: Layout, test_size: float, gap: Gap, seed: int) -> tuple[Index, Index]:
+    """Return the training rows and the test rows. If time runs forwards, the training rows are in its order."""
+    n_test = int(test_size) if is_count(test_size) else math.ceil(round(test_size * layout.n_rows, 9))
+    rng = np.random.default_rng(seed)
+    units, crossing = (layout.times, layout.groups)
+    if layout.groups is not None and not layout.is_forward:
+        units, crossing = layout.groups, layout.times
+
+    if units is None:
+        test = np.sort(layout.order(rng)[:n_test])
+    elif layout.is_forward:
+        test = np.flatnonzero(units >= units[layout.order(rng)[:n_test]].min())
+    else:
+        test = _whole_units(units, layout, n_test, rng)
+    train = layout.by_time() if layout.is_forward else np.arange(layout.n_rows)
+    train = train[~np.isin(train, test)]
+    if layout.is_forward:
+        train = gap.before(layout.moments()[test].min(), train, layout)
+
+    if len(train) < 2:
+        message = f"test_size={test_size} leaves {len(train)} of {layout.n_rows} rows to search on"
+        if len(test) > n_test:
+            message += " with groups and time stamps kept whole"
+        if len(train) + len(test) < layout.n_rows:
+            message += " before the gap"
+        raise ValueError(f"{message}.")
+    return (train, test) if crossing is None else pull_apart(train, test, crossing, seed)
+
+
+def _whole_units(units: Index, layout: Layout, n_test: int, rng: np.random.Generator) -> Index:
+    """Draw whole groups or time stamps several times, and keep the draw that is nearest to its share of each class."""
+    classes = np.zeros(layout.n_rows, np.intp) if layout.classes is None else layout.classes
+    counts = np.zeros((units.max() + 1, classes.max() + 1))
+    np.add.at(counts, (units, classes), 1)
+    share = n_test / layout.n_rows
+    draws = [rng.permutation(len(counts))[: max(1, round(share * len(counts)))] for _ in range(30)]
+    misses = [np.abs(counts[draw].sum(axis=0) / counts.sum(axis=0) - share).sum() for draw in draws]
+    return np.flatnonzero(np.isin(units, draws[int(np.argmin(misses))]))

@@ -1,0 +1,41 @@
+"""Say in one line how the rows were split."""
+
+from tuner_core.prepare.layout import Layout, Rows
+from tuner_core.prepare.splitters import CV
+
+
+def describe_split(cv: CV, train: Rows, test: Rows | None, n_splits: int, n_given: int) -> str:
+    """Return the summary's Split line. `n_given` is the number of rows in X."""
+    layout, is_weighted = train.layout, train.data.weights is not None
+    way = _way(layout, is_shuffled=cv.seed is not None)
+    rows = "weighted rows" if is_weighted else "rows"
+    folds = "1 fold" if n_splits == 1 else f"{n_splits} folds"
+    parts = [f"{layout.n_rows:,} {rows} in {folds} ({way if isinstance(cv.splitter, int) else cv})"]
+
+    n_unused = n_given - layout.n_rows
+    if test is not None and test.index is not None:
+        n_unused -= len(test.data)
+        parts.append(f"{len(test.data):,} held out ({'the latest' if layout.is_forward else way})")
+    elif test is not None:
+        given = f"{len(test.data):,} test rows given"
+        parts.append(f"{given}, unweighted" if is_weighted and test.data.weights is None else given)
+    if n_unused:
+        parts.append(f"{n_unused:,} left out between them")
+
+    if layout.clock is not None and layout.times is None:
+        parts.append(f"the time in {layout.clock} is not used")
+    elif layout.times is not None:
+        source = layout.clock or "the order of the rows"
+        parts.append(f"time from {source}")
+    return "; ".join(parts)
+
+
+def _way(layout: Layout, is_shuffled: bool) -> str:
+    if layout.is_forward:
+        return "in time order" if layout.groups is None else "in time order, groups apart"
+    if layout.groups is not None:
+        return "whole groups" if layout.times is None else "groups and time stamps apart"
+    if layout.times is not None:
+        return "whole time stamps"
+    order = "shuffled" if is_shuffled else "unshuffled"
+    return order if layout.classes is None else f"stratified, {order}"
