@@ -60,6 +60,7 @@ def test_other_single_splits_dont(function):
 
 MEANT = {
     "numbers": lambda X, rows: [around(rows, np.arange(60, 90))],
+    "wrapped numbers": lambda X, rows: ms.check_cv([around(np.arange(200), np.arange(60, 90))]).split(X),
     "a mask": lambda X, rows: [(~(mask := (rows >= 60) & (rows < 90)), mask)],
     "labels": lambda X, rows: [around(rows, rows[X["id"].between(60, 89)])],
     "labels as numbers": lambda X, rows: [(X["id"][X["id"].between(90, 110)], X["id"][X["id"].between(60, 89)])],
@@ -87,7 +88,7 @@ class Predefined(ms.PredefinedSplit):
 PARTS = np.arange(200) // 50
 FOR_ALL_OF_X = [
     Predefined(PARTS),
-    ms.check_cv(list(ms.KFold(4).split(X))),
+    list(ms.KFold(4).split(X)),
     Splitter(lambda X, rows: ms.LeaveOneGroupOut().split(X, groups=PARTS)),
     Splitter(lambda X, rows: ms.LeaveOneGroupOut().split(X, groups=PARTS[: len(X)]), held=PARTS),
 ]

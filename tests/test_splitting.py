@@ -189,7 +189,7 @@ class Anything(DummyClassifier):
         (np.repeat(["b", "a", "c"], [20, 8, 2]), 3),
         (np.repeat([2, 1], 15), ms.StratifiedShuffleSplit(2, random_state=0)),
         (np.arange(30) % 2, TimeSeriesSplit(2, gap=2, max_train_size=5)),
-        (np.arange(30) % 2, [(slice(20), slice(20, 30))]),
+        (np.arange(30) % 2, [(np.arange(30) < 20, np.arange(30) >= 20)]),
     ],
 )
 @pytest.mark.filterwarnings("ignore")

@@ -98,7 +98,7 @@ def _splits_of_stamps(cv: CV, y: Any, layout: Layout) -> Splits:
     stamps, codes = np.unique(layout.moments(), return_inverse=True)
     splitter = copy.copy(cv.splitter)
     for name in ("test_size", "train_size"):
-        if is_count(size := getattr(splitter, name, None)):
+        if is_count(size := getattr(splitter, name, 0)):
             setattr(splitter, name, max(1, round(size * len(stamps) / layout.n_rows)))
 
     # A stamp counts as its rarest class, so that a stratified splitter spreads that class.

@@ -50,7 +50,7 @@ def declared_gap(cv: CV, layout: Layout) -> Gap:
 def _read_gap(gap: Any, layout: Layout) -> Gap:
     """Return the gap for a whole number of rows, or for a duration."""
     is_duration = isinstance(gap, datetime.timedelta | np.timedelta64)  # NumPy's durations count as whole numbers too
-    if is_count(gap, 0) and not is_duration:
+    if not is_duration and is_count(gap, 0):
         return Gap(int(gap))
     span = pd.NaT
     if is_duration or (isinstance(gap, str) and any(map(str.isalpha, gap))):

@@ -61,17 +61,13 @@ class CV:
 
     def ask(self, X: Any, y: Any, params: Mapping[str, Any]) -> list[Any]:
         """Return the splitter's pairs, unchecked."""
-        rows = np.arange(n_rows(X) or 0)
-
-        def copied(side: Any) -> Any:  # a splitter may fill the same array again for its next fold
-            return rows[side] if isinstance(side, slice) else np.array(side)
-
         with self._fresh() as splitter, warnings.catch_warnings():
             warnings.filterwarnings("ignore", "The groups parameter is ignored|The least populated class")
             try:
                 expected = splitter.get_n_splits(X, y, **params) if hasattr(splitter, "get_n_splits") else None
                 given = splitter if isinstance(splitter, list) else splitter.split(X, y, **params)
-                pairs = [tuple(map(copied, pair)) if isinstance(pair, Iterable) else pair for pair in given]
+                # A splitter may fill the same array again for its next fold.
+                pairs = [tuple(map(np.array, pair)) if isinstance(pair, Iterable) else pair for pair in given]
             except ValueError as error:
                 raise ValueError(f"cv={self} can't split this data, so mend that or choose another: {error}") from error
         if expected not in (None, len(pairs)):

@@ -13,7 +13,7 @@ from sklearn import model_selection as ms
 from tuner_core.model.folds import Folds, Splits
 from tuner_core.model.rows import Index
 from tuner_core.prepare import custom, folding
-from tuner_core.prepare.gaps import Gap, declared_gap, observed_gap
+from tuner_core.prepare.gaps import Gap, declared_gap, observed_gap, runs_forwards
 from tuner_core.prepare.hold_out import hold_out
 from tuner_core.prepare.layout import Layout, Rows
 from tuner_core.prepare.splitters import CV
@@ -52,6 +52,10 @@ def split(
         if rows.layout.is_forward and (gap := observed_gap(splits, rows.layout.take(kept))).rows:
             kept, held = divide(gap.at_least(declared_gap(cv, rows.layout)))
             splits = custom.custom_splits(cv, rows, kept)
+    elif cv.lists_rows and cv.seed is not None:
+        splits = _splits(cv, rows)
+        if len(splits) > 1 and runs_forwards(splits, rows.layout):
+            rows = replace(rows, layout=rows.layout.in_time())
 
     train = rows if len(kept) == rows.layout.n_rows else rows.take(kept, kept)
     test = None if held is None else rows.take(held, kept)
@@ -119,7 +123,7 @@ def _checked_folds(splits: Splits, cv: CV, layout: Layout) -> Folds:
     if layout.has_named_time and cuts(layout.times):
         raise ValueError(
             f"cv={cv} puts rows of one time stamp on both sides of a fold, which inflates scores. "
-            'Use a number of folds or a name such as "time_series" or "kfold", or pass time=False.'
+            'Use a number of folds or a name such as "time_series", "kfold" or "group", or pass time=False.'
         )
     turn = np.argsort(layout.order(np.random.default_rng(cv.seed or 0)))
     return Folds(splits, turn, None if layout.is_forward else layout.classes)
