@@ -208,3 +208,11 @@ def test_an_outlier_detectors_labels_are_stratified(seed):
     y = np.repeat([1, -1], [194, 6])
     folds, test = rows_of(numbered(200), y, Pipeline([("model", OneClassSVM())]), random_state=seed)
     assert all(-1 in y[rows] for rows in [test, *(check for _, check in folds)])
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_a_class_in_few_groups_reaches_every_fold(seed):
+    groups = np.arange(500) // 10
+    y = (np.arange(500) % 10 < np.repeat([1, 1, 1, 5, 5, 5] + [0] * 44, 10)).astype(int)
+    folds, test = rows_of(numbered(500), y, groups=groups, random_state=seed)
+    assert all(y[rows].any() for rows in [test, *(check for _, check in folds)])

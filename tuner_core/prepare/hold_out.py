@@ -7,13 +7,14 @@ import numpy as np
 from tuner_core.model.rows import Index
 from tuner_core.prepare.gaps import Gap, pull_apart
 from tuner_core.prepare.layout import Layout
+from tuner_core.prepare.splitters import CV
 from tuner_core.values import is_count
 
 
-def hold_out(layout: Layout, test_size: float, gap: Gap, seed: int) -> tuple[Index, Index]:
+def hold_out(layout: Layout, test_size: float, gap: Gap, cv: CV) -> tuple[Index, Index]:
     """Return the training rows and the test rows. If time runs forwards, the training rows are in its order."""
     n_test = int(test_size) if is_count(test_size) else math.ceil(round(test_size * layout.n_rows, 9))
-    rng = np.random.default_rng(seed)
+    rng = np.random.default_rng(cv.seed)
     units, crossing = (layout.times, layout.groups)
     if layout.groups is not None and not layout.is_forward:
         units, crossing = layout.groups, layout.times
@@ -23,7 +24,7 @@ def hold_out(layout: Layout, test_size: float, gap: Gap, seed: int) -> tuple[Ind
     elif layout.is_forward:
         test = np.flatnonzero(units >= units[layout.order(rng)[:n_test]].min())
     else:
-        test = _whole_units(units, layout, n_test, rng)
+        test = _whole_units(units, layout, n_test, cv.n_folds, rng)
     train = layout.by_time() if layout.is_forward else np.arange(layout.n_rows)
     train = train[~np.isin(train, test)]
     if layout.is_forward:
@@ -36,15 +37,25 @@ def hold_out(layout: Layout, test_size: float, gap: Gap, seed: int) -> tuple[Ind
         if len(train) + len(test) < layout.n_rows:
             message += " before the gap"
         raise ValueError(f"{message}.")
-    return (train, test) if crossing is None else pull_apart(train, test, crossing, seed)
+    return (train, test) if crossing is None else pull_apart(train, test, crossing, cv.seed)
 
 
-def _whole_units(units: Index, layout: Layout, n_test: int, rng: np.random.Generator) -> Index:
-    """Draw whole groups or time stamps several times, and keep the draw that is nearest to its share of each class."""
+def _whole_units(units: Index, layout: Layout, n_test: int, n_folds: int, rng: np.random.Generator) -> Index:
+    """Draw whole groups or time stamps several times, and keep the best draw.
+
+    That is one which lets small classes reach the test rows and every fold, and is nearest to its share of each class.
+    """
     classes = np.zeros(layout.n_rows, np.intp) if layout.classes is None else layout.classes
     counts = np.zeros((units.max() + 1, classes.max() + 1))
     np.add.at(counts, (units, classes), 1)
     share = n_test / layout.n_rows
     draws = [rng.permutation(len(counts))[: max(1, round(share * len(counts)))] for _ in range(30)]
-    misses = [np.abs(counts[draw].sum(axis=0) / counts.sum(axis=0) - share).sum() for draw in draws]
-    return np.flatnonzero(np.isin(units, draws[int(np.argmin(misses))]))
+    has_class = counts > 0
+    can_reach_all = has_class.sum(axis=0) > n_folds
+
+    def faults(draw: Index) -> tuple[int, float]:
+        n_drawn = has_class[draw].sum(axis=0)
+        is_starved = can_reach_all & ((n_drawn == 0) | (has_class.sum(axis=0) - n_drawn < n_folds))
+        return is_starved.sum(), np.abs(counts[draw].sum(axis=0) / counts.sum(axis=0) - share).sum()
+
+    return np.flatnonzero(np.isin(units, min(draws, key=faults)))

@@ -45,6 +45,12 @@ class CV:
         return "a list of splits" if isinstance(self.splitter, list) else type(self.splitter).__name__
 
     @property
+    def n_folds(self) -> int:
+        """The number of folds, if that is known without splitting, and else one."""
+        count = getattr(self.splitter, "n_splits", self.splitter)
+        return int(count) if is_count(count) else 1
+
+    @property
     def lists_rows(self) -> bool:
         """Whether it is known to hold row numbers."""
         return isinstance(self.splitter, list | ms.PredefinedSplit)

@@ -38,7 +38,7 @@ def split(
             return _rows_before(own_times, rows.layout, cv, gap), None
         if cv.lists_rows:
             raise ValueError(f"cv lists row numbers, which holding out a test set would shift. {custom.NO_HOLD_OUT}")
-        return hold_out(rows.layout, test_size, gap, cv.seed or 0)
+        return hold_out(rows.layout, test_size, gap, cv)
 
     kept, held = divide(declared_gap(cv, rows.layout))
     splits = None
