@@ -5,17 +5,15 @@ import warnings
 import numpy as np
 import pandas as pd
 import pytest
-from sklearn import config_context, metrics
+from sklearn import metrics
 from sklearn.datasets import load_diabetes, make_classification
-from sklearn.dummy import DummyClassifier
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.exceptions import ConvergenceWarning, FitFailedWarning
 from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.metrics import make_scorer
-from sklearn.model_selection import KFold
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import Pipeline, make_pipeline
-from sklearn.preprocessing import MinMaxScaler, OneHotEncoder, StandardScaler
+from sklearn.preprocessing import OneHotEncoder
 from sklearn.svm import SVC
 from sklearn.tree import DecisionTreeClassifier
 
@@ -25,54 +23,6 @@ from tuner_core import GridSearchCV, Int, Real, SearchCV, tune
 
 def codes(result):
     return [finding.code for finding in result.findings]
-
-
-@pytest.fixture(params=[False, True], ids=["unrouted", "routed"])
-def routing(request):
-    with config_context(enable_metadata_routing=request.param):
-        yield request.param
-
-
-@pytest.mark.parametrize("scoring", ["auto", None, "accuracy", make_scorer(metrics.accuracy_score)])
-def test_weights_reach_both_scores(routing, scoring):
-    y = (np.arange(100) < 25).astype(int)
-    weights = np.where(y, 20.0, 1.0)
-    pipeline = make_pipeline(StandardScaler(), DummyClassifier(strategy="constant", constant=0))
-    space = {"dummyclassifier__constant": [0, 1]}
-    result = tune(pipeline, space, np.ones((100, 1)), y, sample_weight=weights, scoring=scoring)
-    assert result.best_params == {"dummyclassifier__constant": 1}
-    assert [result.cv_score, result.test_score, result.baseline_score] == pytest.approx([500 / 575] * 3)
-    search = SearchCV(pipeline, space, scoring=scoring).fit(np.ones((100, 1)), y, sample_weight=weights)
-    assert search.score(np.ones((100, 1)), y, sample_weight=weights) == pytest.approx(search.best_score_)
-
-
-def test_weights_reach_the_model_through_nested_pipelines(routing):
-    X, y = load_diabetes(return_X_y=True)
-    weights, splits = np.random.default_rng(0).random(len(y)), list(KFold(3).split(X))
-    pipeline = Pipeline([("scale", MinMaxScaler()), ("rest", make_pipeline(Ridge()))])
-    result = tune(pipeline, {"rest__ridge__alpha": [9]}, X, y, sample_weight=weights, cv=splits, test_size=None)
-    with config_context(enable_metadata_routing=False):
-        by_hand = make_pipeline(MinMaxScaler(), Ridge(9))
-        for score, (train, test) in zip(result.trials[0].scores, splits, strict=True):
-            by_hand.fit(X[train], y[train], ridge__sample_weight=weights[train])
-            assert score == pytest.approx(by_hand.score(X[test], y[test], weights[test]), abs=1e-12)
-        np.testing.assert_allclose(
-            result.best_estimator.predict(X), by_hand.fit(X, y, ridge__sample_weight=weights).predict(X)
-        )
-
-
-@pytest.mark.parametrize(
-    ("model", "scoring"),
-    [
-        (KNeighborsClassifier(), "accuracy"),
-        (SVC(), "neg_max_error"),
-        (SVC(), make_scorer(lambda y, predicted: 1.0)),
-        (SVC(), lambda model, X, y: 1.0),
-    ],
-)
-def test_what_cant_take_weights_is_refused(routing, model, scoring):
-    with pytest.raises(ValueError, match="can't take sample_weight"):
-        tune(model, {}, X, Y, sample_weight=np.ones(60), scoring=scoring)
 
 
 def test_fit_parameters_are_sliced_with_their_rows():

@@ -9,15 +9,17 @@ from types import ModuleType
 from typing import Any, Self
 
 from sklearn import config_context
-from sklearn.base import BaseEstimator, MetaEstimatorMixin, clone
+from sklearn.base import BaseEstimator, MetaEstimatorMixin
 from sklearn.pipeline import Pipeline
 from sklearn.utils import get_tags
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
+from tuner_core.cloning import clone
 from tuner_core.config import Options, resolve
 from tuner_core.model.building import configure, final_step, is_skipped
-from tuner_core.model.fitting import arguments, request_weights, routing_enabled, weight_request
+from tuner_core.model.fitting import arguments
+from tuner_core.model.routing import request_weights, routing_enabled, weight_request
 from tuner_core.model.scoring import Metric
 from tuner_core.prepare.inputs import make_router
 from tuner_core.prepare.problem import Problem, prepare
@@ -169,6 +171,8 @@ class SearchCV(BaseSearch):
     result_ : Result
         The trials, findings, summary and plots.
     """
+
+    _routes_weights = True
 
     def __init__(
         self,

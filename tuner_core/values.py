@@ -23,6 +23,11 @@ def is_estimator(value: Any) -> bool:
     return hasattr(value, "get_params") and not isinstance(value, type)
 
 
+def comes_from(value: Any, library: str) -> bool:
+    """Tell whether the class of `value`, or one of its parents, belongs to a library."""
+    return any(cls.__module__.partition(".")[0] == library for cls in type(value).__mro__)
+
+
 def as_text(value: Any) -> str:
     """Return one line that shows a value to a person, the same in every process."""
     if isinstance(value, FunctionType | type):

@@ -3,10 +3,12 @@
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from sklearn.base import clone
+from sklearn.base import BaseEstimator
 from sklearn.pipeline import Pipeline
 from sklearn.utils import get_tags
 
+from tuner_core.cloning import clone as clone
+from tuner_core.model import boosters
 from tuner_core.values import ATOMS, is_estimator
 
 
@@ -30,37 +32,72 @@ def final_step(estimator: Any, path: str = "") -> tuple[str, Any]:
 
 def configure(estimator: Any, params: Mapping[str, Any], seed: int | None) -> Any:
     """Return an unfitted copy with a candidate's parameters. The template is seeded already, but they are not."""
-    values = {name: value if type(value) in ATOMS else clone(value, safe=False) for name, value in params.items()}
+    values = {name: value if type(value) in ATOMS else clone(value) for name, value in params.items()}
     if seed is not None:
         for value in values.values():
             seed_unset(value, seed)
     model = clone(estimator)
     if values:
         model.set_params(**values)
+        if boosters.any_imported():
+            _overrule_synonyms(model, values)
     return model
+
+
+def _overrule_synonyms(model: Any, params: Mapping[str, Any]) -> None:
+    """Make a candidate's values win over what its boosters were given under other names."""
+    for owner, names in owners(model, params).values():
+        if boosters.library_of(owner):
+            boosters.overrule_synonyms(owner, names)
+
+
+def owners(model: Any, params: Mapping[str, Any]) -> dict[str, tuple[Any, set[str]]]:
+    """Return, by prefix, each part of a model that parameters belong to, with the names that it knows them by."""
+    parts = model.get_params() if any("__" in name for name in params) else {}
+    found: dict[str, tuple[Any, set[str]]] = {}
+    for name in params:
+        path, separator, own = name.rpartition("__")
+        found.setdefault(path + separator, (parts.get(path) if path else model, set()))[1].add(own)
+    return found
 
 
 def seed_unset(value: Any, seed: int) -> None:
     """Seed each `random_state` that is None within a value."""
     for part in components(value):
         if is_estimator(part):
-            if part.get_params(deep=False).get("random_state", 0) is None:
+            params = part.get_params(deep=False)
+            # CatBoost lists only the parameters that are set.
+            takes_seed = "random_state" in params or boosters.library_of(part) == "catboost"
+            if takes_seed and all(params.get(name) is None for name in boosters.spellings(part, "random_state")):
                 part.set_params(random_state=seed)
         elif getattr(part, "random_state", 0) is None and getattr(part, "shuffle", True):
             part.random_state = seed
 
 
 def components(value: Any) -> Iterator[Any]:
-    """Yield every estimator and splitter within a value."""
-    if isinstance(value, list | tuple):
-        for item in value:
-            yield from components(item)
-    elif is_estimator(value):
-        if clone(value) is not value:  # a frozen estimator is the caller's own object
-            yield value
-            yield from components(list(value.get_params(deep=False).values()))
-    elif hasattr(value, "get_n_splits"):
+    """Yield every estimator and splitter within a value, except frozen estimators."""
+    for part in nested(value):
+        if is_estimator(part):
+            if not is_frozen(part):
+                yield part
+                yield from components(part.get_params(deep=False))
+        elif hasattr(part, "get_n_splits") and not isinstance(part, type):
+            yield part
+
+
+def nested(value: Any) -> Iterator[Any]:
+    """Yield the objects in any nesting of lists, tuples and dicts."""
+    if isinstance(value, list | tuple | dict):
+        for item in value.values() if isinstance(value, dict) else value:
+            yield from nested(item)
+    elif type(value) not in ATOMS:
         yield value
+
+
+def is_frozen(estimator: Any) -> bool:
+    """Tell whether an estimator is its own clone. It is then the caller's object, and must be left as it is."""
+    way = getattr(type(estimator), "__sklearn_clone__", None)
+    return way not in (None, BaseEstimator.__sklearn_clone__) and clone(estimator) is estimator
 
 
 def is_pairwise(estimator: Any) -> bool:

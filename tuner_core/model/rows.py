@@ -37,9 +37,9 @@ class Data:
             X = (self.X if sparse.issparse(self.X) else np.asarray(self.X))[np.ix_(rows, columns)]
         return self._with(X, lambda values: take(values, rows))
 
-    def copy(self, model: Any = None) -> "Data":
-        """Return a copy, through which a fit of `model` can't change these rows."""
-        return self._with(shield(self.X, model), fresh)
+    def copy(self) -> "Data":
+        """Return a copy, through which a fit can't change these rows."""
+        return self._with(fresh(self.X), fresh)
 
     def _with(self, X: Any, change: Callable[[Any], Any]) -> "Data":
         def each(params: Mapping[str, Any]) -> dict[str, Any]:
@@ -79,25 +79,6 @@ def fresh(values: Any) -> Any:
     if type(values) is list and set(map(type, values)) <= ATOMS:
         return values.copy()
     return copy.deepcopy(values)
-
-
-def shield(X: Any, model: Any) -> Any:
-    """Return X in a form through which `model` can't change it.
-
-    That is a copy, except of a large array for a plain scikit-learn model that isn't told to work in place.
-    """
-    if type(X) is np.ndarray and X.nbytes > 2**20 and not X.dtype.hasobject and _is_stock(model):
-        view = X.view()
-        view.flags.writeable = False
-        return view
-    return fresh(X)
-
-
-def _is_stock(model: Any) -> bool:
-    if not type(model).__module__.startswith("sklearn."):
-        return False
-    params = {name: value for name, value in vars(model).items() if "_" not in (name[0], name[-1])}
-    return all(type(value) in ATOMS and (value or not name.startswith("copy")) for name, value in params.items())
 
 
 def n_bytes(values: Any) -> int:

@@ -11,7 +11,7 @@ from sklearn.metrics import make_scorer
 
 from tuner_core.model.fitting import arguments
 from tuner_core.model.quick_metrics import QUICK, Targets
-from tuner_core.model.rows import Data, Index, fresh, shield
+from tuner_core.model.rows import Data, Index, fresh
 
 _MADE_SCORER = type(make_scorer(max))
 _METHODS = ("predict", "predict_proba", "decision_function")
@@ -83,9 +83,7 @@ class Predictions:
     def _answer(self, method: str) -> Any:
         if method not in self._known:
             answer = self._source(method) if self._source else None
-            self._known[method] = (
-                getattr(self.model_, method)(shield(self.X_, self.model_)) if answer is None else answer
-            )
+            self._known[method] = getattr(self.model_, method)(fresh(self.X_)) if answer is None else answer
         return self._known[method]
 
     def __getattr__(self, name: str) -> Any:

@@ -5,11 +5,12 @@ import inspect
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from sklearn.base import clone
 from sklearn.utils import get_tags
 
+from tuner_core.cloning import clone
 from tuner_core.errors import blame
-from tuner_core.model.building import configure, final_step, is_pairwise
+from tuner_core.model import boosters
+from tuner_core.model.building import configure, final_step, is_pairwise, nested, owners
 from tuner_core.model.rows import n_columns, n_rows
 from tuner_core.registry import Registry
 from tuner_core.space.dimensions import Choice
@@ -65,7 +66,8 @@ def _examples(space: Space, every_word: bool) -> Iterator[Params]:
         for name, dimension in alternative.items():
             if isinstance(dimension, Choice) and not dimension.numeric:
                 values = dimension.values
-                if every_word or any(map(is_estimator, values)):  # a word such as "precomputed" changes the kind too
+                # A word such as "precomputed" changes the kind too.
+                if every_word or any(map(is_estimator, nested(values))):
                     yield from ({**first, name: value} for value in values[1:])
 
 
@@ -75,10 +77,15 @@ def _checked(estimator: Any, params: Params) -> Any:
     except (ValueError, AttributeError, TypeError) as error:
         model = clone(estimator)
         for name in sorted(params, key=lambda name: name.count("__")):
-            if name not in model.get_params():
+            if name not in model.get_params() and not _is_for_booster(model, name):
                 raise ValueError(_no_such_parameter(name, model, params)) from None
-            model.set_params(**{name: clone(params[name], safe=False)})
+            model.set_params(**{name: clone(params[name])})
         raise ValueError(f"The estimator refused the parameters {params!r}: {error}") from error
+
+
+def _is_for_booster(model: Any, name: str) -> bool:
+    [(owner, _)] = owners(model, {name: None}).values()
+    return boosters.library_of(owner) is not None
 
 
 def _no_such_parameter(name: str, model: Any, params: Params) -> str:
@@ -99,13 +106,28 @@ def _no_such_parameter(name: str, model: Any, params: Params) -> str:
 
 
 def refuse_typos(estimator: Any, space: Space) -> None:
-    """Catch misspelt names that LightGBM and XGBoost would accept, as they take any name."""
-    known = list(estimator.get_params())
-    for name in space.dimensions.keys() - set(known):
-        path, _, own = name.rpartition("__")
-        siblings = [key.rpartition("__")[2] for key in known if key.rpartition("__")[0] == path]
-        if path not in space.dimensions and (nearest := difflib.get_close_matches(own, siblings, 1, cutoff=0.9)):
-            raise ValueError(f"Invalid parameter {name!r}. Did you mean {name.removesuffix(own) + nearest[0]!r}?")
+    """Catch the mistakes that boosters would accept, as they take any name: a typo, or two names for one thing."""
+    for params in _examples(space, every_word=False):
+        swapped_in = {name: value for name, value in params.items() if any(map(is_estimator, nested(value)))}
+        for path, (owner, names) in owners(configure(estimator, swapped_in, None), params).items():
+            if is_estimator(owner):
+                _check_names(owner, path, names)
+
+
+def _check_names(model: Any, path: str, names: set[str]) -> None:
+    complete = boosters.known_names(model)
+    known = complete or set(model.get_params())
+    for name in sorted(names):
+        if twice := sorted(names & boosters.spellings(model, name) - {name}):
+            raise ValueError(f"{path + name!r} and {path + twice[0]!r} are two names for one parameter: tune only one.")
+        if name in known:
+            continue
+        problem = f"Invalid parameter {path + name!r} for estimator {type(model).__name__}."
+        # Without a complete list, only a very near name is taken for a typo.
+        if nearest := difflib.get_close_matches(name, known, 1, cutoff=0.6 if complete else 0.9):
+            raise ValueError(f"{problem} Did you mean {path + nearest[0]!r}?")
+        if complete:
+            raise ValueError(problem)
 
 
 def task_of(models: Sequence[Any]) -> str | None:
@@ -120,9 +142,3 @@ def refuse_missing_target(models: Sequence[Any], y: Any) -> None:
     targets = [inspect.signature(fit).parameters.get("y") for fit in fits]
     if targets and all(target and target.default is target.empty for target in targets):
         raise ValueError(f"{type(models[0]).__name__} requires y to be passed, but the target y is None.")
-
-
-def takes_weights(method: Any) -> bool:
-    """Tell whether a function could accept `sample_weight`."""
-    parameters = inspect.signature(method).parameters.values()
-    return any(one.name == "sample_weight" or one.kind is one.VAR_KEYWORD for one in parameters)

@@ -9,11 +9,11 @@ from sklearn.model_selection import GroupKFold
 from sklearn.utils import indexable
 from sklearn.utils.metadata_routing import MetadataRouter, MethodMapping
 
-from tuner_core.model.building import final_step
-from tuner_core.model.fitting import routing_enabled, weight_request
+from tuner_core.model.building import clone, final_step
+from tuner_core.model.routing import routing_enabled, routing_of, weight_request
 from tuner_core.model.rows import Data, n_rows
 from tuner_core.model.scoring import Metric
-from tuner_core.prepare.candidates import takes_weights
+from tuner_core.model.weights import weigh
 from tuner_core.prepare.scorers import accepts_weights, scorer_of
 
 
@@ -46,9 +46,9 @@ def make_router(owner: Any, estimator: Any, metrics: Sequence[Metric], splitter:
     to_split = MethodMapping().add(caller="fit", callee="split")
     to_score = MethodMapping().add(caller="fit", callee="score").add(caller="score", callee="score")
     router = MetadataRouter(owner=owner)
-    router.add(estimator=estimator, method_mapping=MethodMapping().add(caller="fit", callee="fit"))
+    router.add(estimator=routing_of(estimator), method_mapping=MethodMapping().add(caller="fit", callee="fit"))
     router.add(splitter=splitter, groups=GroupKFold(), method_mapping=to_split)
-    scorers = {f"scorer_{metric.name}": scorer_of(metric, estimator) for metric in metrics}
+    scorers = {f"scorer_{metric.name}": routing_of(scorer_of(metric, estimator)) for metric in metrics}
     return router.add(**scorers, method_mapping=to_score)
 
 
@@ -72,9 +72,8 @@ def route(
 
 def refuse_unweighted(data: Data, models: Sequence[Any], metrics: Sequence[Metric], task: str | None) -> None:
     """Refuse a model or a metric that would have to ignore the weights."""
-    for _, model in map(final_step, models):
-        if not takes_weights(model.fit):
-            raise ValueError(f"{type(model).__name__} can't take sample_weight: drop it, or choose another model.")
+    for model in models:
+        weigh(clone(model), data.weights, data.fit_params)
     for metric in metrics:
         if not accepts_weights(metric, models, data, task):
             raise ValueError(

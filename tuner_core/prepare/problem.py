@@ -5,8 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from sklearn.base import clone
-
+from tuner_core.cloning import clone
 from tuner_core.config import Options
 from tuner_core.engine.loop import Strategy
 from tuner_core.model.building import is_pairwise, seed_unset

@@ -10,9 +10,10 @@ from sklearn.base import BaseEstimator
 from sklearn.metrics import check_scoring
 
 from tuner_core.model.building import final_step
+from tuner_core.model.routing import routes_weights_itself, routing_enabled
 from tuner_core.model.rows import Data, take
 from tuner_core.model.scoring import Metric, standard_score
-from tuner_core.prepare.candidates import takes_weights
+from tuner_core.model.signatures import names_weights, takes_weights
 from tuner_core.prepare.layout import Layout
 from tuner_core.registry import Registry
 
@@ -21,14 +22,36 @@ _IMBALANCE = 0.9  # with one class this common, accuracy rewards ignoring the ot
 
 def automatic(models: Sequence[Any], task: str | None, layout: Layout) -> str | None:
     """Return the metric for scoring="auto", or None for the model's own `score` method."""
-    finals = [final_step(model)[1] for model in models]
+    finals = [_scoring_model(model) for model in models]
     own = {getattr(type(model), "score", None) for model in finals}
-    if task is None or (len(own) == 1 and None not in own and not standard_score(finals[0])):
+    if task is None or (len(own) == 1 and None not in own and not _scores_as_usual(finals[0])):
         return None
     if task == "regressor":
         return "r2"
     imbalanced = layout.classes is not None and np.bincount(layout.classes).max() >= _IMBALANCE * layout.n_rows
     return "balanced_accuracy" if imbalanced else "accuracy"
+
+
+def _scoring_model(model: Any) -> Any:
+    """Return the model whose `score` method answers for a pipeline, or for a wrapper such as RFE."""
+    model = final_step(model)[1]
+    if _passes_score_on(model) and getattr(model, "scoring", None) is None:
+        return _scoring_model(model.estimator)
+    return model
+
+
+def _passes_score_on(model: Any) -> bool:
+    """Tell whether a model is one of scikit-learn's wrappers, or a drop-in, whose `score` asks its `estimator`."""
+    score = getattr(type(model), "score", None)
+    is_ours_or_theirs = str(getattr(score, "__module__", "")).startswith(("sklearn.", "tuner_core."))
+    if not is_ours_or_theirs or routes_weights_itself(model) or not hasattr(model, "estimator"):
+        return False
+    return not names_weights(score)
+
+
+def _scores_as_usual(model: Any) -> bool:
+    """Tell whether a model's `score` is accuracy or R², as CatBoost's is, though it takes no weights."""
+    return bool(standard_score(model)) or type(model).score.__module__ == "catboost.core"
 
 
 def make_metrics(scoring: Any, registry: Registry) -> list[Metric]:
@@ -77,7 +100,9 @@ def _own_score(model: Any, *data: Any, **params: Any) -> Any:
 
 def refuse_missing_score(metrics: Sequence[Metric], models: Sequence[Any]) -> None:
     """Refuse to rely on a `score` method that isn't there."""
-    for model in models if any(metric.scorer is None for metric in metrics) else ():
+    if all(metric.scorer is not None for metric in metrics):
+        return
+    for model in models:
         if not hasattr(model, "score"):
             raise ValueError(f"{type(model).__name__} has no score method: pass scoring=, a name or a function.")
 
@@ -99,22 +124,35 @@ def refuse_loss(metric: Metric, data: Data, task: str | None) -> None:
 def accepts_weights(metric: Metric, models: Sequence[Any], data: Data, task: str | None) -> bool:
     """Tell whether a metric can be weighted."""
     if metric.scorer is None:
-        return all(takes_weights(final_step(model)[1].score) for model in models)
+        return all(_own_score_takes_weights(final_step(model)[1]) for model in models)
     if not metric.reads_predictions_only:
         return takes_weights(metric.scorer)
     # The scorer's signature shows `sample_weight` whatever its metric takes, so ask the metric.
-    outcome = _try(metric, data, task, weighted=True)
-    return not (isinstance(outcome, TypeError) and "sample_weight" in str(outcome))
+    outcome = _try(metric, data, task, weigh=np.ones)
+    if isinstance(outcome, TypeError) and "sample_weight" in str(outcome):
+        return False
+    # A metric that is content with nonsense for weights never reads them.
+    outcomes = (_try(metric, data, task, wrong=wrong, weigh=lambda n_rows: object()) for wrong in (False, True))
+    return not all(isinstance(outcome, float) for outcome in outcomes)
 
 
-def _try(metric: Metric, data: Data, task: str | None, wrong: bool = False, weighted: bool = False) -> Any:
-    """Score made-up predictions of a few targets. Return the score, or the exception."""
+def _own_score_takes_weights(model: Any) -> bool:
+    if _passes_score_on(model) and not routing_enabled():
+        return False
+    return takes_weights(model.score)
+
+
+def _try(metric: Metric, data: Data, task: str | None, wrong: bool = False, weigh: Any = None) -> Any:
+    """Score made-up predictions of a few targets. Return the score, or the exception.
+
+    `weigh` makes the weights from the number of rows.
+    """
     try:
         values = np.asarray(data.y)
         rows = np.unique(values, axis=0 if values.ndim > 1 else None, return_index=True)[1][:100].repeat(2)
         y, oracle = take(data.y, rows), _Oracle(values[np.roll(rows, 2) if wrong else rows], task)
         with warnings.catch_warnings(action="ignore"):
-            return float(metric.scorer(oracle, y, y, **({"sample_weight": np.ones(len(y))} if weighted else {})))
+            return float(metric.scorer(oracle, y, y, **({"sample_weight": weigh(len(y))} if weigh else {})))
     except Exception as error:
         return error
 

@@ -2,9 +2,9 @@
 
 from typing import Any, NamedTuple
 
-from sklearn.base import clone
 from sklearn.pipeline import Pipeline
 
+from tuner_core.cloning import clone
 from tuner_core.model.building import configure, is_skipped, seed_unset, within
 
 

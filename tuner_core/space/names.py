@@ -3,8 +3,8 @@
 from typing import Any
 
 import numpy as np
-from sklearn.base import clone
 
+from tuner_core.cloning import clone
 from tuner_core.fingerprints.digest import fingerprint
 from tuner_core.values import ATOMS, is_estimator
 

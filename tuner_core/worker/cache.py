@@ -8,8 +8,9 @@ from typing import Any, Literal
 from sklearn.pipeline import Pipeline
 
 from tuner_core.model.building import within
-from tuner_core.model.rows import Data, n_bytes, shield
+from tuner_core.model.rows import Data, fresh, n_bytes
 from tuner_core.model.scoring import GroundTruth
+from tuner_core.model.threads import one_thread
 from tuner_core.sharing.steps import Step
 from tuner_core.worker.job import Work
 
@@ -24,7 +25,7 @@ class Fold:
     seconds = 0.0
 
     def __init__(self, work: Work, split: int, fraction: float, pairwise: bool) -> None:
-        self._data = work.data
+        self._data, self.pinned = work.data, work.pinned
         self._index = {"train": work.folds.train(split, fraction), "test": work.folds.splits[split][1]}
         self._columns = self._index["train"] if pairwise else None
         size = n_bytes(work.data.X)
@@ -41,7 +42,7 @@ class Fold:
 
     def training(self, model: Any, last_use: bool) -> Data:
         """Return training rows that are the model's to use."""
-        return self._part("train").copy(model) if self._small else self._part("train")
+        return self._part("train").copy() if self._small else self._part("train")
 
     def rows(self, part: Part) -> Any:
         """Return the rows to score. They must not be written into."""
@@ -60,12 +61,15 @@ class Prefix:
 
     def __init__(self, parent: "Fold | Prefix", key: str, step: Step, seed: int | None, last_use: bool) -> None:
         self.key, self.path, self._parent = key, step.path, parent
+        self.pinned: bool = parent.pinned
         self.error: Exception | None = None
         self._rows: dict[Part, Any] = {}
         self.size = 0
         start = time.perf_counter()
         try:
             self.fitted = step.build(seed)
+            if self.pinned:
+                one_thread(self.fitted)
             data = parent.training(self.fitted, last_use)
             self._output: Data | None = replace(data, X=_fit_transform(self.fitted, data, step.path))
             self.size = n_bytes(self._output.X)
@@ -80,12 +84,12 @@ class Prefix:
         if last_use and self.size > MEMORY:
             self._output = None
             return output
-        return output.copy(model)
+        return output.copy()
 
     def rows(self, part: Part) -> Any:
         """Return the rows to score. Training rows are transformed anew, as `fit_transform` may give other values."""
         if part not in self._rows:
-            self._rows[part] = self.fitted.transform(shield(self._parent.rows(part), self.fitted))
+            self._rows[part] = self.fitted.transform(fresh(self._parent.rows(part)))
             self.size += n_bytes(self._rows[part])
         return self._rows[part]
 

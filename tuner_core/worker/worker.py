@@ -14,6 +14,7 @@ from tuner_core.model.building import configure, is_pairwise
 from tuner_core.model.fitting import fit
 from tuner_core.model.rows import fresh, n_columns, n_rows
 from tuner_core.model.scoring import Predictions
+from tuner_core.model.threads import one_thread
 from tuner_core.protocols import Shortcut
 from tuner_core.records import Outcome
 from tuner_core.sharing.plan import Candidate, Task, Unit
@@ -131,6 +132,8 @@ class Worker:
         if self._template[0] == number:
             return copy.copy(self._template[1])
         model = step.build(self._work.seed)
+        if self._work.pinned:
+            one_thread(model)
         state = getattr(model, "__dict__", None)
         if state and all(type(value) in ATOMS for value in state.values()):
             self._template = number, copy.copy(model)

@@ -1,0 +1,183 @@
+"""Find the way by which weights reach every model within a model, or say why there is none.
+
+There are two ways. The keyword `sample_weight` passes through most wrappers, but not into a pipeline within one.
+Metadata routing does, but AdaBoost and CatBoost take no part in it. A fit switches routing on or off as it needs.
+"""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from sklearn import config_context
+from sklearn.pipeline import Pipeline
+from sklearn.utils.metadata_routing import MetadataRouter
+
+from tuner_core.model.building import final_step, is_frozen, nested
+from tuner_core.model.routing import (
+    default_requests,
+    inner_models,
+    request_weights,
+    routes_weights_itself,
+    routing_enabled,
+    routing_of,
+    weight_request,
+)
+from tuner_core.model.signatures import fit_takes_weights, names_weights, takes_weights
+from tuner_core.values import comes_from
+
+# What no signature or router shows. Classes are named, since importing them all would slow every start.
+_DRAW_ROWS_BY_WEIGHT = {"BaggingClassifier", "BaggingRegressor"}
+_NEED_ROUTING = {
+    "ClassifierChain",
+    "FixedThresholdClassifier",
+    "OneVsOneClassifier",
+    "OneVsRestClassifier",
+    "OutputCodeClassifier",
+    "Pipeline",
+    "RFECV",
+    "SelfTrainingClassifier",
+    "SequentialFeatureSelector",
+    "TunedThresholdClassifierCV",
+}
+
+
+def weigh(model: Any, weights: Any, params: Mapping[str, Any]) -> tuple[dict[str, Any], bool]:
+    """Return a model's fit parameters with the weights among them, and whether its fit needs routing.
+
+    Requests are set on the model in place. A model that would lose the weights raises a ValueError.
+    """
+    for part in _weighted_parts(model):
+        _refuse_unweighted(part)
+    path, last = final_step(model)
+    if routing_enabled():
+        request_weights(model)
+        if _routing_reaches(model, params):
+            return _routed(model, weights, params), True
+        # The keyword would override the user's requests, and other parameters would lose their way.
+        if not params and _keyword_reaches(last) and not _has_own_requests(model):
+            return {f"{path}sample_weight": weights}, False
+    elif _keyword_reaches(last):
+        return {f"{path}sample_weight": weights, **params}, False
+    else:
+        with config_context(enable_metadata_routing=True):
+            request_weights(model, overrule=True)  # requests mean nothing while the user has routing off
+            if _routing_reaches(model, params):
+                return _routed(model, weights, params), True
+    raise ValueError(_no_way(model, params))
+
+
+def _is_one_of(model: Any, names: set[str]) -> bool:
+    return any(cls.__name__ in names for cls in type(model).__mro__)
+
+
+def _leaves_weights_to(model: Any) -> list[Any]:
+    """Return the inner models that must take the weights. There are none if the model itself sees to them."""
+    if _is_one_of(model, _DRAW_ROWS_BY_WEIGHT):
+        return []
+    inner = [part for part in inner_models(model) if not is_frozen(part)]
+    if inner and names_weights(model.fit) and not _is_router(model):
+        return []
+    return inner
+
+
+def _is_router(model: Any) -> bool:
+    routing = routing_of(model)
+    if routing is None:  # AdaBoost, or a wrapper of it
+        return not _is_one_of(model, {"AdaBoostClassifier", "AdaBoostRegressor"})
+    return isinstance(routing, MetadataRouter)
+
+
+def _weighted_parts(model: Any) -> Iterator[Any]:
+    """Yield the model and every model within it that the weights must get to."""
+    if not is_frozen(model):  # it learns nothing, so it loses nothing
+        yield model
+        for inner in _leaves_weights_to(model):
+            yield from _weighted_parts(inner)
+
+
+def _refuse_unweighted(part: Any) -> None:
+    name = type(part).__name__
+    if isinstance(part, Pipeline):
+        for _, step in part.steps:
+            if hasattr(step, "fit_resample"):
+                raise ValueError(
+                    f"A pipeline with {type(step).__name__} can't take sample_weight: the sampler changes the rows, "
+                    "and the weights would no longer match them. Drop the weights or the sampler."
+                )
+    elif not fit_takes_weights(part) and not comes_from(part, "tuner_core"):
+        raise ValueError(
+            f"{name} can't take sample_weight: drop it, choose another model, or add that parameter to its fit."
+        )
+    elif _is_one_of(part, _DRAW_ROWS_BY_WEIGHT) and not part.bootstrap:
+        raise ValueError(f"{name} can't take sample_weight with bootstrap=False: it only uses weights to draw rows.")
+    elif _is_one_of(part, {"RANSACRegressor"}) and not all(names_weights(one.fit) for one in inner_models(part)):
+        raise ValueError(f"{name} can't take sample_weight with a wrapped model: put it last in the pipeline instead.")
+    elif not all(map(takes_weights, _scoring_functions(part))):
+        raise ValueError(f"The scoring of the inner {name} can't take sample_weight: give it that parameter.")
+
+
+def _scoring_functions(model: Any) -> list[Any]:
+    """Return the plain functions by which an inner search scores. Routing brings them nothing."""
+    scorers = nested(getattr(model, "scoring", None))
+    return [scorer for scorer in scorers if callable(scorer) and not hasattr(scorer, "get_metadata_routing")]
+
+
+def _keyword_reaches(model: Any) -> bool:
+    """Tell whether `fit(X, y, sample_weight=...)` weights every model within, with routing off."""
+    if routes_weights_itself(model) or is_frozen(model):
+        return True
+    if _is_one_of(model, _NEED_ROUTING):
+        return False
+    inner = _leaves_weights_to(model)
+    # A wrapper that names the weights passes them only to a model that names them too.
+    if inner and names_weights(model.fit) and not all(names_weights(part.fit) for part in inner):
+        return False
+    return all(map(_keyword_reaches, inner))
+
+
+def _routing_reaches(model: Any, params: Mapping[str, Any]) -> bool:
+    """Tell whether routing brings the weights to every model that hasn't declined them, and the other parameters."""
+    for part in _weighted_parts(model):
+        routing = routing_of(part)
+        if routing is None or (_scoring_functions(part) and not routes_weights_itself(part)):
+            return False
+        if _leaves_weights_to(part) or isinstance(part, Pipeline):
+            # A plain wrapper can pass on what it is given, but no router would give it anything.
+            if not isinstance(routing, MetadataRouter) and part is not model:
+                return False
+        elif weight_request(part, "fit") == "" and not routing.consumes("fit", ["sample_weight"]):
+            return False
+    try:
+        for part, _ in default_requests(model):
+            if isinstance(routing := routing_of(part), MetadataRouter):
+                routing.route_params(caller="fit", params={"sample_weight": True})
+        if isinstance(routing := routing_of(model), MetadataRouter):
+            routing.validate_metadata(method="fit", params=params)
+    except (TypeError, ValueError):  # as for a default model that a wrapper makes itself, which has no request
+        return False
+    return True
+
+
+def _routed(model: Any, weights: Any, params: Mapping[str, Any]) -> dict[str, Any]:
+    routing = routing_of(model)
+    is_plain_wrapper = not isinstance(routing, MetadataRouter) and weight_request(model, "fit") == ""
+    if is_plain_wrapper or routing.consumes("fit", ["sample_weight"]):
+        return {**params, "sample_weight": weights}
+    return dict(params)
+
+
+def _has_own_requests(model: Any) -> bool:
+    return any(weight_request(part, "fit") not in ("", wanted) for part, wanted in default_requests(model))
+
+
+def _no_way(model: Any, params: Mapping[str, Any]) -> str:
+    problem = f"{type(final_step(model)[1]).__name__} can't take sample_weight"
+    if params and not routing_enabled():
+        return (
+            f"{problem} together with {', '.join(params)}: the weights reach its inner models only by metadata "
+            "routing. Drop those fit parameters, or turn routing on and request them."
+        )
+    return (
+        f"{problem} as it is built: one part of it needs metadata routing, and another doesn't support that, such as "
+        "AdaBoost, CatBoost or Bagging with no estimator given. Move inner pipelines outside the wrapper, "
+        "choose other models, or drop the weights."
+    )
