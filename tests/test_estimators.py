@@ -5,7 +5,6 @@ import sys
 
 import numpy as np
 import pytest
-import sklearn
 from scipy.stats import loguniform
 from sklearn import config_context, model_selection
 from sklearn.base import clone, is_classifier
@@ -68,12 +67,23 @@ def test_the_worked_example(iris):
     assert search.score(X_test, y_test) == 1.0
 
 
+class OnlyDraws:
+    def rvs(self, random_state):
+        return 1 + random_state.rand()
+
+
 @pytest.mark.filterwarnings("ignore")
 @pytest.mark.parametrize(
     ("name", "space", "options"),
     [
         ("GridSearchCV", [{"C": [1, -1, 1]}, {"kernel": ["poly"], "degree": np.arange(1, 3)}], {"error_score": 0}),
         ("GridSearchCV", {"C": [0.1, 1]}, {"scoring": ["accuracy", "f1_macro"], "refit": "f1_macro", "n_jobs": 2}),
+        ("GridSearchCV", {}, {"scoring": {"name": "f1_macro", "other": "accuracy"}, "refit": "other", "verbose": True}),
+        ("GridSearchCV", {"C": (1, 1.0, True)}, {"scoring": ("f1_macro", "accuracy"), "refit": "accuracy"}),
+        ("GridSearchCV", {"C": [-1, 1]}, {"error_score": False}),
+        ("GridSearchCV", {"C": [2, 1]}, {"scoring": lambda model, X, y: {"a": -1, "score": model.C}, "refit": "score"}),
+        ("GridSearchCV", {"class_weight": [{0: 1}, {0: 9}, None]}, {"cv": [(range(120), range(100, 150))]}),
+        ("RandomizedSearchCV", {"C": OnlyDraws()}, {"random_state": 3, "n_iter": 2}),
         ("RandomizedSearchCV", [{"C": loguniform(0.01, 9)}, {"gamma": [1, 2]}], {"random_state": 3}),
     ],
 )
@@ -82,12 +92,45 @@ def test_results_are_scikit_learns(iris, name, space, options):
         getattr(module, name)(SVC(), space, return_train_score=True, **options).fit(*iris)
         for module in (tuner_core, model_selection)
     )
-    assert ours.cv_results_.keys() == theirs.cv_results_.keys()
+    assert list(ours.cv_results_) == list(theirs.cv_results_)
     for key, column in theirs.cv_results_.items():
         assert np.asarray(ours.cv_results_[key]).dtype == np.asarray(column).dtype
         if not key.endswith("_time"):
             assert np.ma.asarray(ours.cv_results_[key]).tolist() == np.ma.asarray(column).tolist()
     assert (ours.best_index_, ours.best_score_) == (theirs.best_index_, theirs.best_score_)
+
+
+def two_metrics(model, X, y):
+    return {"first": model.C, "second": np.nan}
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("scoring", [two_metrics, {"first": lambda model, X, y: model.C, "second": "accuracy"}])
+def test_a_winner_that_a_function_chose_is_scored_by_the_first_metric(iris, scoring):
+    assert GridSearchCV(SVC(), {"C": [2, 3]}, scoring=scoring, refit=lambda table: 0).fit(*iris).score(*iris) == 2
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_a_metric_that_is_always_nan_adds_no_columns(iris):
+    options = {"scoring": lambda model, X, y: {"broken": np.nan, "sound": model.C}, "refit": "sound"}
+    ours, theirs = (module.GridSearchCV(SVC(), {"C": [1, 2]}, **options) for module in (tuner_core, model_selection))
+    assert list(ours.fit(*iris).cv_results_) == list(theirs.fit(*iris).cv_results_)
+    assert ours.best_params_ == {"C": 2}
+
+
+def test_a_scorer_that_doesnt_name_weights_gets_none_as_in_scikit_learn():
+    search = GridSearchCV(Ridge(), {}, scoring=lambda model, X, y, **params: len(dict(**params)))
+    with pytest.warns(UserWarning, match="does not support sample_weight"):
+        assert search.fit(X, Y, sample_weight=np.ones(60)).best_score_ == 0
+
+
+def test_a_subclass_with_its_own_search_loop_is_refused():
+    class Custom(GridSearchCV):
+        def _run_search(self, evaluate_candidates):
+            evaluate_candidates([{"alpha": 2}])
+
+    with pytest.raises(TypeError, match="_run_search"):
+        Custom(Ridge(), {"alpha": [1]}).fit(X, Y)
 
 
 def test_a_store_needs_seeds(tmp_path):
@@ -99,7 +142,6 @@ def test_a_store_needs_seeds(tmp_path):
     assert [search.fit(X, Y).result_.n_fits for _ in range(2)] == [5, 0]
 
 
-@pytest.mark.skipif(not sklearn.__version__.startswith("1.9."), reason="the differences are listed for 1.9")
 def test_scikit_learns_own_tests(tmp_path):
     command = [sys.executable, "-m", "pytest", "-p", "swap_in", "-q", "-rf", "-k", "not callback and not array_api"]
     command += ["-p", "no:cacheprovider", "--pyargs", "sklearn.model_selection.tests.test_search"]

@@ -16,7 +16,7 @@ def one_thread(model: Any) -> None:
         if library == "catboost":
             # Fits that run side by side would all write into one catboost_info folder.
             part.set_params(thread_count=1, allow_writing_files=False, save_snapshot=False)
-            part.__class__ = _predicting_on_one_thread(type(part))
+            part.__class__ = _predicting_on_one_thread(part.__class__)
         elif library and "n_jobs" in part.get_params(deep=False):
             part.set_params(n_jobs=1)
             boosters.overrule_synonyms(part, {"n_jobs"})

@@ -43,7 +43,7 @@ def prepare_listed(
         raise ValueError("store= needs folds that repeat: give the splitter a whole number as its random_state.")
     data, split_params = inputs.route(data, params, estimator, metrics, splitter)
     if not routing_enabled() and params.get("sample_weight") is not None:
-        data = _weigh_where_possible(data, models, metrics, task)
+        data = _weigh_where_possible(data, estimator, metrics)
     if options.select == "best" and (options.refit or len(metrics) == 1):
         scorers.refuse_loss(metrics[0], data, task)
     rows = splitting.Rows(data, read_layout(None, len(data), data.y, params.get("groups"), task), split_params)
@@ -79,10 +79,10 @@ def _space_of(listed: Sequence[Params]) -> Space:
     return Space([{name: list(seen.values()) for name, seen in one.items()} for one in alternatives.values()])
 
 
-def _weigh_where_possible(data: Data, models: Sequence[Any], metrics: Sequence[Metric], task: str | None) -> Data:
+def _weigh_where_possible(data: Data, estimator: Any, metrics: Sequence[Metric]) -> Data:
     score_params: dict[str, Mapping[str, Any]] = {}
     for metric in metrics:
-        if scorers.accepts_weights(metric, models, data, task):
+        if scorers.scikit_learn_weights(metric, estimator):
             score_params[metric.name] = {"sample_weight": data.fit_params["sample_weight"]}
         else:
             message = f"The scoring {metric.name}={metric.scorer} does not support sample_weight, so it is unweighted."

@@ -63,9 +63,14 @@ def make_metrics(scoring: Any, registry: Registry) -> list[Metric]:
         named = [(_name(spec), spec) for spec in specs]
     else:
         named = [(_name(scoring), scoring)]
+    return named_metrics(named, registry)
+
+
+def named_metrics(named: Sequence[tuple[Any, Any]], registry: Registry) -> list[Metric]:
+    """Return a metric for each pair of a name and a scorer."""
     names = [name for name, _ in named]
     if not names or len(set(names)) < len(names) or not all(isinstance(name, str) for name in names):
-        raise ValueError(f"scoring needs one or more metrics with distinct names, not {scoring!r}.")
+        raise ValueError(f"scoring needs one or more metrics with distinct names, not {names!r}.")
     return [_metric(name, spec, registry) for name, spec in named]
 
 
@@ -134,6 +139,12 @@ def accepts_weights(metric: Metric, models: Sequence[Any], data: Data, task: str
     # A metric that is content with nonsense for weights never reads them.
     outcomes = (_try(metric, data, task, wrong=wrong, weigh=lambda n_rows: object()) for wrong in (False, True))
     return not all(isinstance(outcome, float) for outcome in outcomes)
+
+
+def scikit_learn_weights(metric: Metric, estimator: Any) -> bool:
+    """Tell whether scikit-learn's searches would weight a metric. They go by its parameters' names alone."""
+    scorer = scorer_of(metric, estimator)
+    return bool(scorer._accept_sample_weight()) if hasattr(scorer, "_accept_sample_weight") else names_weights(scorer)
 
 
 def _own_score_takes_weights(model: Any) -> bool:

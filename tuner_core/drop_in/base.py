@@ -1,0 +1,190 @@
+"""Run a search as scikit-learn would, whatever its candidates."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from numbers import Integral
+from typing import Any, Self
+
+from joblib.parallel import get_active_backend
+from sklearn.metrics import check_scoring
+from sklearn.utils.validation import check_is_fitted
+
+from tuner_core.config import Options, from_environment
+from tuner_core.drop_in.reports import Log, report_failures, table
+from tuner_core.estimators import BaseSearch
+from tuner_core.model.fitting import routing_enabled
+from tuner_core.model.scoring import Metric
+from tuner_core.prepare import candidates, inputs, scorers
+from tuner_core.prepare.listed import prepare_listed
+from tuner_core.records import Trial
+from tuner_core.registry import Registry
+from tuner_core.result import Result
+from tuner_core.search import searching
+from tuner_core.space.space import Params
+from tuner_core.values import is_count
+from tuner_core.views.tables import metric_names
+
+
+class DropIn(BaseSearch):
+    """The part that doesn't depend on where candidates come from."""
+
+    def __init__(
+        self,
+        estimator: Any,
+        scoring: Any,
+        n_jobs: int | None,
+        refit: Any,
+        cv: Any,
+        verbose: int,
+        pre_dispatch: Any,
+        error_score: Any,
+        return_train_score: bool,
+        backend: Any,
+        store: Any,
+        fit_timeout: float | None,
+    ) -> None:
+        self.estimator, self.scoring, self.n_jobs, self.refit, self.cv = estimator, scoring, n_jobs, refit, cv
+        self.verbose, self.pre_dispatch = verbose, pre_dispatch
+        self.error_score, self.return_train_score = error_score, return_train_score
+        self.backend, self.store, self.fit_timeout = backend, store, fit_timeout
+
+    def _candidates(self, n_splits: int) -> list[Params]:
+        raise NotImplementedError
+
+    def fit(self, X: Any, y: Any = None, **params: Any) -> Self:
+        """Search, then refit the winner.
+
+        Parameters
+        ----------
+        X, y : array-like
+            The data.
+        **params
+            For the estimator's `fit`, the scorer and the splitter, as in scikit-learn.
+
+        Returns
+        -------
+        self
+        """
+        self._forget()
+        if hasattr(self, "_run_search"):
+            raise TypeError(
+                f"{type(self).__name__} defines _run_search, which Tuner would never call. "
+                "Derive it from scikit-learn's class, or write a sampler for SearchCV."
+            )
+        listed = self._candidates(self.cv if is_count(self.cv) else 5 if self.cv is None else 1)
+        registry = Registry([Log()] if self.verbose > 1 else [])
+        candidates.check_estimator(self.estimator)
+        metrics = self._metrics(registry)
+        selecting_first = sorted(metrics, key=lambda metric: metric.name != self.refit)
+        problem = prepare_listed(self.estimator, listed, X, y, params, selecting_first, self._options(), registry)
+        self.n_splits_ = len(problem.job.folds)
+        if self.verbose:
+            total = self.n_splits_ * len(listed)
+            print(f"Fitting {self.n_splits_} folds for each of {len(listed)} candidates, totalling {total} fits")
+        rows: list[Trial] = []
+
+        def keep(result: Result) -> None:
+            # The engine tries a repeated candidate once, but scikit-learn lists it each time.
+            trials = {trial.key: trial for trial in result.trials}
+            begun = [(trials[key], one) for one in listed if (key := problem.space.key(one)) in trials]
+            rows[:] = [trial for trial, _ in begun]
+            names = [metric.name for metric in metrics] if self._lists_metrics() else metric_names(rows)
+            self.multimetric_ = self._lists_metrics() or names not in ([], ["score"])
+            self.result_ = result
+            self.cv_results_ = table(rows, [one for _, one in begun], names if self.multimetric_ else None)
+
+        with searching(problem, keep) as result:
+            self._keep_scorers(metrics, several=self._lists_metrics())
+            report_failures(rows, self.cv_results_, result, self.refit, self.error_score)
+            if self.refit or not self.multimetric_:
+                self._choose()
+                result.best_index = result.trials.index(rows[self.best_index_])
+                self._refit(problem, result)
+        return self
+
+    def _options(self) -> Options:
+        environment = from_environment()
+        n_jobs = self.n_jobs
+        if self.backend is None and n_jobs is None and "backend" not in environment:
+            n_jobs = get_active_backend()[1] or 1
+        if self.backend is not None:
+            backend = self.backend
+        elif n_jobs is None:
+            backend = environment["backend"]
+        else:
+            backend = "serial" if n_jobs == 1 and not self.fit_timeout else {"name": "joblib", "n_jobs": n_jobs}
+        return Options(
+            cv=self.cv,
+            # Whether the first metric picks the winner, or a function does.
+            select=self.refit if callable(self.refit) else "best",
+            refit=bool(self.refit),
+            return_train_score=self.return_train_score,
+            error_score=int(self.error_score) if isinstance(self.error_score, bool) else self.error_score,
+            backend=backend,
+            store=self.store,
+            fit_timeout=self.fit_timeout,
+            progress=environment.get("progress", False),
+        )
+
+    def _metrics(self, registry: Registry) -> list[Metric]:
+        if self.scoring is None:
+            check_scoring(self.estimator)
+        if isinstance(self.scoring, dict):  # a key called "name" is a metric like any other here
+            metrics = scorers.named_metrics(list(self.scoring.items()), registry)
+        else:
+            metrics = scorers.make_metrics(self.scoring, registry)
+        if not self._lists_metrics():
+            return [replace(metrics[0], name="score")]
+        self._check_refit([metric.name for metric in metrics])
+        return metrics
+
+    def _lists_metrics(self) -> bool:
+        return isinstance(self.scoring, list | tuple | set | dict)
+
+    def _check_refit(self, names: Sequence[str]) -> None:
+        if self.refit is not False and not callable(self.refit) and self.refit not in names:
+            raise ValueError(
+                "For multi-metric scoring, the parameter refit must be set to a scorer key or a callable to refit "
+                f"the winner, or to False. It is {self.refit!r}, and the keys are {', '.join(names)}."
+            )
+
+    def _choose(self) -> None:
+        results = self.cv_results_
+        if self.multimetric_:
+            self._check_refit(metric_names(self.result_.trials))
+        if callable(self.refit):
+            self.best_index_ = self.refit(results)
+            if not isinstance(self.best_index_, Integral):
+                raise TypeError("best_index_ returned is not an integer")
+            if not 0 <= int(self.best_index_) < len(results["params"]):
+                raise IndexError("best_index_ index out of range")
+        else:
+            name = self.refit if self.multimetric_ else "score"
+            self.best_index_ = results[f"rank_test_{name}"].argmin()
+            self.best_score_ = results[f"mean_test_{name}"][self.best_index_]
+        self.best_params_ = results["params"][self.best_index_]
+
+    def score(self, X: Any, y: Any = None, **params: Any) -> Any:
+        """Score the winner by the metric that chose it, or by the first metric if a function chose it.
+
+        Parameters
+        ----------
+        X, y : array-like
+            The data.
+        **params
+            For the scorer, with metadata routing on.
+
+        Returns
+        -------
+        float
+        """
+        if params and not routing_enabled():
+            raise ValueError(f"Passing {sorted(params)} to score is only supported if enable_metadata_routing=True.")
+        self._require_refit("score")
+        check_is_fitted(self, "result_")
+        name = self.refit if isinstance(self.refit, str) else self.result_.metric
+        return self._score(name, X, y, self._routed_to_scorer(name, params) if params else {})
+
+    def get_metadata_routing(self) -> Any:
+        """Return where metadata goes."""
+        return inputs.make_router(self, self.estimator, self._metrics(Registry()), self.cv)
