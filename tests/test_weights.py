@@ -5,7 +5,7 @@ import pytest
 from imblearn.pipeline import make_pipeline as make_sampling_pipeline
 from imblearn.under_sampling import RandomUnderSampler
 from sklearn import config_context, ensemble, metrics, model_selection, multiclass, multioutput
-from sklearn.base import BaseEstimator, ClassifierMixin, clone
+from sklearn.base import BaseEstimator, ClassifierMixin, TransformerMixin, clone
 from sklearn.calibration import CalibratedClassifierCV
 from sklearn.compose import TransformedTargetRegressor
 from sklearn.datasets import load_diabetes
@@ -96,12 +96,13 @@ class Regressor(Checking, Ridge):
     pass
 
 
-class Unweighted(StandardScaler):
+class Unweighted(TransformerMixin, BaseEstimator):
     """Changes nothing, and must get no weights."""
 
     def fit(self, X, y=None, sample_weight=None):
         FITS.append(sample_weight is None)
-        return super().fit(X)
+        self.fitted_ = True
+        return self
 
     def transform(self, X):
         return X

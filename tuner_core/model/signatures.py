@@ -21,6 +21,8 @@ def takes_weights(function: Any) -> bool:
     keywords = next((name for name, one in parameters.items() if one.kind is one.VAR_KEYWORD), None)
     if keywords is None:
         return False
+    if str(getattr(function, "__module__", "")).startswith(("sklearn.", "tuner_core.")):
+        return True  # these pass them on in many ways, and drop none
     function = getattr(function, "func", function)  # within a partial
     code = getattr(inspect.unwrap(function if inspect.isroutine(function) else function.__call__), "__code__", None)
     return code is not None and _passes_on(code, keywords)

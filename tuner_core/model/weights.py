@@ -7,7 +7,7 @@ Metadata routing does, but AdaBoost and CatBoost take no part in it. A fit switc
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from sklearn import config_context
+from sklearn import config_context, get_config
 from sklearn.pipeline import Pipeline
 from sklearn.utils.metadata_routing import MetadataRouter
 
@@ -22,7 +22,6 @@ from tuner_core.model.routing import (
     weight_request,
 )
 from tuner_core.model.signatures import fit_takes_weights, names_weights, takes_weights
-from tuner_core.values import comes_from
 
 # What no signature or router shows. Classes are named, since importing them all would slow every start.
 _DRAW_ROWS_BY_WEIGHT = {"BaggingClassifier", "BaggingRegressor"}
@@ -103,7 +102,7 @@ def _refuse_unweighted(part: Any) -> None:
                     f"A pipeline with {type(step).__name__} can't take sample_weight: the sampler changes the rows, "
                     "and the weights would no longer match them. Drop the weights or the sampler."
                 )
-    elif not fit_takes_weights(part) and not comes_from(part, "tuner_core"):
+    elif not fit_takes_weights(part):
         raise ValueError(
             f"{name} can't take sample_weight: drop it, choose another model, or add that parameter to its fit."
         )
@@ -166,7 +165,9 @@ def _routed(model: Any, weights: Any, params: Mapping[str, Any]) -> dict[str, An
 
 
 def _has_own_requests(model: Any) -> bool:
-    return any(weight_request(part, "fit") not in ("", wanted) for part, wanted in default_requests(model))
+    """Tell whether the user has made a request of their own. scikit-learn 1.10's automatic ones don't count."""
+    with config_context(**dict.fromkeys({"enable_metadata_auto_requests"} & get_config().keys(), False)):
+        return any(weight_request(part, "fit") not in ("", None, wanted) for part, wanted in default_requests(model))
 
 
 def _no_way(model: Any, params: Mapping[str, Any]) -> str:
