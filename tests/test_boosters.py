@@ -196,7 +196,13 @@ PLACES = {
 @pytest.mark.parametrize("place", PLACES)
 @pytest.mark.parametrize(
     "booster",
-    [light(n_jobs=2), light(nthread=2, n_jobs=None), extreme(n_jobs=2), extreme(nthread=2), cat(thread_count=2)],
+    [
+        light(max_depth=1, n_jobs=2),
+        light(max_depth=1, nthread=2, n_jobs=None),
+        extreme(max_depth=1, n_jobs=2),
+        extreme(max_depth=1, nthread=2),
+        cat(thread_count=2),
+    ],
 )
 def test_a_search_uses_one_thread_and_its_refit_the_users(booster, place):
     wrap, find = PLACES[place]

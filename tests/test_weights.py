@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+import sklearn
 from imblearn.pipeline import make_pipeline as make_sampling_pipeline
 from imblearn.under_sampling import RandomUnderSampler
 from sklearn import config_context, ensemble, metrics, model_selection, multiclass, multioutput
@@ -80,6 +81,7 @@ def test_what_cant_take_weights_is_refused(routing, model, scoring):
 ROWS = np.column_stack([np.random.default_rng(0).uniform(1, 3, 60), Y + np.random.default_rng(1).normal(size=60)])
 WEIGHTS = ROWS[:, 0]
 FITS = []
+SKLEARN = tuple(map(int, sklearn.__version__.split(".")[:2]))
 
 
 class Checking:
@@ -255,7 +257,11 @@ def test_models_that_see_to_weights_themselves(routing, model):
         (SearchCV(KNeighborsClassifier(), {}), {}),
         (model_selection.GridSearchCV(piped(Classifier()), {"last": [KNeighborsClassifier()]}), {}),
         (voting(piped(Classifier()), ensemble.AdaBoostClassifier()), {}),
-        (voting(piped(Classifier()), ensemble.BaggingClassifier(KNeighborsClassifier())), {}),
+        pytest.param(
+            voting(piped(Classifier()), ensemble.BaggingClassifier(KNeighborsClassifier())),
+            {},
+            marks=pytest.mark.skipif(SKLEARN >= (1, 10), reason="from 1.10 on, bagging itself can request weights"),
+        ),
         (multiclass.OneVsRestClassifier(ensemble.AdaBoostClassifier()), {}),
         (ensemble.BaggingClassifier(Classifier(), bootstrap=False), {}),
         (RANSACRegressor(piped(Regressor()), min_samples=9), {}),
