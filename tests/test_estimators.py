@@ -156,4 +156,5 @@ KNOWN_DIFFERENCES = {
     "test_search_cv_results_none_param",
     "test_unsupported_sample_weight_scorer",
     "test_custom_run_search",
+    "test_random_search_bad_cv",  # 1.8 has one other word in the message than later versions
 }
