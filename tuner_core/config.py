@@ -3,7 +3,7 @@
 import math
 import os
 import tomllib
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import Any
@@ -14,6 +14,8 @@ from tuner_core.errors import unknown
 from tuner_core.records import Stage
 from tuner_core.space.dimensions import Int, Real
 from tuner_core.values import is_count, is_number
+
+UNSET: Any = "unset"  # an option that the call leaves to `config`; scikit-learn allows only plain values as defaults
 
 _ENVIRONMENT_KEYS = ("backend", "progress")
 _PYTHON_ONLY = ("groups", "sample_weight", "fit_params", "test", "plugins")
@@ -93,13 +95,17 @@ _RULES: dict[str, tuple[Callable[[Any], bool], str]] = {
 }
 
 
+def check_option_names(names: Iterable[str]) -> None:
+    """Refuse a name that isn't an option, and say which one may be meant."""
+    _check_keys([name for name in names if name != "config"], "option")
+
+
 def resolve(arguments: Mapping[str, Any]) -> Options:
     """Merge the options: an argument beats `config`, which beats TUNER_CONFIG, which beats the default."""
-    given = dict(arguments)
+    given = {name: value for name, value in arguments.items() if not (isinstance(value, str) and value == UNSET)}
     config = given.pop("config", None)
     if given.get("space") is None:
         given.pop("space", None)
-    _check_keys(given, "option")
     if config is None:
         config = {}
     elif isinstance(config, Mapping):
@@ -162,7 +168,7 @@ def _interpret(config: Mapping[str, Any], source: str) -> dict[str, Any]:
     return options
 
 
-def _check_keys(given: Mapping[str, Any], what: str, record: type = Options) -> None:
+def _check_keys(given: Iterable[str], what: str, record: type = Options) -> None:
     known = [field.name for field in fields(record)]
     for key in given:
         if key not in known:

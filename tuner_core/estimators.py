@@ -9,21 +9,24 @@ from types import ModuleType
 from typing import Any, Self
 
 from sklearn import config_context
-from sklearn.base import BaseEstimator, MetaEstimatorMixin, clone
+from sklearn.base import BaseEstimator, MetaEstimatorMixin
 from sklearn.pipeline import Pipeline
 from sklearn.utils import get_tags
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
-from tuner_core.config import Options, resolve
-from tuner_core.finish.refit import refit
+from tuner_core.cloning import clone
+from tuner_core.config import UNSET, Options, resolve
+from tuner_core.finish.refit import refit_winner
 from tuner_core.finish.selection import make_rule
 from tuner_core.finish.winner import choose_winner
 from tuner_core.model.building import configure, final_step, is_skipped
-from tuner_core.model.fitting import arguments, request_weights, routing_enabled, weight_request
+from tuner_core.model.fitting import arguments
+from tuner_core.model.routing import request_weights, routing_enabled, weight_request
 from tuner_core.model.rows import n_rows
 from tuner_core.model.scoring import Metric
 from tuner_core.prepare.inputs import make_router
+from tuner_core.prepare.policy import Policy
 from tuner_core.prepare.problem import Problem, prepare
 from tuner_core.prepare.scorers import make_metrics, scorer_of
 from tuner_core.process.generators import kept_generators
@@ -33,8 +36,6 @@ from tuner_core.result import Result
 from tuner_core.run import run_search
 from tuner_core.space.reading import as_dimension
 from tuner_core.views.tables import cv_results, metric_names, status_columns
-
-UNSET: Any = "unset"  # lets `config` speak; scikit-learn allows only plain values as defaults
 
 
 def _delegate(name: str) -> Any:
@@ -97,7 +98,7 @@ class BaseSearch(MetaEstimatorMixin, BaseEstimator):  # type: ignore[misc]
 
     def _refit(self, problem: Problem, result: Result) -> None:
         start = time.perf_counter()
-        refit(problem, result)
+        refit_winner(problem, result)
         if result.best_estimator is not None:
             self.best_estimator_, self.refit_time_ = result.best_estimator, time.perf_counter() - start
             if hasattr(result.best_estimator, "feature_names_in_"):
@@ -178,6 +179,8 @@ class SearchCV(BaseSearch):
         The trials, findings, summary and plots.
     """
 
+    _routes_weights = True
+
     def __init__(
         self,
         estimator: Any,
@@ -252,7 +255,7 @@ class SearchCV(BaseSearch):
                 "In SearchCV, time must name a column or an index level, as an array can't follow the rows that fit "
                 "is given. Put the times in the index of X, or use tune."
             )
-        problem, _ = prepare(self.estimator, X, y, options)
+        problem, _ = prepare(self.estimator, X, y, Policy(options))
         rule = make_rule(problem.options.select, problem.space)
         with run_search(problem, self._keep_trials) as result:
             choose_winner(problem, result, rule)
@@ -307,7 +310,7 @@ class SearchCV(BaseSearch):
         return make_router(self, estimator, metrics, options.cv)
 
     def _options(self, **extra: Any) -> Options:
-        given = {name: value for name, value in self.get_params(deep=False).items() if not _is_unset(value)}
+        given = self.get_params(deep=False)
         del given["estimator"]
         return resolve(given | extra)
 
@@ -337,7 +340,3 @@ class _Import:
 
     def __reduce__(self) -> tuple[Any, ...]:
         return importlib.import_module, (self._name,)
-
-
-def _is_unset(value: Any) -> bool:
-    return isinstance(value, str) and value == UNSET

@@ -1,26 +1,83 @@
-"""Hold out, search, refit, test."""
+"""`tune`: hold out, search, refit, test."""
 
-from typing import Any
+import functools
+import os
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, Literal, ParamSpec, TypeVar
 
 import numpy as np
 
-from tuner_core.config import resolve
+from tuner_core.config import UNSET, check_option_names, resolve
+from tuner_core.engine.backend import Backend
 from tuner_core.finish import findings, holdout
-from tuner_core.finish.refit import best_fold, model_to_test, refit
+from tuner_core.finish.refit import best_fold, model_to_test, refit_winner
 from tuner_core.finish.selection import make_rule
 from tuner_core.finish.winner import choose_winner
+from tuner_core.prepare.policy import Policy
 from tuner_core.prepare.problem import Problem, prepare
-from tuner_core.prepare.splitting import Rows
+from tuner_core.prepare.splitting.layout import Rows
 from tuner_core.process.generators import kept_generators
 from tuner_core.process.guard import guarded
+from tuner_core.protocols import Plan, Sampler, Scheduler
+from tuner_core.records import Stage
 from tuner_core.result import Result
 from tuner_core.run import run_search
+from tuner_core.trials import Trial
+
+P = ParamSpec("P")
+T = TypeVar("T")
+Named = str | Mapping[str, Any]  # a plugin's name, or a mapping of "name" and its arguments
 
 
-@guarded()
-@kept_generators()
-def tune(estimator: Any, space: Any, X: Any, y: Any = None, **options: Any) -> Result:
+def _explaining_unknown_options(function: Callable[P, T]) -> Callable[P, T]:
+    """Answer a wrong keyword with the option that may be meant, where Python would only refuse it."""
+
+    @functools.wraps(function)
+    def checked(*args: P.args, **kwargs: P.kwargs) -> T:
+        check_option_names(kwargs.keys() - {"estimator", "X", "y"})
+        return function(*args, **kwargs)
+
+    return checked
+
+
+@_explaining_unknown_options
+def tune(
+    estimator: Any,
+    space: Any,
+    X: Any,
+    y: Any = None,
+    *,
+    plan: Named | Plan = UNSET,
+    sampler: Named | Sampler = UNSET,
+    scheduler: Named | Scheduler = UNSET,
+    n_trials: int | None = UNSET,
+    stages: Sequence[Stage] | None = UNSET,
+    cv: Any = UNSET,
+    time: Any = UNSET,
+    scoring: Any = UNSET,
+    select: Named | Callable[[Sequence[Trial]], Trial] = UNSET,
+    refit: bool | Literal["best-fold"] = UNSET,
+    return_train_score: bool = UNSET,
+    error_score: float | Literal["raise"] = UNSET,
+    test_size: float | None = UNSET,
+    test: Sequence[Any] | None = UNSET,
+    groups: Any = UNSET,
+    sample_weight: Any = UNSET,
+    fit_params: Mapping[str, Any] | None = UNSET,
+    backend: Named | Backend = UNSET,
+    share: bool = UNSET,
+    store: str | os.PathLike[str] | None = UNSET,
+    time_budget: float | None = UNSET,
+    fit_timeout: float | None = UNSET,
+    random_state: int | None = UNSET,
+    progress: bool | Literal["auto"] = UNSET,
+    config: str | os.PathLike[str] | Mapping[str, Any] | None = None,
+    plugins: Sequence[Any] = UNSET,
+) -> Result:
     """Hold out a test set, search by cross-validation, refit the winner and test it once.
+
+    An option that you leave "unset" comes from `config`, or else has the default shown here. Wherever a plugin is
+    named, you may also give an object, or a mapping such as `{"name": "halving", "factor": 2}`.
 
     Parameters
     ----------
@@ -29,13 +86,66 @@ def tune(estimator: Any, space: Any, X: Any, y: Any = None, **options: Any) -> R
     space : dict, list of dict, "auto" or None
         Parameter names with a list, range, array, SciPy distribution, `Real`, `Int` or `Choice` each.
         A list of dicts holds alternatives. None takes the space from `config`.
-    X, y : array-like
-        The data. `y` may be None for unsupervised models.
-    **options
-        `sampler`, `scheduler`, `n_trials`, `stages`, `cv`, `scoring`, `select`, `refit`, `return_train_score`,
-        `error_score`, `test_size`, `test`, `groups`, `sample_weight`, `fit_params`, `backend`, `share`, `store`,
-        `time_budget`, `fit_timeout`, `random_state`, `progress`, `config` and `plugins`.
-        The manual's page "Options" describes each.
+    X : array-like
+        The rows: an array, a frame, a sparse matrix or a list.
+    y : array-like, optional
+        The targets, unless the model is unsupervised.
+    plan : str, mapping or Plan, default="auto"
+        Chooses the sampler and the scheduler when you name neither. "auto" is the recommended plan.
+    sampler : str, mapping or Sampler, default="auto"
+        Proposes the candidates, as "grid", "random" and "bayes" do.
+    scheduler : str, mapping or Scheduler, default="auto"
+        Decides which folds and rows each candidate gets, as "race" and "halving" do. With a named sampler, "auto"
+        gives every candidate all of them.
+    n_trials : int, default=None
+        Candidates to try. By default the whole grid for "grid", up to 60 for the recommended plan, and else 60.
+    stages : list of Stage, default=None
+        A search in several parts, which run one after another.
+    cv : int, str, mapping, splitter or list of splits, default=5
+        The folds. A number keeps groups whole, runs time forwards and stratifies classes.
+    time : str, array-like or False, default=None
+        The column or index level of X that holds each row's time, or the times themselves. None looks for it in the
+        index of X, and in a date column by which the rows are sorted. False ignores time.
+    scoring : str, callable, list, dict or None, default="auto"
+        Anything that scikit-learn takes. Of several metrics, the first selects. "auto" is R², accuracy, or balanced
+        accuracy when one class has 90% of the rows.
+    select : str, mapping or callable, default="best"
+        Picks the winner: the best mean score, the rule "one_se", or a function of the complete trials.
+    refit : bool or "best-fold", default=True
+        Whether the winner is fitted on all rows but the test rows, or as on its best fold. False also skips the test.
+    return_train_score : bool, default=False
+        Whether the training rows are scored too.
+    error_score : float or "raise", default=nan
+        The score shown for a fit that fails, or "raise" to end the search with the estimator's own exception.
+    test_size : float, int or None, default=0.2
+        The share or number of rows to hold out. None tests nothing.
+    test : tuple, default=None
+        Your own test rows in place of a hold-out: `(X_test, y_test)` or `(X_test, y_test, weights)`.
+    groups : array-like, default=None
+        Each row's group. No group is on both sides of a fold or of the hold-out.
+    sample_weight : array-like, default=None
+        Each row's weight, for the model and all scores.
+    fit_params : dict, default=None
+        For the estimator's `fit`. One with a value for each row is sliced with the rows.
+    backend : str, mapping or Backend, default="auto"
+        Where fits run: "auto", "serial", "joblib" or "dask". It changes no result.
+    share : bool, default=True
+        Whether candidates share the work that they have in common. It changes no result.
+    store : str or path, default=None
+        A SQLite file that keeps each score. The same call again resumes from it.
+    time_budget : float, default=None
+        Seconds after which the search ends with the best trial so far.
+    fit_timeout : float, default=None
+        Seconds after which one fit fails.
+    random_state : int or None, default=0
+        Seeds the hold-out, the folds, the sampler, the global generators during each fit, and each `random_state`
+        that the estimator leaves unset.
+    progress : bool or "auto", default="auto"
+        Whether a bar is shown. "auto" shows it in a terminal or a notebook.
+    config : str, path or mapping, default=None
+        A TOML file or a mapping that holds any of these options.
+    plugins : list, default=()
+        Plugin objects or modules, for use without packaging.
 
     Returns
     -------
@@ -48,14 +158,16 @@ def tune(estimator: Any, space: Any, X: Any, y: Any = None, **options: Any) -> R
     SearchInterrupted
         On Ctrl-C. Like every error after the search has begun, it has the trials so far in `.result`.
     """
-    problem, test = prepare(estimator, X, y, resolve({"space": space, **options}))
-    rule = make_rule(problem.options.select, problem.space)
-    with run_search(problem) as result:
-        result.test_index = test.index if test else None
-        choose_winner(problem, result, rule)
-        refit(problem, result)
-        if test and result.best_estimator is not None:
-            _test(problem, result, test)
+    options = {name: value for name, value in locals().items() if name not in ("estimator", "X", "y")}
+    with guarded(), kept_generators():
+        problem, test_rows = prepare(estimator, X, y, Policy(resolve(options)))
+        rule = make_rule(problem.options.select, problem.space)
+        with run_search(problem) as result:
+            result.test_index = test_rows.index if test_rows else None
+            choose_winner(problem, result, rule)
+            refit_winner(problem, result)
+            if test_rows and result.best_estimator is not None:
+                _test(problem, result, test_rows)
     return result
 
 

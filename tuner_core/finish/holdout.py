@@ -14,9 +14,8 @@ from sklearn.metrics import confusion_matrix, precision_recall_fscore_support
 from tuner_core.model.quick_metrics import QUICK
 from tuner_core.model.rows import Data, Index, fresh, take
 from tuner_core.model.scoring import GroundTruth, Metric, Predictions
-from tuner_core.prepare.layout import Layout
 from tuner_core.prepare.problem import Problem
-from tuner_core.prepare.splitting import Rows
+from tuner_core.prepare.splitting.layout import Layout, Rows
 
 _MAX_CLASSES = 50
 _MAX_RESIDUALS = 2000
@@ -46,7 +45,7 @@ def test_once(model: Any, problem: Problem, test: Rows, name: str) -> Verdict:
     units = _units(test.layout)
     if units.max() > 0:
         count = 1000 if metric.standard in QUICK else 200
-        rounds = _resamples(units, min(count, max(200, 10**7 // len(units))), np.random.default_rng(problem.seed))
+        rounds = _resamples(units, min(count, max(200, 10**7 // len(units))), np.random.default_rng(problem.job.seed))
         with warnings.catch_warnings(action="ignore"):
             draws = np.array([[one.rescore(rows) for one in (winner, dummy) if one] for rows in rounds])
         interval = _interval(draws[:, 0], units.max() + 1, scores[name])

@@ -14,7 +14,7 @@ from tuner_core.result_fields import ResultFields
 from tuner_core.worker import interrupts
 
 
-def refit(problem: Problem, result: ResultFields) -> None:
+def refit_winner(problem: Problem, result: ResultFields) -> None:
     """Fit the winner on all rows of the search, or as on its best fold."""
     if problem.options.refit and result.best_index is not None:
         result.best_estimator = _fitted_winner(problem, result)

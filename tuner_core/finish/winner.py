@@ -1,14 +1,12 @@
 """Pick the winner, or explain why there is none."""
 
-import warnings
-
 from sklearn.exceptions import FitFailedWarning
 
 from tuner_core.finish import findings
 from tuner_core.finish.selection import Rule
 from tuner_core.prepare.problem import Problem
 from tuner_core.result_fields import ResultFields
-from tuner_core.worker.capture import skip_frames
+from tuner_core.worker.capture import warn
 
 
 def choose_winner(problem: Problem, result: ResultFields, rule: Rule) -> None:
@@ -21,7 +19,7 @@ def choose_winner(problem: Problem, result: ResultFields, rule: Rule) -> None:
     result.best_index = result.trials.index(winner)
     for finding in result.findings:
         if finding.code == "failures":
-            warnings.warn(finding.message, FitFailedWarning, skip_frames())
+            warn(finding.message, FitFailedWarning)
 
 
 def explain_no_winner(result: ResultFields) -> str:

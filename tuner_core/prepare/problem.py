@@ -1,23 +1,22 @@
-"""Put the checked pieces together."""
+"""Check a call, and put the checked pieces together."""
 
-import secrets
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from sklearn.base import clone
-
+from tuner_core.cloning import clone
 from tuner_core.config import Options
 from tuner_core.engine.stages import CheckedStage
 from tuner_core.model.building import is_pairwise, seed_unset
-from tuner_core.model.folds import Folds
-from tuner_core.model.rows import Data, n_columns
+from tuner_core.model.rows import n_columns
 from tuner_core.model.scoring import Metric
-from tuner_core.prepare import candidates, inputs, scorers, splitting
-from tuner_core.prepare.layout import Layout, Rows, read_layout
+from tuner_core.prepare import candidates, inputs
+from tuner_core.prepare.policy import Policy
 from tuner_core.prepare.sharing import make_sharing
-from tuner_core.prepare.split_line import describe_split
-from tuner_core.prepare.splitters import make_cv
+from tuner_core.prepare.splitting.cv import make_cv
+from tuner_core.prepare.splitting.description import describe_split
+from tuner_core.prepare.splitting.layout import Layout, Rows
+from tuner_core.prepare.splitting.split import split
 from tuner_core.prepare.stages import make_stages
 from tuner_core.registry import Registry
 from tuner_core.sharing.sharing import Sharing
@@ -27,7 +26,17 @@ from tuner_core.worker.job import Job
 
 @dataclass(frozen=True)
 class Problem:
-    """A search that is ready to run. It holds no test rows."""
+    """A search that is ready to run. It holds no test rows.
+
+    Attributes
+    ----------
+    job : Job
+        The part that workers need.
+    task : {"classifier", "regressor"} or None
+        The kind of model.
+    splitting : str
+        The summary's line on how the rows were split.
+    """
 
     job: Job
     space: Space
@@ -37,67 +46,39 @@ class Problem:
     registry: Registry
     task: str | None
     splitting: str
-    seed: int = 0
 
 
-def prepare(estimator: Any, X: Any, y: Any, options: Options) -> tuple[Problem, Rows | None]:
+def prepare(estimator: Any, X: Any, y: Any, policy: Policy) -> tuple[Problem, Rows | None]:
     """Check everything, set the test rows aside, and describe the search on the others."""
+    options, seed = policy.options, policy.seed()
     registry = Registry(options.plugins)
-    seed = secrets.randbits(32) if options.random_state is None else int(options.random_state)
-    if options.store and options.random_state is None:
-        raise ValueError("store= needs a random_state, or the same call could never resume.")
     candidates.check_estimator(estimator)
     estimator = clone(estimator)
-    seed_unset(estimator, seed)
-    params = {"groups": options.groups, "sample_weight": options.sample_weight, **(options.fit_params or {})}
-    data = inputs.read_data(X, y, params.pop("sample_weight"), params["groups"])
+    if seed is not None:
+        seed_unset(estimator, seed)
+
+    given = {"groups": options.groups, "sample_weight": options.sample_weight}
+    params = {name: value for name, value in given.items() if value is not None} | dict(options.fit_params or {})
+    data = inputs.read_data(X, y, policy.take_weights(params), params.get("groups"))
 
     size = _fold_rows(len(data), options), n_columns(data.X) or 1
     space = candidates.make_space(options.space, estimator, size, registry)
     models = candidates.models_in(estimator, space, data.X)
-    candidates.refuse_typos(estimator, space)
-    task = candidates.task_of(models)
+    policy.check_space(estimator, space)
     candidates.refuse_missing_target(models, y)
-    layout = read_layout(data.X, len(data), data.y, params["groups"], options.time, models)
 
-    automatic = isinstance(options.scoring, str) and options.scoring == "auto"
-    metrics = scorers.make_metrics(scorers.automatic(models, task, layout) if automatic else options.scoring, registry)
-    scorers.refuse_missing_score(metrics, models)
+    layout = policy.layout(data, params.get("groups"), models)
+    metrics = policy.metrics(models, layout, registry)
     cv = make_cv(options.cv, registry, seed)
     data, split_params = inputs.route(data, params, estimator, metrics, cv.splitter)
-    data = inputs.weigh_scores(data, metrics)
-
-    rows = Rows(data, layout, split_params, all(map(is_pairwise, models)))
+    rows = Rows(policy.weigh_scores(data, estimator, metrics), layout, split_params, all(map(is_pairwise, models)))
     own_test = None if options.test is None else _own_test(options.test, rows, metrics)
-    train, test, folds = splitting.split(rows, cv, options.test_size, own_test)
-    scorers.refuse_loss(metrics[0], train.data, task)
-    if data.weights is not None:
-        inputs.refuse_unweighted(train.data, models, metrics, task)
-    if automatic or isinstance(cv.splitter, int):  # else both were the user's own choice
-        splitting.refuse_rare_classes(train.layout, test.layout if test else None, folds, metrics[0].standard or "")
+    train, test, folds = split(rows, cv, options.test_size, own_test)
+    policy.check_search(cv, train, test, folds, models, metrics)
 
-    job = make_job(estimator, train.data, folds, metrics, space, options, registry, seed)
-    how = describe_split(cv, train, test, len(folds), len(data))
-    stages = make_stages(options, space, len(folds), registry)
-    return Problem(
-        job, space, stages, make_sharing(job, space, options.share, registry), options, registry, task, how, seed
-    ), test
-
-
-def make_job(
-    estimator: Any,
-    data: Data,
-    folds: Folds,
-    metrics: Sequence[Metric],
-    space: Space,
-    options: Options,
-    registry: Registry,
-    seed: int | None,
-) -> Job:
-    """Return what the workers need."""
-    return Job(
+    job = Job(
         estimator,
-        data,
+        train.data,
         folds,
         metrics,
         seed,
@@ -107,7 +88,12 @@ def make_job(
         fit_timeout=options.fit_timeout,
         time_budget=options.time_budget,
         wants_processes=bool(options.store or options.fit_timeout or options.time_budget),
+        pinned=policy.pins_threads,
     )
+    stages = make_stages(options, space, len(folds), registry)
+    sharing = make_sharing(job, space, options.share, registry)
+    splitting = describe_split(cv, train, test, len(folds), len(data))
+    return Problem(job, space, stages, sharing, options, registry, candidates.task_of(models), splitting), test
 
 
 def _fold_rows(n_rows: int, options: Options) -> int:

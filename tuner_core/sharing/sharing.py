@@ -4,10 +4,9 @@ import copy
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from sklearn.base import clone
-
+from tuner_core.cloning import clone
 from tuner_core.model.building import configure, seed_unset, within
-from tuner_core.model.fitting import routing_enabled
+from tuner_core.model.routing import routing_enabled
 from tuner_core.model.rows import Data
 from tuner_core.protocols import Decomposer, Part, Shortcut
 from tuner_core.sharing.faults import skipping

@@ -13,6 +13,7 @@ from sklearn.tree import DecisionTreeClassifier
 
 from tuner_core.config import Options
 from tuner_core.engine.backend import Backend, Pool
+from tuner_core.prepare.policy import Policy
 from tuner_core.prepare.problem import prepare
 from tuner_core.sharing.graph import Candidate, Node
 from tuner_core.testing.rules import must_not_raise, require
@@ -42,7 +43,7 @@ def check_backend(backend: Backend, timeout: float = 30) -> None:
         If it loses or repeats a task, changes a score, mishandles a crash or a hang, or raises.
     """
     X, y = load_iris(return_X_y=True)
-    job = prepare(_Tree(), X, y, Options({}, cv=3, test_size=None))[0].job
+    job = prepare(_Tree(), X, y, Policy(Options({}, cv=3, test_size=None)))[0].job
     tasks = [
         _task(3 * number + split, split, {number: depth})
         for number, depth in enumerate([1, 2, 3, -1])

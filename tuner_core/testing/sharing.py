@@ -14,6 +14,7 @@ from sklearn.model_selection import ParameterGrid
 from tuner_core.config import Options
 from tuner_core.model.building import configure, seed_unset
 from tuner_core.model.rows import fresh
+from tuner_core.prepare.policy import Policy
 from tuner_core.prepare.problem import prepare
 from tuner_core.protocols import Decomposer, SharedFit, Shortcut
 from tuner_core.sharing.graph import Candidate
@@ -119,7 +120,7 @@ def check_decomposer(decomposer: Decomposer, estimator: Any, grid: Grid, X: Any 
     AssertionError
         If it changes a result, takes nothing apart, or raises.
     """
-    problem = prepare(estimator, *_data(estimator, X, y), Options(dict(grid), cv=2, test_size=None))[0]
+    problem = prepare(estimator, *_data(estimator, X, y), Policy(Options(dict(grid), cv=2, test_size=None)))[0]
     job, installed = problem.job, problem.registry.catalogue("decomposer")
     decomposers = {"decomposer": decomposer} | {name: problem.registry.make("decomposer", name) for name in installed}
     sharing = Sharing(job.estimator, problem.space, job.data, job.seed, decomposers, {})

@@ -4,6 +4,7 @@ import copy
 from typing import Any
 
 from tuner_core.model.building import configure
+from tuner_core.model.threads import one_thread
 from tuner_core.sharing.graph import Node
 from tuner_core.values import ATOMS
 
@@ -24,6 +25,8 @@ class Builder:
             return copy.copy(self._plain[node.key])
         template = self._given[node.path] if node.template is None else node.template
         model = configure(template, node.params, self._seed)
+        if self._pinned:
+            one_thread(model)
         state = getattr(model, "__dict__", None)
         if state and all(type(value) in ATOMS for value in state.values()):
             if len(self._plain) >= _KEPT:

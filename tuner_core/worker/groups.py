@@ -6,6 +6,7 @@ from typing import Any
 
 from tuner_core.model.building import within
 from tuner_core.model.rows import Data, fresh
+from tuner_core.model.weights import weigh
 from tuner_core.protocols import SharedFit
 from tuner_core.sharing.faults import fault_note
 from tuner_core.sharing.graph import Group, Node
@@ -26,10 +27,11 @@ class GroupFit:
     def __init__(self, group: Group, nodes: list[Node], builder: Builder, data: Data) -> None:
         self.name = group.name
         self.waiting = [node.key for node in reversed(nodes)]
+        estimators = [builder.build(node) for node in nodes]
         params = within(nodes[0].path, data.fit_params)
         if data.weights is not None:
-            params.setdefault("sample_weight", data.weights)
-        estimators = [builder.build(node) for node in nodes]
+            for estimator in estimators:  # each gets the requests that a plain fit would give it
+                params, _ = weigh(estimator, data.weights, within(nodes[0].path, data.fit_params))
         self._fits: Iterator[SharedFit | None] = iter(group.shortcut.fit(estimators, data.X, data.y, **params))
         self._rows: dict[Side, Any] = {}
         self._last_fit = 0.0, 0

@@ -5,9 +5,9 @@ import math
 import numpy as np
 
 from tuner_core.model.rows import Index
-from tuner_core.prepare.gaps import Gap, pull_apart
-from tuner_core.prepare.layout import Layout
-from tuner_core.prepare.splitters import CV
+from tuner_core.prepare.splitting.cv import CV
+from tuner_core.prepare.splitting.gaps import Gap, pull_apart
+from tuner_core.prepare.splitting.layout import Layout
 from tuner_core.values import is_count
 
 

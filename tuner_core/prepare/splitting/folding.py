@@ -10,9 +10,9 @@ from sklearn import model_selection as ms
 
 from tuner_core.model.folds import Splits
 from tuner_core.model.rows import Data, take
-from tuner_core.prepare.gaps import Gap, declared_gap, pull_apart
-from tuner_core.prepare.layout import Layout
-from tuner_core.prepare.splitters import CV
+from tuner_core.prepare.splitting.cv import CV
+from tuner_core.prepare.splitting.gaps import Gap, declared_gap, pull_apart
+from tuner_core.prepare.splitting.layout import Layout
 from tuner_core.values import is_count
 
 

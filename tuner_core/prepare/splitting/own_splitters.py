@@ -10,10 +10,10 @@ import numpy as np
 
 from tuner_core.model.folds import Splits
 from tuner_core.model.rows import Index, n_rows
-from tuner_core.prepare.folding import end_in_time
-from tuner_core.prepare.gaps import Gap, runs_forwards
-from tuner_core.prepare.layout import Layout, Rows
-from tuner_core.prepare.splitters import CV
+from tuner_core.prepare.splitting.cv import CV
+from tuner_core.prepare.splitting.folding import end_in_time
+from tuner_core.prepare.splitting.gaps import Gap, runs_forwards
+from tuner_core.prepare.splitting.layout import Layout, Rows
 
 NO_HOLD_OUT = "Pass test_size=None, or bring your own rows with test=(X_test, y_test)."
 

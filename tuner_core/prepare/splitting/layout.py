@@ -12,7 +12,7 @@ from sklearn.utils import get_tags
 from sklearn.utils.multiclass import type_of_target
 
 from tuner_core.model.rows import Data, Index
-from tuner_core.prepare.times import Clock, read_times
+from tuner_core.prepare.splitting.times import Clock, read_times
 
 
 @dataclass(frozen=True)

@@ -12,14 +12,12 @@ from sklearn import model_selection as ms
 
 from tuner_core.model.folds import Folds, Splits
 from tuner_core.model.rows import Index
-from tuner_core.prepare import custom, folding
-from tuner_core.prepare.gaps import Gap, declared_gap, observed_gap, runs_forwards
-from tuner_core.prepare.hold_out import hold_out
-from tuner_core.prepare.layout import Layout, Rows
-from tuner_core.prepare.splitters import CV
-from tuner_core.prepare.times import read_test_times
-
-__all__ = ["Rows", "refuse_rare_classes", "split"]
+from tuner_core.prepare.splitting import folding, own_splitters
+from tuner_core.prepare.splitting.cv import CV
+from tuner_core.prepare.splitting.gaps import Gap, declared_gap, observed_gap, runs_forwards
+from tuner_core.prepare.splitting.hold_out import hold_out
+from tuner_core.prepare.splitting.layout import Layout, Rows
+from tuner_core.prepare.splitting.times import read_test_times
 
 _NEEDS_EVERY_CLASS = "roc_auc|average_precision|top_k|(neg|d2)_log_loss"
 _NEEDS_CLASSES = f"{_NEEDS_EVERY_CLASS}|balanced_accuracy|f1|precision|recall|jaccard|matthews"
@@ -37,21 +35,23 @@ def split(
         if own_test or not test_size:
             return _rows_before(own_times, rows.layout, cv, gap), None
         if cv.lists_rows:
-            raise ValueError(f"cv lists row numbers, which holding out a test set would shift. {custom.NO_HOLD_OUT}")
+            raise ValueError(
+                f"cv lists row numbers, which holding out a test set would shift. {own_splitters.NO_HOLD_OUT}"
+            )
         return hold_out(rows.layout, test_size, gap, cv)
 
     kept, held = divide(declared_gap(cv, rows.layout))
     splits = None
     if cv.is_custom and cv.seed is not None:
         # Only its folds tell whether a splitter runs forwards, and with what gap. The hold-out then does the same.
-        splits = custom.custom_splits(cv, rows, kept)
-        if not rows.layout.is_forward and custom.takes_order_as_time(cv, rows, kept, splits):
+        splits = own_splitters.custom_splits(cv, rows, kept)
+        if not rows.layout.is_forward and own_splitters.takes_order_as_time(cv, rows, kept, splits):
             rows = replace(rows, layout=found.in_time())
             kept, held = divide(declared_gap(cv, rows.layout))
-            splits = custom.custom_splits(cv, rows, kept)
+            splits = own_splitters.custom_splits(cv, rows, kept)
         if rows.layout.is_forward and (gap := observed_gap(splits, rows.layout.take(kept))).rows:
             kept, held = divide(gap.at_least(declared_gap(cv, rows.layout)))
-            splits = custom.custom_splits(cv, rows, kept)
+            splits = own_splitters.custom_splits(cv, rows, kept)
     elif cv.lists_rows and cv.seed is not None:
         splits = _splits(cv, rows)
         if len(splits) > 1 and runs_forwards(splits, rows.layout):

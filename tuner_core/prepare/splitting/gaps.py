@@ -10,8 +10,8 @@ import pandas as pd
 
 from tuner_core.model.folds import Splits
 from tuner_core.model.rows import Index
-from tuner_core.prepare.layout import Layout
-from tuner_core.prepare.splitters import CV
+from tuner_core.prepare.splitting.cv import CV
+from tuner_core.prepare.splitting.layout import Layout
 from tuner_core.values import is_count
 
 _CHECKED_SHARE = 1 / 3  # of the groups or time stamps that are on both sides, this many stay on the scored side

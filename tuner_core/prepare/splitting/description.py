@@ -1,7 +1,7 @@
 """Say in one line how the rows were split."""
 
-from tuner_core.prepare.layout import Layout, Rows
-from tuner_core.prepare.splitters import CV
+from tuner_core.prepare.splitting.cv import CV
+from tuner_core.prepare.splitting.layout import Layout, Rows
 
 
 def describe_split(cv: CV, train: Rows, test: Rows | None, n_splits: int, n_given: int) -> str:

@@ -1,0 +1,1 @@
+"""Which rows are held out, and which make each fold. `split.py` decides, and the other files serve it."""
