@@ -52,7 +52,7 @@ def under_fire(seed, store, cluster, rng, kills):
         return psutil.Popen(command, stdout=subprocess.PIPE, text=True)
 
     def stored():
-        return Path(f"{store}-wal").stat().st_mtime_ns if Path(f"{store}-wal").exists() else 0
+        return Path(store).stat().st_mtime_ns if Path(store).exists() else 0
 
     driver = start()
     for _ in range(2):

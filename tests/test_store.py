@@ -1,17 +1,21 @@
-import re
+import os
 import shutil
 import sqlite3
+import tempfile
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+from pathlib import Path
 
 import numpy as np
-import pandas as pd
 import pytest
-from sklearn.svm import SVC
+from sklearn.pipeline import Pipeline
+from sklearn.preprocessing import FunctionTransformer, StandardScaler
 
-from models import HERE, Toy, X, Y, notes, run_python
+from models import HERE, Toy, X, Y, notes, run_python, start_python, wait_for
 from tuner_core import SearchError, tune
-from tuner_core.fingerprints.digest import fingerprint
+from tuner_core.records import Outcome
 from tuner_core.result import load
+from tuner_core.store.encoding import to_cell
 
 
 @pytest.fixture
@@ -35,9 +39,12 @@ def test_the_same_call_fits_nothing_and_a_wider_one_only_what_is_new(store):
 
 @pytest.mark.parametrize("sampler", ["lhs", "sobol", "bayes", "auto"])
 def test_a_larger_budget_reuses_every_matching_cell(store, sampler, log):
-    for n_trials in (12, 20):
-        search(store, Toy(log=log), {"b": range(999)}, sampler=sampler, n_trials=n_trials, refit=False)
-    assert max(map(notes(log).count, notes(log))) <= 3
+    # 12 and 20 of only 24 values must overlap, whatever the sampler.
+    options = {"sampler": sampler, "refit": False, "scheduler": "full"}
+    first, larger = (search(store, Toy(log=log), {"b": range(24)}, n_trials=n, **options) for n in (12, 20))
+    shared = {trial.key for trial in first.trials} & {trial.key for trial in larger.trials}
+    assert larger.n_stored == 3 * len(shared) >= 24
+    assert len(notes(log)) == 3 * (12 + 20 - len(shared))
 
 
 @pytest.mark.parametrize(
@@ -98,14 +105,6 @@ def test_changed_source_is_another_run_but_a_counter_is_not(tmp_path):
         assert fits(**{part: 1}) == ["10", "0"]
 
 
-def test_fingerprints_see_every_value_and_nothing_else():
-    frame = pd.DataFrame({"a": ["x", "y"] * 999, "b": pd.Categorical(["u", "v"] * 999), "c": 1.0})
-    assert fingerprint(frame) == fingerprint(frame.copy())
-    variants = [frame, frame.rename(columns={"a": "z"}), frame.astype({"b": str}), frame.iloc[::-1]]
-    variants += [frame.assign(a=frame["a"].mask(frame.index == 999, "z")), SVC(), SVC(C=1), SVC(C=2.0)]
-    assert len(set(map(fingerprint, variants))) == len(variants)
-
-
 def test_processes_share_a_file(store, tmp_path):
     code = "from models import *; from tuner_core import tune; import os\n"
     code += f"tune(Toy(b=int(os.environ['B'])), {{'a': range(50)}}, X, Y, store={str(store)!r}, backend='serial')"
@@ -144,7 +143,7 @@ def test_a_full_disk_gives_the_result_so_far(tmp_path):
 import resource
 from models import *
 from tuner_core import SearchError, tune
-resource.setrlimit(resource.RLIMIT_FSIZE, (300_000, resource.RLIM_INFINITY))
+resource.setrlimit(resource.RLIMIT_FSIZE, (45_000, resource.RLIM_INFINITY))
 call = lambda: tune(Toy(), {"a": range(60)}, X, Y, store="run.db", backend="serial")
 try:
     call()
@@ -180,41 +179,75 @@ def test_a_missing_folder(tmp_path):
         search(tmp_path / "nowhere" / "run.db")
 
 
-READS = {
-    "an index": "def f(X): X[:, N] = 0",
-    "a mask": "def f(X): X[X > N] = 0",
-    "a stored value": "def f(X, i): X[i] = N",
-    "a name that is also an attribute": "def f(self): self.N = N",
-    "a dict with defaults": "D = {'k': N}\ndef f(): return D.setdefault('j', 0) + D['k']",
-    "a closure": "def make(n):\n    def g(X): X[:, n] = 0\n    return g\nf = make([N])",
-    "a class's array": "class f: W = np.ones(2) * N",
-    "a class's default": "class f:\n    k = N\n    def fit(self): self.k = self.k * 2",
-    "a pattern": "P = re.compile('a' * N)\ndef f(): return P",
-    "a mask of an array": "f = np.ma.array([1, 2], mask=[N == 1, 0])",
-    "an order of categories": "f = pd.Series(pd.Categorical(['a'], ordered=N == 1))",
-}
+def test_a_fault_of_the_machine_is_shown_but_tried_again(store):
+    search(store)
+    spoilt = to_cell(Outcome(0, 0, {"fit_time": 0, "score_time": 0}, "MemoryError", "fit", transient=True), None)
+    run_sql(store, f"UPDATE cells SET outcome = '{spoilt}' WHERE key = 'a=3' AND split = 0")
+    assert load(store).trials[2].status == "failed"
+    again = search(store)
+    assert (again.n_fits, again.best_params) == (1, {"a": 3})
+    assert search(store).n_fits == 0
 
 
-@pytest.mark.parametrize("source", READS.values(), ids=READS)
-def test_fingerprints_follow_what_code_reads(source):
-    def digest(value):
-        scope = {"__name__": "mine", "N": value, "np": np, "pd": pd, "re": re}
-        re.purge()
-        exec(source, scope)
-        return fingerprint(scope["f"]), scope
+def test_objects_in_the_space_are_compared_by_their_code(store):
+    scope = {"__name__": "__main__", "FACTOR": 1}
+    exec("def scale(X): return X * FACTOR", scope)
+    model = Pipeline([("step", "passthrough"), ("toy", Toy())])
+    assert search(store, model, {"step": [FunctionTransformer(scope["scale"])]}).n_stored == 0
+    wider = {"step": [StandardScaler(), FunctionTransformer(scope["scale"])]}
+    assert search(store, model, wider).n_stored == 3
+    scope["FACTOR"] = 2
+    result = search(store, model, wider)
+    assert (result.n_stored, result.n_fits) == (3, 3)
+    assert [trial.key for trial in load(store).trials] == [trial.key for trial in result.trials]
 
-    (first, _), (again, _), (other, _) = map(digest, (1, 1, 2))
-    assert first == again != other
+
+def test_the_file_alone_holds_the_work_and_can_be_read_meanwhile(store, tmp_path, log):
+    space = {"a": range(40)}
+    code = f"""
+from models import *
+from tuner_core import tune
+space = [{space}, {{"fault": ["hang"]}}]
+tune(Toy(log={log!r}), space, X, Y, cv=3, sampler="grid", scheduler="full", store="run.db", backend="serial")
+"""
+    with start_python(code, tmp_path) as process:
+        try:
+            wait_for(lambda: any("hang" in line for line in notes(log)))
+            n_fits = len(notes(log)) - 1
+            assert load(store).n_stored == n_fits > 0
+        finally:
+            process.kill()
+    copy = shutil.copy(store, tmp_path / "copy.db")
+    assert search(copy, Toy(log=log), space).n_stored == n_fits
 
 
-def test_fingerprints_follow_an_import_within_a_function(tmp_path, monkeypatch):
-    def score():
-        from my_helpers import value
+@pytest.mark.parametrize("left", ["finished", "in WAL mode", "with its log"])
+def test_a_store_opens_in_a_read_only_folder(store, left):
+    search(store)
+    code = """
+import os
+from tuner_core.result import load
+if os.getuid() == 0:  # nothing is read-only for root
+    os.setuid(65534)
+path = os.environ["STORE"]
+assert not os.access(os.path.dirname(path), os.W_OK)
+print(load(path).trials[0].params)
+"""
+    with tempfile.TemporaryDirectory() as folder, closing(sqlite3.connect(store, isolation_level=None)) as db:
+        if left != "finished":
+            db.execute("PRAGMA journal_mode = WAL")
+        db.execute("""UPDATE trials SET params = '{"a":7}' """)
+        if left == "in WAL mode":
+            db.close()
+        for file in {store, *store.parent.glob("*-wal")}:
+            os.chmod(shutil.copy(file, folder), 0o444)
+        os.chmod(folder, 0o555)
+        assert run_python(code, store.parent, STORE=Path(folder, store.name)) == "{'a': 7}\n"
 
-        return value
 
-    monkeypatch.syspath_prepend(tmp_path)
-    (tmp_path / "my_helpers.py").write_text("value = 1")
-    before = fingerprint(score)
-    (tmp_path / "my_helpers.py").write_text("value = 2")
-    assert fingerprint(score) != before
+def test_a_store_in_wal_mode_becomes_one_file(store):
+    search(store)
+    run_sql(store, "PRAGMA journal_mode = WAL")
+    assert search(store).n_fits == 0
+    with closing(sqlite3.connect(store)) as db:
+        assert db.execute("PRAGMA journal_mode").fetchone() == ("delete",)

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, fields
 from typing import TYPE_CHECKING, Any
 
 from tuner_core.records import Finding, Trial, tied_for_best
-from tuner_core.store.database import read_latest
+from tuner_core.store.reading import read_latest
 from tuner_core.views import summary, tables
 
 if TYPE_CHECKING:

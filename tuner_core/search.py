@@ -20,7 +20,6 @@ from tuner_core.prepare.problem import Problem, prepare
 from tuner_core.prepare.splitting import Rows
 from tuner_core.result import Result, to_record
 from tuner_core.store.database import Store
-from tuner_core.store.problem import fingerprints
 from tuner_core.worker import interrupts
 from tuner_core.worker.capture import skip_frames
 
@@ -107,9 +106,7 @@ def _opened_store(problem: Problem, result: Result) -> Iterator[Store | None]:
     if not problem.options.store:
         yield None
         return
-    with closing(
-        Store(problem.options.store, fingerprints(problem.job), to_record(result), problem.job.fit_timeout)
-    ) as store:
+    with closing(Store(problem.options.store, problem.job, to_record(result))) as store:
         result.store_changed = store.changed
         try:
             yield store

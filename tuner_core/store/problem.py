@@ -5,23 +5,48 @@ from importlib import metadata
 
 import numpy as np
 
-from tuner_core.fingerprints.digest import fingerprint
-from tuner_core.worker.worker import Job
+from tuner_core.fingerprints.digest import Fingerprints
+from tuner_core.records import Trial
+from tuner_core.space.names import Names
+from tuner_core.values import ATOMS
+from tuner_core.worker.job import Work
 
 _SETTINGS = ("transform_output", "enable_metadata_routing", "assume_finite", "array_api_dispatch")
 _LIBRARIES = ("tuner-framework", "scikit-learn", "numpy", "scipy", "pandas")
 
 
-def fingerprints(job: Job) -> dict[str, str]:
-    """Return a digest of each thing, besides a candidate's parameters, that a stored score depends on."""
-    error_score = None if job.error_score == "raise" or np.isnan(job.error_score) else float(job.error_score)
-    errors = [rule for rule in job.warning_filters if rule[0] == "error"]
-    settings = {name: job.sklearn_config.get(name) for name in _SETTINGS}
-    parts = {
-        "data": job.data,
-        "folds": job.folds,
-        "estimator": (job.estimator, job.seed, settings, errors, job.float_errors),
-        "scoring": (list(job.metrics), bool(job.return_train_score), error_score),
-        "library versions": (sys.version_info[:2], [metadata.version(name) for name in _LIBRARIES]),
-    }
-    return {name: fingerprint(part) for name, part in parts.items()}
+class Identity:
+    """Tells a search and its candidates from all others. It must be made before the first fit.
+
+    Attributes
+    ----------
+    problem : dict
+        A digest of each thing, besides a candidate's parameters, that a stored score depends on.
+    """
+
+    def __init__(self, job: Work) -> None:
+        self._fingerprints = fingerprints = Fingerprints()
+        error_score = None if job.error_score == "raise" or np.isnan(job.error_score) else float(job.error_score)
+        errors = [rule for rule in job.warning_filters if rule[0] == "error"]
+        settings = {name: job.sklearn_config.get(name) for name in _SETTINGS}
+        versions = [metadata.version(name) for name in _LIBRARIES]
+        self.problem = {
+            "data": fingerprints.of_data(job.data),
+            "folds": fingerprints.of_data(job.folds),
+            "estimator": fingerprints.of_code((job.estimator, job.seed, settings, errors, job.float_errors)),
+            "scoring": fingerprints.of_code((list(job.metrics), bool(job.return_train_score), error_score)),
+            "library versions": fingerprints.of_data((sys.version_info[:2], versions)),
+        }
+        self._name_of = Names(fingerprints.of_code)
+        for value in job.objects:
+            self._name_of(value)
+
+    def key(self, trial: Trial) -> str:
+        """Return the key of a trial's cells: its own key, and a line for the code behind each object in it."""
+        values = (trial.params[name] for name in sorted(trial.params))
+        objects = (value for value in values if type(value) not in ATOMS and not isinstance(value, np.generic))
+        return "\n".join([trial.key, *map(self._name_of, objects)])
+
+    def settle(self) -> None:
+        """Let a later search of this process resume, although this one's fits changed the state of its code."""
+        self._fingerprints.settle()

@@ -1,0 +1,195 @@
+"""Break any value, code included, into the simpler values that define it.
+
+Pickles won't do: they differ with memory order and aliasing, and name code without describing it.
+"""
+
+import copyreg
+import io
+import pickle
+import sys
+import threading
+import uuid
+import weakref
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
+from enum import Enum
+from types import (
+    CodeType,
+    FunctionType,
+    GetSetDescriptorType,
+    MappingProxyType,
+    MemberDescriptorType,
+    MethodType,
+    ModuleType,
+)
+from typing import Any
+
+from sklearn.utils import check_random_state
+
+from tuner_core.fingerprints.mentions import mentions
+from tuner_core.fingerprints.packages import Packages
+from tuner_core.fingerprints.tables import table_parts
+from tuner_core.values import as_text
+
+_IMMUTABLE_TYPE = 1 << 8  # the flag of a compiled class
+_NO_CONTENT = (type(threading.Lock()), type(threading.RLock()), GetSetDescriptorType, MemberDescriptorType)
+_GLOBAL_GENERATOR = check_random_state(None)
+# Python's own entries in a class or module. They tell where it was written, or appear as it is used.
+_BOOKKEEPING = frozenset(
+    "__annotate__ __annotate_func__ __annotations__ __annotations_cache__ __builtins__ __cached__ __doc__ __file__ "  # noqa: SIM905
+    "__firstlineno__ __loader__ __module__ __path__ __slotnames__ __spec__ __warningregistry__ _abc_impl".split()
+)
+
+
+class Outline:
+    """Breaks values down far enough to tell them apart within one process. It reads no files."""
+
+    def __call__(self, value: Any) -> Iterable[Any]:
+        """Return the parts of `value`."""
+        kind = type(value)
+        if kind in (list, tuple):
+            return [kind.__name__, *value]
+        if kind in (dict, MappingProxyType):
+            return [kind.__name__, list(value), list(value.values())]
+        try:
+            if kind in (set, frozenset):
+                return [kind.__name__, *sorted(value, key=as_text)]  # cycles are entered in the same order each time
+            return [kind, *self._parts(value)]
+        except Exception:
+            return [kind, self._unknown(value)]
+
+    def _parts(self, value: Any) -> Iterable[Any]:
+        if isinstance(value, type):
+            return self._class_parts(value)
+        if isinstance(value, FunctionType):
+            return self._function_parts(value)
+        if isinstance(value, ModuleType):
+            return self._module_parts(value)
+        if isinstance(value, CodeType):
+            signature = value.co_argcount, value.co_posonlyargcount, value.co_kwonlyargcount, value.co_flags
+            names = value.co_name, value.co_names, value.co_varnames, value.co_freevars, value.co_cellvars
+            return signature, names, value.co_code, value.co_consts, value.co_exceptiontable
+        if (parts := table_parts(value)) is not None or (parts := _unpicklable_parts(value)) is not None:
+            return parts
+        reduce = copyreg.dispatch_table.get(type(value))
+        reduced = reduce(value) if reduce else value.__reduce_ex__(4)
+        if not isinstance(reduced, str):
+            return [list(part) if isinstance(part, Iterator) else part for part in reduced]
+        if not hasattr(value, "__wrapped__"):
+            pickle.dumps(value)  # this fails unless the name leads back to the value
+        module = getattr(value, "__module__", None) or ""
+        return reduced, None if self._is_known_by_name(module) else getattr(value, "__dict__", None), module
+
+    def _class_parts(self, cls: type) -> Iterator[Any]:
+        yield cls.__qualname__
+        if (self._is_known_by_name(cls.__module__) and _is_importable(cls)) or cls.__flags__ & _IMMUTABLE_TYPE:
+            yield cls.__module__
+        else:
+            yield from (cls.__bases__, _members(vars(cls)))
+
+    def _function_parts(self, function: FunctionType) -> Iterator[Any]:
+        if self._is_known_by_name(function.__module__) and _is_importable(function):
+            yield from (function.__module__, function.__qualname__)
+            return
+        yield from (function.__name__, function.__code__, function.__defaults__, function.__kwdefaults__)
+        yield vars(function)
+        for name, cell in zip(function.__code__.co_freevars, function.__closure__ or (), strict=True):
+            with suppress(ValueError):  # not assigned yet
+                yield name, cell.cell_contents
+        module = function.__globals__.get("__name__", "")
+        if self._is_known_by_name(module) and _namespace(module) is function.__globals__:
+            yield module
+        else:
+            yield from self._mentioned(function)
+
+    def _mentioned(self, function: FunctionType) -> Iterator[Any]:
+        scope = function.__globals__
+        used = mentions(function.__code__, scope.get("__package__"))
+        yield _members(scope if used.reads_any_global else {name: scope[name] for name in used.names if name in scope})
+
+    def _module_parts(self, module: ModuleType) -> Iterator[Any]:
+        yield module.__name__
+        if not self._is_known_by_name(module.__name__):
+            yield _members(vars(module))
+
+    def _is_known_by_name(self, module: Any) -> bool:
+        """Tell whether the name of something in a module says all that is needed about it."""
+        return module in sys.modules
+
+    def _unknown(self, value: Any) -> Any:
+        """Stand for a value that can't be looked into."""
+        return id(value)
+
+
+class Detail(Outline):
+    """Breaks values down far enough to compare them with those of another process, whose code may differ.
+
+    Attributes
+    ----------
+    modules : set of str
+        The modules that the values came from or import. Their files must be compared too.
+    """
+
+    def __init__(self, packages: Packages) -> None:
+        self._packages = packages
+        self.modules: set[str] = set()
+
+    def _mentioned(self, function: FunctionType) -> Iterator[Any]:
+        yield from super()._mentioned(function)
+        used = mentions(function.__code__, function.__globals__.get("__package__"))
+        if used.loads_any_module:
+            yield self._unknown(function)
+        # Values may have been set on a module that is imported already. One that isn't may import such modules.
+        own = {name for name in used.modules if not self._is_known_by_name(name)}
+        for name in sorted(own | self._packages.imports(filter(_is_yet_to_load, own))):
+            if name in sys.modules and not self._is_known_by_name(name):
+                yield sys.modules[name]
+
+    def _is_known_by_name(self, module: Any) -> bool:
+        if not isinstance(module, str):
+            return False
+        self.modules.add(module)
+        return self._packages.is_library(module)
+
+    def _unknown(self, value: Any) -> Any:
+        return uuid.uuid4().hex  # equal to nothing, as it may have changed
+
+
+def _unpicklable_parts(value: Any) -> list[Any] | None:
+    """Return the parts of the common objects that pickle refuses or describes badly, else None."""
+    if isinstance(value, property):
+        return [value.fget, value.fset, value.fdel]
+    if isinstance(value, staticmethod | classmethod):
+        return [value.__func__]
+    if isinstance(value, MethodType):
+        return [value.__func__, value.__self__]
+    if isinstance(value, Enum):
+        return [value.name, value.value]
+    if isinstance(value, weakref.ref):
+        return [value()]
+    # SciPy's distributions hold the global generator, which is seeded for each fit.
+    if isinstance(value, _NO_CONTENT) or value is _GLOBAL_GENERATOR:
+        return []
+    if isinstance(value, io.IOBase) and (value.closed or not value.readable()):  # such as a log
+        return []
+    return None
+
+
+def _members(namespace: Mapping[str, Any]) -> dict[str, Any]:
+    return {name: namespace[name] for name in sorted(namespace) if name not in _BOOKKEEPING}
+
+
+def _is_importable(value: Any) -> bool:
+    found = sys.modules.get(value.__module__)
+    for name in value.__qualname__.split("."):
+        found = getattr(found, name, None)
+    return found is value
+
+
+def _is_yet_to_load(name: str) -> bool:
+    parent, _, member = name.rpartition(".")
+    return name not in sys.modules and member not in _namespace(parent)
+
+
+def _namespace(module: str) -> Mapping[str, Any]:
+    return getattr(sys.modules.get(module), "__dict__", {})

@@ -1,0 +1,56 @@
+"""Turn values into the JSON that a store holds, and back."""
+
+import json
+import math
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from tuner_core.records import Outcome, Trial
+from tuner_core.values import as_text
+
+
+def done_splits(trial: Trial) -> list[int]:
+    """Return the splits that a trial has an outcome for."""
+    return [split for split, done in enumerate(trial.sheet.done) if done]
+
+
+def to_cell(outcome: Outcome, fit_timeout: float | None) -> str:
+    """Return an outcome as it is stored."""
+    cell: dict[str, Any] = {"values": outcome.values}
+    if outcome.error:
+        cell |= {"error": outcome.error, "cause": outcome.cause}
+    if outcome.cause == "timeout":
+        cell["limit"] = fit_timeout
+    if outcome.transient:
+        cell["transient"] = True
+    if outcome.warnings:
+        cell["warnings"] = outcome.warnings
+    return dumps(cell)
+
+
+def to_outcome(trial: int, split: int, cell: Mapping[str, Any]) -> Outcome:
+    """Return the outcome that a stored cell holds."""
+    values = {name: float(value) for name, value in cell["values"].items()}
+    warnings = tuple((category, message) for category, message in cell.get("warnings", ()))
+    transient = cell.get("transient", False)
+    return Outcome(trial, split, values, cell.get("error"), cell.get("cause"), warnings, transient=transient)
+
+
+def dumps(value: Any) -> str:
+    """Return any value as strict JSON."""
+    return json.dumps(_plain(value), separators=(",", ":"))
+
+
+def _plain(value: Any) -> Any:
+    """Reduce a value to strict JSON. NaN and the infinities become strings, and so does any other object."""
+    if isinstance(value, float):
+        return value if math.isfinite(value) else str(value)
+    if isinstance(value, Mapping):
+        return {str(key): _plain(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_plain(item) for item in value]
+    if isinstance(value, np.generic):
+        return _plain(value.item())
+    return value if value is None or isinstance(value, int | str) else as_text(value)
