@@ -4,7 +4,9 @@ Pickles won't do: they differ with memory order and aliasing, and name code with
 """
 
 import copyreg
+import dis
 import io
+import itertools
 import pickle
 import sys
 import threading
@@ -66,9 +68,7 @@ class Outline:
         if isinstance(value, ModuleType):
             return self._module_parts(value)
         if isinstance(value, CodeType):
-            signature = value.co_argcount, value.co_posonlyargcount, value.co_kwonlyargcount, value.co_flags
-            names = value.co_name, value.co_names, value.co_varnames, value.co_freevars, value.co_cellvars
-            return signature, names, value.co_code, value.co_consts, value.co_exceptiontable
+            return _code_parts(value)
         if (parts := table_parts(value)) is not None or (parts := _unpicklable_parts(value)) is not None:
             return parts
         reduce = copyreg.dispatch_table.get(type(value))
@@ -155,6 +155,18 @@ class Detail(Outline):
         return uuid.uuid4().hex  # equal to nothing, as it may have changed
 
 
+def _code_parts(code: CodeType) -> list[Any]:
+    """Return what some code does, but not where it was written."""
+    signature = code.co_argcount, code.co_posonlyargcount, code.co_kwonlyargcount, code.co_flags
+    names = code.co_name, code.co_names, code.co_varnames, code.co_freevars, code.co_cellvars
+    if "__firstlineno__" not in code.co_names:
+        return [signature, names, code.co_exceptiontable, code.co_code, code.co_consts]
+    # From Python 3.13, the body of a class has its line number among its constants.
+    pairs = itertools.pairwise(dis.get_instructions(code))
+    steps = [(step.opname, step.argval) for step, following in pairs if following.argval != "__firstlineno__"]
+    return [signature, names, code.co_exceptiontable, steps]
+
+
 def _unpicklable_parts(value: Any) -> list[Any] | None:
     """Return the parts of the common objects that pickle refuses or describes badly, else None."""
     if isinstance(value, property):
@@ -171,7 +183,7 @@ def _unpicklable_parts(value: Any) -> list[Any] | None:
     if isinstance(value, _NO_CONTENT) or value is _GLOBAL_GENERATOR:
         return []
     if isinstance(value, io.IOBase) and (value.closed or not value.readable()):  # such as a log
-        return []
+        return [getattr(value, "name", None)]
     return None
 
 
