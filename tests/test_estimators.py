@@ -18,7 +18,7 @@ from sklearn.utils.estimator_checks import check_estimator
 
 import tuner_core
 import tuner_plugins
-from models import Toy, X, Y, environment
+from models import HERE, Toy, X, Y, environment
 from tuner_core import GridSearchCV, RandomizedSearchCV, SearchCV
 
 
@@ -158,3 +158,14 @@ KNOWN_DIFFERENCES = {
     "test_custom_run_search",
     "test_random_search_bad_cv",  # 1.8 has one other word in the message than later versions
 }
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_what_release_0_1_pickled_opens_whole():
+    saved = pickle.loads((HERE / "data" / "release-0.1.pickle").read_bytes())
+    results = [saved["SearchCV"].result_, saved["GridSearchCV"].result_, saved["Result"]]
+    assert [repr(pickle.loads(pickle.dumps(result))) for result in results] == saved["texts"]
+    assert {trial.error for trial in results[0].trials} == {None, "ValueError: bad luck"}
+    for search in (saved["SearchCV"], saved["GridSearchCV"]):
+        assert search.score(X, Y) == search.best_estimator_.score(X, Y)
+        assert clone(search).fit(X, Y).best_params_ == search.best_params_

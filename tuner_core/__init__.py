@@ -1,5 +1,6 @@
 """Tune the hyperparameters of any scikit-learn-compatible model: hold out, search, refit, test once."""
 
+from tuner_core import migrations  # noqa: F401
 from tuner_core.drop_in import GridSearchCV, RandomizedSearchCV
 from tuner_core.engine.backend import Backend, Pool, Report
 from tuner_core.errors import SearchError, SearchInterrupted

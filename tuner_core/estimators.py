@@ -2,6 +2,7 @@
 
 import copy
 import importlib
+import inspect
 import time
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -330,6 +331,10 @@ class SearchCV(BaseSearch):
         if isinstance(self.plugins, list | tuple):
             state["plugins"] = [_Import(one.__name__) if isinstance(one, ModuleType) else one for one in self.plugins]
         return state
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        # An earlier release had fewer options.
+        super().__setstate__(dict.fromkeys(inspect.signature(SearchCV).parameters, UNSET) | state)
 
 
 class _Import:

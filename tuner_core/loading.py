@@ -4,7 +4,7 @@ import os
 
 from tuner_core.records import Finding
 from tuner_core.result import Result
-from tuner_core.store.database import read_latest
+from tuner_core.store.reading import read_latest
 from tuner_core.trials import tied_for_best
 
 

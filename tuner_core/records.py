@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from tuner_core.trials import Trial
+from tuner_core import trials
 
 
 @dataclass(frozen=True)
@@ -105,4 +105,4 @@ class Event(NamedTuple):
     best: float | None
     leading: float | None
     elapsed: float
-    trial: Trial | None = None
+    trial: trials.Trial | None = None

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from scipy import sparse
 from sklearn.utils import _safe_indexing
 
-from tuner_core.fingerprints.digest import fingerprint
+from tuner_core.fingerprints.digest import outline
 from tuner_core.values import ATOMS
 
 Index = NDArray[np.intp]
@@ -103,4 +103,4 @@ def same_rows(first: Any, second: Any) -> bool:
         return bool(first.shape == second.shape and first.tobytes() == second.tobytes())
     if hasattr(first, "equals"):
         return bool(first.equals(second))
-    return fingerprint(first) == fingerprint(second)
+    return outline(first) == outline(second)

@@ -1,0 +1,43 @@
+"""Let searches and results that were pickled with release 0.1 open. A pickle names each class by its module."""
+
+import sys
+from typing import Any
+
+from tuner_core import records, trials
+from tuner_core.space import dimensions, names
+
+
+class _Sheet:
+    """Receives what is now a `SplitTable`."""
+
+    done: bytearray
+    columns: dict[str, Any]
+    errors: dict[int, tuple[str, str]]
+
+    def __setstate__(self, state: tuple[None, dict[str, Any]]) -> None:
+        vars(self).update(state[1])
+
+    def as_table(self) -> trials.SplitTable:
+        table = trials.SplitTable(len(self.done))
+        table.done, table.columns = self.done, self.columns
+        table.failures = {split: trials.Failure(*error) for split, error in self.errors.items()}
+        return table
+
+
+class _Trial(trials.Trial):
+    """Turns into a `Trial` as it is loaded."""
+
+    __slots__ = ()
+
+    def __setstate__(self, state: tuple[None, dict[str, Any]]) -> None:
+        old = state[1]
+        tables = {fraction: sheet.as_table() for fraction, sheet in old["sheets"].items()}
+        log = trials.TrialLog(
+            old["metric"], old["n_splits"], old["error_score"], tables, old["rounds"], old["finished"]
+        )
+        super().__init__(old["number"], old["params"], old["key"], old["family"], log)
+        self.__class__ = trials.Trial  # type: ignore[assignment]
+
+
+vars(records).update(Sheet=_Sheet, Trial=_Trial)
+sys.modules |= {"tuner_core.dimensions": dimensions, "tuner_core.identity": names}
