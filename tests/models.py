@@ -6,6 +6,7 @@ import random
 import subprocess
 import sys
 import time
+import zlib
 from pathlib import Path
 
 import numpy as np
@@ -104,6 +105,14 @@ class Noisy(TransformerMixin, BaseEstimator):
 
 def sampler(propose):
     return type("Odd", (), {"propose": staticmethod(propose)})()
+
+
+class Fickle(Toy):
+    """Like `Toy`, but each fold has its own favourites, so that a race can drop the wrong candidate."""
+
+    def score(self, X, y=None):
+        fold = zlib.crc32(np.asarray(X).tobytes())
+        return super().score(X, y) + 0.03 * np.sin(3 * self.a + fold) + 0.1 * np.sin(fold / 7)
 
 
 def environment(**extra):

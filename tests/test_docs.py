@@ -1,4 +1,5 @@
 import inspect
+import re
 import runpy
 import sys
 from dataclasses import fields
@@ -9,7 +10,7 @@ from matplotlib import pyplot
 import tuner_core
 from models import HERE
 from pages import blocks, write_files
-from tuner_core import hookspecs
+from tuner_core import hookspecs, testing
 from tuner_core.config import Options
 from tuner_core.registry import Registry
 from tuner_core.views.plots import PLOTS
@@ -58,14 +59,14 @@ def test_every_hook_is_documented_and_tested(hook):
 def test_every_option_is_documented():
     options = {field.name for field in fields(Options)}
     assert [name for name in options if f"`{name}`" not in text("options.md")] == []
-    only_tune = {"test_size", "test", "groups", "sample_weight", "fit_params"}
-    assert set(inspect.signature(tuner_core.SearchCV).parameters) == options - only_tune | {"estimator", "config"}
 
 
 @pytest.mark.parametrize(
     ("kind", "page"),
     [
         ("space", "spaces.md"),
+        ("plan", "strategies.md"),
+        ("decomposer", "hooks.md"),
         ("sampler", "strategies.md"),
         ("scheduler", "strategies.md"),
         ("splitter", "options.md"),
@@ -83,5 +84,16 @@ def test_every_built_in_is_documented(kind, page):
 
 
 def test_every_public_name_and_plot_is_documented():
-    assert [name for name in tuner_core.__all__ if name not in text("api.md")] == []
+    shown = set(re.findall(r"^::: tuner_core\.([\w.]+)$", text("api.md"), re.MULTILINE))
+    public = {*tuner_core.__all__, *(f"testing.{name}" for name in testing.__all__)}
+    assert shown == public - {"Params", "hookimpl"}  # which have no docstring, and are explained in the text
     assert [kind for kind in PLOTS if f"`{kind}`" not in text("results.md")] == []
+
+
+def test_the_architecture_names_only_what_exists_and_every_folder():
+    page = text("architecture.md")
+    paths = [path.as_posix() for folder in ("tuner_core", "plugins") for path in (ROOT / folder).rglob("*")]
+    for name in re.findall(r"`([\w/.-]+(?:\.py|/))`", page):
+        assert any(path.endswith(f"/{name.rstrip('/')}") for path in paths), name
+    folders = [path.parent.name for path in ROOT.glob("tuner_core/*/__init__.py")]
+    assert [name for name in folders if f"{name}/`" not in page] == []

@@ -198,3 +198,30 @@ def test_exiting_and_floating_point_errors_fail_a_trial_on_every_backend(backend
     with np.errstate(divide="raise"):
         result = tune(Toy(), {"a": [0, 1, 2]}, X, Y, scoring=score, backend=backend)
     assert [trial.status for trial in result.trials] == ["failed", "failed", "complete"]
+
+
+@pytest.mark.parametrize("where", ["fit", "wrapped", "second metric"])
+def test_a_fit_that_lacked_memory_is_tried_again_on_resume(tmp_path, where):
+    def allocate(model):
+        if model.a == 3 and not (tmp_path / "more memory").exists():
+            np.empty(2**60, "u1")
+        return 1.0
+
+    class Hungry(Toy):
+        def fit(self, X, y):
+            try:
+                if where != "second metric":
+                    allocate(self)
+            except MemoryError as error:
+                raise (RuntimeError("The fit failed.") if where == "wrapped" else error) from error
+            return super().fit(X, y)
+
+    def search():
+        scoring = {"first": lambda model, X, y: model.score(X, y), "second": lambda model, X, y: allocate(model)}
+        options = {"scoring": scoring, "cv": 2, "refit": False, "backend": "serial", "store": tmp_path / "run.db"}
+        return tune(Hungry(), {"a": [1, 3]}, X, Y, **options)
+
+    assert search().to_frame()["mean_test_second"].isna().tolist() == [False, True]
+    (tmp_path / "more memory").touch()
+    resumed = search()
+    assert (resumed.n_stored, resumed.n_fits, resumed.best_params) == (2, 2, {"a": 3})

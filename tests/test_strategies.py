@@ -15,7 +15,7 @@ from sklearn.tree import DecisionTreeClassifier
 from sklearn.utils import all_estimators
 from xgboost import XGBClassifier
 
-from models import Toy, X, Y, notes
+from models import Fickle, Toy, X, Y, notes
 from tuner_core import Int, Real, SearchCV, Stage, tune
 from tuner_plugins.spaces import BY_CLASS
 
@@ -89,10 +89,17 @@ def test_failing_on_too_few_rows_is_forgiven():
     assert result.trials[-1].status == "complete"
 
 
-def test_racing_saves_fits_and_finds_the_same_winner():
-    race, full = (tune(Toy(), SPACE, X, Y, sampler="random", scheduler=name) for name in ("race", "full"))
-    assert race.n_fits * 2.5 < full.n_fits
-    assert (race.best_params, race.cv_score) == (full.best_params, full.cv_score)
+@pytest.mark.parametrize("scheduler", ["race", "rotate"])
+def test_racing_saves_fits_and_sees_through_folds_that_disagree(scheduler):
+    regrets, first_fold_regrets = [], []
+    for seed in range(12):
+        options = {"sampler": "random", "random_state": seed, "refit": False, "backend": "serial"}
+        race, full = (tune(Fickle(), SPACE, X, Y, scheduler=name, **options) for name in (scheduler, "full"))
+        assert race.n_fits * 2.5 < full.n_fits
+        assert race.trials[race.best_index].scores == full.trials[race.best_index].scores
+        regrets.append(full.cv_score - race.cv_score)
+        first_fold_regrets.append(full.cv_score - max(full.trials, key=lambda trial: trial.scores[0]).mean_score)
+    assert 0 <= np.mean(regrets) < np.mean(first_fold_regrets) / 3
 
 
 @pytest.mark.filterwarnings("ignore")

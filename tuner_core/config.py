@@ -15,6 +15,7 @@ from tuner_core.records import Stage
 from tuner_core.space.dimensions import Int, Real
 from tuner_core.values import is_count, is_number
 
+Named = str | Mapping[str, Any]  # a plugin's name, or a mapping of "name" and its arguments
 UNSET: Any = "unset"  # an option that the call leaves to `config`; scikit-learn allows only plain values as defaults
 
 _ENVIRONMENT_KEYS = ("backend", "progress")

@@ -3,149 +3,37 @@
 import copy
 import importlib
 import inspect
-import time
-from collections.abc import Mapping, Sequence
+import os
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from types import ModuleType
-from typing import Any, Self
+from typing import Any, Literal, Self
 
 from sklearn import config_context
-from sklearn.base import BaseEstimator, MetaEstimatorMixin
-from sklearn.pipeline import Pipeline
-from sklearn.utils import get_tags
-from sklearn.utils.metaestimators import available_if
+from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
+from tuner_core.base_search import BaseSearch
 from tuner_core.cloning import clone
-from tuner_core.config import UNSET, Options, resolve
-from tuner_core.finish.refit import refit_winner
+from tuner_core.config import UNSET, Named, Options, resolve
+from tuner_core.engine.backend import Backend
 from tuner_core.finish.selection import make_rule
 from tuner_core.finish.winner import choose_winner
-from tuner_core.model.building import configure, final_step, is_skipped
-from tuner_core.model.fitting import arguments
 from tuner_core.model.routing import request_weights, routing_enabled, weight_request
 from tuner_core.model.rows import n_rows
-from tuner_core.model.scoring import Metric
 from tuner_core.prepare.inputs import make_router
 from tuner_core.prepare.policy import Policy
-from tuner_core.prepare.problem import Problem, prepare
-from tuner_core.prepare.scorers import make_metrics, scorer_of
+from tuner_core.prepare.problem import prepare
+from tuner_core.prepare.scorers import make_metrics
 from tuner_core.process.generators import kept_generators
 from tuner_core.process.guard import guarded
+from tuner_core.protocols import Plan, Sampler, Scheduler
+from tuner_core.records import Stage
 from tuner_core.registry import Registry
 from tuner_core.result import Result
 from tuner_core.run import run_search
-from tuner_core.space.reading import as_dimension
+from tuner_core.trials import Trial
 from tuner_core.views.tables import cv_results, metric_names, status_columns
-
-
-def _delegate(name: str) -> Any:
-    """Return a method that calls the winner's, and exists only if that does."""
-
-    def exists(search: "BaseSearch") -> bool:
-        search._require_refit(name)
-        getattr(search.best_estimator_ if hasattr(search, "best_estimator_") else search._typical_model(), name)
-        return True
-
-    def method(self: "BaseSearch", X: Any) -> Any:
-        check_is_fitted(self, "best_estimator_")
-        return getattr(self.best_estimator_, name)(X)
-
-    method.__name__, method.__doc__ = name, f"Call `{name}` of the refitted winner."
-    return available_if(exists)(method)
-
-
-class BaseSearch(MetaEstimatorMixin, BaseEstimator):  # type: ignore[misc]
-    """What all searches do as estimators: they pass for their winner."""
-
-    estimator: Any
-    refit: Any
-    best_estimator_: Any
-    scorer_: Any
-    _keeps_groups_whole = True
-
-    predict = _delegate("predict")
-    predict_proba = _delegate("predict_proba")
-    predict_log_proba = _delegate("predict_log_proba")
-    decision_function = _delegate("decision_function")
-    score_samples = _delegate("score_samples")
-    transform = _delegate("transform")
-    inverse_transform = _delegate("inverse_transform")
-
-    @property
-    def classes_(self) -> Any:
-        """The winner's classes."""
-        self._require_refit("classes_")
-        return self.best_estimator_.classes_
-
-    @property
-    def n_features_in_(self) -> Any:
-        """The number of features that the winner was fitted on."""
-        if not hasattr(self, "best_estimator_"):
-            raise AttributeError(f"{type(self).__name__} object has no n_features_in_ attribute.")
-        return self.best_estimator_.n_features_in_
-
-    def _require_refit(self, name: str) -> None:
-        if not self.refit:
-            raise AttributeError(
-                f"This {type(self).__name__} instance was initialized with `refit=False`. {name} is available only "
-                "after refitting on the best parameters: pass refit=True, or fit a model with `best_params_`."
-            )
-
-    def _forget(self) -> None:
-        """Drop the last fit, so that a failed one can't leave its winner behind."""
-        for name in [name for name in vars(self) if name.endswith("_") and not name.startswith("_")]:
-            delattr(self, name)
-
-    def _refit(self, problem: Problem, result: Result) -> None:
-        start = time.perf_counter()
-        refit_winner(problem, result)
-        if result.best_estimator is not None:
-            self.best_estimator_, self.refit_time_ = result.best_estimator, time.perf_counter() - start
-            if hasattr(result.best_estimator, "feature_names_in_"):
-                self.feature_names_in_ = result.best_estimator.feature_names_in_
-
-    def _score(self, name: str, X: Any, y: Any, params: Mapping[str, Any]) -> Any:
-        """Score the winner by the metric called `name`."""
-        self._require_refit("score")
-        check_is_fitted(self, "best_estimator_")
-        scorer = self.scorer_[name] if isinstance(self.scorer_, dict) else self.scorer_
-        score = scorer(self.best_estimator_, *arguments(X, y), **params)
-        return score[name] if isinstance(score, Mapping) else score
-
-    def _routed_to_scorer(self, name: str, params: Mapping[str, Any]) -> Any:
-        router = self.get_metadata_routing()
-        router.validate_metadata(method="score", params=params)
-        routed = router.route_params(caller="score", params=params)
-        scorers = [key for key in routed if key.startswith("scorer_")]
-        return routed[f"scorer_{name}" if f"scorer_{name}" in scorers else scorers[0]].score
-
-    def _keep_scorers(self, metrics: Sequence[Metric], several: bool) -> None:
-        scorers = {metric.name: scorer_of(metric, self.estimator) for metric in metrics}
-        self.scorer_ = scorers if several else scorers[metrics[0].name]
-
-    def __sklearn_tags__(self) -> Any:
-        tags, inner = super().__sklearn_tags__(), get_tags(self._typical_model())
-        for name in ("estimator_type", "classifier_tags", "regressor_tags", "transformer_tags", "target_tags"):
-            setattr(tags, name, copy.deepcopy(getattr(inner, name)))
-        tags.input_tags = copy.deepcopy(inner.input_tags)
-        return tags
-
-    def _sk_visual_block_(self) -> Any:
-        name = "best_estimator_" if hasattr(self, "best_estimator_") else "estimator"
-        return Pipeline([(name, getattr(self, name))])._sk_visual_block_()
-
-    def _typical_model(self) -> Any:
-        """Return the estimator, with a placeholder last step filled from the space."""
-        path, model = final_step(self.estimator)
-        space, name = self._space(), path[:-2]
-        for alternative in space if isinstance(space, list | tuple) else [space]:
-            if is_skipped(model) and isinstance(alternative, Mapping) and name in alternative:
-                return configure(self.estimator, {name: as_dimension(name, alternative[name]).decode(0)}, None)
-        return self.estimator
-
-    def _space(self) -> Any:
-        raise NotImplementedError
 
 
 class SearchCV(BaseSearch):
@@ -187,26 +75,26 @@ class SearchCV(BaseSearch):
         estimator: Any,
         space: Any = None,
         *,
-        plan: Any = UNSET,
-        sampler: Any = UNSET,
-        scheduler: Any = UNSET,
+        plan: Named | Plan = UNSET,
+        sampler: Named | Sampler = UNSET,
+        scheduler: Named | Scheduler = UNSET,
         n_trials: int | None = UNSET,
-        stages: Any = UNSET,
+        stages: Sequence[Stage] | None = UNSET,
         cv: Any = UNSET,
         time: Any = UNSET,
         scoring: Any = UNSET,
-        select: Any = UNSET,
-        refit: bool | str = UNSET,
+        select: Named | Callable[[Sequence[Trial]], Trial] = UNSET,
+        refit: bool | Literal["best-fold"] = UNSET,
         return_train_score: bool = UNSET,
-        error_score: Any = UNSET,
-        backend: Any = UNSET,
+        error_score: float | Literal["raise"] = UNSET,
+        backend: Named | Backend = UNSET,
         share: bool = UNSET,
-        store: Any = UNSET,
+        store: str | os.PathLike[str] | None = UNSET,
         time_budget: float | None = UNSET,
         fit_timeout: float | None = UNSET,
         random_state: int | None = UNSET,
-        progress: bool | str = UNSET,
-        config: Any = None,
+        progress: bool | Literal["auto"] = UNSET,
+        config: str | os.PathLike[str] | Mapping[str, Any] | None = None,
         plugins: Sequence[Any] = UNSET,
     ) -> None:
         self.estimator = estimator

@@ -7,7 +7,7 @@ from typing import Any, Literal, ParamSpec, TypeVar
 
 import numpy as np
 
-from tuner_core.config import UNSET, check_option_names, resolve
+from tuner_core.config import UNSET, Named, check_option_names, resolve
 from tuner_core.engine.backend import Backend
 from tuner_core.finish import findings, holdout
 from tuner_core.finish.refit import best_fold, model_to_test, refit_winner
@@ -26,7 +26,6 @@ from tuner_core.trials import Trial
 
 P = ParamSpec("P")
 T = TypeVar("T")
-Named = str | Mapping[str, Any]  # a plugin's name, or a mapping of "name" and its arguments
 
 
 def _explaining_unknown_options(function: Callable[P, T]) -> Callable[P, T]:

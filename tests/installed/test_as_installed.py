@@ -1,6 +1,7 @@
 """`.ci/run` copies this outside the checkout, and runs it with the wheel and the plugin packages installed."""
 
 import os
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -36,3 +37,16 @@ def test_samplers_run_on_workers_that_lack_them(tmp_path):
                 for backend in (cluster.backend, "serial")
             )
             assert there.equals(here)
+
+
+def test_a_type_checker_sees_the_options_and_the_result(tmp_path):
+    (tmp_path / "mine.py").write_text(
+        "from tuner_core import tune\n"
+        "result = tune(None, {}, None, n_trials=10, sampler='lhs', refit='best-fold')\n"
+        "print(result.best_params['C'], result.test_score + 1, result.test_interval[0], result.trials[0].params)\n"
+        "tune(None, {}, None, n_trails=10)\n"
+        "tune(None, {}, None, n_trials='many')\n"
+        "result.best_parms\n"
+    )
+    output = subprocess.run([sys.executable, "-m", "mypy", "mine.py"], cwd=tmp_path, capture_output=True, text=True)
+    assert re.findall(r"mine.py:(\d+): error", output.stdout) == ["4", "5", "6"], output.stdout

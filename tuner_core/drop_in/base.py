@@ -9,10 +9,10 @@ from joblib.parallel import get_active_backend
 from sklearn.metrics import check_scoring
 from sklearn.utils.validation import check_is_fitted
 
+from tuner_core.base_search import BaseSearch
 from tuner_core.config import Options, from_environment
 from tuner_core.drop_in.policy import Listed, ScikitLearnPolicy
 from tuner_core.drop_in.reports import Log, report_failures, table
-from tuner_core.estimators import BaseSearch
 from tuner_core.model.routing import routing_enabled
 from tuner_core.model.scoring import Metric
 from tuner_core.prepare import inputs, scorers

@@ -1,0 +1,130 @@
+"""What `SearchCV` and the drop-ins have in common as scikit-learn estimators."""
+
+import copy
+import time
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from sklearn.base import BaseEstimator, MetaEstimatorMixin
+from sklearn.pipeline import Pipeline
+from sklearn.utils import get_tags
+from sklearn.utils.metaestimators import available_if
+from sklearn.utils.validation import check_is_fitted
+
+from tuner_core.finish.refit import refit_winner
+from tuner_core.model.building import configure, final_step, is_skipped
+from tuner_core.model.fitting import arguments
+from tuner_core.model.scoring import Metric
+from tuner_core.prepare.problem import Problem
+from tuner_core.prepare.scorers import scorer_of
+from tuner_core.result import Result
+from tuner_core.space.reading import as_dimension
+
+
+def _delegate(name: str) -> Any:
+    """Return a method that calls the winner's, and exists only if that does."""
+
+    def exists(search: "BaseSearch") -> bool:
+        search._require_refit(name)
+        getattr(search.best_estimator_ if hasattr(search, "best_estimator_") else search._typical_model(), name)
+        return True
+
+    def method(self: "BaseSearch", X: Any) -> Any:
+        check_is_fitted(self, "best_estimator_")
+        return getattr(self.best_estimator_, name)(X)
+
+    method.__name__, method.__doc__ = name, f"Call `{name}` of the refitted winner."
+    return available_if(exists)(method)
+
+
+class BaseSearch(MetaEstimatorMixin, BaseEstimator):  # type: ignore[misc]
+    """What all searches do as estimators: they pass for their winner."""
+
+    estimator: Any
+    refit: Any
+    best_estimator_: Any
+    scorer_: Any
+    _keeps_groups_whole = True
+
+    predict = _delegate("predict")
+    predict_proba = _delegate("predict_proba")
+    predict_log_proba = _delegate("predict_log_proba")
+    decision_function = _delegate("decision_function")
+    score_samples = _delegate("score_samples")
+    transform = _delegate("transform")
+    inverse_transform = _delegate("inverse_transform")
+
+    @property
+    def classes_(self) -> Any:
+        """The winner's classes."""
+        self._require_refit("classes_")
+        return self.best_estimator_.classes_
+
+    @property
+    def n_features_in_(self) -> Any:
+        """The number of features that the winner was fitted on."""
+        if not hasattr(self, "best_estimator_"):
+            raise AttributeError(f"{type(self).__name__} object has no n_features_in_ attribute.")
+        return self.best_estimator_.n_features_in_
+
+    def _require_refit(self, name: str) -> None:
+        if not self.refit:
+            raise AttributeError(
+                f"This {type(self).__name__} instance was initialized with `refit=False`. {name} is available only "
+                "after refitting on the best parameters: pass refit=True, or fit a model with `best_params_`."
+            )
+
+    def _forget(self) -> None:
+        """Drop the last fit, so that a failed one can't leave its winner behind."""
+        for name in [name for name in vars(self) if name.endswith("_") and not name.startswith("_")]:
+            delattr(self, name)
+
+    def _refit(self, problem: Problem, result: Result) -> None:
+        start = time.perf_counter()
+        refit_winner(problem, result)
+        if result.best_estimator is not None:
+            self.best_estimator_, self.refit_time_ = result.best_estimator, time.perf_counter() - start
+            if hasattr(result.best_estimator, "feature_names_in_"):
+                self.feature_names_in_ = result.best_estimator.feature_names_in_
+
+    def _score(self, name: str, X: Any, y: Any, params: Mapping[str, Any]) -> Any:
+        """Score the winner by the metric called `name`."""
+        self._require_refit("score")
+        check_is_fitted(self, "best_estimator_")
+        scorer = self.scorer_[name] if isinstance(self.scorer_, dict) else self.scorer_
+        score = scorer(self.best_estimator_, *arguments(X, y), **params)
+        return score[name] if isinstance(score, Mapping) else score
+
+    def _routed_to_scorer(self, name: str, params: Mapping[str, Any]) -> Any:
+        router = self.get_metadata_routing()
+        router.validate_metadata(method="score", params=params)
+        routed = router.route_params(caller="score", params=params)
+        scorers = [key for key in routed if key.startswith("scorer_")]
+        return routed[f"scorer_{name}" if f"scorer_{name}" in scorers else scorers[0]].score
+
+    def _keep_scorers(self, metrics: Sequence[Metric], several: bool) -> None:
+        scorers = {metric.name: scorer_of(metric, self.estimator) for metric in metrics}
+        self.scorer_ = scorers if several else scorers[metrics[0].name]
+
+    def __sklearn_tags__(self) -> Any:
+        tags, inner = super().__sklearn_tags__(), get_tags(self._typical_model())
+        for name in ("estimator_type", "classifier_tags", "regressor_tags", "transformer_tags", "target_tags"):
+            setattr(tags, name, copy.deepcopy(getattr(inner, name)))
+        tags.input_tags = copy.deepcopy(inner.input_tags)
+        return tags
+
+    def _sk_visual_block_(self) -> Any:
+        name = "best_estimator_" if hasattr(self, "best_estimator_") else "estimator"
+        return Pipeline([(name, getattr(self, name))])._sk_visual_block_()
+
+    def _typical_model(self) -> Any:
+        """Return the estimator, with a placeholder last step filled from the space."""
+        path, model = final_step(self.estimator)
+        space, name = self._space(), path[:-2]
+        for alternative in space if isinstance(space, list | tuple) else [space]:
+            if is_skipped(model) and isinstance(alternative, Mapping) and name in alternative:
+                return configure(self.estimator, {name: as_dimension(name, alternative[name]).decode(0)}, None)
+        return self.estimator
+
+    def _space(self) -> Any:
+        raise NotImplementedError
