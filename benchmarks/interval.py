@@ -1,31 +1,44 @@
-"""How often `test_interval` holds the winner's true score, on simulated data.
+"""How often `test_interval` holds the winner's true score, and how often it is absent, on simulated data.
 
-python benchmarks/interval.py [--sets 200]
+python benchmarks/interval.py [--sets 200] [--only TEXT]
 
-The true score is the winner's on 100,000 new rows from the same source.
+The true score is the winner's on very many new rows from the same source. A score that adds up over rows is scaled to
+the size of the test set. Coverage is counted among the intervals that were given.
 """
 
 import argparse
+import warnings
+from collections.abc import Callable
+from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 from scipy.signal import lfilter
+from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.cluster import KMeans
 from sklearn.linear_model import LogisticRegression, Ridge
-from sklearn.metrics import get_scorer
+from sklearn.metrics import check_scoring, silhouette_score
+from xgboost import XGBRanker
 
 from tuner_core import tune
 
 WEIGHTS = np.array([1.0, -1.0, 0.5, 0, 0])
 
 
-def classes(rng, n):
+def classes(rng, n, strength=1, offset=0):
     X = rng.normal(size=(n, 5))
-    return X, X @ WEIGHTS + rng.logistic(size=n) > 0, None
+    return X, strength * X @ WEIGHTS + offset + rng.logistic(size=n) > 0, None
 
 
 def numbers(rng, n):
     X = rng.normal(size=(n, 5))
     return X, X @ WEIGHTS + rng.normal(size=n), None
+
+
+def outliers(rng, n):
+    X = rng.normal(size=(n, 5))
+    return X, X @ WEIGHTS + rng.standard_t(5, size=n), None
 
 
 def subjects(rng, n):
@@ -40,29 +53,110 @@ def series(rng, n):
     return pd.DataFrame(X, pd.date_range("2020", periods=n, freq="h")), X @ WEIGHTS + noise, None
 
 
+def guesses(rng, y, count, chance):
+    """Return a column that holds the right class with the given chance, and else another."""
+    return np.where(rng.random(len(y)) < chance, y, (y + rng.integers(1, count, len(y))) % count)[:, None], y, None
+
+
+def small_classes(rng, n, count):
+    return guesses(rng, np.arange(n) % count, count, 0.7)
+
+
+def long_tail(rng, n, count=30):
+    """The rarer a class, the less often it is recognised."""
+    shares = 1 / np.arange(1, count + 1)
+    y = rng.choice(count, n, p=shares / shares.sum())
+    return guesses(rng, y, count, 0.9 - 0.6 * y / count)
+
+
+def queries(rng, n):
+    X, y, _ = numbers(rng, n)
+    groups = np.arange(n) // 8
+    return pd.DataFrame(X, columns=list("abcde")).assign(qid=groups), np.digitize(y, [0, 1, 2]), groups
+
+
+def blobs(rng, n):
+    return rng.normal(size=(n, 2)) + 4 * np.eye(3, 2)[rng.integers(3, size=n)], None, None
+
+
+def unequal_groups(rng, n):
+    groups = np.repeat(np.arange(n), rng.geometric(0.1, n))[:n]
+    return blobs(rng, n)[0] + rng.normal(0, 0.5, (n, 2))[groups], None, groups
+
+
+def silhouette(model, X, y=None):
+    return silhouette_score(X, model.predict(X))
+
+
+class Echo(ClassifierMixin, BaseEstimator):
+    """Predicts the class that X holds."""
+
+    def fit(self, X, y):
+        self.classes_ = np.unique(y)
+        return self
+
+    def predict(self, X):
+        return X[:, 0]
+
+
+class Case(NamedTuple):
+    source: Callable
+    n: int
+    model: Any
+    scoring: Any
+    n_new: int = 100_000
+    is_sum: bool = False
+
+
+LOGISTIC, CLUSTERS = LogisticRegression(), KMeans(3, n_init=1)
+RANKER = XGBRanker(n_estimators=5, max_depth=2, n_jobs=1, eval_metric="ndcg@3")
+RARE, EASY = partial(classes, offset=-3.8), partial(classes, strength=25)
 CASES = {
-    "accuracy, 500 rows": (classes, 500, "accuracy"),
-    "ROC AUC, 500 rows": (classes, 500, "roc_auc"),
-    "R2, 500 rows": (numbers, 500, "r2"),
-    "MAE, 60 groups of 10 rows": (subjects, 600, "neg_mean_absolute_error"),
-    "MAE, 1,000 correlated hours": (series, 1000, "neg_mean_absolute_error"),
+    "Accuracy, 500 rows": Case(classes, 500, LOGISTIC, "accuracy"),
+    "ROC AUC, 500 rows": Case(classes, 500, LOGISTIC, "roc_auc"),
+    "R2, 500 rows": Case(numbers, 500, Ridge(), "r2"),
+    "MAE, 60 groups of 10 rows": Case(subjects, 600, Ridge(), "neg_mean_absolute_error"),
+    "MAE, 1,000 correlated hours": Case(series, 1000, Ridge(), "neg_mean_absolute_error"),
+    "Macro F1, 300 classes of 20 rows": Case(partial(small_classes, count=300), 6000, Echo(), "f1_macro"),
+    "Macro F1, 30 classes with a long tail": Case(long_tail, 1000, Echo(), "f1_macro"),
+    "Macro precision, 30 classes of 20 rows": Case(partial(small_classes, count=30), 600, Echo(), "precision_macro"),
+    "Balanced accuracy, 30 classes with a long tail": Case(long_tail, 1000, Echo(), "balanced_accuracy"),
+    "Balanced accuracy, 500 rows, 5% positive": Case(RARE, 500, LOGISTIC, "balanced_accuracy"),
+    "ROC AUC, 500 rows, 5% positive": Case(RARE, 500, LOGISTIC, "roc_auc"),
+    "F1 near 1, 200 rows": Case(EASY, 200, LOGISTIC, "f1"),
+    "Log loss, 500 rows": Case(classes, 500, LOGISTIC, "neg_log_loss"),
+    "MSE, 500 rows with outliers": Case(outliers, 500, Ridge(), "neg_mean_squared_error"),
+    "Median error, 500 rows": Case(numbers, 500, Ridge(), "neg_median_absolute_error"),
+    "Largest error, 500 rows": Case(numbers, 500, Ridge(), "neg_max_error"),
+    "A ranker's NDCG, 200 queries of 8 rows": Case(queries, 1600, RANKER, None),
+    "KMeans's score, 1,000 rows in unequal groups": Case(unequal_groups, 1000, CLUSTERS, None, is_sum=True),
+    "Silhouette, 300 rows": Case(blobs, 300, CLUSTERS, silhouette, n_new=3000),
 }
 
 
-def covers(source, n, scoring, seed):
+def covers(case, seed):
+    """Tell whether the interval holds the true score, or return None if there is none."""
     rng = np.random.default_rng(seed)
-    X, y, groups = source(rng, n)
-    model, name = (LogisticRegression(), "C") if source is classes else (Ridge(), "alpha")
-    result = tune(
-        model, {name: [0.1, 10]}, X, y, groups=groups, scoring=scoring, cv=3, random_state=seed, progress=False
-    )
-    low, high = result.test_interval
-    return low <= get_scorer(scoring)(result.best_estimator, *source(rng, 100_000)[:2]) <= high
+    X, y, groups = case.source(rng, case.n)
+    options = {"groups": groups, "scoring": case.scoring, "random_state": seed, "backend": "serial", "progress": False}
+    result = tune(case.model, {}, X, y, cv=2, **options)
+    if result.test_interval is None:
+        return None
+    truth = check_scoring(case.model, case.scoring)(result.best_estimator, *case.source(rng, case.n_new)[:2])
+    if case.is_sum:
+        truth *= len(result.test_index) / case.n_new
+    return result.test_interval[0] <= truth <= result.test_interval[1]
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--sets", type=int, default=200)
-    n_sets = parser.parse_args().sets
+    parser.add_argument("--only", default="", help="run the cases whose names hold this text")
+    arguments = parser.parse_args()
+    warnings.simplefilter("ignore")
+    print(f"{f'{arguments.sets} data sets each':50}{'Covered':>8}{'Absent':>8}")
     for name, case in CASES.items():
-        print(f"{name:30}{np.mean([covers(*case, seed) for seed in range(n_sets)]):.1%} of {n_sets} data sets")
+        if arguments.only in name:
+            given = [one for seed in range(arguments.sets) if (one := covers(case, seed)) is not None]
+            covered = f"{np.mean(given):.1%}" if given else "-"
+            print(f"{name:50}{covered:>8}{1 - len(given) / arguments.sets:8.1%}", flush=True)

@@ -5,7 +5,6 @@ from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager, suppress
 from typing import Any
 
-import numpy as np
 from sklearn.exceptions import FitFailedWarning
 
 from tuner_core.config import resolve
@@ -17,7 +16,6 @@ from tuner_core.model.building import configure, final_step, is_pairwise
 from tuner_core.model.fitting import fit
 from tuner_core.prepare import selection
 from tuner_core.prepare.problem import Problem, prepare
-from tuner_core.prepare.splitting import Rows
 from tuner_core.result import Result, to_record
 from tuner_core.store.database import Store
 from tuner_core.store.problem import fingerprints
@@ -60,7 +58,7 @@ def tune(estimator: Any, space: Any, X: Any, y: Any = None, **options: Any) -> R
         choose_winner(problem, result)
         refit(problem, result)
         if test and result.best_estimator is not None:
-            _test(problem, result, test)
+            holdout.test_winner(problem, result, test)
     return result
 
 
@@ -174,24 +172,10 @@ def refit(problem: Problem, result: Result) -> None:
         return
     model = configure(job.estimator, result.trials[result.best_index].params, job.seed)
     if how == "best-fold":
-        rows = _best_fold(problem, result)
+        rows = holdout.best_fold(problem, result)
         with job.settings():
             fit(model, job.data.take(rows, rows if is_pairwise(model) else None))
     else:
         fit(model, job.data.copy())
     interrupts.check()
     result.best_estimator = model
-
-
-def _best_fold(problem: Problem, result: Result) -> Any:
-    """Return the training rows of the fold on which the winner scored highest."""
-    return problem.job.folds.splits[int(np.argmax(result.trials[result.best_index or 0].scores))][0]
-
-
-def _test(problem: Problem, result: Result, test: Rows) -> None:
-    if test.pairwise and problem.options.refit == "best-fold":
-        test = test.take(np.arange(len(test.data)), _best_fold(problem, result))
-    verdict = holdout.test_once(result.best_estimator, problem, test, result.metric)
-    result.test_scores, result.test_interval, result.baseline_score, beats_baseline, result.test_details = verdict
-    if beats_baseline is not None and not beats_baseline:
-        result.findings.append(findings.BASELINE)

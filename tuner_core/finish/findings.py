@@ -41,10 +41,20 @@ def search_findings(problem: Problem, trials: Sequence[Trial], winner: Trial | N
     return findings
 
 
-BASELINE = Finding(
+NO_BETTER_THAN_DUMMY = Finding(
     "baseline",
     "The winner is not clearly better on the test rows than a dummy that ignores X, "
     "so check the features and labels, or get more rows, before you rely on it.",
+)
+WORSE_THAN_DUMMY = Finding(
+    "baseline",
+    "The winner scores lower on the test rows than a dummy that ignores X, so the sign of the scoring function may be "
+    "wrong: higher must be better, so negate a loss. If the sign is right, check the features and labels.",
+)
+REWARDS_ERRORS = Finding(
+    "baseline",
+    "The scoring function gives perfect predictions a lower score than a dummy that ignores X, so its sign may be "
+    "wrong and the worst candidate may have won: higher must be better, so negate a loss and search again.",
 )
 
 
@@ -58,8 +68,10 @@ def failure_causes(trials: Sequence[Trial], most: int = 3) -> list[str]:
         line = (lines or [error])[0].rstrip(".")
         counts[without_figures(line)] += count
         examples.setdefault(without_figures(line), line if len(line) < 200 else f"{line[:200]}…")
-    causes = [f"{count} fit{'s' * (count > 1)}: {examples[cause]}" for cause, count in counts.most_common(most)]
-    return causes + [f"{len(counts) - most} other causes"] * (len(counts) > most)
+    causes = [f"{n} {'fit' if n == 1 else 'fits'}: {examples[cause]}" for cause, n in counts.most_common(most)]
+    if len(counts) > most:
+        causes.append(f"{len(counts) - most} other causes")
+    return causes
 
 
 def _varies(problem: Problem, trials: Sequence[Trial], name: str) -> bool:

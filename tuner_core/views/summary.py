@@ -100,8 +100,9 @@ def facts(result: "Result") -> list[tuple[str, str]]:
         lines.append(("CV score", f"{show_score(result, result.cv_score)} (optimistic: the winner was picked by it)"))
     if result.test_score is not None:
         ends = sorted(result.test_interval or (), reverse=result.negated)
-        interval = f" (95% interval {' to '.join(show_score(result, end) for end in ends)})" if ends else ""
-        lines.append(("Test score", show_score(result, result.test_score) + interval))
+        interval = f"95% interval {' to '.join(show_score(result, end) for end in ends)}"
+        doubt = interval if ends else "no interval: these test rows can't show how far off it may be"
+        lines.append(("Test score", f"{show_score(result, result.test_score)} ({doubt})"))
     if result.baseline_score is not None:
         lines.append(("Baseline", f"{show_score(result, result.baseline_score)} (a dummy that ignores X)"))
     lines += [("Split", result.splitting), ("Fits", _fits(result))]

@@ -1,0 +1,147 @@
+"""A fitted model's score on the test rows, and on samples of them at the least cost."""
+
+import copy
+import math
+from collections.abc import Callable
+from functools import cache, cached_property, partial
+from typing import Any, NamedTuple
+
+import numpy as np
+from sklearn.metrics import get_scorer
+
+from tuner_core.finish.replay import PREDICTING, Replay, take_answers
+from tuner_core.finish.samples import Rescore, Samples, Scores
+from tuner_core.model.quick_metrics import QUICK
+from tuner_core.model.rows import Data, Index, take
+from tuner_core.model.scoring import GroundTruth, Metric, Predictions
+
+_FEWEST_SAMPLES, _MOST_SAMPLES = 40, 200
+_QUICK_ROWS, _OTHER_ROWS = 20_000_000, 500_000  # between those limits, the samples hold about this many rows in all
+_USUAL_METRICS = {"classifier": "accuracy", "regressor": "r2"}
+
+
+class _Rescorer(NamedTuple):
+    """A way to score samples, and the number of rows that it can afford."""
+
+    rescore: Rescore
+    budget: int
+
+
+class Contestant:
+    """A fitted model on the test rows. `name` is the selecting score, among those that `metric` returns.
+
+    Attributes
+    ----------
+    scores : dict
+        All that the metric returns.
+    score : float
+        The selecting score.
+    metric : Metric
+        The metric. If the model's own `score` proves to be accuracy or R², it is that, by name.
+    """
+
+    def __init__(self, model: Any, data: Data, metric: Metric, name: str, task: str | None = None) -> None:
+        self.model, self.data, self.metric, self.name = model, data, metric, name
+        self.predictions = Predictions(model, data.X)
+        self._truth = GroundTruth(data)
+        self.scores = self.score_by(metric)
+        self.score = self.scores[name]
+        if metric.scorer is None and task in _USUAL_METRICS:
+            usual = Metric(metric.name, get_scorer(_USUAL_METRICS[task]), _USUAL_METRICS[task])
+            if self._agrees_with(usual):
+                self.metric = usual
+
+    def score_by(self, metric: Metric) -> dict[str, float]:
+        """Return a metric's values on all test rows."""
+        predictions = self.predictions if metric.reads_predictions_only else Predictions(self._copy(), self.data.X)
+        return _named(self._truth.score(metric, predictions), metric.name)
+
+    def n_samples(self) -> int:
+        """Return how many samples this model can be scored on at a bounded cost."""
+        budget = self._rescorer.budget if self._rescorer else 0
+        return min(max(budget // len(self.data), _FEWEST_SAMPLES), _MOST_SAMPLES)
+
+    def score_on(self, samples: Samples) -> Scores:
+        """Return the scores on the samples. They are NaN if the scorer refits, keeps state or is random."""
+        if self._rescorer and samples.n_units > 1:
+            scores, rows = samples.score(self._rescorer.rescore, self.score), np.arange(len(self.data))
+            if _same(self._rescorer.rescore(rows, rows), self.score):
+                return scores
+        return samples.unscored(self.score)
+
+    @cached_property
+    def _rescorer(self) -> _Rescorer | None:
+        if self.metric.reads_predictions_only:
+            budget = _QUICK_ROWS if self.metric.standard in QUICK else _OTHER_ROWS
+            return _Rescorer(partial(self._from_predictions, self.metric, _ByRowNumber(self.predictions)), budget)
+        model, rows = self._copy(), np.arange(len(self.data))
+        replay, afresh = Replay(model, len(rows)), partial(self._from_model, model)
+
+        def replayed(X_rows: Index, y_rows: Index) -> float:
+            with replay.running(X_rows):
+                return afresh(X_rows, y_rows)
+
+        with replay.running():
+            again = afresh(rows, rows)
+        if replay.refits or not _same(again, self.score):
+            return None
+        some = self._some_rows()
+        if _same(replayed(some, some), afresh(some, some)):
+            return _Rescorer(replayed, _OTHER_ROWS if replay.saves_work else 0)
+        return _Rescorer(afresh, 0)
+
+    def _agrees_with(self, metric: Metric) -> bool:
+        """Tell whether a metric gives the same scores. Wrong features tell metrics apart even for a perfect model."""
+        theirs = partial(self._from_predictions, metric, _ByRowNumber(self.predictions))
+        rows, some = np.arange(len(self.data)), self._some_rows()
+        mixed = np.random.default_rng(0).permutation(some)
+        return _same(theirs(rows, rows), self.score) and _same(
+            theirs(mixed, some), self._from_model(self._copy(), mixed, some)
+        )
+
+    def _some_rows(self) -> Index:
+        return np.flatnonzero(np.random.default_rng(0).random(len(self.data)) < 0.7)
+
+    def _copy(self) -> Any:
+        """Return the model for a scorer that may change it."""
+        return copy.deepcopy(self.model)
+
+    def _from_predictions(self, metric: Metric, model: "_ByRowNumber", X_rows: Index, y_rows: Index) -> float:
+        return self._try(metric, Predictions(model, X_rows), y_rows)
+
+    def _from_model(self, model: Any, X_rows: Index, y_rows: Index) -> float:
+        return self._try(self.metric, Predictions(model, take(self.data.X, X_rows)), y_rows)
+
+    def _try(self, metric: Metric, predictions: Predictions, y_rows: Index) -> float:
+        try:
+            return _named(self._truth.resample(y_rows).score(metric, predictions), self.name)[self.name]
+        except Exception:  # as when a sample lacks a class
+            return math.nan
+
+
+class _ByRowNumber:
+    """Stands in for a model that has predicted the test rows, and takes row numbers for X."""
+
+    def __init__(self, predictions: Predictions) -> None:
+        self._predictions = predictions
+        self._answers: Callable[[str], Any] = cache(lambda name: getattr(predictions, name)(predictions.X_))
+
+    def __getattr__(self, name: str) -> Any:
+        attribute = getattr(self._predictions, name)
+        if name not in PREDICTING:
+            return attribute
+
+        def method(rows: Index) -> Any:
+            return take_answers(self._answers(name), rows)
+
+        method.__name__ = name  # scorers dispatch on it
+        return method
+
+
+def _named(score: float | dict[str, float], name: str) -> dict[str, float]:
+    return score if isinstance(score, dict) else {name: score}
+
+
+def _same(one: float, other: float) -> bool:
+    """Compare scores, allowing for predictions in single precision."""
+    return math.isclose(one, other, rel_tol=1e-6, abs_tol=1e-12)
