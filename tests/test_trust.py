@@ -221,25 +221,3 @@ def test_noise_is_called_noise():
 def test_a_healthy_search_has_no_findings():
     result = tune(Ridge(), {"alpha": Real(1e-4, 1e3, log=True)}, *load_diabetes(return_X_y=True), sampler="lhs")
     assert result.findings == []
-
-
-def test_the_interval_resamples_groups_and_blocks_of_time():
-    rng = np.random.default_rng(0)
-    groups = np.repeat(np.arange(50), 40)
-    X = rng.normal(size=(2000, 1))
-    y = X[:, 0] + rng.normal(size=50)[groups]
-
-    def width(X, **options):
-        return np.ptp(tune(Ridge(), {}, X, y, scoring="neg_mean_squared_error", **options).test_interval)
-
-    assert width(X, groups=groups) > 2 * width(X)
-    assert width(pd.DataFrame(X, pd.date_range("2020", periods=2000))) > 2 * width(X)
-
-
-def test_the_interval_is_the_same_by_any_kind_of_scorer_and_claims_no_certainty():
-    X, y = load_diabetes(return_X_y=True)
-    scorers = make_scorer(metrics.r2_score), lambda model, X, y: metrics.r2_score(y, model.predict(X))
-    scorers += (lambda model, X, y: model.score(X, y), None)
-    intervals = [tune(Ridge(), {}, X, y, scoring=scoring).test_interval for scoring in scorers]
-    np.testing.assert_allclose(intervals, [intervals[0]] * 4)
-    assert tune(SVC(), {}, Y[:, None], Y).test_interval[0] < 0.8

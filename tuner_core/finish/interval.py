@@ -46,8 +46,9 @@ def interval(scores: Scores, samples: Samples) -> Interval | None:
     biases = _biases(scores, samples)
     if not (np.abs(biases) <= _MOST_BIAS * error).all():
         return None
+    luck = np.maximum(error * _reach(influence, has_classes=bool(samples.rare_sizes)), unseen)
     # The measures of bias are rough, so allow for anything from none to twice as much.
-    down, up = np.maximum(error * _reach(influence), unseen) + 2 * np.array([biases.max(), -biases.min()]).clip(min=0)
+    down, up = luck + 2 * np.array([biases.max(), -biases.min()]).clip(min=0)
     return float(scores.whole - down), float(scores.whole + up)
 
 
@@ -72,7 +73,7 @@ def _biases(scores: Scores, samples: Samples) -> Floats:
     return np.array(biases)
 
 
-def _reach(influence: Floats) -> Floats:
+def _reach(influence: Floats, has_classes: bool) -> Floats:
     """Return how many standard errors the interval reaches down and up.
 
     That is Student's t, bent towards the long tail as in DiCiccio and Efron's ABC interval.
@@ -87,7 +88,9 @@ def _reach(influence: Floats) -> Floats:
     wary = stdtrit(freedom, 1 - _TAIL)
     skew = np.sum(parts**3) / 6
     bend = abs(skew)
-    long = max((plain + bend) / (1 - bend * (plain + bend)) ** 2, wary)
+    long = (plain + bend) / (1 - bend * (plain + bend)) ** 2
+    # A wrong label can only be so wrong, but a few large errors in a number are a sign of larger ones.
+    long = max(long, wary) if has_classes else long * wary / plain
     short = (wary - bend) / (1 + bend * (wary - bend)) ** 2
     return np.array([short, long] if skew > 0 else [long, short])
 

@@ -92,7 +92,7 @@ class Samples:
         sizes = np.bincount(self._classes[np.unique(self._cases, return_index=True)[1]])
         self._rare = np.argsort(sizes, kind="stable")[: _N_RARE if n_classes > 1 else 0]
         self.rare_sizes: list[int] = sizes[self._rare].tolist()
-        self._mistakes = [self._mistake(rare, rng) for rare in self._rare.repeat(_N_MISTAKES)]
+        self._mistakes = [self._mistake(rare, rng) for rare in self._rare.repeat(_N_MISTAKES).tolist()]
 
     def _split(self, strata: Index | None, rng: np.random.Generator) -> NDArray[np.bool_]:
         order = rng.permutation(self.n_units)
