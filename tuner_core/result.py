@@ -36,7 +36,7 @@ class Result:
     test_scores : dict
         The same for every metric.
     test_interval : (float, float) or None
-        A 95% bootstrap interval of `test_score`.
+        A 95% interval for the winner's score on very many new rows. None if the test rows can't support one.
     baseline_score : float or None
         The test score of a dummy that ignores X.
     test_index : ndarray or None
