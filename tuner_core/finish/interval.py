@@ -90,7 +90,7 @@ def _reach(influence: Floats, has_classes: bool) -> Floats:
     bend = abs(skew)
     long = (plain + bend) / (1 - bend * (plain + bend)) ** 2
     # A wrong label can only be so wrong, but a few large errors in a number are a sign of larger ones.
-    long = max(long, wary) if has_classes else long * wary / plain
+    long = max(long, wary) if has_classes else long * (wary / plain) ** 2
     short = (wary - bend) / (1 + bend * (wary - bend)) ** 2
     return np.array([short, long] if skew > 0 else [long, short])
 
