@@ -5,17 +5,14 @@ import os
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Literal, ParamSpec, TypeVar
 
-import numpy as np
-
 from tuner_core.config import UNSET, Named, check_option_names, resolve
 from tuner_core.engine.backend import Backend
-from tuner_core.finish import findings, holdout
-from tuner_core.finish.refit import best_fold, model_to_test, refit_winner
+from tuner_core.finish.holdout import test_winner
+from tuner_core.finish.refit import refit_winner
 from tuner_core.finish.selection import make_rule
 from tuner_core.finish.winner import choose_winner
 from tuner_core.prepare.policy import Policy
-from tuner_core.prepare.problem import Problem, prepare
-from tuner_core.prepare.splitting.layout import Rows
+from tuner_core.prepare.problem import prepare
 from tuner_core.process.generators import kept_generators
 from tuner_core.process.guard import guarded
 from tuner_core.protocols import Plan, Sampler, Scheduler
@@ -166,14 +163,5 @@ def tune(
             choose_winner(problem, result, rule)
             refit_winner(problem, result)
             if test_rows and result.best_estimator is not None:
-                _test(problem, result, test_rows)
+                test_winner(problem, result, test_rows)
     return result
-
-
-def _test(problem: Problem, result: Result, test: Rows) -> None:
-    if test.pairwise and problem.options.refit == "best-fold":
-        test = test.take(np.arange(len(test.data)), best_fold(problem, result))
-    verdict = holdout.test_once(model_to_test(problem, result), problem, test, result.metric)
-    result.test_scores, result.test_interval, result.baseline_score, beats_baseline, result.test_details = verdict
-    if beats_baseline is not None and not beats_baseline:
-        result.findings.append(findings.BASELINE)

@@ -15,7 +15,7 @@ from tuner_core.drop_in.policy import Listed, ScikitLearnPolicy
 from tuner_core.drop_in.reports import Log, report_failures, table
 from tuner_core.model.routing import routing_enabled
 from tuner_core.model.scoring import Metric
-from tuner_core.prepare import inputs, scorers
+from tuner_core.prepare import candidates, inputs, scorers
 from tuner_core.prepare.problem import prepare
 from tuner_core.process.guard import guarded
 from tuner_core.registry import Registry
@@ -75,6 +75,9 @@ class DropIn(BaseSearch):
                 "Derive it from scikit-learn's class, or write a sampler for SearchCV."
             )
         listed = self._candidates(self.cv if is_count(self.cv) else 5 if self.cv is None else 1)
+        candidates.check_estimator(self.estimator)
+        if self.scoring is None:
+            check_scoring(self.estimator)
         policy = ScikitLearnPolicy(self._options(Listed(listed), params), self._metrics, self.refit)
         problem, _ = prepare(self.estimator, X, y, policy)
         metrics = self._metrics(problem.registry)
@@ -131,8 +134,6 @@ class DropIn(BaseSearch):
         )
 
     def _metrics(self, registry: Registry) -> list[Metric]:
-        if self.scoring is None:
-            check_scoring(self.estimator)
         if isinstance(self.scoring, dict):  # a key called "name" is a metric like any other here
             metrics = scorers.named_metrics(list(self.scoring.items()), registry)
         else:
