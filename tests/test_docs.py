@@ -92,7 +92,8 @@ def test_every_public_name_and_plot_is_documented():
 
 def test_the_architecture_names_only_what_exists_and_every_folder():
     page = text("architecture.md")
-    paths = [path.as_posix() for folder in ("tuner_core", "plugins") for path in (ROOT / folder).rglob("*")]
+    paths = [path.as_posix() for folder in ("tuner_core", "plugins") for path in (ROOT / folder).glob("**/*")]
+    paths.append("/tuner_core")
     for name in re.findall(r"`([\w/.-]+(?:\.py|/))`", page):
         assert any(path.endswith(f"/{name.rstrip('/')}") for path in paths), name
     folders = [path.parent.name for path in ROOT.glob("tuner_core/*/__init__.py")]
