@@ -1,6 +1,6 @@
 """The same grid search in Tuner and its peers: how much sooner, and with equal scores?
 
-python benchmarks/speed.py DATA [--parts cpu parallel defaults memory]
+python benchmarks/speed.py DATA [--parts typical steps cpu parallel defaults memory]
 """
 
 import argparse
@@ -14,7 +14,9 @@ from pathlib import Path
 
 import numpy as np
 import psutil
+import wild
 import workloads
+from scipy.stats import gmean
 from sklearn import model_selection
 from sklearn.base import clone
 from sklearn.datasets import load_iris
@@ -47,10 +49,38 @@ def grid_search(cls, work, estimator=None, **options):
 
 
 def same(first, second):
-    return np.allclose(first[0], second[0], rtol=0, atol=1e-9) and first[1] == second[1]
+    return np.allclose(first[0], second[0], rtol=0, atol=1e-9, equal_nan=True) and first[1] == second[1]
+
+
+def typical():
+    """Searches shaped like those in public code."""
+    against_scikit_learn(wild.WILD)
+
+
+def steps():
+    """Searches over a pipeline's early steps."""
+    against_scikit_learn(wild.STEPS)
+
+
+def against_scikit_learn(searches):
+    print("CPU time of scikit-learn's GridSearchCV over Tuner's: one thread, cv=3, refit=False")
+    ratios = []
+    for name, build in searches.items():
+        work = build()
+        runs = {
+            module: partial(grid_search, module.GridSearchCV, work, cv=3, refit=False)
+            for module in (model_selection, tuner_core)
+        }
+        with threadpool_limits(1):
+            times, results = best_times(runs, time.process_time)
+        assert same(results[tuner_core], results[model_selection]), f"the scores differ on {name}"
+        ratios.append(times[model_selection] / times[tuner_core])
+        print(f"{name:18}{times[model_selection]:8.2f} s{ratios[-1]:8.2f}", flush=True)
+    print(f"{'geometric mean':28}{gmean(ratios):8.2f}, with equal scores and winners")
 
 
 def cpu():
+    """Grids that were picked for having something to share, beside other peers."""
     from dask_ml.model_selection import GridSearchCV as DaskML
 
     print("CPU time of scikit-learn's GridSearchCV over each one's: one thread, cv=3, refit=False")
@@ -157,7 +187,7 @@ def memory():
 
 
 def main():
-    parts = {part.__name__: part for part in (cpu, parallel, defaults, memory)}
+    parts = {part.__name__: part for part in (typical, steps, cpu, parallel, defaults, memory)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path)
     parser.add_argument("--parts", nargs="+", choices=parts, default=list(parts))
