@@ -31,14 +31,14 @@ class SlowSVC(SVC):
     pause = 0.04
 
     def fit(self, X, y):
-        time.sleep(self.pause * ("--drive" in sys.argv))
+        time.sleep(self.pause if "--drive" in sys.argv else 0)
         return super().fit(X, y)
 
 
 def table(seed, **options):
     sampler, scheduler = STRATEGIES[seed % len(STRATEGIES)]
     model = SlowSVC() if seed % 3 else make_pipeline(StandardScaler(), SlowSVC())
-    space = {"slowsvc__" * (seed % 3 == 0) + name: Real(0.01, 10, log=True) for name in ("C", "gamma")}
+    space = {"slowsvc__" if seed % 3 == 0 else "" + name: Real(0.01, 10, log=True) for name in ("C", "gamma")}
     options |= {"sampler": sampler, "scheduler": scheduler, "n_trials": 24, "cv": 3, "progress": False}
     result = tune(model, space, *make_classification(300, random_state=seed), random_state=seed, **options)
     return result.to_frame().to_csv() + repr((result.best_params, result.test_score))

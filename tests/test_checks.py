@@ -16,7 +16,15 @@ from sklearn.pipeline import make_pipeline, make_union
 
 import tuner_plugins
 from models import sampler
-from tuner_core.testing import check_backend, check_decomposer, check_sampler, check_scheduler, check_shortcut
+from tuner_core import Stage
+from tuner_core.testing import (
+    check_backend,
+    check_decomposer,
+    check_plan,
+    check_sampler,
+    check_scheduler,
+    check_shortcut,
+)
 from tuner_plugins.backends.dask import Dask
 from tuner_plugins.backends.serial import Serial
 from tuner_plugins.sharing.forests import Forest
@@ -114,6 +122,7 @@ def in_place(self, fitted, size):
         ({"shrink": in_place}, "changes a score"),
         ({"fit": lambda self, *data: islice(Forest().fit(*data), 2)}, "yields too few"),
         ({"fit": lambda self, estimators, X, y: [None for _ in estimators]}, "nothing but None"),
+        ({"fit": lambda self, estimators, X, y, **ignored: Forest().fit(estimators, X, y)}, "changes a score"),
         ({"applies": lambda self, estimator: False}, "applies to no known model"),
     ],
 )
@@ -139,12 +148,29 @@ def finish_in_turn(candidates, evaluate, history, shape, turns=iter(range(99))):
         (lambda candidates, evaluate, history, shape: evaluate(candidates, range(5)), "asks for the splits"),
         (lambda candidates, evaluate, history, shape: evaluate(candidates, [0], 2), "asks for the fraction"),
         (lambda candidates, evaluate, history, shape: history[99], "raises IndexError"),
+        (
+            lambda candidates, evaluate, history, shape: evaluate(history[: shape.n_trials], range(shape.n_splits)),
+            "no cand",
+        ),
         (finish_in_turn, "keeps state"),
     ],
 )
 def test_faulty_schedulers_are_caught(finish, rule):
     with pytest.raises(AssertionError, match=rule):
         check_scheduler(SimpleNamespace(screen=lambda batch, evaluate, *_: evaluate(batch, [0]), finish=finish))
+
+
+def test_plans():
+    def plan(*stages):
+        return SimpleNamespace(stages=lambda space, n_trials: stages)
+
+    check_plan(tuner_plugins.tuner_plans()["auto"]())
+    with pytest.raises(AssertionError, match="spends too much: 9 for n_trials=1"):
+        check_plan(plan(Stage("lhs", 9)))
+    with pytest.raises(AssertionError, match="Unknown sampler 'lsh'"):
+        check_plan(plan(Stage("lsh", 1)))
+    with pytest.raises(AssertionError, match="not a class"):
+        check_plan(SimpleNamespace)
 
 
 COMPOSITES = {

@@ -164,7 +164,7 @@ def test_a_plan_by_name():
         tune(Toy(), SPACE, X, Y, plan=SimpleNamespace(stages=lambda space, n_trials: ["lhs"]))
 
 
-def test_a_decomposer_by_name(log):
+def test_a_decomposer_by_name_which_is_skipped_if_it_fails(log, caplog):
     class Chain(Pipeline):
         pass
 
@@ -180,6 +180,11 @@ def test_a_decomposer_by_name(log):
     chain = Chain([("shift", Shift(log=log)), ("model", Toy())])
     tune(chain, {"model__a": [1, 2]}, X, Y, cv=2, refit=False, plugins=[Plugin()])
     assert notes(log).count("fit") == 2
+
+    Links.assemble = lambda *_: 1 / 0
+    result = tune(chain, {"model__a": [1, 2]}, X, Y, scoring=lambda model, X, y: model[-1].a, plugins=[Plugin()])
+    assert result.cv_score == 2
+    assert caplog.messages == ["The decomposer Links is skipped, as it failed with ZeroDivisionError: division by zero"]
 
 
 def test_plugins_cant_change_the_history():

@@ -16,11 +16,11 @@ from models import TWO_JOBS, Toy, X, Y, run_python
 from tuner_core import GridSearchCV, SearchCV, SearchError, hookimpl, tune
 from tuner_core.cli import main
 from tuner_core.errors import make_printable
+from tuner_core.process.fit_warnings import Recorder, current_filters
 from tuner_core.process.generators import kept_generators
 from tuner_core.process.guard import guarded
 from tuner_core.process.native_threads import one_native_thread
 from tuner_core.values import printable_lines
-from tuner_core.worker.capture import Recorder, current_filters
 
 QUICK = {"cv": 2, "test_size": None, "backend": "serial"}
 

@@ -121,7 +121,8 @@ class BaseSearch(MetaEstimatorMixin, BaseEstimator):  # type: ignore[misc]
         """Return the estimator, with a placeholder last step filled from the space."""
         path, model = final_step(self.estimator)
         space, name = self._space(), path[:-2]
-        for alternative in space if isinstance(space, list | tuple) else [space]:
+        alternatives = space if isinstance(space, list | tuple) else [space]
+        for alternative in alternatives:
             if is_skipped(model) and isinstance(alternative, Mapping) and name in alternative:
                 return configure(self.estimator, {name: as_dimension(name, alternative[name]).decode(0)}, None)
         return self.estimator

@@ -15,7 +15,7 @@ class Plan(Protocol):
     """Chooses the samplers and schedulers of a search for which the user has named none."""
 
     def stages(self, space: Space, n_trials: int | None) -> Sequence[Stage]:
-        """Return the stages to run. `n_trials` is the user's budget, if there is one."""
+        """Return the stages to run. Together they must keep to `n_trials`, if the user has set that."""
 
 
 class Sampler(Protocol):
@@ -92,8 +92,8 @@ class Decomposer(Protocol):
     def parts(self, estimator: Any, fit_params: Collection[str]) -> Sequence[Part] | None:
         """Return the parts in the order of fitting, or None to leave the estimator whole.
 
-        The last part gives the composite's output or predictions. Each of the names in `fit_params` goes to the part
-        whose name it starts with, so return None if that would be wrong. Leave `estimator` as it is.
+        The last part's output, predictions and `score` stand for the composite's. Each of the names in `fit_params`
+        goes to the part whose name it starts with. Return None if either would be wrong. Leave `estimator` as it is.
         """
 
     def assemble(self, estimator: Any, fitted: Mapping[str, Any]) -> Any:

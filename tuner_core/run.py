@@ -10,11 +10,11 @@ from tuner_core.engine.progress import Progress
 from tuner_core.errors import SearchError, SearchInterrupted
 from tuner_core.model.building import final_step
 from tuner_core.prepare.problem import Problem
+from tuner_core.process import interrupts
 from tuner_core.result import Result
 from tuner_core.result_fields import to_record
 from tuner_core.store.database import Store
 from tuner_core.trials import tied_for_best
-from tuner_core.worker import interrupts
 
 
 @contextmanager

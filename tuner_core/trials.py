@@ -8,12 +8,12 @@ from typing import Any, Literal, NamedTuple
 
 from tuner_core.values import is_estimator, is_number, printable
 
-Round = tuple[float, int, float]
+Standing = tuple[float, int, float]  # after a round: the fraction of the rows, the folds scored, and their mean
 
 
 @dataclass(slots=True)
 class Outcome:
-    """What became of one cell: a trial, on one split, with a share of the training rows.
+    """What became of one cell: a trial, on one split, with a fraction of the training rows.
 
     Attributes
     ----------
@@ -65,7 +65,7 @@ class Failure(NamedTuple):
 
 
 class SplitTable:
-    """One trial's outcomes at one share of the rows: a row per split, kept in columns so that millions fit."""
+    """One trial's outcomes at one fraction of the rows: a row per split, kept in columns so that millions fit."""
 
     __slots__ = ("columns", "done", "failures")
 
@@ -83,7 +83,7 @@ class TrialLog:
     n_splits: int
     error_score: float = math.nan
     tables: dict[float, SplitTable] = field(default_factory=dict)
-    rounds: list[Round] = field(default_factory=list)
+    rounds: list[Standing] = field(default_factory=list)
     finished: float = 0.0
 
     def add(self, outcome: Outcome, fraction: float) -> None:
@@ -98,6 +98,12 @@ class TrialLog:
         if outcome.error:
             table.failures[outcome.split] = Failure(outcome.cause or "fit", outcome.error)
         table.done[outcome.split] = 1
+
+    def end_round(self, trial: "Trial") -> None:
+        """Note where this log's trial stands, if a round has taken it further."""
+        reached = trial.fraction, len(trial.splits)
+        if trial.fraction and (not self.rounds or self.rounds[-1][:2] != reached):
+            self.rounds.append((*reached, trial.mean_score))
 
 
 class Trial:
@@ -145,7 +151,7 @@ class Trial:
 
     @property
     def status(self) -> Literal["complete", "dropped", "failed"]:
-        """Whether it has a score on all folds with all rows, was left before that, or failed on a fold."""
+        """Whether it has a score on all folds with all rows, or failed on one. Until then it counts as "dropped"."""
         table = self._table(None)
         if table.failures:
             return "failed"
@@ -153,12 +159,12 @@ class Trial:
 
     @property
     def fractions(self) -> list[float]:
-        """The shares of the training rows that it was fitted on, in rising order. Empty before its first fit."""
+        """The fractions of the training rows that it was fitted on, in rising order. Empty before its first fit."""
         return sorted(self._log.tables)
 
     @property
     def fraction(self) -> float:
-        """The largest of `fractions`. Its scores, splits and status are those at this share."""
+        """The largest of `fractions`. Its scores, splits and status are those at this fraction."""
         return max(self._log.tables, default=0.0)
 
     @property
@@ -167,7 +173,7 @@ class Trial:
         return [split for split, done in enumerate(self._table(None).done) if done]
 
     def has(self, split: int, fraction: float) -> bool:
-        """Tell whether a split was run with a share of the training rows."""
+        """Tell whether a split was run with a fraction of the training rows."""
         table = self._log.tables.get(fraction)
         return table is not None and bool(table.done[split])
 
@@ -177,7 +183,7 @@ class Trial:
         return self.column(f"test_{self.metric}")
 
     def scores_at(self, fraction: float) -> tuple[float, ...]:
-        """Return the selecting metric on each split at a share of the rows, with NaN where it wasn't run or failed."""
+        """Return the selecting metric on each split at a fraction of the rows: NaN where it wasn't run or failed."""
         table = self._table(fraction)
         scores = list(table.columns.get(f"test_{self.metric}", [math.nan] * self.n_splits))
         for split in table.failures:
@@ -216,7 +222,7 @@ class Trial:
         return sum(values) / len(values) if values else math.nan
 
     def failures(self, fraction: float | None = None) -> dict[int, Failure]:
-        """Return the failure on each split that has one, at a share of the rows: by default, the largest."""
+        """Return the failure on each split that has one, at a fraction of the rows: by default, the largest."""
         return dict(self._table(fraction).failures)
 
     @property
@@ -226,8 +232,8 @@ class Trial:
         return failures[min(failures)].error if failures else None
 
     @property
-    def rounds(self) -> list[Round]:
-        """After each round that it took part in: the share of rows, the folds scored, and their mean score."""
+    def rounds(self) -> list[Standing]:
+        """After each round that it took part in: the fraction of rows, the folds scored, and their mean score."""
         return list(self._log.rounds)
 
     @property

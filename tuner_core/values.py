@@ -48,3 +48,8 @@ def printable(text: str) -> str:
 def printable_lines(text: str) -> str:
     """Return text in which no character can steer a terminal, with its line breaks and tabs kept."""
     return _STEERING.sub(lambda match: printable(match[0]), text)
+
+
+def counted(count: int, noun: str) -> str:
+    """Return a count with its noun, as in "1 fit" and "2 fits"."""
+    return f"1 {noun}" if count == 1 else f"{count:,} {noun}s"

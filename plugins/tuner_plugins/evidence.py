@@ -1,4 +1,4 @@
-"""Compare trials that were scored on different folds, or on different shares of the rows."""
+"""Compare trials that were scored on different folds, or on different fractions of the rows."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -25,7 +25,7 @@ class Evidence(NamedTuple):
     shares: NDArray[np.float64]
 
 
-def weigh(history: Sequence[Trial]) -> Evidence:
+def compare_trials(history: Sequence[Trial]) -> Evidence:
     """Return what the history says of each family."""
     begun = [trial for trial in history if trial.fraction]
     if not begun:

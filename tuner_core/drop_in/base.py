@@ -11,11 +11,11 @@ from sklearn.utils.validation import check_is_fitted
 
 from tuner_core.base_search import BaseSearch
 from tuner_core.config import Options, from_environment
+from tuner_core.drop_in.output import Log, report_failures, table
 from tuner_core.drop_in.policy import Listed, ScikitLearnPolicy
-from tuner_core.drop_in.reports import Log, report_failures, table
 from tuner_core.model.routing import routing_enabled
 from tuner_core.model.scoring import Metric
-from tuner_core.prepare import candidates, inputs, scorers
+from tuner_core.prepare import inputs, scorers, spaces
 from tuner_core.prepare.problem import prepare
 from tuner_core.process.guard import guarded
 from tuner_core.registry import Registry
@@ -75,7 +75,7 @@ class DropIn(BaseSearch):
                 "Derive it from scikit-learn's class, or write a sampler for SearchCV."
             )
         listed = self._candidates(self.cv if is_count(self.cv) else 5 if self.cv is None else 1)
-        candidates.check_estimator(self.estimator)
+        spaces.check_estimator(self.estimator)
         if self.scoring is None:
             check_scoring(self.estimator)
         policy = ScikitLearnPolicy(self._options(Listed(listed), params), self._metrics, self.refit)

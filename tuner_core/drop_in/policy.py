@@ -9,16 +9,16 @@ from tuner_core.model.folds import Folds
 from tuner_core.model.routing import routing_enabled
 from tuner_core.model.rows import Data
 from tuner_core.model.scoring import Metric
-from tuner_core.prepare import candidates, scorers
+from tuner_core.prepare import scorers, spaces
 from tuner_core.prepare.policy import Policy
 from tuner_core.prepare.splitting.cv import CV
 from tuner_core.prepare.splitting.layout import Layout, Rows, read_plain_layout
+from tuner_core.process.fit_warnings import warn
 from tuner_core.registry import Registry
 from tuner_core.space.dimensions import Choice
 from tuner_core.space.space import Params, Space
 from tuner_core.trials import Trial
 from tuner_core.values import is_count
-from tuner_core.worker.capture import warn
 
 
 class ScikitLearnPolicy(Policy):
@@ -52,7 +52,7 @@ class ScikitLearnPolicy(Policy):
 
     def layout(self, data: Data, groups: Any, models: Sequence[Any]) -> Layout:
         """Return the groups and the classes, and no time."""
-        return read_plain_layout(len(data), data.y, groups, candidates.task_of(models))
+        return read_plain_layout(len(data), data.y, groups, spaces.task_of(models))
 
     def metrics(self, models: Sequence[Any], layout: Layout, registry: Registry) -> list[Metric]:
         """Return the metrics, the one that `refit` names first."""
@@ -78,7 +78,7 @@ class ScikitLearnPolicy(Policy):
         if self.options.store and is_unseeded and getattr(cv.splitter, "shuffle", True):
             raise ValueError("store= needs folds that repeat: give the splitter a whole number as its random_state.")
         if not callable(self._refit) and (self._refit or len(metrics) == 1):
-            scorers.refuse_loss(metrics[0], train.data, candidates.task_of(models))
+            scorers.refuse_loss(metrics[0], train.data, spaces.task_of(models))
 
 
 class Listed:

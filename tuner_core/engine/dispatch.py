@@ -15,7 +15,7 @@ from tuner_core.engine.progress import Progress
 from tuner_core.engine.queue import UnitQueue
 from tuner_core.engine.time_budget import Deadline, OutOfTime
 from tuner_core.errors import SearchError, blame
-from tuner_core.sharing.graph import Candidate
+from tuner_core.sharing.graph import TrialGraph
 from tuner_core.trials import Outcome
 from tuner_core.worker.task import Task, Unit
 
@@ -61,10 +61,10 @@ class Dispatcher:
         """The size of the pool, and at least one."""
         return max(1, self._pool.size)
 
-    def run(self, candidates: Sequence[Candidate], splits: Sequence[int], fraction: float, deadline: Deadline) -> None:
+    def run(self, graphs: Sequence[TrialGraph], splits: Sequence[int], fraction: float, deadline: Deadline) -> None:
         """Run the cells that have no outcome yet."""
         trials = self._history.trials
-        queue = UnitQueue(candidates, splits, lambda number, split: not trials[number].has(split, fraction))
+        queue = UnitQueue(graphs, splits, lambda number, split: not trials[number].has(split, fraction))
         is_first = True
         while queue or self._running:
             if self._history.elapsed < deadline.to_start:
@@ -135,7 +135,7 @@ class Dispatcher:
         if outcome.cause not in ("crash", "timeout"):
             return False
         for place, unit in enumerate(running.units):
-            suspects = (one for one in unit.candidates if one.number == outcome.trial and one.works_for_others)
+            suspects = (one for one in unit.graphs if one.number == outcome.trial and one.works_for_others)
             if unit.shortcuts and unit.split == outcome.split and any(suspects):
                 running.units[place] = unit._replace(shortcuts=False)
                 return True

@@ -4,10 +4,10 @@ import math
 import time
 from collections.abc import Callable, Iterable, Sequence
 
+from tuner_core.process.fit_warnings import Tally
 from tuner_core.space.space import Params
 from tuner_core.store.database import Store
 from tuner_core.trials import Outcome, Trial, TrialLog
-from tuner_core.worker.capture import Tally
 from tuner_core.worker.job import Job
 
 Listener = Callable[[Trial, Outcome, float], None]
@@ -25,7 +25,7 @@ class History:
     warnings : Tally
         The warnings of all cells.
     listeners : list of callable
-        Each is called with the trial, the outcome and its share of the rows, whenever an outcome is added.
+        Each is called with the trial, the outcome and its fraction of the rows, whenever an outcome is added.
     """
 
     def __init__(self, job: Job, store: Store | None) -> None:
@@ -72,16 +72,16 @@ class History:
                 self._store.append([(self.trials[outcome.trial].key, outcome) for outcome in new], fraction)
         finally:  # a full disk must not cost the outcomes in hand
             for outcome in new:
-                self.n_fits += outcome.fitted
-                self.n_shared += not outcome.fitted
+                if outcome.fitted:
+                    self.n_fits += 1
+                else:
+                    self.n_shared += 1
                 self._add(outcome, fraction)
 
     def end_round(self, trials: Iterable[Trial]) -> None:
-        """Note where each trial stands, if the round has taken it further."""
+        """Note where each trial of a round stands."""
         for trial in trials:
-            rounds, reached = self._logs[trial.number].rounds, (trial.fraction, len(trial.splits))
-            if trial.fraction and (not rounds or rounds[-1][:2] != reached):
-                rounds.append((*reached, trial.mean_score))
+            self._logs[trial.number].end_round(trial)
 
     def _is_new(self, outcome: Outcome, fraction: float) -> bool:
         return not self.trials[outcome.trial].has(outcome.split, fraction)

@@ -61,15 +61,16 @@ class Loop:
         self, candidates: Sequence[Trial], splits: Iterable[int], fraction: float = 1.0
     ) -> NDArray[np.float64]:
         """Run one round for the scheduler."""
+        trials = list(candidates)
         splits, n_splits = [int(split) for split in splits], len(self._job.folds)
         if not 0 < fraction <= 1 or not all(0 <= split < n_splits for split in splits):
             raise ValueError(f"evaluate takes splits below {n_splits} and a fraction above 0, up to 1.")
         try:
-            self._run_round(list(dict.fromkeys(candidates)), list(dict.fromkeys(splits)), float(fraction))
+            self._run_round(list(dict.fromkeys(trials)), list(dict.fromkeys(splits)), float(fraction))
         except Exception as error:
             self._engine_error = error
             raise
-        return np.array([trial.scores_at(fraction) for trial in candidates]).reshape(-1, n_splits)[:, splits]
+        return np.array([trial.scores_at(fraction) for trial in trials]).reshape(-1, n_splits)[:, splits]
 
     def _run_round(self, trials: Sequence[Trial], splits: Sequence[int], fraction: float) -> None:
         self._history.restore(trials, splits, fraction)
@@ -77,7 +78,7 @@ class Loop:
         deadline = self._time_budget.deadline(completes, self._dispatcher.n_workers)
         unfinished = [trial for trial in trials if not all(trial.has(split, fraction) for split in splits)]
         try:
-            self._dispatcher.run([self._sharing.candidate(trial) for trial in unfinished], splits, fraction, deadline)
+            self._dispatcher.run([self._sharing.graph_of(trial) for trial in unfinished], splits, fraction, deadline)
         finally:
             self._history.end_round(trials)
 

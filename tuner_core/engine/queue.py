@@ -3,8 +3,8 @@
 import heapq
 from collections.abc import Callable, Sequence
 
-from tuner_core.sharing.graph import Candidate
-from tuner_core.sharing.order import cheapest_cut, clusters
+from tuner_core.sharing.graph import TrialGraph
+from tuner_core.sharing.order import bundles, cheapest_cut
 from tuner_core.worker.task import Unit
 
 
@@ -23,14 +23,14 @@ class UnitQueue:
     """
 
     def __init__(
-        self, candidates: Sequence[Candidate], splits: Sequence[int], is_wanted: Callable[[int, int], bool]
+        self, graphs: Sequence[TrialGraph], splits: Sequence[int], is_wanted: Callable[[int, int], bool]
     ) -> None:
         self._is_wanted = is_wanted
         self._unseen = (
-            Unit(index, 0, split, cluster) for index, cluster in enumerate(clusters(candidates)) for split in splits
+            Unit(index, 0, split, bundle) for index, bundle in enumerate(bundles(graphs)) for split in splits
         )
         self._heap: list[tuple[tuple[int, ...], Unit]] = []
-        self.cells_left = sum(is_wanted(candidate.number, split) for candidate in candidates for split in splits)
+        self.cells_left = sum(is_wanted(graph.number, split) for graph in graphs for split in splits)
 
     def __bool__(self) -> bool:
         self._look_ahead(1)
@@ -39,7 +39,7 @@ class UnitQueue:
     @property
     def resumes_a_unit(self) -> bool:
         """Whether a unit that was given back part done is waiting."""
-        return any(unit.progress for _, unit in self._heap)
+        return any(unit.n_done for _, unit in self._heap)
 
     def take(self, cells: int, idle: int) -> tuple[Unit, ...]:
         """Return the next units, with about `cells` cells. A unit is cut up if some of `idle` workers would starve."""
@@ -47,42 +47,42 @@ class UnitQueue:
         while len(self._heap) < idle and self._cut_largest():
             pass
         units: list[Unit] = []
-        while self and cells > 0 and not (units and len(self._heap[0][1].candidates) > cells):
+        while self and cells > 0 and not (units and len(self._heap[0][1].graphs) > cells):
             units.append(heapq.heappop(self._heap)[1])
-            cells -= len(units[-1].candidates)
-            self.cells_left -= len(units[-1].candidates)
+            cells -= len(units[-1].graphs)
+            self.cells_left -= len(units[-1].graphs)
         return tuple(units)
 
     def give_back(self, units: Sequence[Unit]) -> None:
         """Queue the cells of these units that got no outcome."""
         for unit in units:
             if left := self._left(unit):
-                self._push(unit._replace(progress=unit.progress + len(unit.candidates) - len(left), candidates=left))
+                self._push(unit._replace(n_done=unit.n_done + len(unit.graphs) - len(left), graphs=left))
                 self.cells_left += len(left)
 
     def _push(self, unit: Unit) -> None:
-        """Queue a unit: a cluster on all its folds before the next, and first the fold that is furthest behind."""
-        heapq.heappush(self._heap, ((unit.cluster, unit.progress, unit.split, unit.candidates[0].number), unit))
+        """Queue a unit: a bundle on all its folds before the next, and first the fold that is furthest behind."""
+        heapq.heappush(self._heap, ((unit.bundle, unit.n_done, unit.split, unit.graphs[0].number), unit))
 
-    def _left(self, unit: Unit) -> tuple[Candidate, ...]:
-        return tuple([one for one in unit.candidates if self._is_wanted(one.number, unit.split)])
+    def _left(self, unit: Unit) -> tuple[TrialGraph, ...]:
+        return tuple([one for one in unit.graphs if self._is_wanted(one.number, unit.split)])
 
     def _look_ahead(self, count: int) -> None:
         """Queue at least `count` units that haven't been begun, so that none is overtaken by one given back."""
-        missing = count - sum(unit.progress == 0 for _, unit in self._heap)
+        missing = count - sum(unit.n_done == 0 for _, unit in self._heap)
         while missing > 0 and (unit := next(self._unseen, None)):
             if left := self._left(unit):
-                self._push(unit._replace(candidates=left))
+                self._push(unit._replace(graphs=left))
                 missing -= 1
 
     def _cut_largest(self) -> bool:
         """Cut in two the largest unit that holds several fits."""
-        for entry in sorted(self._heap, key=lambda entry: -len(entry[1].candidates)):
+        for entry in sorted(self._heap, key=lambda entry: -len(entry[1].graphs)):
             unit = entry[1]
-            if at := cheapest_cut(unit.candidates):
+            if at := cheapest_cut(unit.graphs):
                 self._heap.remove(entry)
                 heapq.heapify(self._heap)
-                self._push(unit._replace(candidates=unit.candidates[:at]))
-                self._push(unit._replace(candidates=unit.candidates[at:]))
+                self._push(unit._replace(graphs=unit.graphs[:at]))
+                self._push(unit._replace(graphs=unit.graphs[at:]))
                 return True
         return False

@@ -1,6 +1,7 @@
 """A stage as the engine takes it, and the asking of its sampler."""
 
 import itertools
+import sys
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -66,8 +67,9 @@ class Proposals:
         """Yield batches until the budget is spent or the sampler is exhausted. Each sees the scores of the last."""
         left = budget
         while left > 0:
-            rng, before = np.random.default_rng([*seed, len(self._history.trials)]), left
-            families = itertools.islice(self._families(left, rng), min(left, 2**62))
+            before = left
+            rng = np.random.default_rng([*seed, len(self._history.trials)])
+            families = itertools.islice(self._families(left, rng), min(left, sys.maxsize))  # a grid may be larger
             while window := self._window(families):
                 left -= len(window)
                 yield [trial for family in window for trial in family]
@@ -106,7 +108,7 @@ class Proposals:
     def _with_free_values(self, trial: Trial) -> Family:
         family = [trial]
         if getattr(self._stage.sampler, "free_values", False) and trial.params in self._space:
-            for params in free_values(self._sharing.graph(trial.params), self._space):
+            for params in free_values(self._sharing.root_of(trial.params), self._space):
                 if (key := self._space.key(params)) not in self._history.by_key:
                     family.append(self._history.add_trial(params, key, trial.number))
         return family

@@ -4,7 +4,7 @@ from typing import Any
 
 from tuner_core.fingerprints.graph import hash_graph, hash_text
 from tuner_core.fingerprints.packages import Packages
-from tuner_core.fingerprints.parts import Detail, Outline
+from tuner_core.fingerprints.pieces import Detail, Outline
 
 # For each fingerprint that a search of this process left behind, the one that the search began with.
 _BEFORE_FITS: dict[str, str] = {}

@@ -8,12 +8,12 @@ from typing import Any, NamedTuple
 import numpy as np
 from sklearn.metrics import get_scorer
 
-from tuner_core.finish.replay import PREDICTING, Replay, take_answers
+from tuner_core.finish.remembering import PREDICTING, Memory, take_answers
 from tuner_core.finish.samples import Rescore, Samples, Scores
-from tuner_core.model.copies import private_copy
 from tuner_core.model.quick_metrics import QUICK
 from tuner_core.model.rows import Data, Index, take
 from tuner_core.model.scoring import GroundTruth, Metric, Predictions
+from tuner_core.model.snapshots import private_copy
 
 _FEWEST_SAMPLES, _MOST_SAMPLES = 40, 200
 _QUICK_ROWS, _OTHER_ROWS = 20_000_000, 500_000  # between those limits, the samples hold about this many rows in all
@@ -75,19 +75,19 @@ class Contestant:
             budget = _QUICK_ROWS if self.metric.standard in QUICK else _OTHER_ROWS
             return _Rescorer(partial(self._from_predictions, self.metric, _ByRowNumber(self.predictions)), budget)
         model, rows = self._copy(), np.arange(len(self.data))
-        replay, afresh = Replay(model, len(rows)), partial(self._from_model, model)
+        memory, afresh = Memory(model, len(rows)), partial(self._from_model, model)
 
-        def replayed(X_rows: Index, y_rows: Index) -> float:
-            with replay.running(X_rows):
+        def from_memory(X_rows: Index, y_rows: Index) -> float:
+            with memory.running(X_rows):
                 return afresh(X_rows, y_rows)
 
-        with replay.running():
+        with memory.running():
             again = afresh(rows, rows)
-        if replay.refits or not _same(again, self.score):
+        if memory.refits or not _same(again, self.score):
             return None
         some = self._some_rows()
-        if _same(replayed(some, some), afresh(some, some)):
-            return _Rescorer(replayed, _OTHER_ROWS if replay.saves_work else 0)
+        if _same(from_memory(some, some), afresh(some, some)):
+            return _Rescorer(from_memory, _OTHER_ROWS if memory.saves_work else 0)
         return _Rescorer(afresh, 0)
 
     def _agrees_with(self, metric: Metric) -> bool:

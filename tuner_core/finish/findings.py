@@ -11,11 +11,11 @@ import numpy as np
 from tuner_core.model.building import configure
 from tuner_core.model.rows import n_columns
 from tuner_core.prepare.problem import Problem
+from tuner_core.process.fit_warnings import without_figures
 from tuner_core.records import Finding
 from tuner_core.space.dimensions import Dimension, Distribution
 from tuner_core.trials import Trial, tied_for_best
-from tuner_core.values import as_text
-from tuner_core.worker.capture import without_figures
+from tuner_core.values import as_text, counted
 
 _MARGIN = 0.05  # the share of a long range that counts as its end
 
@@ -69,7 +69,7 @@ def failure_causes(trials: Sequence[Trial], most: int = 3) -> list[str]:
         line = (lines or [error])[0].rstrip(".")
         counts[without_figures(line)] += count
         examples.setdefault(without_figures(line), line if len(line) < 200 else f"{line[:200]}…")
-    causes = [f"{n} {'fit' if n == 1 else 'fits'}: {examples[cause]}" for cause, n in counts.most_common(most)]
+    causes = [f"{counted(n, 'fit')}: {examples[cause]}" for cause, n in counts.most_common(most)]
     if len(counts) > most:
         causes.append(f"{len(counts) - most} other causes")
     return causes

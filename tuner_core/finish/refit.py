@@ -5,13 +5,13 @@ from typing import Any
 import numpy as np
 
 from tuner_core.model.building import configure, is_pairwise
-from tuner_core.model.copies import is_stateless, private_copy
 from tuner_core.model.fitting import fit
 from tuner_core.model.rows import Index
+from tuner_core.model.snapshots import is_stateless, private_copy
 from tuner_core.prepare.problem import Problem
+from tuner_core.process import interrupts
 from tuner_core.process.generators import seed_generators
 from tuner_core.result_fields import ResultFields
-from tuner_core.worker import interrupts
 
 
 def refit_winner(problem: Problem, result: ResultFields) -> None:

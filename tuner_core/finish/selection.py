@@ -23,8 +23,8 @@ def make_rule(select: Any, space: Space) -> Rule:
     if spec == {"name": "best"}:
         return best
     simpler = spec.pop("simpler", None)
-    ways = simpler.values() if isinstance(simpler, Mapping) else ()
-    if spec != {"name": "one_se"} or not ways or not all(way in ("lower", "higher") for way in ways):
+    is_valid = isinstance(simpler, Mapping) and simpler and all(way in ("lower", "higher") for way in simpler.values())
+    if spec != {"name": "one_se"} or not is_valid:
         raise ValueError(
             'select must be "best", a function, or the one-standard-error rule with the way that is simpler, '
             f'as in {{"name": "one_se", "simpler": {{"max_depth": "lower", "alpha": "higher"}}}}, not {select!r}.'

@@ -5,8 +5,8 @@ from sklearn.exceptions import FitFailedWarning
 from tuner_core.finish import findings
 from tuner_core.finish.selection import Rule
 from tuner_core.prepare.problem import Problem
+from tuner_core.process.fit_warnings import warn
 from tuner_core.result_fields import ResultFields
-from tuner_core.worker.capture import warn
 
 
 def choose_winner(problem: Problem, result: ResultFields, rule: Rule) -> None:

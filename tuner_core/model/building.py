@@ -17,6 +17,11 @@ def within(path: str, params: Mapping[str, Any]) -> dict[str, Any]:
     return {name[len(path) :]: value for name, value in params.items() if name.startswith(path)}
 
 
+def parts_by_path(estimator: Any) -> dict[str, Any]:
+    """Return an estimator and everything within it, by the prefix that their parameters' names have."""
+    return {f"{name}__": value for name, value in estimator.get_params().items()} | {"": estimator}
+
+
 def is_skipped(step: Any) -> bool:
     """Tell whether a pipeline step does nothing."""
     return step is None or (isinstance(step, str) and step == "passthrough")
@@ -88,8 +93,10 @@ def components(value: Any) -> Iterator[Any]:
 
 def nested(value: Any) -> Iterator[Any]:
     """Yield the objects in any nesting of lists, tuples and dicts."""
-    if isinstance(value, list | tuple | dict):
-        for item in value.values() if isinstance(value, dict) else value:
+    if isinstance(value, dict):
+        yield from nested(list(value.values()))
+    elif isinstance(value, list | tuple):
+        for item in value:
             yield from nested(item)
     elif type(value) not in ATOMS:
         yield value

@@ -17,8 +17,10 @@ def fit(model: Any, data: Data, path: str = "") -> Any:
         params, routed = weigh(model, data.weights, params)
         routing = config_context(enable_metadata_routing=routed)
     with routing:
-        # A pipeline hands its steps a y even when that is None.
-        model.fit(*((data.X, data.y) if path else arguments(data.X, data.y)), **params)
+        if path:  # a pipeline hands its steps a y even when that is None
+            model.fit(data.X, data.y, **params)
+        else:
+            model.fit(*arguments(data.X, data.y), **params)
     return model
 
 

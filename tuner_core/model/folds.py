@@ -34,7 +34,7 @@ class Folds:
         return len(self.splits)
 
     def train(self, split: int, fraction: float) -> Index:
-        """Return a share of a split's training rows, in their own order. A larger share holds every smaller one."""
+        """Return a fraction of a split's training rows, in their own order. It holds every smaller fraction."""
         rows = self.splits[split][0]
         if fraction == 1:
             return rows

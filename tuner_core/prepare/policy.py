@@ -8,7 +8,7 @@ from tuner_core.config import Options
 from tuner_core.model.folds import Folds
 from tuner_core.model.rows import Data
 from tuner_core.model.scoring import Metric
-from tuner_core.prepare import candidates, inputs, scorers
+from tuner_core.prepare import inputs, scorers, spaces
 from tuner_core.prepare.splitting.cv import CV
 from tuner_core.prepare.splitting.layout import Layout, Rows, read_layout
 from tuner_core.prepare.splitting.split import refuse_rare_classes
@@ -41,7 +41,7 @@ class Policy:
 
     def check_space(self, estimator: Any, space: Space) -> None:
         """Refuse parameter names that the estimator would accept and then ignore."""
-        candidates.refuse_typos(estimator, space)
+        spaces.refuse_typos(estimator, space)
 
     def layout(self, data: Data, groups: Any, models: Sequence[Any]) -> Layout:
         """Return what ties the rows together."""
@@ -51,7 +51,7 @@ class Policy:
         """Return the metrics, the selecting one first."""
         scoring = self.options.scoring
         if self._chooses_metric():
-            scoring = scorers.automatic(models, candidates.task_of(models), layout)
+            scoring = scorers.automatic(models, spaces.task_of(models), layout)
         metrics = scorers.make_metrics(scoring, registry)
         scorers.refuse_missing_score(metrics, models)
         return metrics
@@ -64,7 +64,7 @@ class Policy:
         self, cv: CV, train: Rows, test: Rows | None, folds: Folds, models: Sequence[Any], metrics: Sequence[Metric]
     ) -> None:
         """Refuse a search whose scores would mislead."""
-        task = candidates.task_of(models)
+        task = spaces.task_of(models)
         scorers.refuse_loss(metrics[0], train.data, task)
         if train.data.weights is not None:
             inputs.refuse_unweighted(train.data, models, metrics, task)

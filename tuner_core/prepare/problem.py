@@ -10,7 +10,7 @@ from tuner_core.engine.stages import CheckedStage
 from tuner_core.model.building import is_pairwise, seed_unset
 from tuner_core.model.rows import n_columns
 from tuner_core.model.scoring import Metric
-from tuner_core.prepare import candidates, inputs
+from tuner_core.prepare import inputs, spaces
 from tuner_core.prepare.policy import Policy
 from tuner_core.prepare.sharing import make_sharing
 from tuner_core.prepare.splitting.cv import make_cv
@@ -52,7 +52,7 @@ def prepare(estimator: Any, X: Any, y: Any, policy: Policy) -> tuple[Problem, Ro
     """Check everything, set the test rows aside, and describe the search on the others."""
     options, seed = policy.options, policy.seed()
     registry = Registry(options.plugins)
-    candidates.check_estimator(estimator)
+    spaces.check_estimator(estimator)
     estimator = clone(estimator)
     if seed is not None:
         seed_unset(estimator, seed)
@@ -62,10 +62,10 @@ def prepare(estimator: Any, X: Any, y: Any, policy: Policy) -> tuple[Problem, Ro
     data = inputs.read_data(X, y, policy.take_weights(params), params.get("groups"))
 
     size = _fold_rows(len(data), options), n_columns(data.X) or 1
-    space = candidates.make_space(options.space, estimator, size, registry)
-    models = candidates.models_in(estimator, space, data.X)
+    space = spaces.make_space(options.space, estimator, size, registry)
+    models = spaces.models_in(estimator, space, data.X)
     policy.check_space(estimator, space)
-    candidates.refuse_missing_target(models, y)
+    spaces.refuse_missing_target(models, y)
 
     layout = policy.layout(data, params.get("groups"), models)
     metrics = policy.metrics(models, layout, registry)
@@ -93,7 +93,7 @@ def prepare(estimator: Any, X: Any, y: Any, policy: Policy) -> tuple[Problem, Ro
     stages = make_stages(options, space, len(folds), registry)
     sharing = make_sharing(job, space, options.share, registry)
     splitting = describe_split(cv, train, test, len(folds), len(data))
-    return Problem(job, space, stages, sharing, options, registry, candidates.task_of(models), splitting), test
+    return Problem(job, space, stages, sharing, options, registry, spaces.task_of(models), splitting), test
 
 
 def _fold_rows(n_rows: int, options: Options) -> int:

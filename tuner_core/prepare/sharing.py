@@ -12,7 +12,9 @@ from tuner_core.worker.job import Job
 def make_sharing(job: Job, space: Space, share: bool, registry: Registry) -> Sharing:
     """Return what works out the graphs of the job's candidates."""
     plugins = _all_of("decomposer", registry), _all_of("shortcut", registry)
-    return Sharing(job.estimator, space, job.data, job.seed, *plugins, share=share, split_sizes=bool(job.time_budget))
+    return Sharing(
+        job.estimator, space, job.data, job.seed, *plugins, share=share, separate_sizes=bool(job.time_budget)
+    )
 
 
 def _all_of(kind: str, registry: Registry) -> dict[str, Any]:

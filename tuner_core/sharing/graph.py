@@ -8,7 +8,7 @@ from tuner_core.protocols import Decomposer, Shortcut
 from tuner_core.space.space import Params
 
 
-class Group(NamedTuple):
+class ShortcutGroup(NamedTuple):
     """The nodes that one shortcut fits together.
 
     Attributes
@@ -59,7 +59,7 @@ class Node:
     inputs: tuple["Node | None", ...] = (None,)
     resamples: bool = False
     in_branch: bool = False
-    group: Group | None = None
+    group: ShortcutGroup | None = None
     decomposer: Decomposer | None = None
     parts: Mapping[str, "Node"] | None = None
 
@@ -77,7 +77,7 @@ class Node:
             yield self
 
 
-class Candidate(NamedTuple):
+class TrialGraph(NamedTuple):
     """A trial's graph.
 
     Attributes
@@ -98,10 +98,15 @@ class Candidate(NamedTuple):
     keys: tuple[str, ...]
 
     @classmethod
-    def of(cls, number: int, root: Node) -> "Candidate":
-        """Return the candidate with this root."""
+    def of(cls, number: int, root: Node) -> "TrialGraph":
+        """Return the graph with this root."""
         nodes = tuple(root.fits())
         return cls(number, root, nodes, tuple([node.group.key if node.group else node.key for node in nodes]))
+
+    @classmethod
+    def whole(cls, number: int, params: Params) -> "TrialGraph":
+        """Return the graph that fits a trial's estimator in one piece."""
+        return cls.of(number, Node(f"trial {number}", "", None, params))
 
     @property
     def works_for_others(self) -> bool:

@@ -5,17 +5,17 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from tuner_core.cloning import clone
-from tuner_core.model.building import configure, seed_unset, within
+from tuner_core.model.building import configure, final_step, parts_by_path, seed_unset, within
 from tuner_core.model.routing import routing_enabled
 from tuner_core.model.rows import Data
 from tuner_core.protocols import Decomposer, Part, Shortcut
 from tuner_core.sharing.faults import skipping
-from tuner_core.sharing.graph import Candidate, Group, Node
+from tuner_core.sharing.graph import Node, ShortcutGroup, TrialGraph
 from tuner_core.space.space import Params, Space
 from tuner_core.trials import Trial
 from tuner_core.values import is_count, is_estimator
 
-_Split = tuple[Decomposer, Sequence[Part]]
+_Decomposition = tuple[Decomposer, Sequence[Part]]
 
 
 class Sharing:
@@ -27,7 +27,7 @@ class Sharing:
         The plugins, by the names that the log gives them.
     share : bool
         Whether candidates are taken apart and grouped at all.
-    split_sizes : bool
+    separate_sizes : bool
         Whether sizes far apart get separate fits, so that a huge one can't use up a time budget before a small one
         has a score.
     """
@@ -42,29 +42,31 @@ class Sharing:
         shortcuts: Mapping[str, Shortcut],
         *,
         share: bool = True,
-        split_sizes: bool = False,
+        separate_sizes: bool = False,
     ) -> None:
         self._estimator, self._space, self._seed, self._fit_params = estimator, space, seed, data.fit_params
-        self._share, self._split_sizes = share, split_sizes
+        self._is_weighted = data.weights is not None
+        self._share, self._separate_sizes = share, separate_sizes
         has_metadata = data.weights is not None or data.fit_params or any(data.score_params.values())
         # Under metadata routing, only a composite itself knows where the metadata goes.
         self._decomposers = {} if has_metadata and routing_enabled() else dict(decomposers)
         self._shortcuts = dict(shortcuts)
-        self._given = {f"{name}__": value for name, value in estimator.get_params().items()} | {"": estimator}
+        self._given = parts_by_path(estimator)
         self._templates: dict[tuple[str, int], _Template] = {}
         self._size_classes: dict[int, int] = {}
 
-    def candidate(self, trial: Trial) -> Candidate:
+    def graph_of(self, trial: Trial) -> TrialGraph:
         """Return a trial's graph."""
         if not self._share:
-            return Candidate.of(trial.number, Node(trial.key, "", None, trial.params))
-        root = self.graph(trial.params)
-        if self._split_sizes and (group := root.last.group):
+            return TrialGraph.whole(trial.number, trial.params)
+        root = self.root_of(trial.params)
+        if self._separate_sizes and (group := root.last.group):
+            # Sizes within a factor of about eight stay together.
             size_class = self._size_classes.setdefault(trial.family, group.size.bit_length() // 3)
             root.last.group = group._replace(key=f"{group.key}~{size_class}")
-        return Candidate.of(trial.number, root)
+        return TrialGraph.of(trial.number, root)
 
-    def graph(self, params: Params) -> Node:
+    def root_of(self, params: Params) -> Node:
         """Return the whole estimator's node for some parameters."""
         return self._node("", Part("", self._estimator), params, (None,), is_last=True, in_branch=False)
 
@@ -77,10 +79,12 @@ class Sharing:
         node = Node(key, path, template.to_send, params, inputs, part.resamples, in_branch)
         if len(inputs) > 1 or part.resamples:
             return node
+        # Only of a pipeline is it known that its last part alone gets the weights.
+        keeps_weights = self._is_weighted and is_last and final_step(part.estimator)[1] is part.estimator
         # A composite that no candidate changes is shared whole.
-        may_split = template.is_composite and (params or template.to_send is not None)
-        if may_split and (split := self._split(template, params)) and _may_stand_here(split[1], is_last):
-            self._add_parts(node, *split, is_last)
+        may_differ = template.is_composite and (params or template.to_send is not None) and not keeps_weights
+        if may_differ and (found := self._decomposition(template, params)) and _may_stand_here(found[1], is_last):
+            self._add_parts(node, *found, is_last)
         else:
             node.group = self._group(template, params, sources)
         return node
@@ -99,17 +103,17 @@ class Sharing:
                 }
         return self._templates[path, id(estimator)]
 
-    def _split(self, template: "_Template", params: Params) -> _Split | None:
+    def _decomposition(self, template: "_Template", params: Params) -> _Decomposition | None:
         """Return a composite's parts once its own parameters, which may swap parts, are set."""
         own = {name: value for name, value in params.items() if "__" not in name}
         key = self._space.key(own)
-        if key not in template.splits:
-            template.splits[key] = self._decompose(template, own)
-        split = template.splits[key]
+        if key not in template.decompositions:
+            template.decompositions[key] = self._decompose(template, own)
+        found = template.decompositions[key]
         addressed = {name.partition("__")[0] for name in params.keys() - own.keys()}
-        return split if split and addressed <= {part.name for part in split[1]} else None
+        return found if found and addressed <= {part.name for part in found[1]} else None
 
-    def _decompose(self, template: "_Template", own: Params) -> _Split | None:
+    def _decompose(self, template: "_Template", own: Params) -> _Decomposition | None:
         try:
             composite = copy.copy(template.estimator)  # not a clone, so that parts that stay can be recognised
             composite.set_params(**own)
@@ -134,8 +138,9 @@ class Sharing:
         node.decomposer, node.parts = decomposer, nodes
         node.key = node.last.key
 
-    def _group(self, template: "_Template", params: Params, sources: str) -> Group | None:
-        for name, varying in template.shortcuts.items():
+    def _group(self, template: "_Template", params: Params, sources: str) -> ShortcutGroup | None:
+        """Return the group of the shortcut that covers most of the parameters, if any is exact."""
+        for name, varying in sorted(template.shortcuts.items(), key=lambda item: -len(item[1].intersection(params))):
             shortcut = self._shortcuts.get(name)
             if shortcut is None or varying.isdisjoint(params):
                 continue
@@ -148,7 +153,7 @@ class Sharing:
             if template.exact[name, fixed]:
                 size = int(params[size_parameter]) if size_parameter in params else 0
                 key = f"{name}:{template.path}{template.name}({fixed})<{sources}>"
-                return Group(key, shortcut, name, size, varying.intersection(params) == {size_parameter})
+                return ShortcutGroup(key, shortcut, name, size, varying.intersection(params) == {size_parameter})
         return None
 
     def _is_exact(self, name: str, template: "_Template", params: Params) -> bool:
@@ -181,7 +186,7 @@ class _Template:
         self.name = ""
         self.to_send: Any = None
         self.is_composite = len(estimator.get_params()) > len(estimator.get_params(deep=False))
-        self.splits: dict[str, _Split | None] = {}
+        self.decompositions: dict[str, _Decomposition | None] = {}
         self.shortcuts: dict[str, frozenset[str]] = {}
         self.exact: dict[tuple[str, str], bool] = {}
 

@@ -50,7 +50,9 @@ class Space:
                 if not isinstance(name, str):
                     raise ValueError(f"A parameter's name must be a string, not {name!r}.")
                 self.dimensions.setdefault(name, dimension)
-        self.n_dims = len(self.dimensions) + (len(self.alternatives) > 1)
+        self.n_dims = len(self.dimensions)
+        if len(self.alternatives) > 1:
+            self.n_dims += 1
         self.size: float = sum(math.prod(each.size for each in one.values()) for one in self.alternatives)
         self.resolution: int | None = None
         self.name_of = Names()

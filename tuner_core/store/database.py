@@ -11,7 +11,7 @@ from typing import Any
 from tuner_core.errors import SearchError
 from tuner_core.store.connection import Location, open_to_write, refusing
 from tuner_core.store.encoding import dumps, to_cell, to_outcome
-from tuner_core.store.problem import Identity
+from tuner_core.store.identity import Identity
 from tuner_core.trials import Outcome, Trial
 from tuner_core.worker.job import Job
 

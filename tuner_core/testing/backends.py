@@ -15,8 +15,8 @@ from tuner_core.config import Options
 from tuner_core.engine.backend import Backend, Pool
 from tuner_core.prepare.policy import Policy
 from tuner_core.prepare.problem import prepare
-from tuner_core.sharing.graph import Candidate, Node
-from tuner_core.testing.rules import must_not_raise, require
+from tuner_core.sharing.graph import TrialGraph
+from tuner_core.testing.rules import must_not_raise, require, require_instance
 from tuner_core.trials import Outcome
 from tuner_core.worker.job import Job
 from tuner_core.worker.task import Task, Unit
@@ -42,6 +42,7 @@ def check_backend(backend: Backend, timeout: float = 30) -> None:
     AssertionError
         If it loses or repeats a task, changes a score, mishandles a crash or a hang, or raises.
     """
+    require_instance(backend, "backend")
     X, y = load_iris(return_X_y=True)
     job = prepare(_Tree(), X, y, Policy(Options({}, cv=3, test_size=None)))[0].job
     tasks = [
@@ -81,8 +82,8 @@ class _Tree(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
 
 
 def _task(number: int, split: int, depths: dict[int, int | str]) -> Task:
-    nodes = {trial: Node(f"depth={depth}", "", None, {"depth": depth}) for trial, depth in depths.items()}
-    return Task(number, 1.0, (Unit(0, 0, split, tuple(Candidate.of(trial, node) for trial, node in nodes.items())),))
+    graphs = tuple(TrialGraph.whole(trial, {"depth": depth}) for trial, depth in depths.items())
+    return Task(number, 1.0, (Unit(0, 0, split, graphs),))
 
 
 def _compare(outcomes: Sequence[Outcome], expected: Sequence[Outcome]) -> None:

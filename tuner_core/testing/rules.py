@@ -11,6 +11,12 @@ def require(kept: Any, rule: str) -> None:
         raise AssertionError(rule)
 
 
+def require_instance(plugin: Any, what: str) -> None:
+    """Refuse a class in place of its instance."""
+    if isinstance(plugin, type):
+        raise AssertionError(f"The {what} must be an instance, not a class: write {plugin.__name__}().")
+
+
 @contextmanager
 def must_not_raise(what: str) -> Iterator[None]:
     """Turn a plugin's error into a broken rule."""

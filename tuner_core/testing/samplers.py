@@ -10,10 +10,10 @@ import numpy as np
 from tuner_core.protocols import Sampler
 from tuner_core.space.dimensions import Int, Real
 from tuner_core.space.space import Params, Space
-from tuner_core.testing.rules import must_not_raise, require
+from tuner_core.testing.rules import must_not_raise, require, require_instance
 from tuner_core.trials import Outcome, Trial, TrialLog
 
-_SPACES: list[Any] = [
+SPACES: list[Any] = [
     {"x": Real(0, 1), "rate": Real(1e-4, 10, log=True)},
     {"depth": Int(1, 30), "kind": ["a", "b", None], "x": Real(-1, 1)},
     [{"model": ["linear"], "C": Real(0.01, 100, log=True)}, {"model": ["tree"], "depth": Int(1, 8)}],
@@ -34,7 +34,8 @@ def check_sampler(sampler: Sampler) -> None:
     AssertionError
         If it ignores `rng` or keeps state, proposes too many or nothing, leaves the space, or raises.
     """
-    for space in map(Space, _SPACES):
+    require_instance(sampler, "sampler")
+    for space in map(Space, SPACES):
         history: list[Trial] = []
         with must_not_raise("sampler"):
             for turn, n in enumerate((1, 7, 8, 8, 3)):

@@ -1,5 +1,6 @@
 """Check a scheduler."""
 
+import itertools
 import math
 from collections.abc import Iterable, Sequence
 
@@ -8,7 +9,7 @@ from numpy.typing import NDArray
 
 from tuner_core.protocols import Scheduler
 from tuner_core.records import Shape
-from tuner_core.testing.rules import must_not_raise, require
+from tuner_core.testing.rules import must_not_raise, require, require_instance
 from tuner_core.trials import Outcome, Trial, TrialLog
 
 _SHAPES = [Shape(1, 5, 400), Shape(30, 5, 2000), Shape(12, 1, 300), Shape(9, 10, 40)]
@@ -16,7 +17,7 @@ _BATCH = 8
 
 
 def check_scheduler(scheduler: Scheduler) -> None:
-    """Run a scheduler on made-up searches of several sizes, in which folds disagree and some candidates fail.
+    """Run a scheduler on made-up stages of several sizes, with families, earlier trials and failures.
 
     Parameters
     ----------
@@ -29,9 +30,10 @@ def check_scheduler(scheduler: Scheduler) -> None:
         If it asks for cells that don't exist, keeps state, finishes no candidate, drops one that is best on every
         fold, or raises.
     """
-    for shape in _SHAPES:
+    require_instance(scheduler, "scheduler")
+    for shape, is_later_stage in itertools.product(_SHAPES, (False, True)):
         with must_not_raise("scheduler"):
-            first, again = _MadeUpSearch(shape, scheduler), _MadeUpSearch(shape, scheduler)
+            first, again = (_MadeUpStage(shape, is_later_stage, scheduler) for _ in range(2))
             if hasattr(scheduler, "count"):
                 require(scheduler.count(shape) >= 1, f"The scheduler expects no fits for {shape}.")
         require(first.asked == again.asked, "The scheduler keeps state or draws at random: a second search differed.")
@@ -40,47 +42,54 @@ def check_scheduler(scheduler: Scheduler) -> None:
         require(first.best in complete, f"The scheduler drops a candidate that is best on every fold, for {shape}.")
 
 
-class _MadeUpSearch:
-    """One stage, run on scores that come from a table.
+class _MadeUpStage:
+    """One stage, run on scores that come from a table. A later stage follows some trials, and has free values.
 
     Attributes
     ----------
+    trials : list of Trial
+        The stage's own.
     asked : list
         The rounds that the scheduler asked for.
     best : Trial
-        The candidate that is far ahead on every fold.
+        The one that is far ahead on every fold.
     """
 
-    def __init__(self, shape: Shape, scheduler: Scheduler) -> None:
-        self._shape = shape
-        self._scores = np.random.default_rng(0).random((shape.n_trials, shape.n_splits))
-        self._scores[shape.n_trials // 2] += 10
-        self._scores[3::7] = math.nan
-        self._logs = [TrialLog("score", shape.n_splits) for _ in range(shape.n_trials)]
-        self.trials = [
-            Trial(number, {"a": number}, f"a={number}", number, log) for number, log in enumerate(self._logs)
-        ]
-        self.best = self.trials[shape.n_trials // 2]
+    def __init__(self, shape: Shape, is_later_stage: bool, scheduler: Scheduler) -> None:
+        n_earlier, family_size = (3, 2) if is_later_stage else (0, 1)
+        count = n_earlier + shape.n_trials * family_size
+        self._shape, self._logs = shape, [TrialLog("score", shape.n_splits) for _ in range(count)]
         self.asked: list[tuple[list[int], list[int], float]] = []
-        for start in range(0, shape.n_trials, _BATCH):
+        history = []
+        for number, log in enumerate(self._logs):
+            family = number if number < n_earlier else number - (number - n_earlier) % family_size
+            history.append(Trial(number, {"a": number}, f"a={number}", family, log))
+        self.trials = history[n_earlier:]
+        self.best = self.trials[len(self.trials) // 2]
+        self._scores = np.random.default_rng(0).random((count, shape.n_splits))
+        self._scores[5::7] = math.nan
+        self._scores[self.best.number] = 10
+
+        self._evaluate(history[:n_earlier], range(shape.n_splits))
+        for start in range(n_earlier, count, _BATCH):
             end = start + _BATCH
-            scheduler.screen(self.trials[start:end], self._evaluate, tuple(self.trials[:end]), shape)
-        scheduler.finish(list(self.trials), self._evaluate, tuple(self.trials), shape)
+            scheduler.screen(history[start:end], self._evaluate, tuple(history[:end]), shape)
+        scheduler.finish(list(self.trials), self._evaluate, tuple(history), shape)
 
     def _evaluate(
         self, candidates: Sequence[Trial], splits: Iterable[int], fraction: float = 1.0
     ) -> NDArray[np.float64]:
+        trials = list(candidates)
         splits, n_splits = [int(split) for split in splits], self._shape.n_splits
         require(set(splits) <= set(range(n_splits)), f"The scheduler asks for the splits {splits}, of {n_splits}.")
         require(0 < fraction <= 1, f"The scheduler asks for the fraction {fraction}, which must be above 0, up to 1.")
-        self.asked.append(([trial.number for trial in candidates], splits, fraction))
-        for trial in candidates:
+        self.asked.append(([trial.number for trial in trials], splits, fraction))
+        for trial in trials:
             log = self._logs[trial.number]
             for split in splits:
                 log.add(self._outcome(trial.number, split), fraction)
-            if trial.fraction:
-                log.rounds.append((trial.fraction, len(trial.splits), trial.mean_score))
-        return np.array([trial.scores_at(fraction) for trial in candidates]).reshape(-1, n_splits)[:, splits]
+            log.end_round(trial)
+        return np.array([trial.scores_at(fraction) for trial in trials]).reshape(-1, n_splits)[:, splits]
 
     def _outcome(self, number: int, split: int) -> Outcome:
         score = self._scores[number, split]

@@ -15,6 +15,7 @@ from sklearn.inspection import permutation_importance
 from tuner_core.errors import unknown
 from tuner_core.result_fields import ResultFields
 from tuner_core.trials import Trial
+from tuner_core.values import counted
 from tuner_core.views.axes import Axis, literal, read, score_label, zoom
 
 _MARKS: dict[str, dict[str, Any]] = {
@@ -221,7 +222,7 @@ def _rounds(result: ResultFields, ax: Any) -> None:
         ax.scatter(*path[-1], label="winner", **_WINNER)
     counts = np.bincount([point[0] for path in paths.values() for point in path], minlength=len(steps))
     labels = [
-        f"{count:,} trials\n{folds} fold{'s' * (folds > 1)}\n{fraction:.0%} of rows"
+        f"{counted(count, 'trial')}\n{counted(folds, 'fold')}\n{fraction:.0%} of rows"
         for (fraction, folds), count in zip(steps, counts, strict=True)
     ]
     ax.set_xticks(range(len(steps)), labels, fontsize="small" if len(steps) < 8 else "xx-small")
@@ -243,8 +244,9 @@ def test_details(result: ResultFields) -> Figure | None:
         return None
     counts, labels = np.array(details["confusion"]), [literal(label[:24]) for label in details["labels"]]
     ax.imshow(counts, cmap="Blues", vmin=0)
-    for (row, column), count in np.ndenumerate(counts) if len(labels) <= 15 else ():
-        ax.text(column, row, f"{count:g}", ha="center", va="center", color="w" if count > counts.max() / 2 else "k")
+    if len(labels) <= 15:
+        for (row, column), count in np.ndenumerate(counts):
+            ax.text(column, row, f"{count:g}", ha="center", va="center", color="w" if count > counts.max() / 2 else "k")
     ax.set_xticks(range(len(labels)), labels, rotation=45 if len("".join(labels)) > 25 else 0)
     ax.set_yticks(range(len(labels)), labels)
     ax.set(xlabel="predicted", ylabel="true")

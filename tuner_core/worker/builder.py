@@ -3,8 +3,8 @@
 import copy
 from typing import Any
 
-from tuner_core.model.building import configure
-from tuner_core.model.threads import one_thread
+from tuner_core.model.booster_threads import one_thread
+from tuner_core.model.building import configure, parts_by_path
 from tuner_core.sharing.graph import Node
 from tuner_core.values import ATOMS
 
@@ -15,7 +15,7 @@ class Builder:
     """Builds the parts of one search's estimator."""
 
     def __init__(self, estimator: Any, seed: int | None, pinned: bool) -> None:
-        self._given = {f"{name}__": value for name, value in estimator.get_params().items()} | {"": estimator}
+        self._given = parts_by_path(estimator)
         self._seed, self._pinned = seed, pinned
         self._plain: dict[str, Any] = {}
 

@@ -5,7 +5,7 @@ from typing import Any
 
 from tuner_core.model.rows import Data
 from tuner_core.process.generators import GeneratorState
-from tuner_core.sharing.graph import Candidate, Node
+from tuner_core.sharing.graph import Node, TrialGraph
 from tuner_core.worker.fold import Fold, Side
 from tuner_core.worker.task import Unit
 
@@ -17,7 +17,7 @@ CacheKey = tuple[str, tuple[str, ...]]
 
 @dataclass(slots=True)
 class FittedPart:
-    """A fitted transformer or sampler, and its output.
+    """A fitted transformer or resampler, and its output.
 
     Attributes
     ----------
@@ -60,19 +60,19 @@ class FoldCache:
     def look_ahead(self, unit: Unit) -> None:
         """Note which candidate of a unit is the last to need each part, and which part is the last to read it."""
         self._last_needed, self._last_reader = {}, {}
-        for place, candidate in enumerate(unit.candidates):
-            for node in candidate.nodes[:-1]:
+        for place, graph in enumerate(unit.graphs):
+            for node in graph.nodes[:-1]:
                 self._last_needed[node.key] = place
-            for node in candidate.nodes[1:]:
+            for node in graph.nodes[1:]:
                 self._last_reader |= {source.key: node.key for source in node.inputs if source}
 
     def is_last_reader(self, node: Node, source: Node) -> bool:
         """Tell whether no later part of the unit is fitted on the output of `source`."""
         return self._last_reader.get(source.key) == node.key
 
-    def make_room(self, place: int, candidate: Candidate) -> None:
+    def make_room(self, place: int, graph: TrialGraph) -> None:
         """Before a unit's next candidate, drop the parts that are finished with, and others if memory is short."""
-        in_use = {node.key for node in candidate.nodes}
+        in_use = {node.key for node in graph.nodes}
         for key in [key for key in self.parts if key[0] not in in_use]:
             if self._last_needed.get(key[0], -1) < place or self.size > MEMORY:
                 del self.parts[key]

@@ -8,7 +8,7 @@ import traceback
 from typing import TYPE_CHECKING, Any
 
 from tuner_core.model.scoring import Metric, Predictions
-from tuner_core.sharing.graph import Candidate, Node
+from tuner_core.sharing.graph import TrialGraph
 from tuner_core.trials import Outcome
 from tuner_core.values import printable_lines
 from tuner_core.worker.builder import Builder
@@ -33,9 +33,9 @@ class Cell:
         What the parts before the model took to fit.
     """
 
-    def __init__(self, job: "Job", candidate: Candidate, cache: FoldCache, groups: Groups, builder: Builder) -> None:
-        self._job, self._candidate, self._cache, self._groups, self._builder = job, candidate, cache, groups, builder
-        self._fit = GraphFit(candidate, cache, groups, builder)
+    def __init__(self, job: "Job", graph: TrialGraph, cache: FoldCache, groups: Groups, builder: Builder) -> None:
+        self._job, self._graph, self._cache, self._groups, self._builder = job, graph, cache, groups, builder
+        self._fit = GraphFit(graph, cache, groups, builder)
         self._predictions: dict[Side, Predictions] = {}
         self._whole_models: dict[str | None, Any] = {}
         self.part_seconds = 0.0
@@ -43,10 +43,9 @@ class Cell:
     def run(self, split: int) -> Outcome:
         """Fit and score."""
         try:
-            return self._run(Outcome(self._candidate.number, split))
+            return self._run(Outcome(self._graph.number, split))
         except CannotShare:
-            whole = Node(f"whole {self._candidate.number}", "", None, self._candidate.root.params)
-            plain = Candidate.of(self._candidate.number, whole)
+            plain = TrialGraph.whole(self._graph.number, self._graph.root.params)
             return Cell(self._job, plain, self._cache, self._groups, self._builder).run(split)
 
     def _run(self, outcome: Outcome) -> Outcome:

@@ -7,13 +7,14 @@ from functools import partial
 from typing import Any, NamedTuple, TypeVar
 
 from tuner_core.model.building import within
-from tuner_core.model.copies import Snapshot, is_stateless, private_copy
 from tuner_core.model.fitting import fit
 from tuner_core.model.rows import Data, fresh, n_bytes, same_rows
 from tuner_core.model.scoring import Predictions
+from tuner_core.model.snapshots import Snapshot, is_stateless, private_copy
 from tuner_core.process.generators import GeneratorState, seed_generators
 from tuner_core.protocols import SharedFit
-from tuner_core.sharing.graph import Candidate, Node
+from tuner_core.sharing.faults import fault_note
+from tuner_core.sharing.graph import Node, TrialGraph
 from tuner_core.worker import cache
 from tuner_core.worker.builder import Builder
 from tuner_core.worker.cache import FittedPart, FoldCache
@@ -40,9 +41,9 @@ class GraphFit:
         False if another candidate's fit answered for the model.
     """
 
-    def __init__(self, candidate: Candidate, fold_cache: FoldCache, groups: Groups, builder: Builder) -> None:
-        self._candidate, self._cache, self._groups, self._builder = candidate, fold_cache, groups, builder
-        self._node = candidate.nodes[-1]
+    def __init__(self, graph: TrialGraph, fold_cache: FoldCache, groups: Groups, builder: Builder) -> None:
+        self._graph, self._cache, self._groups, self._builder = graph, fold_cache, groups, builder
+        self._node = graph.nodes[-1]
         self._parts: dict[Node, FittedPart] = {}
         self._model: Any = None
         self._shared: tuple[GroupFit, SharedFit] | None = None
@@ -53,7 +54,7 @@ class GraphFit:
         """Fit what isn't in the cache. The global generators go through the same states as in a plain fit."""
         seed_generators(seed)
         drawn: tuple[str, ...] = ()
-        for node in self._candidate.nodes[:-1]:
+        for node in self._graph.nodes[:-1]:
             part = self._cache.parts.get((node.key, drawn))
             if part is None:
                 part = self._cache.parts[node.key, drawn] = self._fit_part(node, follow_draws=seed is not None)
@@ -223,7 +224,7 @@ class GraphFit:
 
     def whole_model(self, is_only_user: bool) -> Any:
         """Return the whole fitted estimator, through which nothing can reach another candidate or metric."""
-        return self._assemble(self._candidate.root, partial(self._private, is_only_user))
+        return self._assemble(self._graph.root, partial(self._private, is_only_user))
 
     def _private(self, is_only_user: bool, node: Node, model: Any) -> Any:
         is_own = node is self._node and self._shared is None
@@ -239,7 +240,11 @@ class GraphFit:
             return None
         if node.decomposer and node.parts:
             fitted = {name: self._assemble(part, change) for name, part in node.parts.items()}
-            return node.decomposer.assemble(self._builder.build(node), fitted)
+            try:
+                return node.decomposer.assemble(self._builder.build(node), fitted)
+            except Exception as error:
+                self._groups.notes.append(fault_note(f"decomposer {type(node.decomposer).__name__}", error))
+                raise CannotShare from error
         if node is self._node:
             return change(node, self._own_model())
         part = self._parts[node]

@@ -9,7 +9,7 @@ from tuner_core.model.rows import Data, fresh
 from tuner_core.model.weights import weigh
 from tuner_core.protocols import SharedFit
 from tuner_core.sharing.faults import fault_note
-from tuner_core.sharing.graph import Group, Node
+from tuner_core.sharing.graph import Node, ShortcutGroup
 from tuner_core.worker.builder import Builder
 from tuner_core.worker.fold import Side
 from tuner_core.worker.task import Unit
@@ -24,7 +24,7 @@ class GroupFit:
         The keys of the nodes that it has yet to yield, the next one last.
     """
 
-    def __init__(self, group: Group, nodes: list[Node], builder: Builder, data: Data) -> None:
+    def __init__(self, group: ShortcutGroup, nodes: list[Node], builder: Builder, data: Data) -> None:
         self.name = group.name
         self.waiting = [node.key for node in reversed(nodes)]
         estimators = [builder.build(node) for node in nodes]
@@ -61,7 +61,7 @@ class Groups:
     Attributes
     ----------
     notes : list of str
-        Failures of shortcuts, for the driver to log.
+        Failures of plugins, for the driver to log.
     """
 
     def __init__(self, unit: Unit, builder: Builder) -> None:
@@ -70,7 +70,7 @@ class Groups:
         self._running: dict[str, GroupFit] = {}
         self.notes: list[str] = []
         if unit.shortcuts:
-            for node in (node for candidate in unit.candidates for node in candidate.nodes):
+            for node in (node for graph in unit.graphs for node in graph.nodes):
                 if node.group:
                     self._members.setdefault(node.group.key, {}).setdefault(node.key, node)
 
@@ -79,12 +79,12 @@ class Groups:
         group = node.group
         if group is None or node.key not in (members := self._members.get(group.key, {})):
             return None
+        del members[node.key]  # which leaves those still to come
         running = self._running.pop(group.key, None)
-        nodes = [members.pop(node.key)]
         if running is None or running.waiting[-1] != node.key:
-            if not members:
+            if not members:  # a group of one gains nothing
                 return None
-            running = GroupFit(group, [*nodes, *members.values()], self._builder, training())
+            running = GroupFit(group, [node, *members.values()], self._builder, training())
         shared, seconds = running.next(group.size)
         if running.waiting:
             self._running[group.key] = running

@@ -13,9 +13,9 @@ from sklearn import config_context, get_config
 from tuner_core.model.folds import Folds
 from tuner_core.model.rows import Data
 from tuner_core.model.scoring import Metric
+from tuner_core.process.fit_warnings import Filter, current_filters
 from tuner_core.process.native_threads import one_native_thread
 from tuner_core.process.warning_routes import routed_warnings
-from tuner_core.worker.capture import Filter, current_filters
 from tuner_core.worker.worker import Worker
 
 

@@ -3,26 +3,26 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from tuner_core.sharing.graph import Candidate
+from tuner_core.sharing.graph import TrialGraph
 
 
 class Unit(NamedTuple):
-    """A cluster of candidates that share work, on one split.
+    """A bundle of candidates that share work, on one split.
 
     Attributes
     ----------
-    cluster : int
-        The cluster's place in its round.
-    progress : int
+    bundle : int
+        The bundle's place in its round.
+    n_done : int
         How many of its cells had been run when it was last given back.
     shortcuts : bool
         False once a shortcut's work has crashed or hung, so that each candidate answers for itself.
     """
 
-    cluster: int
-    progress: int
+    bundle: int
+    n_done: int
     split: int
-    candidates: tuple[Candidate, ...]
+    graphs: tuple[TrialGraph, ...]
     shortcuts: bool = True
 
 
@@ -41,4 +41,4 @@ class Task(NamedTuple):
 
     def cells(self) -> Iterator[tuple[int, int]]:
         """Yield each cell's trial number and split, in the order in which they run."""
-        return ((candidate.number, unit.split) for unit in self.units for candidate in unit.candidates)
+        return ((graph.number, unit.split) for unit in self.units for graph in unit.graphs)

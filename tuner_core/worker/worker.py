@@ -7,12 +7,13 @@ from typing import TYPE_CHECKING
 
 from tuner_core.model.building import configure, is_pairwise
 from tuner_core.model.rows import n_columns
-from tuner_core.sharing.graph import Candidate
+from tuner_core.process import interrupts
+from tuner_core.process.fit_warnings import Recorder
+from tuner_core.sharing.graph import TrialGraph
 from tuner_core.trials import Outcome
-from tuner_core.worker import cache, interrupts
+from tuner_core.worker import cache
 from tuner_core.worker.builder import Builder
 from tuner_core.worker.cache import FoldCache
-from tuner_core.worker.capture import Recorder
 from tuner_core.worker.cell import Cell
 from tuner_core.worker.fold import Fold
 from tuner_core.worker.groups import Groups
@@ -21,8 +22,8 @@ from tuner_core.worker.task import Task, Unit
 if TYPE_CHECKING:
     from tuner_core.worker.job import Job
 
-_TASK_SECONDS = 1.0  # no new unit starts after this, which bounds what a kill loses
-_UNIT_SECONDS = 2.0  # a unit then gives way to its cluster's other folds, so that trials complete early...
+_CUTOFF_SECONDS = 1.0  # no new unit starts after this, which bounds what a kill loses
+_UNIT_SECONDS = 2.0  # a unit then gives way to its bundle's other folds, so that trials complete early...
 _PART_FACTOR = 10  # ...unless its shared parts are so slow that fitting them again would cost over a tenth
 _MAX_FOLDS = 32
 
@@ -45,18 +46,18 @@ class Worker:
                 yield from self._run_unit(unit, task.fraction, start)
             finally:
                 self._release_memory()
-            if time.monotonic() - start > min(_TASK_SECONDS, self._turn_seconds()):
+            if time.monotonic() - start > min(_CUTOFF_SECONDS, self._turn_seconds()):
                 return
 
     def _run_unit(self, unit: Unit, fraction: float, start: float) -> Iterator[Outcome]:
-        groups, candidates = Groups(unit, self._builder), unit.candidates
+        groups, graphs = Groups(unit, self._builder), unit.graphs
         fold_cache = None
-        for place, candidate in enumerate(candidates):
-            if (found := self._cache(unit.split, fraction, candidate)) is not fold_cache:
+        for place, graph in enumerate(graphs):
+            if (found := self._cache(unit.split, fraction, graph)) is not fold_cache:
                 fold_cache = found
                 found.look_ahead(unit)
-            found.make_room(place, candidate)
-            cell = Cell(self._job, candidate, found, groups, self._builder)
+            found.make_room(place, graph)
+            cell = Cell(self._job, graph, found, groups, self._builder)
             with self._recorder:
                 outcome = cell.run(unit.split)
             outcome.warnings += self._recorder.caught
@@ -65,17 +66,17 @@ class Worker:
             del cell  # frees the model before the next is fitted
             interrupts.check()
             yield outcome
-            ends_a_group = place + 1 < len(candidates) and candidates[place + 1].keys != candidate.keys
-            if ends_a_group and time.monotonic() - start > allowed:
+            next_needs_a_fit = place + 1 < len(graphs) and graphs[place + 1].keys != graph.keys
+            if next_needs_a_fit and time.monotonic() - start > allowed:
                 return
 
     def _turn_seconds(self) -> float:
         """Return how long a fold's turn may last, if all folds are to have several within the time budget."""
         return (self._job.time_budget or math.inf) / (4 * len(self._job.folds))
 
-    def _cache(self, split: int, fraction: float, candidate: Candidate) -> FoldCache:
+    def _cache(self, split: int, fraction: float, graph: TrialGraph) -> FoldCache:
         job = self._job
-        pairwise = self._is_square and is_pairwise(configure(job.estimator, candidate.root.params, None))
+        pairwise = self._is_square and is_pairwise(configure(job.estimator, graph.root.params, None))
         key = split, fraction, pairwise
         if key not in self._caches:
             self._caches[key] = FoldCache(Fold(job.data, job.folds, *key, memory=cache.MEMORY / 2))

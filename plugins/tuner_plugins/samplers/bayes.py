@@ -7,7 +7,7 @@ import numpy as np
 from tuner_core import Params, Space, Trial
 from tuner_plugins.arguments import whole
 from tuner_plugins.batches import LAST_BATCH
-from tuner_plugins.evidence import weigh
+from tuner_plugins.evidence import compare_trials
 from tuner_plugins.samplers.designs import Grid, LatinHypercube, fill
 from tuner_plugins.samplers.gaussian import Array, GaussianProcess
 
@@ -34,7 +34,7 @@ class Bayes:
 
     def propose(self, space: Space, n: int, history: Sequence[Trial], rng: np.random.Generator) -> Iterable[Params]:
         """Return the next batch."""
-        trials, scores, shares = weigh(history)
+        trials, scores, shares = compare_trials(history)
         missing = (self.n_initial or space.n_dims + 8) - len(trials)
         size = max(missing, self.batch_size or min(max(LAST_BATCH, len(trials) // 16), 64))
         is_last = n <= LAST_BATCH
@@ -96,7 +96,7 @@ def _features(space: Space, points: Array) -> Array:
     count = len(space.alternatives)
     which = (points[:, 0] * count).astype(int).clip(max=count - 1) if count > 1 else np.zeros(len(points), int)
     columns = [which == index for index in range(count)] if count > 1 else []
-    axes = dict(zip(space.dimensions, points.T[count > 1 :], strict=True))
+    axes = dict(zip(space.dimensions, points.T[space.n_dims - len(space.dimensions) :], strict=True))
     for index, alternative in enumerate(space.alternatives):
         for name, dimension in alternative.items():
             u, size, active = axes[name], dimension.size, which == index

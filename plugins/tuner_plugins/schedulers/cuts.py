@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from tuner_core import Trial
 
 
-def best_part(trials: Sequence[Trial], scores: NDArray[np.float64], count: int) -> list[Trial]:
+def best_families(trials: Sequence[Trial], scores: NDArray[np.float64], count: int) -> list[Trial]:
     """Return the `count` best families, and all that tie with the last: a tie drops nobody.
 
     Members of a family cost one fit between them, so together they take one place.

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from tuner_core import Evaluate, Shape, Trial
 from tuner_plugins.arguments import above, whole
-from tuner_plugins.schedulers.cuts import best_part, until_one_completes
+from tuner_plugins.schedulers.cuts import best_families, until_one_completes
 
 
 class Halving:
@@ -39,7 +39,7 @@ class Halving:
             starters = len(field)
             for index, fraction in enumerate(self._fractions(shape)[:-1], 1):
                 scores = evaluate(field, folds, fraction).mean(axis=1)
-                kept = set(best_part(field, scores, math.ceil(starters / self.factor**index)))
+                kept = set(best_families(field, scores, math.ceil(starters / self.factor**index)))
                 field = [trial for trial in field if trial in kept or _may_need_rows(trial, fraction)]
             evaluate(field, folds)
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from tuner_core import Evaluate, Shape, Trial
 from tuner_plugins.arguments import above
-from tuner_plugins.schedulers.cuts import best_part, until_one_completes
+from tuner_plugins.schedulers.cuts import best_families, until_one_completes
 
 _FINALISTS = 2
 
@@ -40,7 +40,7 @@ class Race:
             for folds in range(1, shape.n_splits):
                 field = list(dict.fromkeys(champions + field))
                 # All have had the same folds, so their means rank them as their paired differences to the leader do.
-                field = best_part(field, evaluate(field, range(folds)).mean(axis=1), self._places(starters, folds))
+                field = best_families(field, evaluate(field, range(folds)).mean(axis=1), self._places(starters, folds))
             evaluate(field, range(shape.n_splits))
             if champions:
                 return

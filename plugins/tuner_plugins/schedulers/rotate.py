@@ -4,10 +4,10 @@ from collections.abc import Sequence
 
 from tuner_core import Evaluate, Shape, Trial
 from tuner_plugins.batches import LAST_BATCH
-from tuner_plugins.evidence import weigh
-from tuner_plugins.schedulers.cuts import best_part, until_one_completes
+from tuner_plugins.evidence import compare_trials
+from tuner_plugins.schedulers.cuts import best_families, until_one_completes
 
-_PARTS = 5  # more folds than this are taken several at a time, as each then says less
+_FOLD_SETS = 5  # more folds than this are taken several at a time, as each then says less
 _RECENT = 10_000  # trials by which the use of each fold is counted, so that a batch's cost has a bound
 
 
@@ -19,15 +19,15 @@ class Rotate:
 
     def count(self, shape: Shape) -> int:
         """Return the fits to expect."""
-        parts = _parts(shape)
-        racing = sum(_places(shape, turn) + 2 for turn in range(1, len(parts)))
-        return (shape.n_trials + racing) * shape.n_splits // len(parts)
+        fold_sets = _fold_sets(shape)
+        racing = sum(_places(shape, turn) + 2 for turn in range(1, len(fold_sets)))
+        return (shape.n_trials + racing) * shape.n_splits // len(fold_sets)
 
     def screen(self, batch: Sequence[Trial], evaluate: Evaluate, history: Sequence[Trial], shape: Shape) -> None:
         """Score the batch on the fold that has been used least."""
         recent = [trial for trial in history[-_RECENT:] if not trial.is_free]
-        folds = min(_parts(shape), key=lambda part: sum(trial.has(part[0], 1) for trial in recent))
-        leaders = best_part(batch, evaluate(batch, folds).mean(axis=1), 1)
+        folds = min(_fold_sets(shape), key=lambda folds: sum(trial.has(folds[0], 1) for trial in recent))
+        leaders = best_families(batch, evaluate(batch, folds).mean(axis=1), 1)
         # One trial on all folds shows how they differ in ease, and is a result to fall back on.
         if leaders and not any(trial.status == "complete" for trial in history):
             evaluate([trial for trial in leaders if trial.family == leaders[0].family], range(shape.n_splits))
@@ -36,21 +36,21 @@ class Rotate:
         """Race the finalists, beginning with the fold that the last batch has had."""
         for unfinished in until_one_completes([trial for trial in candidates if trial.status == "dropped"]):
             families = list(dict.fromkeys(trial.family for trial in unfinished))
-            evidence = weigh(history)
+            evidence = compare_trials(history)
             merit = {trial.family: score for trial, score in zip(evidence.trials, evidence.scores, strict=True)}
             order = families[-LAST_BATCH:] + sorted(families[:-LAST_BATCH], key=lambda family: -merit[family])
             finalists = set(order[: _finalists(shape)])
             field = [trial for trial in unfinished if trial.family in finalists]
-            first, *later = sorted(_parts(shape), key=lambda part: not field[-1].has(part[0], 1))
+            first, *later = sorted(_fold_sets(shape), key=lambda folds: not field[-1].has(folds[0], 1))
             folds = list(first)
-            for turn, part in enumerate(later, 1):
-                field = best_part(field, evaluate(field, folds).mean(axis=1), _places(shape, turn))
-                folds += part
+            for turn, more in enumerate(later, 1):
+                field = best_families(field, evaluate(field, folds).mean(axis=1), _places(shape, turn))
+                folds += more
             evaluate(field, folds)
 
 
-def _parts(shape: Shape) -> list[range]:
-    return [range(first, shape.n_splits, _PARTS) for first in range(min(_PARTS, shape.n_splits))]
+def _fold_sets(shape: Shape) -> list[range]:
+    return [range(first, shape.n_splits, _FOLD_SETS) for first in range(min(_FOLD_SETS, shape.n_splits))]
 
 
 def _finalists(shape: Shape) -> int:

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from tuner_plugins.sharing.copies import changed, is_exactly, is_simple
+from tuner_plugins.sharing.models import changed, is_exactly, is_simple
 from tuner_plugins.sharing.sizes import BySize, SizeShortcut
 
 

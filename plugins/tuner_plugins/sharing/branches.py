@@ -14,7 +14,7 @@ from sklearn.base import BaseEstimator, clone
 from sklearn.utils import _safe_indexing, check_array
 
 from tuner_core import Part, PartInput
-from tuner_plugins.sharing.copies import is_exactly
+from tuner_plugins.sharing.models import is_exactly
 
 _JOIN = "(join)"
 

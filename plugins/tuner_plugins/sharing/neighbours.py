@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from sklearn.utils import _safe_indexing
 
-from tuner_plugins.sharing.copies import changed, is_exactly
+from tuner_plugins.sharing.models import changed, is_exactly
 from tuner_plugins.sharing.sizes import BySize, SizeShortcut
 
 _SPARE = 4  # neighbours past the largest k, to see where a tie ends

@@ -4,7 +4,7 @@ from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 from tuner_core import Part
-from tuner_plugins.sharing.copies import is_exactly
+from tuner_plugins.sharing.models import is_exactly
 
 
 class Pipeline:

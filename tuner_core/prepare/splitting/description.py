@@ -2,6 +2,7 @@
 
 from tuner_core.prepare.splitting.cv import CV
 from tuner_core.prepare.splitting.layout import Layout, Rows
+from tuner_core.values import counted
 
 
 def describe_split(cv: CV, train: Rows, test: Rows | None, n_splits: int, n_given: int) -> str:
@@ -9,7 +10,7 @@ def describe_split(cv: CV, train: Rows, test: Rows | None, n_splits: int, n_give
     layout, is_weighted = train.layout, train.data.weights is not None
     way = _way(layout, is_shuffled=cv.seed is not None)
     rows = "weighted rows" if is_weighted else "rows"
-    folds = "1 fold" if n_splits == 1 else f"{n_splits} folds"
+    folds = counted(n_splits, "fold")
     parts = [f"{layout.n_rows:,} {rows} in {folds} ({way if isinstance(cv.splitter, int) else cv})"]
 
     n_unused = n_given - layout.n_rows

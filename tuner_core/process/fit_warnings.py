@@ -9,7 +9,7 @@ from types import FunctionType
 from typing import Any
 
 from tuner_core.process.warning_routes import route
-from tuner_core.values import printable_lines
+from tuner_core.values import counted, printable_lines
 
 Filter = tuple[str, Any, Any, Any, int]  # as in `warnings.filters`, with an importable category by name
 
@@ -63,10 +63,9 @@ class Tally:
     def show(self) -> None:
         """Issue each warning once, with its count."""
         for cause, count in self._counts.items():
-            fits = "1 fit" if count == 1 else f"{count} fits"
             category = _category(cause[0]) or UserWarning
             plain = not isinstance(category.__init__, FunctionType)  # else it takes more than a message
-            warn(f"{self._examples[cause]} (in {fits})", category if plain else UserWarning)
+            warn(f"{self._examples[cause]} (in {counted(count, 'fit')})", category if plain else UserWarning)
 
 
 def warn(message: str, category: type[Warning] = UserWarning) -> None:

@@ -11,7 +11,7 @@ PREDICTING = ("predict", "predict_proba", "predict_log_proba", "decision_functio
 _FITTING = ("fit", "partial_fit", "fit_predict", "fit_transform", "__sklearn_clone__")
 
 
-class Replay:
+class Memory:
     """Notes what a model and the estimators within it answer for all rows, and repeats that for samples of them.
 
     The scorer gets the real model, so it may be a `score` method that calls `self.predict` deep within a pipeline.

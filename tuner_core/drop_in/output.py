@@ -11,13 +11,13 @@ from sklearn.exceptions import FitFailedWarning
 
 from tuner_core.finish.winner import explain_no_winner
 from tuner_core.hookspecs import hookimpl
+from tuner_core.process.fit_warnings import warn
 from tuner_core.records import Event
 from tuner_core.result import Result
 from tuner_core.space.space import Params
 from tuner_core.trials import Trial
 from tuner_core.values import printable
 from tuner_core.views.tables import cv_results
-from tuner_core.worker.capture import warn
 
 
 def table(rows: Sequence[Trial], params: Sequence[Params], metrics: Sequence[str] | None) -> dict[str, Any]:

@@ -1,0 +1,37 @@
+"""Check a plan."""
+
+import itertools
+from collections.abc import Sequence
+from typing import Any
+
+from tuner_core.config import Options
+from tuner_core.prepare.stages import make_stages
+from tuner_core.protocols import Plan
+from tuner_core.registry import Registry
+from tuner_core.space.space import Space
+from tuner_core.testing.rules import must_not_raise, require, require_instance
+from tuner_core.testing.samplers import SPACES
+
+
+def check_plan(plan: Plan, plugins: Sequence[Any] = ()) -> None:
+    """Ask a plan for its stages on several kinds of space, with several budgets.
+
+    Parameters
+    ----------
+    plan : Plan
+        An instance.
+    plugins : list, optional
+        Plugins that aren't installed, and provide samplers or schedulers that it names.
+
+    Raises
+    ------
+    AssertionError
+        If a stage can't be run, the stages spend more than `n_trials`, or it raises.
+    """
+    require_instance(plan, "plan")
+    registry = Registry(plugins)
+    for space, n_trials in itertools.product(map(Space, SPACES), (None, 1, 5, 200)):
+        with must_not_raise("plan"):
+            stages = make_stages(Options(plan=plan, n_trials=n_trials), space, 5, registry)
+        spent = sum(stage.budget(space) for stage in stages)
+        require(n_trials is None or spent <= n_trials, f"The plan spends too much: {spent} for n_trials={n_trials}.")
