@@ -41,6 +41,12 @@ def outliers(rng, n):
     return X, X @ WEIGHTS + rng.standard_t(5, size=n), None
 
 
+def prices(rng, n):
+    """Errors with a long tail to one side, of which a few make most of the squared error."""
+    X = rng.normal(size=(n, 5))
+    return X, 2 * X @ WEIGHTS + rng.lognormal(sigma=0.9, size=n), None
+
+
 def subjects(rng, n):
     X, y, _ = numbers(rng, n)
     groups = np.arange(n) // 10
@@ -106,6 +112,7 @@ class Case(NamedTuple):
     scoring: Any
     n_new: int = 100_000
     is_sum: bool = False
+    n_folds: int = 2
 
 
 LOGISTIC, CLUSTERS = LogisticRegression(), KMeans(3, n_init=1)
@@ -125,7 +132,8 @@ CASES = {
     "ROC AUC, 500 rows, 5% positive": Case(RARE, 500, LOGISTIC, "roc_auc"),
     "F1 near 1, 200 rows": Case(EASY, 200, LOGISTIC, "f1"),
     "Log loss, 500 rows": Case(classes, 500, LOGISTIC, "neg_log_loss"),
-    "MSE, 500 rows with outliers": Case(outliers, 500, Ridge(), "neg_mean_squared_error"),
+    "MSE, 500 rows with outliers": Case(outliers, 500, Ridge(), "neg_mean_squared_error", n_folds=5),
+    "R2, 1,500 rows with a long tail": Case(prices, 1500, Ridge(), "r2", n_new=1_000_000, n_folds=5),
     "Median error, 500 rows": Case(numbers, 500, Ridge(), "neg_median_absolute_error"),
     "Largest error, 500 rows": Case(numbers, 500, Ridge(), "neg_max_error"),
     "A ranker's NDCG, 200 queries of 8 rows": Case(queries, 1600, RANKER, None),
@@ -139,7 +147,7 @@ def covers(case, seed):
     rng = np.random.default_rng(seed)
     X, y, groups = case.source(rng, case.n)
     options = {"groups": groups, "scoring": case.scoring, "random_state": seed, "backend": "serial", "progress": False}
-    result = tune(case.model, {}, X, y, cv=2, **options)
+    result = tune(case.model, {}, X, y, cv=case.n_folds, **options)
     if result.test_interval is None:
         return None
     truth = check_scoring(case.model, case.scoring)(result.best_estimator, *case.source(rng, case.n_new)[:2])

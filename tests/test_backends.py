@@ -207,3 +207,41 @@ def test_a_worker_that_cant_be_set_up_is_an_error(tmp_path):
         client.cluster.workers[0].local_directory = str(tmp_path / "gone")
         with pytest.raises(SearchError, match=r"can't take part.*No such file"):
             tune(Toy(), SPACE, X, Y, backend="dask")
+
+
+FEATURES = """
+WIDTH = 1
+class Settings:
+    shift = 0
+def scale(X): return X
+def pick(X):
+    import own_late
+    return scale(X)[:, :WIDTH] * own_late.FACTOR + Settings.shift
+"""
+
+
+def test_workers_have_the_values_that_were_set_in_your_modules(tmp_path):
+    (tmp_path / "own_features.py").write_text(FEATURES)
+    (tmp_path / "own_late.py").write_text("FACTOR = 1")
+    code = """
+from pathlib import Path
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import FunctionTransformer
+from models import Toy, X, Y
+from tuner_core import SearchError, tune
+import own_features, own_late
+
+def score(backend):
+    model = make_pipeline(FunctionTransformer(own_features.pick), Toy())
+    return tune(model, {}, X, Y, scoring=lambda model, X, y: model[0].transform(X).sum(), backend=backend).cv_score
+
+own_features.WIDTH, own_features.Settings.shift, own_late.FACTOR = 2, 5, 3
+own_features.scale = lambda X: X / 7
+assert score("joblib") == score("serial")
+Path("own_features.py").write_text(Path("own_features.py").read_text().replace("+ Settings", "-  Settings"))
+try:
+    score("joblib")
+except SearchError as error:
+    print(error)
+"""
+    assert "own_features.pick is other code in a worker" in run_python(code, tmp_path)

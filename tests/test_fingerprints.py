@@ -305,3 +305,31 @@ def test_an_edit_to_the_space_or_the_rest_of_the_script_resumes(write, tmp_path,
 
     assert fits(TRAIN.replace("SPACE", "[1, 2]"), 1) == ["4", "0"]
     assert fits("import json\ndef other(): pass\n" + TRAIN.replace("SPACE", "[1, 2, 3]"), 2) == ["2", "0"]
+
+
+def test_the_command_line_and_named_variables_count(monkeypatch):
+    source = "import os, sys\nNAME = 'WIDTH'\ndef f(): return sys.argv[1], os.environ[NAME], os.getenv('DEPTH')"
+    digests = [fingerprint(define(source)["f"])]
+    for name in ("UNRELATED", "WIDTH", "DEPTH"):
+        monkeypatch.setenv(name, "7")
+        digests.append(fingerprint(define(source)["f"]))
+    monkeypatch.setattr("sys.argv", ["script", "--wide"])
+    digests.append(fingerprint(define(source)["f"]))
+    assert digests[0] == digests[1]
+    assert len(set(digests)) == 4
+
+
+def test_a_method_that_was_added_to_frames_counts(monkeypatch):
+    digests = set()
+    for width in (1, 2):
+        monkeypatch.setattr(pd.DataFrame, "mine", define(f"def f(X): return X.iloc[:, :{width}]")["f"], raising=False)
+        digests.add(fingerprint(define("def f(X): return X.mine()")["f"]))
+    assert len(digests) == 2
+
+
+def test_a_modules_unused_values_may_differ(write):
+    write({"my_tools.py": "import time\nfrom random import shuffle\nSTART = time.time()\ndef pick(X): return X"})
+    step = define("import my_tools\ndef f(X): return my_tools.pick(X)")["f"]
+    before = fingerprint(step)
+    step.__globals__["my_tools"].START += 1
+    assert fingerprint(step) == before

@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 from sklearn import model_selection as ms
 from sklearn.dummy import DummyClassifier
+from sklearn.model_selection import KFold, TimeSeriesSplit
 
 from splits import numbered, rows_of, searched
 from tuner_core import GridSearchCV
@@ -144,3 +145,26 @@ def test_the_drop_ins_ask_the_splitter_itself_once():
     cv = Counting()
     GridSearchCV(DummyClassifier(), {}, cv=cv).fit(X, X["id"] % 2)
     assert cv.calls == [200]
+
+
+class ByColumn:
+    def __init__(self, splitter):
+        self.splitter = splitter
+
+    def split(self, X, y=None, groups=None):
+        values = np.unique(X["key"])
+        for train, check in self.splitter.split(values):
+            yield np.flatnonzero(X["key"].isin(values[train])), np.flatnonzero(X["key"].isin(values[check]))
+
+
+KEYS = np.random.default_rng(0).integers(40, size=200)
+
+
+def test_the_hold_out_keeps_whole_the_column_that_a_splitter_does():
+    folds, test = rows_of(X.assign(key=KEYS), cv=ByColumn(KFold(3, shuffle=True, random_state=0)))
+    assert not set(KEYS[test]) & set(KEYS[searched(folds)])
+
+
+def test_the_hold_out_runs_forwards_in_the_column_that_a_splitter_does():
+    folds, test = rows_of(X.assign(key=KEYS), cv=ByColumn(TimeSeriesSplit(3)))
+    assert KEYS[searched(folds)].max() < KEYS[test].min()

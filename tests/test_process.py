@@ -1,6 +1,7 @@
 import logging
 import random
 import threading
+import time
 import traceback
 import warnings
 from concurrent.futures import ThreadPoolExecutor
@@ -59,6 +60,12 @@ def warning_state():
     return warnings.showwarning, list(warnings.filters)
 
 
+@pytest.fixture
+def impatient(monkeypatch):
+    """Let fits that wait for each other overlap at once."""
+    monkeypatch.setattr("tuner_core.process.generators._turns.patience", 0.01)
+
+
 # Warnings
 
 
@@ -97,7 +104,7 @@ def test_a_fit_can_record_its_own_warnings():
     assert (len(log), recorder.caught) == (1, ())
 
 
-def test_each_search_reports_its_own_fits_warnings():
+def test_each_search_reports_its_own_fits_warnings(impatient):
     together = threading.Barrier(2, timeout=60)
 
     class Noisy(Toy):
@@ -113,7 +120,7 @@ def test_each_search_reports_its_own_fits_warnings():
     assert sorted(str(one.message) for one in heard) == ["x (in 4 fits)", "y (in 4 fits)"]
 
 
-def test_refits_that_overlap_leave_warnings_as_they_were():
+def test_refits_that_overlap_leave_warnings_as_they_were(impatient):
     entered, left = [threading.Event(), threading.Event()], threading.Event()
 
     class Quiet(Toy):
@@ -215,6 +222,32 @@ def test_the_global_generators_are_kept_through_overlapping_and_nested_searches(
         one.leave()
         other.leave()
     assert draw() == expected[1]
+
+
+class Drawing(Toy):
+    def fit(self, X, y):
+        time.sleep(0.002)
+        self.b = np.random.random()
+        return super().fit(X, y)
+
+
+def test_searches_in_threads_draw_what_they_would_alone():
+    def search(seed):
+        result = tune(Drawing(), {"a": range(8)}, X, Y, random_state=seed, backend="serial")
+        return result.to_frame().to_csv(), result.test_score
+
+    with ThreadPoolExecutor(3) as pool:
+        assert list(pool.map(search, range(3))) == list(map(search, range(3)))
+
+
+def test_a_fit_may_wait_for_a_search_in_another_thread(impatient):
+    class Outer(Toy):
+        def fit(self, X, y):
+            with ThreadPoolExecutor(1) as pool:
+                self.a = pool.submit(tune, Toy(), {"a": [1, 3]}, X, y, **QUICK).result().best_params["a"]
+            return super().fit(X, y)
+
+    assert tune(Outer(), {"b": [0.5]}, X, Y, **QUICK).best_estimator.a == 3
 
 
 # Control characters

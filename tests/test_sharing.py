@@ -1,7 +1,6 @@
 """Parts of a composite that candidates have in common."""
 
 import random
-import threading
 
 import numpy as np
 import pandas as pd
@@ -155,6 +154,87 @@ def test_a_branch_that_writes_into_rows_which_the_next_one_reads():
     against_scikit_learn(make_pipeline(union, Ridge()), grid, FEATURES, LABELS, return_train_score=False)
 
 
+def test_branches_that_affect_each_other_still_share_what_comes_before_and_after(tmp_path):
+    before, within = str(tmp_path / "before"), str(tmp_path / "within")
+    union = FeatureUnion([("first", Shift(copy=False)), ("second", Shift(log=within))])
+    space = {"featureunion__first__by": [1, 2], "ridge__alpha": range(1, 9)}
+    tune(make_pipeline(Shift(log=before), union, Ridge()), space, X, Y, cv=2, refit=False, backend="serial")
+    assert [notes(path).count("fit") for path in (before, within)] == [2, 2 * (1 + 2)]
+
+
+class Odd(Shift):
+    """Does something that scikit-learn allows, and that a cache could get wrong."""
+
+    def __init__(self, way=None, by=0.0):
+        self.way, self.by = way, by
+
+    def fit(self, X, y):
+        self.rows_ = X if self.way == "keeps its rows" else X.copy()
+        self.means_ = {np.nan: 3.0}
+        generator = np.random.default_rng(0)
+        self.draw_ = (lambda: generator.random()) if self.way == "encloses a generator" else float
+        if self.way == "writes into y":
+            y[::2] = 0
+        return self
+
+    def transform(self, X):
+        if self.way == "keeps its rows":
+            return X if X is self.rows_ else X + self.rows_.mean()
+        return X * self.means_.get(np.nan, 0) + self.draw_()
+
+
+def some_columns(X):
+    return np.random.permutation(5)[:2]
+
+
+ODD = {
+    "keeps its rows": make_pipeline(Odd("keeps its rows"), Shift(5, copy=False)),
+    "encloses a generator": make_pipeline(Odd("encloses a generator"), Shift()),
+    "has a NaN as a key": make_pipeline(Odd(), Shift()),
+    "writes into y": FeatureUnion([("odd", Odd("writes into y")), ("shift", Shift())]),
+    "draws its columns": ColumnTransformer([("shift", Shift(), some_columns)]),
+    "has no columns": ColumnTransformer(
+        [("none", Noisy("numpy"), []), ("shift", Shift(), [0])], remainder=Noisy("numpy")
+    ),
+    "yields its rows": make_pipeline(
+        FunctionTransformer(lambda X: (row for row in X)), FunctionTransformer(lambda rows: np.array([*rows])), Shift()
+    ),
+}
+
+
+@pytest.mark.parametrize("case", ODD)
+@pytest.mark.parametrize("scoring", ["r2", own_score])
+def test_odd_steps(case, scoring):
+    space = {"first__shift__by": [5, 6], "ridge__alpha": [1, 9]}
+    pipeline = Pipeline([("first", ODD[case]), ("ridge", Ridge())])
+    result = against_no_sharing(pipeline, space, FEATURES, 1.0 * LABELS, scoring=scoring)
+    assert {trial.status for trial in result.trials} == {"complete"}
+
+
+def test_missing_values_among_objects_are_found_on_every_backend_and_in_the_test(backend):
+    class Means(Toy):
+        def fit(self, X, y):
+            self.means_ = dict(zip(X[:, 0], y, strict=True))
+            return self
+
+        def score(self, X, y):
+            return np.mean([self.means_.get(key) == label for key, label in zip(X[:, 0], y, strict=True)])
+
+    keys = np.array([["a"], [np.nan]] * 30, dtype=object)
+    result = tune(Means(), {"a": [1]}, keys, Y, backend=backend)
+    assert (result.cv_score, result.test_score) == (1, 1)
+
+
+def test_lists_in_a_frames_cells_are_left_alone():
+    def count(frame):
+        return np.array([[tags.append("seen") or len(tags)] for tags in frame["tags"]])
+
+    frame = pd.DataFrame({"tags": [["a"] * label for label in LABELS]})
+    result = tune(make_pipeline(FunctionTransformer(count), Ridge()), {"ridge__alpha": [1e-9]}, frame, LABELS)
+    assert frame["tags"].map(len).tolist() == LABELS.tolist()
+    assert result.cv_score == pytest.approx(1) == result.test_score
+
+
 def refitting(model, X, y):
     before = model.score(X, y)
     return before - model.fit(X, y).score(X, y)
@@ -172,11 +252,11 @@ def test_a_scorer_that_refits_reaches_no_other_candidate_or_metric():
         assert second.to_frame()["mean_test_own"].tolist() == alone.to_frame()["mean_score"].tolist()
 
 
-class Locked(KMeans):
+class Uncopyable(KMeans):
     """Can't be copied once it is fitted."""
 
     def fit(self, X, y=None, sample_weight=None):
-        self.lock_ = threading.Lock()
+        self.batches_ = (row for row in X)
         return super().fit(X)
 
 
@@ -186,7 +266,7 @@ class Transductive(KMeans):
 
 
 @pytest.mark.parametrize(
-    ("kind", "scoring"), [(KMeans, Transductive.score), (Locked, Transductive.score), (Transductive, None)]
+    ("kind", "scoring"), [(KMeans, Transductive.score), (Uncopyable, Transductive.score), (Transductive, None)]
 )
 def test_the_test_leaves_the_winner_as_it_was_fitted(kind, scoring):
     result = tune(kind(n_init=1), {"n_clusters": [2, 3]}, make_blobs(100, random_state=0)[0], scoring=scoring)
@@ -194,7 +274,7 @@ def test_the_test_leaves_the_winner_as_it_was_fitted(kind, scoring):
 
 
 def test_a_step_that_cant_be_copied_is_fitted_plainly():
-    pipeline = make_pipeline(Locked(3, n_init=1, random_state=0), Ridge())
+    pipeline = make_pipeline(Uncopyable(3, n_init=1, random_state=0), Ridge())
     against_scikit_learn(pipeline, {"ridge__alpha": [1, 9]}, FEATURES, LABELS, scoring={"r2": "r2", "own": own_score})
 
 

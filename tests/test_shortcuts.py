@@ -95,7 +95,11 @@ CATEGORIES = {
 }
 WITH_CATEGORIES = [
     (XGBRegressor(enable_categorical=True, n_jobs=1), "n_estimators", "text"),
-    (LGBMRegressor(min_child_samples=1, min_data_per_group=1, verbose=-1), "n_estimators", "text"),
+    (
+        LGBMRegressor(min_child_samples=1, min_data_per_group=1, min_data_in_bin=1, cat_smooth=0, verbose=-1),
+        "n_estimators",
+        "text",
+    ),
     (ensemble.HistGradientBoostingRegressor(min_samples_leaf=1), "max_iter", "text"),
     (ensemble.HistGradientBoostingRegressor(min_samples_leaf=1), "max_iter", "dates"),
 ]
@@ -130,10 +134,38 @@ def test_unusual_rows(model, name):
         against_scikit_learn(model, grid, np.where(missing, np.nan, FEATURES), LABELS, scoring="neg_mean_squared_error")
 
 
+def test_bagged_pipelines_are_shared():
+    model = ensemble.BaggingRegressor(make_pipeline(StandardScaler(), Ridge()), random_state=0)
+    assert against_scikit_learn(model, {"n_estimators": [1, 2, 3]}, FEATURES, LABELS).n_fits == 2
+
+
 def test_members_whose_predictions_keep_state_are_fitted_plainly():
     member = make_pipeline(Noisy("own"), Ridge())
     model = ensemble.BaggingRegressor(member, random_state=0)
     assert against_scikit_learn(model, {"n_estimators": [1, 2, 3]}, FEATURES, LABELS).n_fits == 6
+
+
+def test_rounds_of_lightgbm_that_find_no_split():
+    model = LGBMRegressor(subsample=0.5, subsample_freq=1, min_child_samples=11, verbose=-1, n_jobs=1)
+    assert sklearn.clone(model).fit(FEATURES[:45], LABELS[:45]).booster_.current_iteration() < 100
+    against_scikit_learn(model, {"n_estimators": [5, 20, 100]}, FEATURES, LABELS)
+
+
+def test_histogram_boosting_that_stops_early_by_a_scorer():
+    model = ensemble.HistGradientBoostingRegressor(
+        early_stopping=True, scoring="r2", min_samples_leaf=2, random_state=0
+    )
+    against_scikit_learn(model, {"max_iter": [1, 3, 9]}, FEATURES, LABELS, scoring=predicting)
+
+
+@pytest.mark.parametrize("dtype", [np.float16, np.float32, bool])
+def test_neighbours_with_narrow_targets(dtype):
+    against_scikit_learn(KNeighborsRegressor(), {"n_neighbors": [3, 7]}, X, X[:, 0].astype(dtype) * (Y == 1))
+
+
+def test_a_forest_that_draws_from_the_global_generator():
+    space = {"n_estimators": [1, 2, 3], "random_state": [None]}
+    against_no_sharing(ensemble.RandomForestClassifier(), space, X, Y, scoring=lambda *_: np.random.random())
 
 
 def offering(shortcut):
@@ -219,6 +251,8 @@ def yielding(**fields):
         {"fit": lambda self, estimators, X, y: iter(estimators)},
         {"fit": yielding(predict=fail)},
         {"fit": yielding(build=fail)},
+        {"fit": lambda self, estimators, X, y: map(SharedFit, estimators)},
+        {"fit": yielding(predict=lambda method, X: np.zeros(1))},
     ],
 )
 def test_a_broken_shortcut_is_logged_and_skipped(fault, caplog):

@@ -50,6 +50,12 @@ def test_no_time_stamp_or_group_is_on_both_sides(cv, seed, n_stamps, is_named, i
 
 
 FOUND = {
+    "a panel, sorted by shop and then by date": (
+        DATED.iloc[np.argsort(np.arange(420) % 7, kind="stable")],
+        "the column 'when'",
+    ),
+    "one row out of place": (DATED.iloc[np.roll(np.arange(420), 1)], "the column 'when'"),
+    "text with slashes": (PLAIN.assign(when=DATES.strftime("%Y/%m/%d")), "the column 'when'"),
     "level": (SHUFFLED.set_index([SHUFFLED["id"] % 7, "when"]), "index level 'when'"),
     "unnamed level": (PLAIN.set_axis(pd.MultiIndex.from_arrays([Y, DATES.date])), "index level 1"),
     "dates": (PLAIN.set_axis(DATES.date), "index"),

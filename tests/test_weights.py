@@ -24,6 +24,7 @@ from sklearn.svm import SVC
 
 from models import X, Y
 from tuner_core import GridSearchCV, SearchCV, tune
+from tuner_core.model.signatures import fit_takes_weights
 
 
 @pytest.fixture(params=[False, True], ids=["unrouted", "routed"])
@@ -298,3 +299,11 @@ def test_an_inner_search_weights_its_scores(routing):
         by_hand = clone(inner).set_params(estimator=Classifier()).fit(ROWS, Y, sample_weight=WEIGHTS)
     assert fitted.best_score_ == by_hand.best_score_
     assert inner.scoring == "accuracy"
+
+
+@pytest.mark.parametrize("way", ["dict(params)", "params.copy()", "{'check': True, **params}"])
+def test_keywords_that_are_handed_on_in_any_way_take_weights(way):
+    scope = {}
+    exec(f"def fit(self, X, y, **params): return self.fit_with(X, y, {way})", scope)
+
+    assert fit_takes_weights(type("Bare", (), {"fit": scope["fit"]})())

@@ -9,11 +9,19 @@ from typing import NamedTuple
 
 
 class Mentions(NamedTuple):
-    """The global names, attributes and imported modules in some code, and in the code nested in it."""
+    """The global names, attributes, imported modules and texts in some code, and in the code nested in it.
+
+    Attributes
+    ----------
+    handed_on : frozenset of str
+        The global names whose values are used whole, and not only for an attribute that the code names.
+    """
 
     names: frozenset[str]
     attributes: frozenset[str]
     modules: frozenset[str]
+    texts: frozenset[str]
+    handed_on: frozenset[str]
 
     @property
     def reads_any_global(self) -> bool:
@@ -37,12 +45,16 @@ def mentions(code: CodeType, package: str | None) -> Mentions:
     names: set[str] = set()
     attributes: set[str] = set()
     modules: set[str] = set()
+    texts: set[str] = set()
+    handed_on: set[str] = set()
     pending = [code]
     while pending:
         steps = [step for step in dis.get_instructions(pending.pop()) if step.opname != "EXTENDED_ARG"]
         for place, step in enumerate(steps):
             if step.opname in ("LOAD_GLOBAL", "LOAD_NAME", "LOAD_FROM_DICT_OR_GLOBALS"):
                 names.add(step.argval)
+                if steps[place + 1].opname not in ("LOAD_ATTR", "LOAD_METHOD") or steps[place + 1].argval == "__dict__":
+                    handed_on.add(step.argval)
             elif step.opname in ("LOAD_ATTR", "LOAD_METHOD", "IMPORT_FROM"):
                 attributes.add(step.argval)
             elif step.opname == "IMPORT_NAME":
@@ -51,8 +63,9 @@ def mentions(code: CodeType, package: str | None) -> Mentions:
             elif isinstance(step.argval, CodeType):
                 pending.append(step.argval)
             elif isinstance(step.argval, str):
+                texts.add(step.argval)
                 names.update(re.findall(r"@(\w+)", step.argval))  # as in pandas' query("age > @LIMIT")
-    return Mentions(frozenset(names), frozenset(attributes), frozenset(modules))
+    return Mentions(*map(frozenset, (names, attributes, modules, texts, handed_on)))
 
 
 def _imported(name: str, members: tuple[str, ...], package: str | None) -> set[str]:

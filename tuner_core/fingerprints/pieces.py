@@ -7,7 +7,9 @@ import copyreg
 import dis
 import io
 import itertools
+import os
 import pickle
+import random
 import sys
 import threading
 import uuid
@@ -26,16 +28,17 @@ from types import (
 )
 from typing import Any
 
+import pandas as pd
 from sklearn.utils import check_random_state
 
-from tuner_core.fingerprints.mentions import mentions
+from tuner_core.fingerprints.mentions import Mentions, mentions
 from tuner_core.fingerprints.packages import Packages
 from tuner_core.fingerprints.tables import table_parts
 from tuner_core.values import as_text
 
 _IMMUTABLE_TYPE = 1 << 8  # the flag of a compiled class
 _NO_CONTENT = (type(threading.Lock()), type(threading.RLock()), GetSetDescriptorType, MemberDescriptorType)
-_GLOBAL_GENERATOR = check_random_state(None)
+_GLOBAL_GENERATORS = check_random_state(None), random.random.__self__  # type: ignore[attr-defined]
 # Python's own entries in a class or module. They tell where it was written, or appear as it is used.
 _BOOKKEEPING = frozenset(
     "__annotate__ __annotate_func__ __annotations__ __annotations_cache__ __builtins__ __cached__ __doc__ __file__ "  # noqa: SIM905
@@ -105,7 +108,15 @@ class Outline:
     def _mentioned(self, function: FunctionType) -> Iterator[Any]:
         scope = function.__globals__
         used = mentions(function.__code__, scope.get("__package__"))
-        yield _members(scope if used.reads_any_global else {name: scope[name] for name in used.names if name in scope})
+        if used.reads_any_global:
+            yield _members(scope)
+            return
+        for name, value in _members({name: scope[name] for name in used.names if name in scope}).items():
+            is_own_module = isinstance(value, ModuleType) and not self._is_known_by_name(value.__name__)
+            if is_own_module and name not in used.handed_on and "__getattr__" not in vars(value):
+                # Its files count whole, but of its values only those in use. Others may differ in each process.
+                value = {attribute: vars(value).get(attribute) for attribute in sorted(used.attributes)}
+            yield name, value
 
     def _module_parts(self, module: ModuleType) -> Iterator[Any]:
         yield module.__name__
@@ -139,6 +150,11 @@ class Detail(Outline):
         used = mentions(function.__code__, function.__globals__.get("__package__"))
         if used.loads_any_module:
             yield self._unknown(function)
+        yield from _surroundings(function, used)
+        for cls, name in itertools.product((pd.DataFrame, pd.Series), sorted(used.attributes)):
+            added = getattr(cls, name, None) if name in vars(cls) else None  # an accessor, or a method of the user's
+            if isinstance(added, type | FunctionType) and not self._is_known_by_name(added.__module__):
+                yield added
         # Values may have been set on a module that is imported already. One that isn't may import such modules.
         own = {name for name in used.modules if not self._is_known_by_name(name)}
         for name in sorted(own | self._packages.imports(filter(_is_yet_to_load, own))):
@@ -153,6 +169,16 @@ class Detail(Outline):
 
     def _unknown(self, value: Any) -> Any:
         return uuid.uuid4().hex  # equal to nothing, as it may have changed
+
+
+def _surroundings(function: FunctionType, used: Mentions) -> Iterator[Any]:
+    """Yield the command line and the environment variables, as far as a function seems to read them."""
+    words = used.names | used.attributes
+    if "argv" in words:
+        yield sys.argv[1:]
+    if words & {"environ", "getenv"}:
+        names = [*used.texts, *(function.__globals__.get(name) for name in used.names)]
+        yield sorted((name, os.environ[name]) for name in names if isinstance(name, str) and name in os.environ)
 
 
 def _code_parts(code: CodeType) -> list[Any]:
@@ -179,8 +205,8 @@ def _unpicklable_parts(value: Any) -> list[Any] | None:
         return [value.name, value.value]
     if isinstance(value, weakref.ref):
         return [value()]
-    # SciPy's distributions hold the global generator, which is seeded for each fit.
-    if isinstance(value, _NO_CONTENT) or value is _GLOBAL_GENERATOR:
+    # The global generators are seeded for each fit, and of the environment only what code names counts.
+    if isinstance(value, _NO_CONTENT) or any(value is one for one in (*_GLOBAL_GENERATORS, os.environ)):
         return []
     if isinstance(value, io.IOBase) and (value.closed or not value.readable()):  # such as a log
         return [getattr(value, "name", None)]

@@ -3,6 +3,7 @@
 import math
 import warnings
 from contextlib import suppress
+from typing import Any
 
 import numpy as np
 
@@ -14,7 +15,7 @@ from tuner_core.finish.refit import best_fold, model_to_test
 from tuner_core.finish.samples import Samples
 from tuner_core.prepare.problem import Problem
 from tuner_core.prepare.splitting.layout import Rows
-from tuner_core.process.generators import seed_generators
+from tuner_core.process.generators import seeded_generators
 from tuner_core.result_fields import ResultFields
 
 
@@ -22,9 +23,14 @@ def test_winner(problem: Problem, result: ResultFields, test: Rows) -> None:
     """Add the test scores, the interval, the baseline and the report's details to the result."""
     if test.pairwise and problem.options.refit == "best-fold":
         test = test.take(np.arange(len(test.data)), best_fold(problem, result))
-    seed_generators(problem.job.seed)
+    model = model_to_test(problem, result)
+    with seeded_generators(problem.job.seed):
+        _test(model, problem, result, test)
+
+
+def _test(model: Any, problem: Problem, result: ResultFields, test: Rows) -> None:
     metric, *others = problem.job.metrics
-    winner = Contestant(model_to_test(problem, result), test.data, metric, result.metric, problem.task)
+    winner = Contestant(model, test.data, metric, result.metric, problem.task)
     result.test_scores = dict(winner.scores)
     for other in others:
         result.test_scores[other.name] = math.nan
@@ -35,9 +41,18 @@ def test_winner(problem: Problem, result: ResultFields, test: Rows) -> None:
     with warnings.catch_warnings(action="ignore"):  # about dummies and samples, which the user never asked for
         samples = Samples(problem, test, winner.n_samples())
         scores = winner.score_on(samples)
-        if ends := interval(scores, samples):
+        if ends := interval(scores, samples, _fold_error(problem, result, test)):
             result.test_interval = within_limits(ends, scores, samples, winner.metric)
         if dummy := baseline.enter_dummy(problem, test.data, winner):
             result.baseline_score = dummy.score
             if finding := baseline.judge(winner, dummy, scores - dummy.score_on(samples), samples):
                 result.findings.append(finding)
+
+
+def _fold_error(problem: Problem, result: ResultFields, test: Rows) -> float:
+    """Return the standard error of a regressor's test score, judged by how its folds differ. They hold more rows."""
+    splits = problem.job.folds.splits
+    if problem.task != "regressor" or len(splits) < 3 or test.layout.is_forward:  # forward folds differ in their size
+        return 0.0
+    rows_per_fold = np.mean([len(check) for _, check in splits])
+    return float(np.std(result.trials[result.best_index].scores, ddof=1) * np.sqrt(rows_per_fold / len(test.data)))

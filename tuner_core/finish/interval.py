@@ -13,14 +13,16 @@ Interval = tuple[float, float]
 
 _TAIL = 0.025
 _MOST_BIAS = 1.5  # in standard errors; a larger one is too uncertain to allow for
+_SURPRISE = 1.3
 _SHARES = "(balanced_|top_k_)?accuracy|f1|precision|recall|jaccard|roc_auc|average_precision"
 _AT_MOST_ONE = "r2|d2|explained_variance|matthews|adjusted"
 
 
-def interval(scores: Scores, samples: Samples) -> Interval | None:
+def interval(scores: Scores, samples: Samples, fold_error: float = 0.0) -> Interval | None:
     """Return the interval of a score, or of one model's gain over another.
 
     It allows for the luck of the rows, for mistakes too rare to have been seen, and for the score's own bias.
+    `fold_error` is the standard error as the search's folds show it.
     """
     usable = np.isfinite(scores.halves).all(axis=1)
     if samples.n_units < 2 or usable.mean() < 0.9 or not np.isfinite([scores.whole, *scores.jackknife]).all():
@@ -47,6 +49,8 @@ def interval(scores: Scores, samples: Samples) -> Interval | None:
     if not (np.abs(biases) <= _MOST_BIAS * error).all():
         return None
     luck = np.maximum(error * _reach(influence, has_classes=bool(samples.rare_sizes)), unseen)
+    if fold_error > _SURPRISE * error:  # the folds met errors of a size that the test rows happen to lack
+        luck[0] = max(luck[0], stdtrit(samples.n_units - 1, 1 - _TAIL) * fold_error)
     # The measures of bias are rough, so allow for anything from none to twice as much.
     down, up = luck + 2 * np.array([biases.max(), -biases.min()]).clip(min=0)
     return float(scores.whole - down), float(scores.whole + up)

@@ -10,7 +10,7 @@ from tuner_core.model.rows import Index
 from tuner_core.model.snapshots import is_stateless, private_copy
 from tuner_core.prepare.problem import Problem
 from tuner_core.process import interrupts
-from tuner_core.process.generators import seed_generators
+from tuner_core.process.generators import seeded_generators
 from tuner_core.result_fields import ResultFields
 
 
@@ -38,13 +38,13 @@ def model_to_test(problem: Problem, result: ResultFields) -> Any:
 def _fitted_winner(problem: Problem, result: ResultFields) -> Any:
     job = problem.job
     model = configure(job.estimator, result.best_params, job.seed)
-    seed_generators(job.seed)
     if problem.options.refit == "best-fold":
         rows = best_fold(problem, result)
-        with job.settings():
+        with job.settings(), seeded_generators(job.seed):
             fit(model, job.data.take(rows, rows if is_pairwise(model) else None))
     else:
-        fit(model, job.data.copy())
+        with seeded_generators(job.seed):
+            fit(model, job.data.copy())
     interrupts.check()
     return model
 

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
 from scipy import sparse
 from sklearn.utils import _safe_indexing
@@ -15,6 +16,8 @@ from tuner_core.fingerprints.digest import outline
 from tuner_core.values import ATOMS
 
 Index = NDArray[np.intp]
+
+_CONTAINERS = frozenset({list, dict, set, np.ndarray})
 
 
 @dataclass(frozen=True)
@@ -70,7 +73,9 @@ def take(values: Any, rows: Index) -> Any:
     if type(values) is np.ndarray and not values.dtype.hasobject:
         return values[rows]
     part = _safe_indexing(values.tocsr() if sparse.issparse(values) else values, rows)
-    return fresh(part) if isinstance(part, list | np.ndarray) else part  # these may hold the caller's own objects
+    return (
+        fresh(part) if isinstance(part, list | np.ndarray) else _with_own_cells(part)
+    )  # it may hold the caller's objects
 
 
 def fresh(values: Any) -> Any:
@@ -79,7 +84,23 @@ def fresh(values: Any) -> Any:
         return values.copy(order="K")
     if type(values) is list and set(map(type, values)) <= ATOMS:
         return values.copy()
-    return copy.deepcopy(values)
+    return _with_own_cells(copy.deepcopy(values))
+
+
+def _with_own_cells(table: Any) -> Any:
+    """Copy the lists and other containers in a new pandas table's cells, which pandas' own copies share."""
+    if (
+        isinstance(table, pd.Series)
+        and table.dtype == object
+        and not _CONTAINERS.isdisjoint(map(type, table.to_numpy()))
+    ):
+        return table.map(copy.deepcopy)
+    if isinstance(table, pd.DataFrame):
+        for place in np.flatnonzero(table.dtypes == object).tolist():  # noqa: E721
+            column = table.iloc[:, place]
+            if (own := _with_own_cells(column)) is not column:
+                table.isetitem(place, own)
+    return table
 
 
 def n_bytes(values: Any) -> int:

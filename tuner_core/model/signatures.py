@@ -43,10 +43,12 @@ def fit_takes_weights(model: Any) -> bool:
 
 @lru_cache(256)
 def _passes_on(code: CodeType, keywords: str) -> bool:
-    """Tell whether code looks for "sample_weight", or makes a call with `**keywords`."""
+    """Tell whether code looks for "sample_weight", or does more with its `keywords` than look up other names."""
     if "sample_weight" in code.co_consts:
         return True
     for load, use in itertools.pairwise(dis.get_instructions(code)):
-        if load.argval == keywords and use.opname == "DICT_MERGE":
+        loaded = load.argval if isinstance(load.argval, tuple) else (load.argval,)  # one step may load two
+        looks_up = use.argval in ("get", "pop") or use.opname in ("LOAD_CONST", "CONTAINS_OP")
+        if load.opname.startswith(("LOAD_FAST", "LOAD_DEREF")) and keywords in loaded and not looks_up:
             return True
     return any(_passes_on(inner, keywords) for inner in code.co_consts if isinstance(inner, CodeType))

@@ -1,7 +1,11 @@
 """Copy a fitted model, and notice whether it has changed."""
 
+import functools
+import inspect
 import io
 import pickle
+import random
+import threading
 from types import FunctionType, ModuleType
 from typing import Any
 
@@ -11,9 +15,19 @@ from sklearn.pipeline import Pipeline
 from tuner_core.model.building import is_skipped
 from tuner_core.values import ATOMS
 
+_BY_REFERENCE = (
+    FunctionType,
+    type,
+    ModuleType,
+    type(functools.cache(len)),
+    type(threading.Lock()),
+    type(threading.RLock()),
+)
+_GENERATORS = (np.random.Generator, np.random.RandomState, random.Random)
+
 
 class Snapshot:
-    """The state of a model at one moment. Code is kept by reference, so lambdas and local classes are no obstacle.
+    """The state of a model at one moment. Code, locks and markers are kept by reference, so lambdas are no obstacle.
 
     Two snapshots of one object are equal if nothing in it changed between them.
     """
@@ -22,11 +36,11 @@ class Snapshot:
         file = io.BytesIO()
         writer = _Writer(file)
         writer.dump(model)
-        self._state, self._code = file.getvalue(), writer.code
+        self._state, self._kept = file.getvalue(), writer.kept
 
     def restore(self) -> Any:
         """Return a new model with this state."""
-        return _Reader(io.BytesIO(self._state), self._code).load()
+        return _Reader(io.BytesIO(self._state), self._kept).load()
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Snapshot) and self._state == other._state
@@ -50,7 +64,7 @@ def is_stateless(model: Any) -> bool:
         return all(is_skipped(step) or is_stateless(step) for _, step in model.steps)
     if not type(model).__module__.startswith("sklearn."):
         return False
-    if any(isinstance(value, np.random.RandomState) for value in vars(model).values()):
+    if any(isinstance(value, _GENERATORS) for value in vars(model).values()):
         return False
     return all(map(_is_plain, model.get_params(deep=False).values()))
 
@@ -61,26 +75,31 @@ def _is_plain(value: Any) -> bool:
     return type(value) in ATOMS or isinstance(value, type | np.number)
 
 
-def _code_at(place: int) -> Any:
-    """Stand in a pickle for a function, class or module. `_Reader` puts its own lookup in this one's place."""
-
-
 class _Writer(pickle.Pickler):
     def __init__(self, file: io.BytesIO) -> None:
         super().__init__(file, pickle.HIGHEST_PROTOCOL)
-        self.code: list[Any] = []
+        self.kept: list[Any] = []
 
-    def reducer_override(self, value: Any) -> Any:
-        if not isinstance(value, FunctionType | type | ModuleType) or value is _code_at:
-            return NotImplemented
-        self.code.append(value)
-        return _code_at, (len(self.code) - 1,)
+    def persistent_id(self, value: Any) -> int | None:
+        if type(value) is float:
+            if value == value:  # only a NaN is kept, since a dict finds it by identity alone
+                return None
+        elif type(value) is not object and not isinstance(value, _BY_REFERENCE):
+            return None
+        if isinstance(value, FunctionType) and value.__closure__ and _encloses_a_generator(value):
+            raise pickle.PicklingError("A function's own random generator can't be copied.")
+        self.kept.append(value)
+        return len(self.kept) - 1
 
 
 class _Reader(pickle.Unpickler):
-    def __init__(self, file: io.BytesIO, code: list[Any]) -> None:
+    def __init__(self, file: io.BytesIO, kept: list[Any]) -> None:
         super().__init__(file)
-        self._code = code
+        self._kept = kept
 
-    def find_class(self, module: str, name: str) -> Any:
-        return self._code.__getitem__ if (module, name) == (__name__, "_code_at") else super().find_class(module, name)
+    def persistent_load(self, place: int) -> Any:
+        return self._kept[place]
+
+
+def _encloses_a_generator(function: FunctionType) -> bool:
+    return any(isinstance(value, _GENERATORS) for value in inspect.getclosurevars(function).nonlocals.values())

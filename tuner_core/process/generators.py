@@ -8,6 +8,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tuner_core.process.overlap import Overlapping
+from tuner_core.process.turns import Turns
+
+_turns = Turns(patience=5)
 
 
 class GeneratorState(NamedTuple):
@@ -31,11 +34,16 @@ class GeneratorState(NamedTuple):
         random.setstate(self.python)
 
 
-def seed_generators(seed: int | None) -> None:
-    """Seed both generators, unless the search has no seed."""
-    if seed is not None:
+@contextmanager
+def seeded_generators(seed: int | None) -> Iterator[None]:
+    """Seed both generators, and keep other searches' threads away from them. Without a seed, do neither."""
+    if seed is None:
+        yield
+        return
+    with _turns.take():
         np.random.seed(seed)
         random.seed(seed)
+        yield
 
 
 @contextmanager
@@ -51,7 +59,8 @@ def _put_back() -> Iterator[None]:
     try:
         yield
     finally:
-        state.restore()
+        with _turns.take():
+            state.restore()
 
 
 _as_the_first_found_them = Overlapping(_put_back)

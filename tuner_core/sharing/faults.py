@@ -10,7 +10,7 @@ from tuner_core.values import printable
 logger = logging.getLogger("tuner_core")
 
 
-def fault_note(plugin: str, error: Exception) -> str:
+def fault_note(plugin: str, error: BaseException) -> str:
     """Say that a plugin is skipped, and why."""
     return printable(f"The {plugin} is skipped, as it failed with {type(error).__name__}: {error}")
 

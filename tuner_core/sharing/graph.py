@@ -90,12 +90,15 @@ class TrialGraph(NamedTuple):
         What is fitted, in order. The last one predicts.
     keys : tuple of str
         For each of `nodes`, the key of its group, or else its own. Candidates share the fits whose keys are equal.
+    fallback : TrialGraph or None
+        The same with its branching composites left whole, for when their branches turn out to affect each other.
     """
 
     number: int
     root: Node
     nodes: tuple[Node, ...]
     keys: tuple[str, ...]
+    fallback: "TrialGraph | None" = None
 
     @classmethod
     def of(cls, number: int, root: Node) -> "TrialGraph":

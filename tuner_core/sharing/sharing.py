@@ -2,7 +2,7 @@
 
 import copy
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 from tuner_core.cloning import clone
 from tuner_core.model.building import configure, final_step, parts_by_path, seed_unset, within
@@ -16,6 +16,22 @@ from tuner_core.trials import Trial
 from tuner_core.values import is_count, is_estimator
 
 _Decomposition = tuple[Decomposer, Sequence[Part]]
+
+
+class _Place(NamedTuple):
+    """Where a part stands: at the end of the model or before it, and on a branch or not."""
+
+    is_last: bool
+    in_branch: bool
+    may_branch: bool
+
+    def allows(self, parts: Sequence[Part]) -> bool:
+        """Tell whether a composite's parts act here, on their own, as they do within it."""
+        if _has_branches(parts) and not self.may_branch:
+            return False
+        if self.is_last:  # which is fitted with `fit`, while branches are joined by `fit_transform`
+            return len(parts[-1].inputs) == 1 and not parts[-1].resamples
+        return not any(part.resamples for part in parts)  # `fit_transform` couldn't pass the new y on
 
 
 class Sharing:
@@ -64,30 +80,36 @@ class Sharing:
             # Sizes within a factor of about eight stay together.
             size_class = self._size_classes.setdefault(trial.family, group.size.bit_length() // 3)
             root.last.group = group._replace(key=f"{group.key}~{size_class}")
-        return TrialGraph.of(trial.number, root)
+        graph = TrialGraph.of(trial.number, root)
+        if any(node.in_branch for node in graph.nodes):
+            return graph._replace(fallback=TrialGraph.of(trial.number, self.root_of(trial.params, branches=False)))
+        return graph
 
-    def root_of(self, params: Params) -> Node:
-        """Return the whole estimator's node for some parameters."""
-        return self._node("", Part("", self._estimator), params, (None,), is_last=True, in_branch=False)
+    def root_of(self, params: Params, branches: bool = True) -> Node:
+        """Return the whole estimator's node for some parameters. Without `branches`, only chains are taken apart."""
+        place = _Place(is_last=True, in_branch=False, may_branch=branches)
+        return self._node("", Part("", self._estimator), params, (None,), place)
 
-    def _node(
-        self, path: str, part: Part, params: Params, inputs: tuple[Node | None, ...], is_last: bool, in_branch: bool
-    ) -> Node:
+    def _node(self, path: str, part: Part, params: Params, inputs: tuple[Node | None, ...], place: _Place) -> Node:
         template = self._template(path, part.estimator)
         sources = ";".join([source.key if source else "" for source in inputs])
         key = f"{path}{template.name}({self._space.key(params)})<{sources}>"
-        node = Node(key, path, template.to_send, params, inputs, part.resamples, in_branch)
+        node = Node(key, path, template.to_send, params, inputs, part.resamples, place.in_branch)
         if len(inputs) > 1 or part.resamples:
             return node
-        # Only of a pipeline is it known that its last part alone gets the weights.
-        keeps_weights = self._is_weighted and is_last and final_step(part.estimator)[1] is part.estimator
-        # A composite that no candidate changes is shared whole.
-        may_differ = template.is_composite and (params or template.to_send is not None) and not keeps_weights
-        if may_differ and (found := self._decomposition(template, params)) and _may_stand_here(found[1], is_last):
-            self._add_parts(node, *found, is_last)
+        found = self._decomposition(template, params) if self._may_take_apart(template, params, place) else None
+        if found and place.allows(found[1]):
+            self._add_parts(node, *found, place)
         else:
             node.group = self._group(template, params, sources)
         return node
+
+    def _may_take_apart(self, template: "_Template", params: Params, place: _Place) -> bool:
+        if not template.is_composite or (not params and template.to_send is None):
+            return False  # what no candidate changes is shared whole
+        # Only of a pipeline is it known that its last part alone gets the weights.
+        is_pipeline = final_step(template.estimator)[1] is not template.estimator
+        return is_pipeline or not (self._is_weighted and place.is_last)
 
     def _template(self, path: str, estimator: Any) -> "_Template":
         if (path, id(estimator)) not in self._templates:
@@ -126,15 +148,15 @@ class Sharing:
                     return (decomposer, parts) if all(is_estimator(part.estimator) for part in parts) else None
         return None
 
-    def _add_parts(self, node: Node, decomposer: Decomposer, parts: Sequence[Part], is_last: bool) -> None:
+    def _add_parts(self, node: Node, decomposer: Decomposer, parts: Sequence[Part], place: _Place) -> None:
         nodes: dict[str, Node] = {}
-        in_branch = node.in_branch or _has_branches(parts)
         for part in parts:
             inputs = tuple([nodes[name] if name else node.inputs[0] for name in part.inputs])
-            prefix, ends = f"{part.name}__", is_last and part is parts[-1]
-            nodes[part.name] = self._node(
-                node.path + prefix, part, within(prefix, node.params), inputs, ends, in_branch
+            inner = _Place(
+                place.is_last and part is parts[-1], place.in_branch or _has_branches(parts), place.may_branch
             )
+            prefix = f"{part.name}__"
+            nodes[part.name] = self._node(node.path + prefix, part, within(prefix, node.params), inputs, inner)
         node.decomposer, node.parts = decomposer, nodes
         node.key = node.last.key
 
@@ -193,13 +215,6 @@ class _Template:
 
 def _has_branches(parts: Sequence[Part]) -> bool:
     return any(len(part.inputs) > 1 for part in parts)
-
-
-def _may_stand_here(parts: Sequence[Part], is_last: bool) -> bool:
-    """Tell whether parts act alone as they do in their composite, at the end of a model or before it."""
-    if is_last:  # which is fitted with `fit`, while branches are joined by `fit_transform`
-        return len(parts[-1].inputs) == 1 and not parts[-1].resamples
-    return not any(part.resamples for part in parts)  # `fit_transform` couldn't pass the new y on
 
 
 def _check_inputs(parts: Sequence[Part]) -> None:

@@ -1,6 +1,7 @@
 """What a stored score depends on."""
 
 import sys
+from dataclasses import replace
 from importlib import metadata
 
 import numpy as np
@@ -31,7 +32,7 @@ class Identity:
         settings = {name: job.sklearn_config.get(name) for name in _SETTINGS}
         versions = [metadata.version(name) for name in _LIBRARIES]
         self.problem = {
-            "data": fingerprints.of_data(job.data),
+            "data": fingerprints.of_data(replace(job.data, fit_params={})) + fingerprints.of_code(job.data.fit_params),
             "folds": fingerprints.of_data(job.folds),
             "estimator": fingerprints.of_code((job.estimator, job.seed, settings, errors, job.float_errors)),
             "scoring": fingerprints.of_code((list(job.metrics), bool(job.return_train_score), error_score)),

@@ -145,7 +145,7 @@ def check_decomposer(decomposer: Decomposer, estimator: Any, grid: Grid, X: Any 
         whole = configure(job.estimator, params, job.seed).fit(train.X, train.y)
         with must_not_raise("decomposer"):
             in_parts = GraphFit(graph, cache, Groups(Unit(0, 0, 0, ()), builder), builder)
-            in_parts.fit(job.seed)
+            in_parts.fit(is_seeded=False)
             predictions, assembled = in_parts.predictions("test"), in_parts.whole_model(is_only_user=True)
             for method in _methods(whole):
                 right, rule = getattr(whole, method)(fresh(rows)), f"The decomposer changes a score: {method} of the"

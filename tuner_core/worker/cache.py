@@ -72,7 +72,7 @@ class FoldCache:
 
     def make_room(self, place: int, graph: TrialGraph) -> None:
         """Before a unit's next candidate, drop the parts that are finished with, and others if memory is short."""
-        in_use = {node.key for node in graph.nodes}
+        in_use = {node.key for one in (graph, graph.fallback) if one for node in one.nodes}
         for key in [key for key in self.parts if key[0] not in in_use]:
             if self._last_needed.get(key[0], -1) < place or self.size > MEMORY:
                 del self.parts[key]

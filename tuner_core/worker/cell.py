@@ -1,6 +1,5 @@
 """Run one cell: fit a candidate on a fold, score it, and turn any error into an outcome."""
 
-import errno
 import math
 import re
 import time
@@ -8,6 +7,7 @@ import traceback
 from typing import TYPE_CHECKING, Any
 
 from tuner_core.model.scoring import Metric, Predictions
+from tuner_core.process.generators import seeded_generators
 from tuner_core.sharing.graph import TrialGraph
 from tuner_core.trials import Outcome
 from tuner_core.values import printable_lines
@@ -20,7 +20,6 @@ from tuner_core.worker.groups import Groups
 if TYPE_CHECKING:
     from tuner_core.worker.job import Job
 
-_SHORTAGES = (errno.ENOMEM, errno.ENOSPC, errno.EMFILE, errno.ENFILE, errno.EAGAIN)
 _OUT_OF_MEMORY = re.compile(r"bad[ _]alloc|out of memory|(can't|cannot|could not|failed to) allocate", re.IGNORECASE)
 
 
@@ -38,20 +37,32 @@ class Cell:
         self._fit = GraphFit(graph, cache, groups, builder)
         self._predictions: dict[Side, Predictions] = {}
         self._whole_models: dict[str | None, Any] = {}
+        self._error: BaseException | None = None
         self.part_seconds = 0.0
 
     def run(self, split: int) -> Outcome:
         """Fit and score."""
         try:
-            return self._run(Outcome(self._graph.number, split))
+            with seeded_generators(self._job.seed):
+                outcome = self._run(Outcome(self._graph.number, split))
         except CannotShare:
-            plain = TrialGraph.whole(self._graph.number, self._graph.root.params)
-            return Cell(self._job, plain, self._cache, self._groups, self._builder).run(split)
+            return self._again(self._graph.fallback or self._whole(), split)
+        if self._error and self._fit.used_a_shortcut:  # the shortcut's model may be at fault, and not the candidate
+            outcome = self._again(self._whole(), split)
+            if not outcome.error:
+                self._groups.give_up(self._graph.nodes[-1], self._error)
+        return outcome
+
+    def _again(self, graph: TrialGraph, split: int) -> Outcome:
+        return Cell(self._job, graph, self._cache, self._groups, self._builder).run(split)
+
+    def _whole(self) -> TrialGraph:
+        return TrialGraph.whole(self._graph.number, self._graph.root.params)
 
     def _run(self, outcome: Outcome) -> Outcome:
         start = time.perf_counter()
         try:
-            self._fit.fit(self._job.seed)
+            self._fit.fit(is_seeded=self._job.seed is not None)
         except CannotShare:
             raise
         except (Exception, SystemExit) as error:
@@ -82,7 +93,7 @@ class Cell:
                 score = job.error_score
                 message = f"Scoring failed, so the {side} {metric.name} is {score}. {type(error).__name__}: {error}"
                 outcome.warnings += (("builtins.UserWarning", message),)
-                outcome.transient |= _is_shortage(error)
+                outcome.transient |= _is_machines_fault(error)
             scores = score if isinstance(score, dict) else {metric.name: score}
             outcome.values.update({f"{side}_{name}": value for name, value in scores.items()})
             chosen = scores.get(metric.name, next(iter(scores.values()), math.nan))
@@ -108,17 +119,18 @@ class Cell:
         return Predictions(self._whole_models[user], self._cache.fold.rows(side))
 
     def _fail(self, outcome: Outcome, cause: str, error: BaseException) -> None:
+        self._error = error
         frames = [frame for frame in traceback.extract_tb(error.__traceback__) if "tuner_core" not in frame.filename]
         lines = ["Traceback (most recent call last):\n", *traceback.format_list(frames)]
         outcome.cause, outcome.error = cause, printable_lines("".join(lines + traceback.format_exception_only(error)))
-        outcome.transient |= _is_shortage(error)
+        outcome.transient |= _is_machines_fault(error)
         if self._job.raises:
             outcome.exception = outcome.exception or error
 
 
-def _is_shortage(error: BaseException) -> bool:
-    """Tell whether the machine ran out of something, even if a library has wrapped that in an error of its own."""
-    if isinstance(error, MemoryError) or (isinstance(error, OSError) and error.errno in _SHORTAGES):
+def _is_machines_fault(error: BaseException) -> bool:
+    """Tell whether the machine lacked memory, a file or a module, even if a library has wrapped that error."""
+    if isinstance(error, MemoryError | OSError | ImportError):
         return True
     cause = error.__cause__ or error.__context__
-    return bool(_OUT_OF_MEMORY.search(str(error))) or (cause not in (None, error) and _is_shortage(cause))
+    return bool(_OUT_OF_MEMORY.search(str(error))) or (cause not in (None, error) and _is_machines_fault(cause))

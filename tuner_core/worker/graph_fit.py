@@ -6,12 +6,14 @@ from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple, TypeVar
 
+import numpy as np
+
 from tuner_core.model.building import within
 from tuner_core.model.fitting import fit
 from tuner_core.model.rows import Data, fresh, n_bytes, same_rows
 from tuner_core.model.scoring import Predictions
 from tuner_core.model.snapshots import Snapshot, is_stateless, private_copy
-from tuner_core.process.generators import GeneratorState, seed_generators
+from tuner_core.process.generators import GeneratorState
 from tuner_core.protocols import SharedFit
 from tuner_core.sharing.faults import fault_note
 from tuner_core.sharing.graph import Node, TrialGraph
@@ -50,20 +52,21 @@ class GraphFit:
         self.seconds = self.part_seconds = 0.0
         self.fitted = True
 
-    def fit(self, seed: int | None) -> None:
+    def fit(self, is_seeded: bool) -> None:
         """Fit what isn't in the cache. The global generators go through the same states as in a plain fit."""
-        seed_generators(seed)
         drawn: tuple[str, ...] = ()
         for node in self._graph.nodes[:-1]:
             part = self._cache.parts.get((node.key, drawn))
             if part is None:
-                part = self._cache.parts[node.key, drawn] = self._fit_part(node, follow_draws=seed is not None)
+                part = self._cache.parts[node.key, drawn] = self._fit_part(node, is_seeded)
             self._parts[node] = part
             self.part_seconds += part.seconds
             if part.generators:
                 part.generators.restore()
                 drawn += (node.key,)
-        self.seconds = self.part_seconds + self._or_plainly(self._node, self._fit_in_group, self._fit_model)
+        self.seconds = self.part_seconds + self._or_plainly(
+            self._node, partial(self._fit_in_group, is_seeded), self._fit_model
+        )
 
     def _or_plainly(self, node: Node, by_shortcut: Callable[[], T | None], plainly: Callable[[], T]) -> T:
         """Try the shortcut's way first. Its error is the shortcut's fault only if the plain way then works."""
@@ -77,10 +80,18 @@ class GraphFit:
         self._groups.give_up(node, fault)
         return done
 
-    def _fit_in_group(self) -> float | None:
+    @property
+    def used_a_shortcut(self) -> bool:
+        """Whether the model came from a shortcut."""
+        return self._shared is not None
+
+    def _fit_in_group(self, is_seeded: bool) -> float | None:
+        before = GeneratorState.now() if is_seeded else None
         found = self._groups.fit(self._node, partial(self._training, self._node))
         if found is None:
             return None
+        if before and before.has_moved():  # each of the others would leave the generators somewhere else
+            self._groups.dissolve(self._node)
         running, shared, seconds = found
         self._shared, self.fitted = (running, shared), shared.fitted
         return seconds
@@ -92,8 +103,8 @@ class GraphFit:
         self._model = model
         return time.perf_counter() - start
 
-    def _fit_part(self, node: Node, follow_draws: bool) -> FittedPart:
-        before = GeneratorState.now() if follow_draws else None
+    def _fit_part(self, node: Node, is_seeded: bool) -> FittedPart:
+        before = GeneratorState.now() if is_seeded else None
         try:
             part = self._or_plainly(node, partial(self._fit_part_in_group, node), partial(self._fit_part_alone, node))
         except Exception as error:
@@ -130,7 +141,7 @@ class GraphFit:
         else:
             output = replace(data, X=model.fit(X, data.y, **params).transform(X))
         seconds = time.perf_counter() - start
-        if node.in_branch and not same_rows(data.X, self._output(node.inputs[0]).X):
+        if _holds(model, output.X) or (node.in_branch and not _is_untouched(data, self._output(node.inputs[0]))):
             raise CannotShare
         return FittedPart(model, output, seconds=seconds)
 
@@ -160,7 +171,10 @@ class GraphFit:
             raise part.error
         if part.output is None:
             raise CannotShare
-        return part.output.copy()
+        try:
+            return part.output.copy()
+        except Exception:  # as with a generator of texts
+            raise CannotShare from None
 
     def predictions(self, side: Side) -> Predictions:
         """Return the model's predictions for the rows to score, which pass through the cached parts."""
@@ -265,6 +279,19 @@ class _Input(NamedTuple):
     @property
     def model(self) -> Any:
         return self.get_model()
+
+
+def _holds(model: Any, output: Any) -> bool:
+    """Tell whether a part keeps the very rows that it passes on, so that a later step could write into its state."""
+    for value in getattr(model, "__dict__", {}).values():
+        are_arrays = isinstance(value, np.ndarray) and isinstance(output, np.ndarray)
+        if value is output or (are_arrays and np.may_share_memory(value, output)):
+            return True
+    return False
+
+
+def _is_untouched(given: Data, original: Data) -> bool:
+    return same_rows(given.X, original.X) and same_rows(given.y, original.y)
 
 
 def _snapshot(model: Any) -> Snapshot | None:

@@ -90,8 +90,14 @@ class Groups:
             self._running[group.key] = running
         return None if shared is None else (running, shared, seconds)
 
-    def give_up(self, node: Node, error: Exception) -> None:
-        """Stop using a node's shortcut on its group, since it failed where the estimator itself didn't."""
+    def dissolve(self, node: Node) -> None:
+        """Have the rest of a node's group fitted plainly."""
         if node.group:
             self._members.pop(node.group.key, None)
+            self._running.pop(node.group.key, None)
+
+    def give_up(self, node: Node, error: BaseException) -> None:
+        """Stop using a node's shortcut on its group, since it failed where the estimator itself didn't."""
+        self.dissolve(node)
+        if node.group:
             self.notes.append(fault_note(node.group.name, error))

@@ -16,6 +16,7 @@ from tuner_core.model.scoring import Metric
 from tuner_core.process.fit_warnings import Filter, current_filters
 from tuner_core.process.native_threads import one_native_thread
 from tuner_core.process.warning_routes import routed_warnings
+from tuner_core.worker.own_modules import ModuleState, adopt_modules, describe_modules
 from tuner_core.worker.worker import Worker
 
 
@@ -47,6 +48,13 @@ class Job:
     sklearn_config: Mapping[str, Any] = field(default_factory=get_config)
     float_errors: Mapping[str, Any] = field(default_factory=np.geterr)
     warning_filters: Sequence[Filter] = field(default_factory=current_filters)
+
+    def __getstate__(self) -> tuple[dict[str, Any], list[ModuleState]]:
+        return vars(self), describe_modules((self.estimator, list(self.metrics), self.objects))
+
+    def __setstate__(self, state: tuple[dict[str, Any], list[ModuleState]]) -> None:
+        vars(self).update(state[0])
+        adopt_modules(state[1])
 
     @property
     def raises(self) -> bool:

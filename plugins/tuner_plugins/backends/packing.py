@@ -1,5 +1,6 @@
 """A job packed once, for any number of processes to map into memory."""
 
+import io
 import mmap
 import pickle
 import struct
@@ -7,23 +8,37 @@ from collections.abc import Sequence
 from typing import IO, Any
 
 import cloudpickle
+import numpy as np
 
 from tuner_core import Job, SearchError
 
 _ALIGN = 64
 
 
+class _Packer(cloudpickle.Pickler):  # type: ignore[misc]
+    """Keeps `np.nan` itself, where pickle would make other NaNs. Among objects, a dict finds it by identity alone."""
+
+    def persistent_id(self, value: Any) -> str | None:
+        return "nan" if value is np.nan else None
+
+
+class _Unpacker(pickle.Unpickler):
+    def persistent_load(self, name: str) -> float:
+        return np.nan
+
+
 def pack(job: Job) -> list[Any]:
     """Return the job's pickle, followed by views of its arrays, which are not copied."""
     buffers: list[pickle.PickleBuffer] = []
+    code = io.BytesIO()
     try:
-        code = cloudpickle.dumps(job, protocol=5, buffer_callback=buffers.append)
+        _Packer(code, protocol=5, buffer_callback=buffers.append).dump(job)
     except Exception as error:
         raise SearchError(
             f"The search can't be sent to worker processes: {error}. "
             'Make the estimator, scorer and data picklable, or pass backend="serial".'
         ) from error
-    return [code, *(buffer.raw() for buffer in buffers)]
+    return [code.getvalue(), *(buffer.raw() for buffer in buffers)]
 
 
 def write(parts: Sequence[Any], file: IO[bytes]) -> None:
@@ -44,4 +59,4 @@ def load(descriptor: int) -> Job:
         start = end + -end % _ALIGN
         end = start + size
         parts.append(view[start:end])
-    return pickle.loads(parts[0], buffers=parts[1:])  # type: ignore[no-any-return]
+    return _Unpacker(io.BytesIO(parts[0]), buffers=parts[1:]).load()  # type: ignore[no-any-return]

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from tuner_plugins.sharing.models import changed, is_exactly, is_simple
+from tuner_plugins.sharing.models import changed, is_exactly, predicts_alike
 from tuner_plugins.sharing.sizes import BySize, SizeShortcut
 
 
@@ -34,7 +34,7 @@ class GradientBoosting(_ScikitLearnBoosting):
     def applies(self, estimator: Any) -> bool:
         """Tell whether it is gradient boosting, starting from predictions that are the same each time."""
         known = is_exactly(estimator, "sklearn", "GradientBoostingClassifier", "GradientBoostingRegressor")
-        return known and is_simple(estimator.init)
+        return known and predicts_alike(estimator.init)
 
     def shrink(self, fitted: Any, size: int) -> Any:
         """Keep the first rounds."""
@@ -69,6 +69,10 @@ class LightGBM(SizeShortcut):
             return False
         special = r"iter|round|n_tree|num_tree|boost(ing)?$|early_stop"
         return estimator.boosting_type == "gbdt" and not any(re.search(special, key) for key in estimator.get_params())
+
+    def answers_for(self, fitted: Any, size: int) -> bool:
+        """Say no if a round found no split: that leaves no tree, so the first trees aren't the first rounds."""
+        return bool(fitted.booster_.current_iteration() == fitted.n_estimators)
 
     def predictions(self, fitted: Any, X: Any, method: str, sizes: Sequence[int]) -> BySize:
         """Ask the one booster for its first rounds."""

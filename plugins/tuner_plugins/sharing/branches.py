@@ -46,6 +46,9 @@ class ColumnTransformer:
             return None
         branches = _branches([(name, branch) for name, branch, _ in estimator.transformers])
         columns = {name: chosen for name, _, chosen in estimator.transformers}
+        # A function is asked again for the join, so it must be one that is known to give the same columns.
+        if any(callable(one) and not is_exactly(one, "sklearn", "make_column_selector") for one in columns.values()):
+            return None
         parts = []
         for name, branch in branches:
             parts.append(Part(f"({name} columns)", Columns(columns[name])))
@@ -84,8 +87,11 @@ class Columns(BaseEstimator):  # type: ignore[misc]
         return self
 
     def transform(self, X: Any) -> Any:
-        """Return the columns."""
-        return _safe_indexing(_as_table(X), self.columns_, axis=1)
+        """Return the columns. Without any, the branch must not be fitted, and the join won't ask for it."""
+        chosen = _safe_indexing(_as_table(X), self.columns_, axis=1)
+        if chosen.shape[1:] == (0,):
+            raise ValueError("The branch has no columns.")
+        return chosen
 
 
 def _as_table(X: Any) -> Any:

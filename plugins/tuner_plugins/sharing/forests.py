@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from sklearn.utils.validation import validate_data
 
-from tuner_plugins.sharing.models import changed, is_exactly, is_simple
+from tuner_plugins.sharing.models import changed, is_exactly, predicts_alike
 from tuner_plugins.sharing.sizes import BySize, SizeShortcut
 
 _FORESTS = ("RandomForestClassifier", "RandomForestRegressor", "ExtraTreesClassifier", "ExtraTreesRegressor")
@@ -47,7 +47,7 @@ class Bagging(SizeShortcut):
     def applies(self, estimator: Any) -> bool:
         """Tell whether it is bagging without out-of-bag scores, of members that predict the same each time."""
         known = is_exactly(estimator, "sklearn", "BaggingClassifier", "BaggingRegressor")
-        return known and not estimator.oob_score and is_simple(estimator.estimator)
+        return known and not estimator.oob_score and predicts_alike(estimator.estimator)
 
     def shrink(self, fitted: Any, size: int) -> Any:
         """Keep the first members."""

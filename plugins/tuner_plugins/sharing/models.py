@@ -1,6 +1,7 @@
 """Recognise a model without importing its library, and copy it with changes."""
 
 import copy
+from types import MethodType
 from typing import Any
 
 
@@ -10,18 +11,23 @@ def is_exactly(estimator: Any, library: str, *names: str) -> bool:
     return cls.__name__ in names and cls.__module__.startswith(f"{library}.")
 
 
-def is_simple(member: Any) -> bool:
-    """Tell whether an ensemble's member is the default, or a scikit-learn model with no other model or code in it."""
+def predicts_alike(member: Any) -> bool:
+    """Tell whether an ensemble's member is sure to predict the same each time: all of it is scikit-learn's."""
     if member is None or isinstance(member, str):
         return True
-    if not type(member).__module__.startswith("sklearn."):
+    params = member.get_params()
+    if any(value for name, value in params.items() if name.endswith("sample_posterior")):
         return False
-    return not any(hasattr(value, "fit") or callable(value) for value in member.get_params().values())
+    code = [value for value in (member, *params.values()) if hasattr(value, "fit") or callable(value)]
+    return all(str(getattr(one, "__module__", "")).startswith(("sklearn.", "numpy")) for one in code)
 
 
 def changed(fitted: Any, **attributes: Any) -> Any:
     """Return a shallow copy with some attributes replaced."""
     twin = copy.copy(fitted)
+    for name, value in vars(fitted).items():
+        if isinstance(value, MethodType) and value.__self__ is fitted:  # it would go on asking the original
+            setattr(twin, name, MethodType(value.__func__, twin))
     for name, value in attributes.items():
         getattr(fitted, name)  # a renamed attribute must fail, and not be ignored
         setattr(twin, name, value)

@@ -36,7 +36,9 @@ class Neighbours(SizeShortcut):
         n_classes = len(getattr(fitted, "classes_", [0]))
         if callable(fitted.weights) or fitted._y.ndim != 1 or fitted.metric == "precomputed" or max(sizes) > width:
             return None
-        if np.shape(X)[0] * width * n_classes > _MAX_VOTES or fitted._y.dtype == np.float32:
+        if np.shape(X)[0] * width * n_classes > _MAX_VOTES:
+            return None
+        if fitted._y.dtype != np.float64 and fitted._y.dtype.kind not in "iu":  # whose means round in other ways
             return None
         distances, index = fitted.kneighbors(X, width)
         if not np.isfinite(distances).all():  # as with missing values, which leave the order of neighbours open

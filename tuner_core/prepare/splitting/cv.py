@@ -1,7 +1,6 @@
 """Turn `cv` into a splitter, and ask that for its splits."""
 
 import copy
-import threading
 import warnings
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
@@ -14,11 +13,9 @@ from sklearn import model_selection as ms
 from tuner_core.model.building import seed_unset
 from tuner_core.model.folds import Splits
 from tuner_core.model.rows import n_rows
-from tuner_core.process.generators import kept_generators, seed_generators
+from tuner_core.process.generators import kept_generators, seeded_generators
 from tuner_core.registry import Registry
 from tuner_core.values import is_count
-
-_GLOBAL_GENERATORS = threading.RLock()  # so that searches in threads don't draw each other's folds
 
 
 @dataclass(frozen=True)
@@ -113,8 +110,7 @@ class CV:
                 "in tune with test_size=None or test=(X_test, y_test)."
             ) from error
         seed_unset(splitter, self.seed)
-        with _GLOBAL_GENERATORS, kept_generators():
-            seed_generators(self.seed)
+        with kept_generators(), seeded_generators(self.seed):
             yield splitter
 
 

@@ -13,6 +13,7 @@ from sklearn import model_selection as ms
 from tuner_core.model.folds import Folds, Splits
 from tuner_core.model.rows import Index
 from tuner_core.prepare.splitting import folding, own_splitters
+from tuner_core.prepare.splitting.columns import followed_layout
 from tuner_core.prepare.splitting.cv import CV
 from tuner_core.prepare.splitting.gaps import Gap, declared_gap, observed_gap, runs_forwards
 from tuner_core.prepare.splitting.hold_out import hold_out
@@ -47,6 +48,10 @@ def split(
         splits = own_splitters.custom_splits(cv, rows, kept)
         if not rows.layout.is_forward and own_splitters.takes_order_as_time(cv, rows, kept, splits):
             rows = replace(rows, layout=found.in_time())
+            kept, held = divide(declared_gap(cv, rows.layout))
+            splits = own_splitters.custom_splits(cv, rows, kept)
+        if held is not None and (followed := followed_layout(rows, kept, splits)):
+            rows = replace(rows, layout=followed)
             kept, held = divide(declared_gap(cv, rows.layout))
             splits = own_splitters.custom_splits(cv, rows, kept)
         if rows.layout.is_forward and (gap := observed_gap(splits, rows.layout.take(kept))).rows:

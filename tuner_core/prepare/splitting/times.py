@@ -13,7 +13,8 @@ from numpy.typing import NDArray
 from tuner_core.errors import unknown
 from tuner_core.model.rows import n_rows
 
-_ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d($|[T ]\d)")
+_ISO_DATE = re.compile(r"\d{4}([-/])\d\d\1\d\d($|[T ]\d)")
+_STEPS_ALONG = 10  # a column is sorted if this many steps go one way for each that goes back, as in a panel
 _PEEK = 100  # a column holds dates if the first value among this many rows is one
 
 
@@ -29,7 +30,7 @@ class Place(NamedTuple):
     def read(self, X: Any) -> Any:
         """Return the values in this place, or None if X has no such place."""
         if self.kind == "column":
-            return X[self.key] if self.key in _columns(X) else None
+            return X[self.key] if self.key in column_names(X) else None
         with suppress(AttributeError, IndexError, KeyError):
             return X.index if self.kind == "index" and _levels(X) else X.index.get_level_values(self.key)
         return None
@@ -85,7 +86,7 @@ def read_test_times(X: Any, clock: Clock | None) -> NDArray[Any] | None:
     return None
 
 
-def _columns(X: Any) -> list[Any]:
+def column_names(X: Any) -> list[Any]:
     """Return the column names of a pandas, polars or pyarrow table."""
     if isinstance(X, pd.Series):
         return []
@@ -99,7 +100,7 @@ def _levels(X: Any) -> list[Any]:
 
 def _named_place(X: Any, time: Any) -> Place | None:
     """Return the place that `time` names, or None if it is an array of times."""
-    columns, levels = _columns(X), _levels(X)
+    columns, levels = column_names(X), _levels(X)
     if isinstance(time, Hashable) and (n_rows(time) is None or isinstance(time, tuple)):
         if time in columns:
             return Place("column", time)
@@ -127,19 +128,21 @@ def _dated_level(X: Any) -> Place | None:
 
 
 def _sorted_column(X: Any) -> Place | None:
-    """Return the date column by which the rows are sorted. Of several, it is the one with the most time stamps."""
-    counts = {}
+    """Return the date column by which the rows are sorted. Of several, the best sorted with the most time stamps."""
+    merits = {}
     for name, column in _date_columns(X):
         with suppress(TypeError, ValueError):  # text that only begins like a date
             times = _parsed(column).dropna()
+            steps = np.diff(times.asi8)
+            against, along = sorted([np.count_nonzero(steps < 0), np.count_nonzero(steps > 0)])
             # A few dates among many gaps are often in order by chance.
-            if 2 * len(times) > len(column) and (times.is_monotonic_increasing or times.is_monotonic_decreasing):
-                counts[name] = times.nunique()
-    return Place("column", max(counts, key=counts.__getitem__)) if max(counts.values(), default=0) > 1 else None
+            if 2 * len(times) > len(column) and along > 0 and along >= _STEPS_ALONG * against:
+                merits[name] = against == 0, times.nunique()
+    return Place("column", max(merits, key=merits.__getitem__)) if merits else None
 
 
 def _date_columns(X: Any) -> Iterator[tuple[Any, Any]]:
-    names = _columns(X)
+    names = column_names(X)
     if isinstance(X, pd.DataFrame):  # a wide frame of numbers should cost nothing
         names = [name for name, dtype in X.dtypes.items() if dtype.kind not in "biufc" and names.count(name) == 1]
     return ((name, X[name]) for name in names if _holds_dates(X[name]))
