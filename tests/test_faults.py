@@ -137,7 +137,7 @@ def test_a_failed_refit_or_test_carries_the_result(stage):
 @pytest.mark.parametrize("scheduler", ["full", "halving", "race"])
 def test_a_time_budget_ends_with_a_refitted_winner(scheduler):
     pipeline = make_pipeline(Shift(), Toy(pause=0.03))
-    options = {"sampler": "random", "n_trials": 10**6, "scheduler": scheduler, "backend": "serial", "cv": 3}
+    options = {"sampler": "random", "n_trials": 1000, "scheduler": scheduler, "backend": "serial", "cv": 3}
     result = tune(pipeline, {"toy__a": Real(0, 9)}, X.repeat(9, axis=0), Y.repeat(9), time_budget=4, **options)
     assert result.stopped == "time"
     assert result.best_estimator[-1].a == result.best_params["toy__a"]

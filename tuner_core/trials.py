@@ -101,8 +101,10 @@ class TrialLog:
 
     def end_round(self, trial: "Trial") -> None:
         """Note where this log's trial stands, if a round has taken it further."""
+        if not self.tables:
+            return
         reached = trial.fraction, len(trial.splits)
-        if trial.fraction and (not self.rounds or self.rounds[-1][:2] != reached):
+        if not self.rounds or self.rounds[-1][:2] != reached:
             self.rounds.append((*reached, trial.mean_score))
 
 
@@ -242,7 +244,8 @@ class Trial:
         return self._log.finished
 
     def _table(self, fraction: float | None) -> SplitTable:
-        return self._log.tables.get(fraction or self.fraction) or SplitTable(self.n_splits)
+        tables = self._log.tables
+        return tables.get(fraction or max(tables, default=0.0)) or SplitTable(self.n_splits)
 
     def __repr__(self) -> str:
         return printable(f"Trial({self._params!r}, mean_score={self.mean_score:.4g}, status={self.status!r})")

@@ -93,14 +93,15 @@ class Sharing:
     def _node(self, path: str, part: Part, params: Params, inputs: tuple[Node | None, ...], place: _Place) -> Node:
         template = self._template(path, part.estimator)
         sources = ";".join([source.key if source else "" for source in inputs])
-        key = f"{path}{template.name}({self._space.key(params)})<{sources}>"
-        node = Node(key, path, template.to_send, params, inputs, part.resamples, place.in_branch)
-        if len(inputs) > 1 or part.resamples:
-            return node
-        found = self._decomposition(template, params) if self._may_take_apart(template, params, place) else None
-        if found and place.allows(found[1]):
-            self._add_parts(node, *found, place)
-        else:
+        node = Node("", path, template.to_send, params, inputs, part.resamples, place.in_branch)
+        is_ordinary = len(inputs) == 1 and not part.resamples
+        if is_ordinary and self._may_take_apart(template, params, place):
+            found = self._decomposition(template, params)
+            if found and place.allows(found[1]):
+                self._add_parts(node, *found, place)
+                return node
+        node.key = f"{path}{template.name}({self._space.key(params)})<{sources}>"
+        if is_ordinary and template.shortcuts:
             node.group = self._group(template, params, sources)
         return node
 
