@@ -153,7 +153,7 @@ def check_decomposer(decomposer: Decomposer, estimator: Any, grid: Grid, X: Any 
                 require(_same(getattr(assembled, method)(fresh(rows)), right), f"{rule} assembled model differs.")
             if hasattr(whole, "score"):
                 own_score = cache.fold.truth("test").score(Metric("score", None), predictions)
-                right = whole.score(*arguments(fresh(rows), job.data.take(job.folds.splits[0][1]).y))
+                right = whole.score(*arguments(fresh(rows), cache.fold.side("test").y))
                 require(_same(own_score, right), "The decomposer changes a score: the last part's own score differs.")
 
 

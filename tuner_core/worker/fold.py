@@ -31,7 +31,8 @@ class Fold:
         self._sides: dict[Side, Data] = {}
         self._truths: dict[Side, GroundTruth] = {}
 
-    def _side(self, side: Side) -> Data:
+    def side(self, side: Side) -> Data:
+        """Return the rows of one side. They must not be written into."""
         if side in self._sides:
             return self._sides[side]
         data = self._data.take(self._index[side], self._columns)
@@ -41,11 +42,11 @@ class Fold:
 
     def training(self) -> Data:
         """Return training rows that a fit may write into."""
-        return self._side("train").copy() if self._is_small else self._side("train")
+        return self.side("train").copy() if self._is_small else self.side("train")
 
     def rows(self, side: Side) -> Any:
         """Return the rows to score. They must not be written into."""
-        return self._side(side).X
+        return self.side(side).X
 
     def truth(self, side: Side) -> GroundTruth:
         """Return the true values of the rows to score."""

@@ -141,7 +141,7 @@ class GraphFit:
         else:
             output = replace(data, X=model.fit(X, data.y, **params).transform(X))
         seconds = time.perf_counter() - start
-        if _holds(model, output.X) or (node.in_branch and not _is_untouched(data, self._output(node.inputs[0]))):
+        if _holds(model, output.X) or (node.in_branch and not _is_untouched(data, self._original(node.inputs[0]))):
             raise CannotShare
         return FittedPart(model, output, seconds=seconds)
 
@@ -166,15 +166,21 @@ class GraphFit:
         """Return a copy of the training rows that come out of a node."""
         if source is None:
             return self._cache.fold.training()
+        original = self._original(source)
+        try:
+            return original.copy()
+        except Exception:  # as with a generator of texts
+            raise CannotShare from None
+
+    def _original(self, source: Node | None) -> Data:
+        if source is None:
+            return self._cache.fold.side("train")
         part = self._parts[source.last]
         if part.error:
             raise part.error
         if part.output is None:
             raise CannotShare
-        try:
-            return part.output.copy()
-        except Exception:  # as with a generator of texts
-            raise CannotShare from None
+        return part.output
 
     def predictions(self, side: Side) -> Predictions:
         """Return the model's predictions for the rows to score, which pass through the cached parts."""
