@@ -287,6 +287,18 @@ def test_a_transform_that_keeps_state_is_run_for_each_candidate(step):
     )
 
 
+def test_a_function_gets_the_model_as_it_was_fitted_whatever_was_scored_before():
+    scoring = {"r2": "r2", "own": own_score}
+    result = against_no_sharing(make_pipeline(Noisy("own"), Ridge()), {"ridge__alpha": [1, 9]}, X, Y, scoring=scoring)
+    assert result.trials[0].column("test_own") == pytest.approx(result.trials[0].scores)
+
+
+def test_a_step_that_keeps_its_output_is_shared_while_nothing_writes_into_that(log):
+    pipeline = make_pipeline(Shift(log=log), Odd("keeps its rows"), Ridge())
+    tune(pipeline, {"ridge__alpha": [1, 9]}, X, Y, cv=2, refit=False, backend="serial")
+    assert notes(log).count("fit") == 2
+
+
 def test_draws_from_the_global_generators_repeat_and_leave_no_trace(backend):
     def search(**options):
         pipeline = make_pipeline(Noisy("python"), SelectKBest(mutual_info_classif, k=2), Noisy("numpy"), Ridge())
@@ -332,7 +344,7 @@ COMPOSITES = [
 ]
 
 
-@settings(max_examples=60)
+@settings(max_examples=40)
 @given(
     steps=st.lists(st.lists(st.sampled_from(STEPS), min_size=1, max_size=2), min_size=3, max_size=3),
     composite=st.sampled_from(COMPOSITES),

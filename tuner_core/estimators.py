@@ -148,11 +148,8 @@ class SearchCV(BaseSearch):
         rule = make_rule(problem.options.select, problem.space)
         with run_search(problem, self._keep_trials) as result:
             choose_winner(problem, result, rule)
-            self.best_index_, self.best_params_, self.best_score_ = (
-                result.best_index,
-                result.best_params,
-                result.cv_score,
-            )
+            self.best_index_, self.best_params_ = result.best_index, result.best_params
+            self.best_score_ = result.cv_score
             self._keep_scorers(problem.job.metrics, several=len(problem.job.metrics) > 1)
             self._refit(problem, result)
         return self

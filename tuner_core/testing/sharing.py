@@ -137,7 +137,7 @@ def check_decomposer(decomposer: Decomposer, estimator: Any, grid: Grid, X: Any 
     sharing = Sharing(job.estimator, problem.space, job.data, job.seed, decomposers, {})
     builder, cache = Builder(job.estimator, job.seed, False), FoldCache(Fold(job.data, job.folds, 0, 1.0, False, 0))
     for params in ParameterGrid(grid):
-        graph, train, rows = TrialGraph.of(0, sharing.root_of(params)), cache.fold.training(), cache.fold.rows("test")
+        graph, train, rows = TrialGraph.of(0, sharing.root_of(params)), cache.fold.training(), cache.fold.side("test").X
         require(
             _uses(graph.root, decomposer),
             f"The decomposer takes nothing apart for {params}. If it raised, the log says what.",

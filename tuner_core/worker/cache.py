@@ -25,6 +25,8 @@ class FittedPart:
         The training rows after it. None if it failed, or if they were so large that they were given away.
     error : Exception or None
         Why it failed. That is kept too, so that each candidate below it fails without another fit.
+    keeps_output : bool
+        Whether it holds the very rows that it passes on, so that a later step could write into its state.
     generators : GeneratorState or None
         Where it left the global generators, if it drew from them.
     transformed : dict
@@ -38,6 +40,7 @@ class FittedPart:
     error: Exception | None = None
     seconds: float = 0.0
     size: int = 0
+    keeps_output: bool = False
     generators: GeneratorState | None = None
     transformed: dict[Side, Any] = field(default_factory=dict)
     repeats: bool = True

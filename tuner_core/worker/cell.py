@@ -14,8 +14,9 @@ from tuner_core.values import printable_lines
 from tuner_core.worker.builder import Builder
 from tuner_core.worker.cache import FoldCache
 from tuner_core.worker.fold import Side
-from tuner_core.worker.graph_fit import CannotShare, GraphFit
+from tuner_core.worker.graph_fit import GraphFit
 from tuner_core.worker.groups import Groups
+from tuner_core.worker.parts import CannotShare
 
 if TYPE_CHECKING:
     from tuner_core.worker.job import Job
@@ -36,7 +37,7 @@ class Cell:
         self._job, self._graph, self._cache, self._groups, self._builder = job, graph, cache, groups, builder
         self._fit = GraphFit(graph, cache, groups, builder)
         self._predictions: dict[Side, Predictions] = {}
-        self._whole_models: dict[str | None, Any] = {}
+        self._whole_models: dict[str | None, Any] = {}  # by a function's name, and None for all other metrics
         self._error: BaseException | None = None
         self.part_seconds = 0.0
 
@@ -63,13 +64,15 @@ class Cell:
         start = time.perf_counter()
         try:
             self._fit.fit(is_seeded=self._job.seed is not None)
+            # Each function gets its copy now, before any prediction can have changed the model.
+            self._whole_models = {one.name: self._whole_model() for one in self._job.metrics if one.is_function}
         except CannotShare:
             raise
         except (Exception, SystemExit) as error:
             outcome.values["fit_time"] = time.perf_counter() - start
             self._fail(outcome, "fit", error)
             return outcome
-        outcome.values["fit_time"], self.part_seconds = self._fit.seconds, self._fit.part_seconds
+        outcome.values["fit_time"], self.part_seconds = self._fit.seconds, self._fit.parts.seconds
         start = time.perf_counter()
         self._score(outcome, "test")
         outcome.values["score_time"] = time.perf_counter() - start
@@ -103,20 +106,19 @@ class Cell:
     def _predictions_for(self, metric: Metric, side: Side) -> Predictions:
         """Return what a metric scores. A function gets the whole estimator, as a copy that it may even refit."""
         if metric.is_function:
-            return self._from_whole_model(metric.name, side)
+            return Predictions(self._whole_models[metric.name], self._cache.fold.side(side).X)
         if side not in self._predictions:
             try:
                 self._predictions[side] = self._fit.predictions(side)
             except CannotShare:  # a transform is random or keeps state, but the fits can still be shared
-                self._predictions[side] = self._from_whole_model(None, side)
+                if None not in self._whole_models:
+                    self._whole_models[None] = self._whole_model()
+                self._predictions[side] = Predictions(self._whole_models[None], self._cache.fold.side(side).X)
         return self._predictions[side]
 
-    def _from_whole_model(self, user: str | None, side: Side) -> Predictions:
-        if user not in self._whole_models:
-            metrics = self._job.metrics
-            is_only_user = len(metrics) == 1 or not any(metric.is_function for metric in metrics)
-            self._whole_models[user] = self._fit.whole_model(is_only_user)
-        return Predictions(self._whole_models[user], self._cache.fold.rows(side))
+    def _whole_model(self) -> Any:
+        metrics = self._job.metrics
+        return self._fit.whole_model(is_only_user=len(metrics) == 1 or not any(one.is_function for one in metrics))
 
     def _fail(self, outcome: Outcome, cause: str, error: BaseException) -> None:
         self._error = error

@@ -1,7 +1,7 @@
 """One fold's rows."""
 
 from dataclasses import replace
-from typing import Any, Literal
+from typing import Literal
 
 from tuner_core.model.folds import Folds
 from tuner_core.model.rows import Data, n_bytes
@@ -43,10 +43,6 @@ class Fold:
     def training(self) -> Data:
         """Return training rows that a fit may write into."""
         return self.side("train").copy() if self._is_small else self.side("train")
-
-    def rows(self, side: Side) -> Any:
-        """Return the rows to score. They must not be written into."""
-        return self.side(side).X
 
     def truth(self, side: Side) -> GroundTruth:
         """Return the true values of the rows to score."""

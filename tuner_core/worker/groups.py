@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Callable, Iterator
-from typing import Any
+from typing import Any, TypeVar
 
 from tuner_core.model.building import within
 from tuner_core.model.rows import Data, fresh
@@ -13,6 +13,8 @@ from tuner_core.sharing.graph import Node, ShortcutGroup
 from tuner_core.worker.builder import Builder
 from tuner_core.worker.fold import Side
 from tuner_core.worker.task import Unit
+
+T = TypeVar("T")
 
 
 class GroupFit:
@@ -89,6 +91,18 @@ class Groups:
         if running.waiting:
             self._running[group.key] = running
         return None if shared is None else (running, shared, seconds)
+
+    def or_plainly(self, node: Node, by_shortcut: Callable[[], T | None], plainly: Callable[[], T]) -> T:
+        """Try the shortcut's way first. Its error is the shortcut's fault only if the plain way then works."""
+        try:
+            done = by_shortcut() if node.group else None
+        except Exception as error:
+            fault = error
+        else:
+            return plainly() if done is None else done
+        done = plainly()
+        self.give_up(node, fault)
+        return done
 
     def dissolve(self, node: Node) -> None:
         """Have the rest of a node's group fitted plainly."""

@@ -5,6 +5,7 @@ that was edited since.
 """
 
 import importlib
+import io
 import os
 import pickle
 import sys
@@ -15,6 +16,8 @@ from types import FunctionType, ModuleType
 from typing import Any, NamedTuple
 
 import cloudpickle
+import numpy as np
+import pandas as pd
 
 from tuner_core.errors import SearchError
 from tuner_core.fingerprints.digest import outline
@@ -25,7 +28,7 @@ from tuner_core.fingerprints.pieces import Outline
 
 _LIBRARY_FOLDERS = ("site-packages", "dist-packages", sysconfig.get_path("stdlib"))
 _LIBRARIES = ("tuner_core", "tuner_plugins", "sklearn")  # even where they are installed as editable
-_MAX_BYTES = 2**24  # a larger value is taken to be data that the module loads for itself
+_MAX_BYTES = 2**24
 
 
 class ModuleState(NamedTuple):
@@ -68,15 +71,15 @@ def _describe(name: str, is_imported_late: bool) -> ModuleState:
     state = ModuleState(name, {}, {}, is_imported_late)
     module = sys.modules[name]
     # Code is compared only after an edit, as tools such as pytest change it on import.
-    is_edited = os.path.exists(file := module.__file__ or "") and os.path.getmtime(file) > STARTED
+    is_edited = os.path.exists(source := module.__file__ or "") and os.path.getmtime(source) > STARTED
     for path, value in _members(module):
         if isinstance(value, FunctionType) and (value.__module__, value.__qualname__) == (name, path):
             if is_edited:
                 state.code[path] = outline(value.__code__)
             continue
         with suppress(Exception):  # what can't be sent, such as a connection, each process makes for itself
-            if getattr(value, "nbytes", 0) <= _MAX_BYTES and len(data := cloudpickle.dumps(value)) <= _MAX_BYTES:
-                state.values[path] = outline(value), data
+            cloudpickle.dump(value, file := _SmallFile())
+            state.values[path] = outline(value), file.getvalue()
     return state
 
 
@@ -117,12 +120,25 @@ def _is_own(name: str) -> bool:
     return not any(folder in file for folder in _LIBRARY_FOLDERS)
 
 
+class _SmallFile(io.BytesIO):
+    """Refuses a large value before it is copied. That is taken to be data which the module loads for itself."""
+
+    def write(self, data: Any) -> int:
+        if self.tell() + memoryview(data).nbytes > _MAX_BYTES:
+            raise OverflowError
+        return super().write(data)
+
+
 class _Walk(Outline):
     """Follows the user's own code, and notes the modules that it comes from or imports."""
 
     def __init__(self) -> None:
         self.own: set[str] = set()
         self.late: set[str] = set()
+
+    def _parts(self, value: Any) -> Iterable[Any]:
+        is_table = isinstance(value, np.ndarray | pd.DataFrame | pd.Series)
+        return [] if is_table else super()._parts(value)  # a table holds no code, and hashing it takes time
 
     def _is_known_by_name(self, module: Any) -> bool:
         if isinstance(module, str) and _is_own(module):
