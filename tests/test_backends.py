@@ -245,3 +245,29 @@ except SearchError as error:
     print(error)
 """
     assert "own_features.pick is other code in a worker" in run_python(code, tmp_path)
+
+
+LAZY = """
+import sqlite3, time
+AUTO = object()
+SETTINGS, LIMITS = {"clip": AUTO, "run": time.time()}, {"k": 1}
+is_open, db = False, None
+def plain(model, X, y, limits=LIMITS): return limits["k"] + (SETTINGS["clip"] is AUTO)
+def lazy(model, X, y):
+    global is_open, db
+    if not is_open: is_open, db = True, sqlite3.connect(":memory:")
+    return db.execute("SELECT 5").fetchone()[0]
+"""
+
+
+def test_markers_defaults_and_lazy_loaders_in_your_modules(tmp_path):
+    (tmp_path / "own_scores.py").write_text(LAZY)
+    code = """
+from models import Toy, X, Y
+from tuner_core import tune
+import own_scores
+own_scores.LIMITS["k"] = 7
+for scoring in (own_scores.plain, own_scores.lazy):
+    print(*(tune(Toy(), {}, X, Y, scoring=scoring, backend=backend).cv_score for backend in ("serial", "joblib")))
+"""
+    assert run_python(code, tmp_path) == "8.0 8.0\n5.0 5.0\n"

@@ -82,7 +82,7 @@ class OnlyDraws:
         ("GridSearchCV", {"C": (1, 1.0, True)}, {"scoring": ("f1_macro", "accuracy"), "refit": "accuracy"}),
         ("GridSearchCV", {"C": [-1, 1]}, {"error_score": False}),
         ("GridSearchCV", {"C": [2, 1]}, {"scoring": lambda model, X, y: {"a": -1, "score": model.C}, "refit": "score"}),
-        ("GridSearchCV", {"class_weight": [{0: 1}, {0: 9}, None]}, {"cv": [(range(120), range(100, 150))]}),
+        ("GridSearchCV", {"class_weight": [{0: 1}, {0: 9}, None]}, {"cv": [(np.arange(120), np.arange(100, 150))]}),
         ("RandomizedSearchCV", {"C": OnlyDraws()}, {"random_state": 3, "n_iter": 2}),
         ("RandomizedSearchCV", [{"C": loguniform(0.01, 9)}, {"gamma": [1, 2]}], {"random_state": 3}),
     ],

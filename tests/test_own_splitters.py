@@ -5,9 +5,9 @@ import pandas as pd
 import pytest
 from sklearn import model_selection as ms
 from sklearn.dummy import DummyClassifier
-from sklearn.model_selection import KFold, TimeSeriesSplit
+from sklearn.model_selection import KFold, ShuffleSplit, TimeSeriesSplit
 
-from splits import numbered, rows_of, searched
+from splits import numbered, rows_of, searched, split_line
 from tuner_core import GridSearchCV
 
 X = numbered(200)
@@ -168,3 +168,10 @@ def test_the_hold_out_keeps_whole_the_column_that_a_splitter_does():
 def test_the_hold_out_runs_forwards_in_the_column_that_a_splitter_does():
     folds, test = rows_of(X.assign(key=KEYS), cv=ByColumn(TimeSeriesSplit(3)))
     assert KEYS[searched(folds)].max() < KEYS[test].min()
+
+
+@pytest.mark.parametrize("splitter", [KFold(4), ShuffleSplit(1, test_size=0.05, random_state=0)])
+def test_columns_that_stay_whole_by_position_or_by_chance_are_no_groups(splitter):
+    frame = X.assign(sorted=np.arange(200) // 2, few_repeats=np.random.default_rng(0).integers(700, size=200))
+    for seed in range(10):
+        assert split_line(frame, cv=Splitter(splitter.split), random_state=seed).endswith("(stratified, shuffled)")

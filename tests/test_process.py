@@ -63,7 +63,7 @@ def warning_state():
 @pytest.fixture
 def impatient(monkeypatch):
     """Let fits that wait for each other overlap at once."""
-    monkeypatch.setattr("tuner_core.process.generators._turns.patience", 0.01)
+    monkeypatch.setattr("tuner_core.process.generators._turns.patience", 0.1)
 
 
 # Warnings
@@ -238,6 +238,22 @@ def test_searches_in_threads_draw_what_they_would_alone():
 
     with ThreadPoolExecutor(3) as pool:
         assert list(pool.map(search, range(3))) == list(map(search, range(3)))
+
+
+def test_a_busy_fit_is_waited_for_however_long_it_takes(impatient):
+    class Busy(Toy):
+        def fit(self, X, y):
+            end = time.thread_time() + 0.3
+            while time.thread_time() < end:
+                pass
+            self.b = np.random.random()
+            return super().fit(X, y)
+
+    def search(seed):
+        return tune(Busy(), {"a": [1]}, X, Y, random_state=seed, refit=False, **QUICK).cv_score
+
+    with ThreadPoolExecutor(2) as pool:
+        assert list(pool.map(search, range(2))) == list(map(search, range(2)))
 
 
 def test_a_fit_may_wait_for_a_search_in_another_thread(impatient):

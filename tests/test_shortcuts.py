@@ -88,7 +88,8 @@ def predicting(model, X, y):
     return -np.abs(model.predict(X) - y).mean()
 
 
-TOWNS = np.random.default_rng(0).integers(40, size=200)
+# The fold trains on all towns and scores half of them, whose codes therefore differ.
+TOWNS = np.append(np.arange(100) % 20 * 2, np.arange(100) % 40)
 CATEGORIES = {
     "text": [f"t{town:02}" for town in TOWNS],
     "dates": pd.Timestamp("2020") + pd.to_timedelta(TOWNS, unit="D"),
@@ -113,8 +114,9 @@ if "categorical_features" in ensemble.RandomForestRegressor().get_params():
 def test_categories_that_differ_between_the_folds(model, name, kind, scoring):
     pipeline = Pipeline([("cast", FunctionTransformer(lambda frame: frame.astype("category"))), ("model", model)])
     frame, y = pd.DataFrame({"town": CATEGORIES[kind]}), np.sin(TOWNS)
-    result = against_scikit_learn(pipeline, {f"model__{name}": [2, 5, 9]}, frame, y, scoring=scoring)
-    assert result.n_fits == 2 or scoring is predicting
+    fold = [(np.arange(100, 200), np.arange(100))]
+    result = against_scikit_learn(pipeline, {f"model__{name}": [2, 5, 9]}, frame, y, scoring=scoring, cv=fold)
+    assert result.n_fits == 1 or scoring is predicting
 
 
 @pytest.mark.parametrize(("model", "name"), SHORTCUTS, ids=lambda value: type(value).__name__)
@@ -122,7 +124,7 @@ def test_unusual_rows(model, name):
     grid = {name: [1, 4, 2]}
     against_scikit_learn(model, grid, FEATURES.astype(np.float32), LABELS)
     against_scikit_learn(
-        model, grid, FEATURES[:40].tolist(), LABELS[:40], cv=[(range(39), [39])], scoring="neg_max_error"
+        model, grid, FEATURES[:40].tolist(), LABELS[:40], cv=[(np.arange(39), [39])], scoring="neg_max_error"
     )
     tags = model.__sklearn_tags__().input_tags
     if tags.sparse:

@@ -52,7 +52,7 @@ def test_no_time_stamp_or_group_is_on_both_sides(cv, seed, n_stamps, is_named, i
 FOUND = {
     "a panel, sorted by shop and then by date": (
         DATED.iloc[np.argsort(np.arange(420) % 7, kind="stable")],
-        "the column 'when'",
+        "column 'when'",
     ),
     "one row out of place": (DATED.iloc[np.roll(np.arange(420), 1)], "column 'when'"),
     "text with slashes": (PLAIN.assign(when=DATES.strftime("%Y/%m/%d")), "column 'when'"),
@@ -159,7 +159,7 @@ def test_the_summary_says_when_a_found_time_is_not_used(options):
         (PLAIN.assign(when="01/02/2021"), {"time": "when"}, "must be dates, numbers or text"),
         (PLAIN, {"time": np.ones((420, 2))}, "one for each row"),
         (PLAIN, {"time": np.where(DAY, DAY, np.nan)}, "missing values"),
-        (PLAIN.assign(when=DATES.where(DAY < 59)), {}, "missing values.*time=False"),
+        (PLAIN.assign(when=DATES.where(DAY < 59)), {"time": "when"}, "missing values.*time=False"),
         (DATED, {"time": "when", "cv": KFold()}, "one time stamp on both sides"),
         (DATED, {"time": "when", "test": (PLAIN.assign(other=0), Y)}, "test= needs the column 'when'"),
         (DATED, {"time": "when", "test": (DATED, Y)}, "train on their future"),
@@ -172,3 +172,12 @@ def test_the_summary_says_when_a_found_time_is_not_used(options):
 def test_mistakes_name_their_cause(X, options, message):
     with pytest.raises(ValueError, match=message):
         tune(DummyClassifier(), {}, X, Y, **options)
+
+
+def test_a_gap_in_a_sorted_column_takes_the_date_before():
+    assert_forwards(*rows_of(DATED.assign(when=DATES.where(np.arange(420) % 7 != 3))))
+
+
+@pytest.mark.parametrize("days", [DAY // 30, np.maximum(DAY, 50)])
+def test_the_dates_of_a_few_exports_are_not_time(days):
+    assert "time" not in split_line(PLAIN.assign(when=pd.to_datetime(days, unit="D")))

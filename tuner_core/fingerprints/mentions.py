@@ -64,8 +64,8 @@ def mentions(code: CodeType, package: str | None) -> Mentions:
                 pending.append(step.argval)
             elif isinstance(step.argval, str):
                 texts.add(step.argval)
-                names.update(re.findall(r"@(\w+)", step.argval))  # as in pandas' query("age > @LIMIT")
-    return Mentions(*map(frozenset, (names, attributes, modules, texts, handed_on)))
+                handed_on.update(re.findall(r"@(\w+)", step.argval))  # as in pandas' query("age > @LIMIT")
+    return Mentions(*map(frozenset, (names | handed_on, attributes, modules, texts, handed_on)))
 
 
 def _imported(name: str, members: tuple[str, ...], package: str | None) -> set[str]:

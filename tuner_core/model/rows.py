@@ -17,7 +17,7 @@ from tuner_core.values import ATOMS
 
 Index = NDArray[np.intp]
 
-_CONTAINERS = frozenset({list, dict, set, np.ndarray})
+_CONTAINERS = (list, dict, set, np.ndarray)
 
 
 @dataclass(frozen=True)
@@ -89,12 +89,9 @@ def fresh(values: Any) -> Any:
 
 def _with_own_cells(table: Any) -> Any:
     """Copy the lists and other containers in a new pandas table's cells, which pandas' own copies share."""
-    if (
-        isinstance(table, pd.Series)
-        and table.dtype == object
-        and not _CONTAINERS.isdisjoint(map(type, table.to_numpy()))
-    ):
-        return table.map(copy.deepcopy)
+    if isinstance(table, pd.Series) and table.dtype == object:
+        has_containers = any(issubclass(kind, _CONTAINERS) for kind in set(map(type, table.to_numpy())))
+        return table.map(copy.deepcopy) if has_containers else table
     if isinstance(table, pd.DataFrame):
         for place in np.flatnonzero(table.dtypes == object).tolist():  # noqa: E721
             column = table.iloc[:, place]

@@ -5,15 +5,18 @@ that was edited since.
 """
 
 import importlib
+import inspect
 import io
 import os
 import pickle
 import sys
 import sysconfig
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
+from functools import partial
+from importlib.machinery import SourceFileLoader
 from types import FunctionType, ModuleType
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import cloudpickle
 import numpy as np
@@ -40,6 +43,8 @@ class ModuleState(NamedTuple):
         A digest of each function that it defines, if its file was written during this process.
     values : dict
         A digest and a pickle of each other value.
+    unsent : dict
+        The type and length of each value that is too large to send, or can't be sent.
     is_imported_late : bool
         Whether some function imports it only when it runs.
     """
@@ -47,6 +52,7 @@ class ModuleState(NamedTuple):
     name: str
     code: dict[str, str]
     values: dict[str, tuple[str, bytes]]
+    unsent: dict[str, tuple[str, int | None]]
     is_imported_late: bool
 
 
@@ -54,63 +60,104 @@ def describe_modules(root: Any) -> list[ModuleState]:
     """Return the state of the user's own modules that the code behind `root` reaches."""
     walk = _Walk()
     hash_graph(root, walk)
-    return [_describe(name, name in walk.late) for name in sorted(walk.own)]
+    return [_describe(sys.modules[name], name, name in walk.late) for name in sorted(walk.own)]
 
 
-def adopt_modules(states: Iterable[ModuleState]) -> None:
-    """Give this process's modules the driver's values, or refuse if their code is another."""
-    for state in states:
-        if state.is_imported_late:
-            importlib.import_module(state.name)
-    for state in states:
-        if state.name in sys.modules:  # else the job brought all that it needs of it
-            _adopt(state, sys.modules[state.name])
-
-
-def _describe(name: str, is_imported_late: bool) -> ModuleState:
-    state = ModuleState(name, {}, {}, is_imported_late)
-    module = sys.modules[name]
-    # Code is compared only after an edit, as tools such as pytest change it on import.
-    is_edited = os.path.exists(source := module.__file__ or "") and os.path.getmtime(source) > STARTED
+def _describe(module: ModuleType, name: str, is_imported_late: bool) -> ModuleState:
+    state = ModuleState(name, {}, {}, {}, is_imported_late)
+    # Another loader, such as pytest's, changes the code on import.
+    is_plain = type(module.__loader__) is SourceFileLoader and os.path.exists(module.__file__ or "")
+    is_edited = is_plain and os.path.getmtime(module.__file__ or "") > STARTED
     for path, value in _members(module):
-        if isinstance(value, FunctionType) and (value.__module__, value.__qualname__) == (name, path):
+        if function := _defined_as(value, name, path):
             if is_edited:
-                state.code[path] = outline(value.__code__)
-            continue
-        with suppress(Exception):  # what can't be sent, such as a connection, each process makes for itself
-            cloudpickle.dump(value, file := _SmallFile())
-            state.values[path] = outline(value), file.getvalue()
+                state.code[path] = outline(function.__code__)
+        elif not _is_special(path, value):
+            try:
+                _Sender(file := _SmallFile()).dump(value)
+                state.values[path] = outline(value), file.getvalue()
+            except Exception:
+                state.unsent[path] = _type_and_length(value)
     return state
 
 
-def _adopt(state: ModuleState, module: ModuleType) -> None:
-    own = dict(_members(module))
+def adopt_modules(states: Sequence[ModuleState]) -> None:
+    """Give this process's modules the driver's values, or refuse if their code is another.
+
+    It is all values or none. A flag that says "loaded" must not arrive without the table or connection that it is for.
+    """
+    for state in states:
+        if state.is_imported_late:
+            importlib.import_module(state.name)
+    # Of a module that wasn't imported here, the job brought all that it needs.
+    members = {state.name: dict(_members(sys.modules[state.name])) for state in states if state.name in sys.modules}
+    states = [state for state in states if state.name in members]
+    for state in states:
+        _refuse_other_code(state, members[state.name])
+    changes = []
+    for state in states:
+        own = members[state.name]
+        if any(_type_and_length(own.get(path)) != theirs for path, theirs in state.unsent.items()):
+            return
+        for path, (digest, data) in state.values.items():
+            if path not in own or outline(own[path]) != digest:
+                with suppress(Exception):  # not all that can be pickled can be loaded
+                    changes.append((sys.modules[state.name], path, own.get(path), pickle.loads(data)))
+    for change in changes:
+        _set(*change)
+
+
+def _refuse_other_code(state: ModuleState, own: Mapping[str, Any]) -> None:
     for path, digest in state.code.items():
-        if isinstance(own.get(path), FunctionType) and outline(own[path].__code__) != digest:
+        function = _defined_as(own.get(path), state.name, path)
+        if function and outline(function.__code__) != digest:
             raise SearchError(
                 f"{state.name}.{path} is other code in a worker than in your process, so scores would be wrong. Its "
                 'file was edited after you imported it: reload the module, or pass backend="serial".'
             )
-    for path, (digest, data) in state.values.items():
-        owner, _, name = path.rpartition(".")
-        if path not in own or outline(own[path]) != digest:
-            with suppress(AttributeError):  # as for the members of an enum
-                setattr(getattr(module, owner) if owner else module, name, pickle.loads(data))
+
+
+def _set(module: ModuleType, path: str, old: Any, new: Any) -> None:
+    """Change a container in place, since a default argument may hold it too. Replace any other value."""
+    owner, _, name = path.rpartition(".")
+    if type(old) is type(new) and isinstance(old, list):
+        old[:] = new
+    elif type(old) is type(new) and isinstance(old, dict | set):
+        old.clear()
+        old.update(new)
+    else:
+        with suppress(AttributeError):  # as for the members of an enum
+            setattr(getattr(module, owner) if owner else module, name, new)
 
 
 def _members(module: ModuleType) -> Iterator[tuple[str, Any]]:
-    """Yield the functions and values of a module, and of the classes that it defines."""
+    """Yield what a module holds, and in place of each class that it defines, what that holds."""
     for name, value in list(vars(module).items()):
-        if isinstance(value, type) and value.__module__ == module.__name__:
-            members = {f"{name}.{inner}": member for inner, member in vars(value).items() if not inner.startswith("_")}
-            yield from ((path, member) for path, member in members.items() if _is_function_or_value(member))
-        elif name.isidentifier() and not name.startswith("__") and _is_function_or_value(value):
+        if isinstance(value, type) and (value.__module__, value.__name__) == (module.__name__, name):
+            yield from ((f"{name}.{inner}", member) for inner, member in vars(value).items())
+        else:
             yield name, value
 
 
-def _is_function_or_value(member: Any) -> bool:
-    is_other_code = isinstance(member, type | ModuleType) or hasattr(type(member), "__get__")
-    return isinstance(member, FunctionType) or not is_other_code
+def _defined_as(member: Any, module: str, path: str) -> FunctionType | None:
+    """Return the function behind a member, if the module's source defines it under that name."""
+    function: Any = member.fget if isinstance(member, property) else member
+    if callable(function) or type(function) is classmethod:
+        with suppress(Exception):  # a proxy may fail on any attribute
+            function = inspect.unwrap(cast(Any, function))
+    is_defined = isinstance(function, FunctionType) and (function.__module__, function.__qualname__) == (module, path)
+    return function if is_defined else None
+
+
+def _is_special(path: str, value: Any) -> bool:
+    """Tell whether a member is Python's own affair, and not a value that a user would set."""
+    name = path.rpartition(".")[2]
+    is_descriptor = hasattr(type(value), "__get__") and not isinstance(value, FunctionType | partial)
+    return name.startswith("__") or not name.isidentifier() or isinstance(value, ModuleType) or is_descriptor
+
+
+def _type_and_length(value: Any) -> tuple[str, int | None]:
+    return type(value).__name__, len(value) if isinstance(value, dict | list | set) else None
 
 
 def _is_own(name: str) -> bool:
@@ -118,6 +165,12 @@ def _is_own(name: str) -> bool:
     if not file or name == "__main__" or name.partition(".")[0] in _LIBRARIES:
         return False
     return not any(folder in file for folder in _LIBRARY_FOLDERS)
+
+
+class _Sender(cloudpickle.Pickler):  # type: ignore[misc]
+    def persistent_id(self, value: Any) -> None:
+        if type(value) is object:
+            raise pickle.PicklingError("A marker is known by its identity, which a copy would lose.")
 
 
 class _SmallFile(io.BytesIO):

@@ -169,7 +169,7 @@ class Parts:
         """Return a part's X: the rows of its one input, or a `PartInput` for each of several."""
         if len(node.inputs) == 1:
             return first
-        rows = [lambda: first, *(partial(rows_of, source) for source in node.inputs[1:])]
+        rows: list[Callable[[], Any]] = [lambda: first, *(partial(rows_of, source) for source in node.inputs[1:])]
         return [_Input(one, partial(self.assemble, source)) for one, source in zip(rows, node.inputs, strict=True)]
 
     def model_of(self, node: Node) -> Any:

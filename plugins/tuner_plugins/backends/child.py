@@ -17,6 +17,8 @@ import cloudpickle
 from tuner_core import Outcome, SearchError
 from tuner_plugins.backends import packing
 
+_ADVICE = "Every module that the estimator, the space and the scorer come from must be importable there."
+
 
 def main(channel: int, job_file: int) -> None:
     """Serve the parent until it goes away."""
@@ -35,7 +37,10 @@ def main(channel: int, job_file: int) -> None:
     except (EOFError, ConnectionError):
         pass
     except Exception as error:
-        connection.send_bytes(f"!{type(error).__name__}: {error}\n{traceback.format_exc()}".encode())
+        text = str(error)
+        if not isinstance(error, SearchError):
+            text = f"{_ADVICE} {type(error).__name__}: {error}\n{traceback.format_exc()}"
+        connection.send_bytes(f"!{text}".encode())
 
 
 def _die_with_parent() -> None:

@@ -122,10 +122,7 @@ class Process:
                     child.wait(5)
             raise _Gone from None
         if message.startswith(b"!"):
-            raise SearchError(
-                "A worker process couldn't load or run the search. Every module that the estimator, the space and "
-                f"the scorer come from must be importable there. {message[1:].decode()}"
-            )
+            raise SearchError(f"A worker process couldn't load or run the search. {message[1:].decode()}")
         return message
 
     def _kill(self) -> str:

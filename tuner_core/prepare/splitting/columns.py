@@ -10,36 +10,47 @@ import pandas as pd
 
 from tuner_core.model.folds import Splits
 from tuner_core.model.rows import Index, n_columns
+from tuner_core.prepare.splitting.cv import CV
 from tuner_core.prepare.splitting.layout import Layout, Rows
+from tuner_core.prepare.splitting.own_splitters import splits_of
 from tuner_core.prepare.splitting.times import column_names
 
 _MAX_COLUMNS = 1000
-_REPEATS = 20  # with this many repeated values, folds don't keep them all together by chance
+_REPEATS = 20  # this many scored rows with a repeated value don't all take their repeats along by chance
 _SCORED_ROWS = 10  # nor do this many come after all their training rows
 
 
-def followed_layout(rows: Rows, kept: Index, splits: Splits) -> Layout | None:
+def followed_layout(cv: CV, rows: Rows, kept: Index, splits: Splits) -> Layout | None:
     """Return the layout with the time or the groups that folds of the `kept` rows follow, if it has neither yet."""
     layout = rows.layout
     if layout.is_forward or layout.groups is not None or rows.pairwise:
         return None
     columns = list(_column_codes(rows.data.X))
-    if sum(len(check) for _, check in splits) >= _SCORED_ROWS:
-        # A column in the order of the rows says no more than that order does.
-        unsorted = [codes for codes in columns if (np.diff(codes) < 0).any()]
-        times = [codes for codes in unsorted if _rises_across(codes[kept], splits)]
-        if times:  # of a year and a date, the date
-            return replace(layout, times=max(times, key=np.max), clock=None, is_forward=True)
+    times = [codes for codes in columns if _rises_across(codes[kept], splits)]
     groups = [codes for codes in columns if _stays_whole(codes[kept], splits)]
+    if not times and not groups:
+        return None
+    # A splitter that goes by position follows any sorted column, but not once the rows are shuffled.
+    shuffled = np.random.default_rng(cv.seed).permutation(kept)
+    try:
+        again = splits_of(cv, rows, shuffled)
+    except Exception:  # then it depends on the order
+        return None
+    if times := [codes for codes in times if _rises_across(codes[shuffled], again)]:
+        return replace(layout, times=max(times, key=np.max), clock=None, is_forward=True)  # the date, not the year
+    groups = [codes for codes in groups if _stays_whole(codes[shuffled], again)]
     return replace(layout, groups=min(groups, key=np.max)) if groups else None
 
 
 def _rises_across(codes: Index, splits: Splits) -> bool:
+    if sum(len(check) for _, check in splits) < _SCORED_ROWS:
+        return False
     return all(codes[train].max() < codes[check].min() for train, check in splits)
 
 
 def _stays_whole(codes: Index, splits: Splits) -> bool:
-    if len(codes) - np.count_nonzero(np.bincount(codes)) < _REPEATS:
+    is_repeated = np.bincount(codes)[codes] > 1
+    if sum(is_repeated[check].sum() for _, check in splits) < _REPEATS:
         return False
     return not any(np.isin(codes[check], codes[train]).any() for train, check in splits)
 

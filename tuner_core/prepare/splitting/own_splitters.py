@@ -28,7 +28,7 @@ def custom_splits(cv: CV, rows: Rows, kept: Index) -> Splits:
         raise ValueError(f"cv={cv} holds a value for each row of X, which a hold-out would shift. {NO_HOLD_OUT}")
     if is_moved and (_holds_column(cv, rows) or _holds_numbers(cv, rows, shown)):
         return _as_in_whole(cv, rows, kept)
-    splits = [(order[train], order[check]) for train, check in _splits_of(cv, rows, shown)]
+    splits = [(order[train], order[check]) for train, check in splits_of(cv, rows, shown)]
     return end_in_time(splits, Gap(), layout) if layout.shares_stamps and runs_forwards(splits, layout) else splits
 
 
@@ -42,12 +42,13 @@ def takes_order_as_time(cv: CV, rows: Rows, kept: Index, splits: Splits) -> bool
     if splits[0][1].max() < len(kept) - 1 and _holds_numbers(cv, rows, kept):
         return False
     try:
-        return runs_forwards(_splits_of(replace(cv, seed=(cv.seed or 0) ^ 1), rows, kept[1:]), Layout(len(kept)))
+        return runs_forwards(splits_of(replace(cv, seed=(cv.seed or 0) ^ 1), rows, kept[1:]), Layout(len(kept)))
     except ValueError:
         return True
 
 
-def _splits_of(cv: CV, rows: Rows, shown: Index) -> Splits:
+def splits_of(cv: CV, rows: Rows, shown: Index) -> Splits:
+    """Return the splitter's folds of the `shown` rows, as positions among those."""
     if np.array_equal(shown, np.arange(rows.layout.n_rows)):
         return cv.splits(rows.data.X, rows.data.y, rows.split_params)
     part = rows.take(shown, shown)
@@ -81,14 +82,14 @@ def _holds_numbers(cv: CV, rows: Rows, shown: Index) -> bool:
         on_fewer, on_all = validated(fewer), validated(shown)
     except Exception:
         if len(shown) < rows.layout.n_rows:
-            _splits_of(cv, rows, shown)  # it may keep groups or dates of its own, which the hold-out would cut through
+            splits_of(cv, rows, shown)  # it may keep groups or dates of its own, which the hold-out would cut through
         return True
     return len(on_fewer) == len(on_all) and all(map(set.issubset, on_fewer, on_all))
 
 
 def _as_in_whole(cv: CV, rows: Rows, kept: Index) -> Splits:
     """Split X as it was given, and keep the `kept` rows of each fold."""
-    whole = _splits_of(cv, rows, np.arange(rows.layout.n_rows))
+    whole = splits_of(cv, rows, np.arange(rows.layout.n_rows))
     if runs_forwards(whole, Layout(rows.layout.n_rows)) and not runs_forwards(whole, rows.layout):
         raise ValueError(
             f"cv={cv} counts rows, but they are not in the order of {rows.layout.clock}, so it would train on the "

@@ -50,7 +50,7 @@ def split(
             rows = replace(rows, layout=found.in_time())
             kept, held = divide(declared_gap(cv, rows.layout))
             splits = own_splitters.custom_splits(cv, rows, kept)
-        if held is not None and (followed := followed_layout(rows, kept, splits)):
+        if held is not None and (followed := followed_layout(cv, rows, kept, splits)):
             rows = replace(rows, layout=followed)
             kept, held = divide(declared_gap(cv, rows.layout))
             splits = own_splitters.custom_splits(cv, rows, kept)

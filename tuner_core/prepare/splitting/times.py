@@ -15,6 +15,7 @@ from tuner_core.model.rows import n_rows
 
 _ISO_DATE = re.compile(r"\d{4}([-/])\d\d\1\d\d($|[T ]\d)")
 _STEPS_ALONG = 10  # a column is sorted if this many steps go one way for each that goes back, as in a panel
+_FEWEST_STAMPS = 5
 _PEEK = 100  # a column holds dates if the first value among this many rows is one
 
 
@@ -67,7 +68,7 @@ def read_times(X: Any, time: Any) -> tuple[Clock | None, Any]:
             return None, None
     else:
         place = _named_place(X, time)
-    values = _checked(place.read(X) if place else time, str(place or "time="))
+    values = _checked(_values(X, place, time is not None) if place else time, str(place or "time="))
     stamps, codes = np.unique(values, return_inverse=True)
     return Clock(stamps, place, time is not None), codes
 
@@ -84,6 +85,12 @@ def read_test_times(X: Any, clock: Clock | None) -> NDArray[Any] | None:
     if clock.is_named:
         raise ValueError(f"X in test= needs {clock.place}, with the same kind of times as X has there.")
     return None
+
+
+def _values(X: Any, place: Place, is_named: bool) -> Any:
+    """Return the times in a place. In a column that was found to be sorted, a gap takes the time of the row before."""
+    values = place.read(X)
+    return values if is_named or place.kind != "column" else pd.Series(_parsed(values)).ffill().bfill()
 
 
 def column_names(X: Any) -> list[Any]:
@@ -136,9 +143,15 @@ def _sorted_column(X: Any) -> Place | None:
             steps = np.diff(times.asi8)
             against, along = sorted([np.count_nonzero(steps < 0), np.count_nonzero(steps > 0)])
             # A few dates among many gaps are often in order by chance.
-            if 2 * len(times) > len(column) and along > 0 and along >= _STEPS_ALONG * against:
+            if 2 * len(times) > len(column) and along >= _STEPS_ALONG * against and _is_spread(times):
                 merits[name] = against == 0, times.nunique()
     return Place("column", max(merits, key=merits.__getitem__)) if merits else None
+
+
+def _is_spread(times: Any) -> bool:
+    """Tell whether there are enough time stamps to split by, unlike the dates of a few exports."""
+    counts = times.value_counts()
+    return bool(len(counts) >= _FEWEST_STAMPS and 2 * counts.max() <= len(times))
 
 
 def _date_columns(X: Any) -> Iterator[tuple[Any, Any]]:
