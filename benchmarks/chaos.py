@@ -38,7 +38,8 @@ class SlowSVC(SVC):
 def table(seed, **options):
     sampler, scheduler = STRATEGIES[seed % len(STRATEGIES)]
     model = SlowSVC() if seed % 3 else make_pipeline(StandardScaler(), SlowSVC())
-    space = {"slowsvc__" if seed % 3 == 0 else "" + name: Real(0.01, 10, log=True) for name in ("C", "gamma")}
+    prefix = "" if seed % 3 else "slowsvc__"
+    space = {prefix + name: Real(0.01, 10, log=True) for name in ("C", "gamma")}
     options |= {"sampler": sampler, "scheduler": scheduler, "n_trials": 24, "cv": 3, "progress": False}
     result = tune(model, space, *make_classification(300, random_state=seed), random_state=seed, **options)
     return result.to_frame().to_csv() + repr((result.best_params, result.test_score))
