@@ -175,3 +175,11 @@ def test_columns_that_stay_whole_by_position_or_by_chance_are_no_groups(splitter
     frame = X.assign(sorted=np.arange(200) // 2, few_repeats=np.random.default_rng(0).integers(700, size=200))
     for seed in range(10):
         assert split_line(frame, cv=Splitter(splitter.split), random_state=seed).endswith("(stratified, shuffled)")
+
+
+def test_the_hold_out_keeps_groups_whole_when_few_rows_are_scored():
+    keys = np.random.default_rng(0).permutation(np.arange(200) // 4)
+    splitter = ms.GroupShuffleSplit(1, test_size=3, random_state=0)
+    cv = Splitter(lambda X, *_: splitter.split(X, groups=X["key"]))
+    folds, test = rows_of(X.assign(key=keys), cv=cv)
+    assert not set(keys[searched(folds)]) & set(keys[test])

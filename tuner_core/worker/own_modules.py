@@ -45,6 +45,8 @@ class ModuleState(NamedTuple):
         A digest and a pickle of each other value.
     unsent : dict
         The type and length of each value that is too large to send, or can't be sent.
+    defaults : set of str
+        The values that a function holds as a default argument.
     is_imported_late : bool
         Whether some function imports it only when it runs.
     """
@@ -53,6 +55,7 @@ class ModuleState(NamedTuple):
     code: dict[str, str]
     values: dict[str, tuple[str, bytes]]
     unsent: dict[str, tuple[str, int | None]]
+    defaults: set[str]
     is_imported_late: bool
 
 
@@ -60,11 +63,11 @@ def describe_modules(root: Any) -> list[ModuleState]:
     """Return the state of the user's own modules that the code behind `root` reaches."""
     walk = _Walk()
     hash_graph(root, walk)
-    return [_describe(sys.modules[name], name, name in walk.late) for name in sorted(walk.own)]
+    return [_describe(sys.modules[name], name, name in walk.late, walk.defaults) for name in sorted(walk.own)]
 
 
-def _describe(module: ModuleType, name: str, is_imported_late: bool) -> ModuleState:
-    state = ModuleState(name, {}, {}, {}, is_imported_late)
+def _describe(module: ModuleType, name: str, is_imported_late: bool, defaults: set[int]) -> ModuleState:
+    state = ModuleState(name, {}, {}, {}, set(), is_imported_late)
     # Another loader, such as pytest's, changes the code on import.
     is_plain = type(module.__loader__) is SourceFileLoader and os.path.exists(module.__file__ or "")
     is_edited = is_plain and os.path.getmtime(module.__file__ or "") > STARTED
@@ -73,6 +76,8 @@ def _describe(module: ModuleType, name: str, is_imported_late: bool) -> ModuleSt
             if is_edited:
                 state.code[path] = outline(function.__code__)
         elif not _is_special(path, value):
+            if id(value) in defaults:
+                state.defaults.add(path)
             try:
                 _Sender(file := _SmallFile()).dump(value)
                 state.values[path] = outline(value), file.getvalue()
@@ -102,7 +107,8 @@ def adopt_modules(states: Sequence[ModuleState]) -> None:
         for path, (digest, data) in state.values.items():
             if path not in own or outline(own[path]) != digest:
                 with suppress(Exception):  # not all that can be pickled can be loaded
-                    changes.append((sys.modules[state.name], path, own.get(path), pickle.loads(data)))
+                    held = own.get(path) if path in state.defaults else None
+                    changes.append((sys.modules[state.name], path, held, pickle.loads(data)))
     for change in changes:
         _set(*change)
 
@@ -118,7 +124,7 @@ def _refuse_other_code(state: ModuleState, own: Mapping[str, Any]) -> None:
 
 
 def _set(module: ModuleType, path: str, old: Any, new: Any) -> None:
-    """Change a container in place, since a default argument may hold it too. Replace any other value."""
+    """Change in place the `old` container that a default argument holds too. Replace any other value."""
     owner, _, name = path.rpartition(".")
     if type(old) is type(new) and isinstance(old, list):
         old[:] = new
@@ -188,6 +194,7 @@ class _Walk(Outline):
     def __init__(self) -> None:
         self.own: set[str] = set()
         self.late: set[str] = set()
+        self.defaults: set[int] = set()
 
     def _parts(self, value: Any) -> Iterable[Any]:
         is_table = isinstance(value, np.ndarray | pd.DataFrame | pd.Series)
@@ -200,6 +207,7 @@ class _Walk(Outline):
         return module in sys.modules and module != "__main__"
 
     def _mentioned(self, function: FunctionType) -> Iterator[Any]:
+        self.defaults.update(map(id, (*(function.__defaults__ or ()), *(function.__kwdefaults__ or {}).values())))
         yield from super()._mentioned(function)
         for name in filter(_is_own, mentions(function.__code__, function.__globals__.get("__package__")).modules):
             self.late.add(name)

@@ -17,7 +17,8 @@ from tuner_core.prepare.splitting.times import column_names
 
 _MAX_COLUMNS = 1000
 _REPEATS = 20  # this many scored rows with a repeated value don't all take their repeats along by chance
-_SCORED_ROWS = 10  # nor do this many come after all their training rows
+_FEW_REPEATS = 6  # enough where most rows have a repeated value, as the folds are checked twice
+_SCORED_ROWS = 10  # this many don't come after all their training rows by chance
 
 
 def followed_layout(cv: CV, rows: Rows, kept: Index, splits: Splits) -> Layout | None:
@@ -50,7 +51,8 @@ def _rises_across(codes: Index, splits: Splits) -> bool:
 
 def _stays_whole(codes: Index, splits: Splits) -> bool:
     is_repeated = np.bincount(codes)[codes] > 1
-    if sum(is_repeated[check].sum() for _, check in splits) < _REPEATS:
+    needed = _REPEATS if is_repeated.mean() < 0.5 else _FEW_REPEATS
+    if sum(is_repeated[check].sum() for _, check in splits) < needed:
         return False
     return not any(np.isin(codes[check], codes[train]).any() for train, check in splits)
 
