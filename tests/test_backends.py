@@ -248,9 +248,9 @@ except SearchError as error:
 
 
 LAZY = """
-import sqlite3, time
+import sqlite3
 AUTO = object()
-SETTINGS, LIMITS = {"clip": AUTO, "run": time.time()}, {"k": 1}
+SETTINGS, LIMITS = {"clip": AUTO}, {"k": 1}
 is_open, db = False, None
 def plain(model, X, y, limits=LIMITS): return limits["k"] + (SETTINGS["clip"] is AUTO)
 def lazy(model, X, y):
@@ -266,8 +266,7 @@ def test_markers_defaults_and_lazy_loaders_in_your_modules(tmp_path):
 from models import Toy, X, Y
 from tuner_core import tune
 import own_scores
-own_scores.LIMITS["k"] = 7
-for scoring in (own_scores.plain, own_scores.lazy):
+for scoring, own_scores.LIMITS["k"] in ((own_scores.plain, 7), (own_scores.lazy, 1)):
     print(*(tune(Toy(), {}, X, Y, scoring=scoring, backend=backend).cv_score for backend in ("serial", "joblib")))
 """
     assert run_python(code, tmp_path) == "8.0 8.0\n5.0 5.0\n"

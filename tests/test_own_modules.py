@@ -4,8 +4,10 @@ import importlib
 import sys
 
 import numpy as np
+import pytest
 from sklearn.dummy import DummyRegressor
 
+from models import run_python
 from tuner_core import tune
 
 SOURCE = """
@@ -29,3 +31,34 @@ def test_a_rebound_name_leaves_its_old_value_alone_and_a_changed_default_arrives
     finally:
         del sys.modules["rebinding"]
     assert result.cv_score == 12134
+
+
+OPENING = """
+import threading
+WEIGHT, CONNECTION, SHARED = 1, None, {"lock": threading.Lock(), "shift": 0}
+
+def score(model, X, y):
+    return WEIGHT + SHARED["shift"]
+"""
+
+
+@pytest.mark.parametrize(
+    ("change", "name"),
+    [("WEIGHT, m.CONNECTION = 5, sqlite3.connect(':memory:')", "CONNECTION"), ("SHARED['shift'] = 4", "SHARED")],
+)
+def test_a_setting_that_cannot_arrive_is_never_dropped(tmp_path, change, name):
+    (tmp_path / "opening.py").write_text(OPENING)
+    code = f"""
+import sqlite3, opening as m
+from models import Toy, X, Y
+from tuner_core import SearchError, tune
+m.{change}
+print(tune(Toy(), {{}}, X, Y, scoring=m.score).cv_score)
+try:
+    tune(Toy(), {{}}, X, Y, scoring=m.score, backend="joblib")
+except SearchError as error:
+    print(error)
+"""
+    score, refusal = run_python(code, tmp_path).splitlines()
+    assert score == "5.0"
+    assert f"opening.{name} has changed since import" in refusal

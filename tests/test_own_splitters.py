@@ -183,3 +183,14 @@ def test_the_hold_out_keeps_groups_whole_when_few_rows_are_scored():
     cv = Splitter(lambda X, *_: splitter.split(X, groups=X["key"]))
     folds, test = rows_of(X.assign(key=keys), cv=cv)
     assert not set(keys[searched(folds)]) & set(keys[test])
+
+
+def test_the_hold_out_keeps_groups_whole_for_a_splitter_that_needs_sorted_rows():
+    class Sorted(ByColumn):
+        def split(self, X, y=None, groups=None):
+            assert X["key"].is_monotonic_increasing
+            return super().split(X)
+
+    keys = np.sort(KEYS)
+    folds, test = rows_of(X.assign(key=keys), cv=Sorted(KFold(3, shuffle=True, random_state=0)))
+    assert not set(keys[test]) & set(keys[searched(folds)])

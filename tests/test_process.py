@@ -4,6 +4,7 @@ import threading
 import time
 import traceback
 import warnings
+import zlib
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 
@@ -256,7 +257,20 @@ def test_a_busy_fit_is_waited_for_however_long_it_takes(impatient):
         assert list(pool.map(search, range(2))) == list(map(search, range(2)))
 
 
-def test_a_fit_may_wait_for_a_search_in_another_thread(impatient):
+@pytest.fixture
+def busy_thread():
+    done = threading.Event()
+
+    def spin():
+        while not done.is_set():
+            zlib.crc32(bytes(10**6))
+
+    threading.Thread(target=spin).start()
+    yield
+    done.set()
+
+
+def test_a_fit_may_wait_for_a_search_in_another_thread(impatient, busy_thread):
     class Outer(Toy):
         def fit(self, X, y):
             with ThreadPoolExecutor(1) as pool:

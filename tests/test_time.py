@@ -181,3 +181,10 @@ def test_a_gap_in_a_sorted_column_takes_the_date_before():
 @pytest.mark.parametrize("days", [DAY // 30, np.maximum(DAY, 50)])
 def test_the_dates_of_a_few_exports_are_not_time(days):
     assert "time" not in split_line(PLAIN.assign(when=pd.to_datetime(days, unit="D")))
+
+
+def test_a_found_date_column_may_have_gaps_in_the_test_rows_too():
+    gappy = DATED.assign(when=DATED["when"].mask(DATED.index % 50 == 49))
+    result = tune(DummyClassifier(), {}, gappy[:350], Y[:350], test=(gappy[350:], Y[350:]))
+    assert result.test_score == 0.5
+    assert "'when'" in result.splitting

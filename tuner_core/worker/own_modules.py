@@ -4,6 +4,7 @@ A worker imports them afresh. So it would miss a value that was set since, as fr
 that was edited since.
 """
 
+import dis
 import importlib
 import inspect
 import io
@@ -31,7 +32,7 @@ from tuner_core.fingerprints.pieces import Outline
 
 _LIBRARY_FOLDERS = ("site-packages", "dist-packages", sysconfig.get_path("stdlib"))
 _LIBRARIES = ("tuner_core", "tuner_plugins", "sklearn")  # even where they are installed as editable
-_MAX_BYTES = 2**24
+_DEPTH = 3  # how far a value that can't be sent is looked into
 
 
 class ModuleState(NamedTuple):
@@ -44,7 +45,7 @@ class ModuleState(NamedTuple):
     values : dict
         A digest and a pickle of each other value.
     unsent : dict
-        The type and length of each value that is too large to send, or can't be sent.
+        A sketch of each value that can't be sent.
     defaults : set of str
         The values that a function holds as a default argument.
     is_imported_late : bool
@@ -54,7 +55,7 @@ class ModuleState(NamedTuple):
     name: str
     code: dict[str, str]
     values: dict[str, tuple[str, bytes]]
-    unsent: dict[str, tuple[str, int | None]]
+    unsent: dict[str, str]
     defaults: set[str]
     is_imported_late: bool
 
@@ -79,18 +80,14 @@ def _describe(module: ModuleType, name: str, is_imported_late: bool, defaults: s
             if id(value) in defaults:
                 state.defaults.add(path)
             try:
-                _Sender(file := _SmallFile()).dump(value)
-                state.values[path] = outline(value), file.getvalue()
+                state.values[path] = outline(value), _pickled(value)
             except Exception:
-                state.unsent[path] = _type_and_length(value)
+                state.unsent[path] = _sketch(value)
     return state
 
 
 def adopt_modules(states: Sequence[ModuleState]) -> None:
-    """Give this process's modules the driver's values, or refuse if their code is another.
-
-    It is all values or none. A flag that says "loaded" must not arrive without the table or connection that it is for.
-    """
+    """Give this process's modules the driver's values, or refuse if they can't be made to agree."""
     for state in states:
         if state.is_imported_late:
             importlib.import_module(state.name)
@@ -99,18 +96,48 @@ def adopt_modules(states: Sequence[ModuleState]) -> None:
     states = [state for state in states if state.name in members]
     for state in states:
         _refuse_other_code(state, members[state.name])
-    changes = []
+    lost = {state.name: _lost(state, members[state.name]) for state in states}
     for state in states:
         own = members[state.name]
-        if any(_type_and_length(own.get(path)) != theirs for path, theirs in state.unsent.items()):
-            return
         for path, (digest, data) in state.values.items():
-            if path not in own or outline(own[path]) != digest:
-                with suppress(Exception):  # not all that can be pickled can be loaded
-                    held = own.get(path) if path in state.defaults else None
-                    changes.append((sys.modules[state.name], path, held, pickle.loads(data)))
-    for change in changes:
-        _set(*change)
+            if (path in own and outline(own[path]) == digest) or _is_flag_of(lost[state.name], path, state.name, own):
+                continue
+            for name, paths in lost.items():
+                if paths:  # this value may be all that keeps a worker from opening its own
+                    raise _unsendable(name, paths[0])
+            try:
+                value = pickle.loads(data)
+            except Exception as error:
+                raise _unsendable(state.name, path) from error
+            _set(sys.modules[state.name], path, own.get(path) if path in state.defaults else None, value)
+
+
+def _lost(state: ModuleState, own: Mapping[str, Any]) -> list[str]:
+    """Return the names of what the driver has opened since import, such as a connection. A worker opens its own."""
+    paths = [path for path, sketch in state.unsent.items() if _sketch(own.get(path)) != sketch]
+    for path in paths:
+        is_unopened = own.get(path) is None or (isinstance(own[path], dict | list) and not own[path])
+        if not is_unopened:
+            raise _unsendable(state.name, path)
+    return paths
+
+
+def _is_flag_of(lost: Sequence[str], path: str, module: str, own: Mapping[str, Any]) -> bool:
+    """Tell whether a value only says that one of the `lost` is open: a bool that one function sets along with it."""
+    if not lost or not isinstance(own.get(path), bool):
+        return False
+    for function in filter(None, (_defined_as(member, module, name) for name, member in own.items())):
+        assigned = {one.argval for one in dis.get_instructions(function) if one.opname == "STORE_GLOBAL"}
+        if path in assigned and assigned.intersection(lost):
+            return True
+    return False
+
+
+def _unsendable(module: str, path: str) -> SearchError:
+    return SearchError(
+        f"{module}.{path} has changed since import and can't be sent to a worker, so scores there could be wrong. "
+        'Set it when the module is imported, keep it in the estimator or scorer, or pass backend="serial".'
+    )
 
 
 def _refuse_other_code(state: ModuleState, own: Mapping[str, Any]) -> None:
@@ -162,8 +189,20 @@ def _is_special(path: str, value: Any) -> bool:
     return name.startswith("__") or not name.isidentifier() or isinstance(value, ModuleType) or is_descriptor
 
 
-def _type_and_length(value: Any) -> tuple[str, int | None]:
-    return type(value).__name__, len(value) if isinstance(value, dict | list | set) else None
+def _pickled(value: Any) -> bytes:
+    _Sender(file := io.BytesIO()).dump(value)
+    return file.getvalue()
+
+
+def _sketch(value: Any, depth: int = _DEPTH) -> str:
+    """Return a text for a value, in which only the parts that can't be sent are known by their type alone."""
+    with suppress(Exception):
+        _pickled(value)
+        return outline(value)
+    inner = getattr(value, "__dict__", None) if _is_own(type(value).__module__) else value
+    parts = [*inner.keys(), *inner.values()] if isinstance(inner, dict) else inner
+    sketches = [_sketch(part, depth - 1) for part in parts] if depth and isinstance(parts, list | tuple) else []
+    return f"{type(value).__name__}({','.join(sketches)})"
 
 
 def _is_own(name: str) -> bool:
@@ -177,15 +216,6 @@ class _Sender(cloudpickle.Pickler):  # type: ignore[misc]
     def persistent_id(self, value: Any) -> None:
         if type(value) is object:
             raise pickle.PicklingError("A marker is known by its identity, which a copy would lose.")
-
-
-class _SmallFile(io.BytesIO):
-    """Refuses a large value before it is copied. That is taken to be data which the module loads for itself."""
-
-    def write(self, data: Any) -> int:
-        if self.tell() + memoryview(data).nbytes > _MAX_BYTES:
-            raise OverflowError
-        return super().write(data)
 
 
 class _Walk(Outline):

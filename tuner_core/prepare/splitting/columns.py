@@ -35,8 +35,8 @@ def followed_layout(cv: CV, rows: Rows, kept: Index, splits: Splits) -> Layout |
     shuffled = np.random.default_rng(cv.seed).permutation(kept)
     try:
         again = splits_of(cv, rows, shuffled)
-    except Exception:  # then it depends on the order
-        return None
+    except Exception:  # it needs sorted rows, and to follow a column needlessly is the safer mistake
+        shuffled, again = kept, splits
     if times := [codes for codes in times if _rises_across(codes[shuffled], again)]:
         return replace(layout, times=max(times, key=np.max), clock=None, is_forward=True)  # the date, not the year
     groups = [codes for codes in groups if _stays_whole(codes[shuffled], again)]

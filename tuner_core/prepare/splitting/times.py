@@ -79,7 +79,7 @@ def read_test_times(X: Any, clock: Clock | None) -> NDArray[Any] | None:
         return None
     values = clock.place.read(X)
     if values is not None and (clock.is_named or _holds_dates(values)):
-        times = _checked(values, f"{clock.place} of X in test=")
+        times = _checked(_values(X, clock.place, clock.is_named), f"{clock.place} of X in test=")
         if times.dtype.kind == clock.stamps.dtype.kind or {times.dtype.kind, clock.stamps.dtype.kind} <= set("iuf"):
             return times
     if clock.is_named:
