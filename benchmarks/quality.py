@@ -1,6 +1,6 @@
-"""How good a winner each tuner finds, for how much CPU time.
+"""How low a test error each tuner reaches, for how much CPU time.
 
-python benchmarks/quality.py DATA [--unseen] [--plot docs/images/quality.png]
+python benchmarks/quality.py DATA [--problems unseen] [--plot docs/images/quality.png]
 """
 
 import argparse
@@ -11,57 +11,61 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import problems
 import workloads
-from sklearn.base import clone, is_classifier
-from sklearn.metrics import get_scorer
-from sklearn.model_selection import KFold, StratifiedKFold, train_test_split
 from threadpoolctl import threadpool_limits
-from tuners import OURS, PEERS, cv_score
+from tuners import OURS, PEERS
+
+SETS = {"main": problems.PROBLEMS, "unseen": problems.UNSEEN, "rare": problems.RARE}
+THRESHOLD = "Tuner, threshold"
 
 
-def measure(tuner, work, seed):
-    """Run one search on 80% of the rows, then score its winner afresh."""
-    classes = is_classifier(work.estimator)
-    X, X_test, y, y_test = train_test_split(
-        work.X, work.y, test_size=0.2, random_state=seed, stratify=work.y if classes else None
-    )
-    work = work._replace(X=X, y=y)
-    folds = (StratifiedKFold if classes else KFold)(5, shuffle=True, random_state=seed)
+def measure(tuner, problem):
     with threadpool_limits(1), warnings.catch_warnings(action="ignore"):
         start = time.process_time()
-        params = tuner(work, folds, seed)
-        cpu = time.process_time() - start
-        model = clone(work.estimator).set_params(**params).fit(X, y)
-        test = get_scorer(work.scoring)(model, X_test, y_test)
-        return {"cpu": cpu, "cv": cv_score(work, folds, params), "test": test}
+        model = tuner(problem)
+        return {"cpu": time.process_time() - start, "error": problem.error(model)}
 
 
-def collect(tasks, seeds, tuners, cache, reuse_ours):
-    """Yield a row for each search, taking the peers' from the cache where it has them."""
+def collect(builders, seeds, tuners, cache):
+    """Yield a row for each search. The tuners take turns, and one that the cache has is not run again."""
     cache.touch()
-    kept = {(row["task"], row["seed"], row["tuner"]): row for row in map(json.loads, cache.read_text().splitlines())}
     for seed in seeds:
-        for task, build in tasks.items():
-            work = build()
-            for name in tuners:
-                row = kept.get((task, seed, name))
-                if row is None or (name in OURS and not reuse_ours):
-                    row = {"task": task, "seed": seed, "tuner": name, **measure((PEERS | OURS)[name], work, seed)}
+        for name, build in builders.items():
+            for tuner in tuners:
+                key = {"problem": name, "seed": seed, "tuner": tuner}
+                kept = map(json.loads, cache.read_text().splitlines())
+                row = next((row for row in kept if key.items() <= row.items()), None)
+                if row is None:
+                    row = key | measure((PEERS | OURS)[tuner], build(seed))
                     with cache.open("a") as file:
                         print(json.dumps(row), file=file)
                 yield row
 
 
-def summarise(rows):
-    table = rows.groupby("tuner", sort=False).agg(
-        cpu=("cpu", lambda cpu: np.exp(np.log(cpu).mean())), cv=("cv", "mean"), test=("test", "mean")
+def compare(rows, reference):
+    """Return, by problem and tuner, the percent change in error and the log of the share of CPU time."""
+    errors, cpu = (rows.pivot(index=["problem", "seed"], columns="tuner", values=name) for name in ("error", "cpu"))
+    changes = 100 * (errors.div(errors[reference], axis=0) - 1)
+    shares = np.log(cpu.div(cpu[reference], axis=0))
+    return (table.groupby("problem").mean()[rows["tuner"].unique()] for table in (changes, shares))
+
+
+def summarise(changes, shares):
+    """Return a row for each tuner. Standard errors are over problems, and the median's is from a bootstrap."""
+    draws = np.random.default_rng(0).integers(len(changes), size=(2000, len(changes)))
+    return pd.DataFrame(
+        {
+            "median %": changes.median(),
+            "± median": np.median(changes.to_numpy()[draws], axis=1).std(axis=0),
+            "mean %": changes.mean(),
+            "± mean": changes.sem(),
+            "wins": (changes < 0).sum(),
+            "losses": (changes > 0).sum(),
+            "CPU share": np.exp(shares.mean()),
+            "± CPU": np.exp(shares.mean()) * shares.sem(),
+        }
     )
-    if "Tuner" in table.index:
-        table["cpu / Tuner's"] = table["cpu"] / table.loc["Tuner", "cpu"]
-        scores = rows.pivot(index=["task", "seed"], columns="tuner", values="cv")
-        gaps = scores.sub(scores["Tuner"], axis=0)
-        table["cv - Tuner's"], table["standard error"] = gaps.mean(), gaps.sem()
-    return table
 
 
 def plot(table, path):
@@ -70,31 +74,34 @@ def plot(table, path):
     figure = Figure(figsize=(7, 4), layout="constrained")
     ax = figure.subplots()
     for name, row in table.iterrows():
-        ax.scatter(row["cpu"], row["cv"], s=60, color="tab:blue" if name in OURS else "tab:gray")
-        ax.annotate(name, (row["cpu"], row["cv"]), xytext=(7, -3), textcoords="offset points")
-    ax.set(xlabel="CPU seconds per search (geometric mean)", ylabel="Mean CV score of the winner")
-    ax.margins(0.25, 0.1)
-    ax.set_xlim(left=0)
+        x, y = row["CPU share"], row["median %"]
+        ax.errorbar(x, y, row["± median"], fmt="o", color="tab:blue" if name in OURS else "tab:gray")
+        ax.annotate(name, (x, y), xytext=(7, -3), textcoords="offset points")
+    ax.set(xlabel="Share of Optuna's CPU time", ylabel="Test error against Optuna's (median, %)")
+    ax.set_xlim(0, 1.45 * table["CPU share"].max())
     figure.savefig(path, dpi=110)
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path)
-    parser.add_argument("--unseen", action="store_true", help="use the tasks that the plan was not designed on")
-    parser.add_argument("--seeds", type=int, nargs="+", default=[5, 6, 7, 8, 9])
-    parser.add_argument("--tuners", nargs="+", default=[*OURS, *PEERS], choices=[*OURS, *PEERS])
-    parser.add_argument("--cache", type=Path, default=Path("quality.jsonl"), help="results kept between runs")
-    parser.add_argument("--reuse-ours", action="store_true", help="take Tuner's results from the cache too")
+    parser.add_argument("--problems", choices=SETS, default="main", help='"rare" measures threshold=True')
+    parser.add_argument("--seeds", type=int, nargs="+", default=[3, 4, 5])
+    parser.add_argument("--tuners", nargs="+", choices=[*OURS, *PEERS], help="the first is the reference")
+    parser.add_argument("--cache", type=Path, default=Path("quality.jsonl"), help="delete it to run everything again")
     parser.add_argument("--plot", type=Path)
     args = parser.parse_args()
     workloads.DATA = args.data
-    tasks = workloads.UNSEEN if args.unseen else workloads.TASKS
-    rows = pd.DataFrame(collect(tasks, args.seeds, args.tuners, args.cache, args.reuse_ours))
-    print(rows.pivot_table(index="task", columns="tuner", values="cv", sort=False).round(4).to_string(), end="\n\n")
-    print(summarise(rows).round(4).to_string())
+    usual = ["Tuner", THRESHOLD] if args.problems == "rare" else [name for name in PEERS | OURS if name != THRESHOLD]
+    tuners = args.tuners or usual
+    rows = pd.DataFrame(collect(SETS[args.problems], args.seeds, tuners, args.cache))
+    changes, shares = compare(rows, tuners[0])
+    print(changes.round(1).to_string(), end="\n\n")
+    if args.problems == "rare":
+        print(changes.groupby(lambda name: name.rpartition("-")[2]).agg(["mean", "sem"]).round(1), end="\n\n")
+    print(summarise(changes, shares).round(2).to_string())
     if args.plot:
-        plot(summarise(rows), args.plot)
+        plot(summarise(changes, shares), args.plot)
 
 
 if __name__ == "__main__":

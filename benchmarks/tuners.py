@@ -1,44 +1,34 @@
-"""Each tuner as a function from (workload, folds, seed) to the parameters that it picks."""
+"""Each tuner as a function from a problem to the model that it picks, refitted on all rows of the search."""
 
 import logging
 
+import numpy as np
+import optuna
 from sklearn.base import clone
-from sklearn.experimental import enable_halving_search_cv  # noqa: F401
-from sklearn.model_selection import HalvingRandomSearchCV, RandomizedSearchCV, cross_val_score
+from sklearn.metrics import get_scorer
+from sklearn.model_selection import RandomizedSearchCV, cross_val_score
 
 TRIALS = 60
 
-
-def cv_score(work, folds, params):
-    model = clone(work.estimator).set_params(**params)
-    return cross_val_score(model, work.X, work.y, cv=folds, scoring=work.scoring).mean()
+optuna.logging.set_verbosity(optuna.logging.ERROR)
 
 
-def random_search(work, folds, seed):
-    search = RandomizedSearchCV(
-        work.estimator, work.space, n_iter=TRIALS, cv=folds, scoring=work.scoring, refit=False, random_state=seed
-    )
-    return search.fit(work.X, work.y).best_params_
+def candidate(problem, params):
+    return clone(problem.estimator).set_params(**params)
 
 
-def halving_search(work, folds, seed):
-    search = HalvingRandomSearchCV(
-        work.estimator,
-        work.space,
-        n_candidates=TRIALS,
-        min_resources="exhaust",
-        cv=folds,
-        scoring=work.scoring,
-        refit=False,
-        random_state=seed,
-    )
-    return search.fit(work.X, work.y).best_params_
+def cv_score(problem, params):
+    model = candidate(problem, params)
+    return cross_val_score(model, problem.X, problem.y, cv=problem.folds(), scoring=problem.scoring).mean()
 
 
-def optuna_search(work, folds, seed):
-    import optuna
+def random_search(problem):
+    options = {"cv": problem.folds(), "scoring": problem.scoring, "random_state": problem.seed}
+    return RandomizedSearchCV(problem.estimator, problem.space, n_iter=TRIALS, **options).fit(problem.X, problem.y)
 
-    def suggest(trial, name, values):
+
+def suggested(trial, space):
+    def suggest(name, values):
         if isinstance(values, list):
             return trial.suggest_categorical(name, values)
         low, high = values.support()
@@ -46,16 +36,42 @@ def optuna_search(work, folds, seed):
             return trial.suggest_int(name, low, high)
         return trial.suggest_float(name, low, high, log=values.dist.name == "loguniform")
 
-    def objective(trial):
-        return cv_score(work, folds, {name: suggest(trial, name, values) for name, values in work.space.items()})
+    return {name: suggest(name, values) for name, values in space.items()}
 
-    optuna.logging.set_verbosity(optuna.logging.ERROR)
-    study = optuna.create_study(direction="maximize", sampler=optuna.samplers.TPESampler(seed=seed))
+
+def run_study(problem, objective, pruner=None):
+    sampler = optuna.samplers.TPESampler(seed=problem.seed)
+    study = optuna.create_study(direction="maximize", sampler=sampler, pruner=pruner)
     study.optimize(objective, n_trials=TRIALS)
-    return study.best_params
+    return study
 
 
-def flaml_search(work, folds, seed):
+def optuna_search(problem):
+    study = run_study(problem, lambda trial: cv_score(problem, suggested(trial, problem.space)))
+    return candidate(problem, study.best_params).fit(problem.X, problem.y)
+
+
+def wilcoxon_search(problem):
+    """Follow Optuna's guide to its pruner: the folds in random order, and the mean so far for a pruned trial."""
+    X, y, scorer, rng = problem.X, problem.y, get_scorer(problem.scoring), np.random.default_rng(problem.seed)
+    folds, complete = list(problem.folds().split(X, y)), []
+
+    def objective(trial):
+        params, scores = suggested(trial, problem.space), []
+        for number in rng.permutation(len(folds)):
+            train, test = folds[number]
+            scores.append(scorer(candidate(problem, params).fit(X[train], y[train]), X[test], y[test]))
+            trial.report(scores[-1], int(number))
+            if len(scores) < len(folds) and trial.should_prune():
+                return np.mean(scores)
+        complete.append((np.mean(scores), params))
+        return np.mean(scores)
+
+    run_study(problem, objective, optuna.pruners.WilcoxonPruner())
+    return candidate(problem, max(complete, key=lambda pair: pair[0])[1]).fit(X, y)
+
+
+def flaml_search(problem):
     from flaml import tune
 
     def domain(values):
@@ -67,48 +83,41 @@ def flaml_search(work, folds, seed):
         return (tune.loguniform if values.dist.name == "loguniform" else tune.uniform)(low, high)
 
     logging.getLogger("flaml").setLevel(logging.ERROR)
-    space = {name: domain(values) for name, values in work.space.items()}
+    space = {name: domain(values) for name, values in problem.space.items()}
     analysis = tune.run(
-        lambda params: {"score": cv_score(work, folds, params)},
+        lambda params: {"score": cv_score(problem, params)},
         config=space,
-        search_alg=tune.searcher.CFO(space=space, metric="score", mode="max", seed=seed),
+        search_alg=tune.searcher.CFO(space=space, metric="score", mode="max", seed=problem.seed),
         metric="score",
         mode="max",
         num_samples=TRIALS,
         verbose=0,
     )
-    return analysis.best_config
+    return candidate(problem, analysis.best_config).fit(problem.X, problem.y)
 
 
-def ours(**options):
-    def search(work, folds, seed):
-        from tuner_core import SearchCV
+def ours(several=False, **options):
+    def search(problem):
+        from tuner_core import tune
 
-        search = SearchCV(
-            work.estimator,
-            work.space,
-            cv=folds,
-            scoring=work.scoring,
-            refit=False,
-            random_state=seed,
-            backend="serial",
-            progress=False,
-            **options,
-        )
-        return search.fit(work.X, work.y).best_params_
+        estimator, space = (problem.families(), "auto") if several else (problem.estimator, problem.space)
+        given = {"cv": problem.folds(), "scoring": problem.scoring, "random_state": problem.seed}
+        # Every fit stays in this process, where its CPU time is counted.
+        result = tune(estimator, space, problem.X, problem.y, test_size=None, backend="serial", **given, **options)
+        return result.best_estimator
 
     return search
 
 
 PEERS = {
-    "RandomizedSearchCV": random_search,
     "Optuna": optuna_search,
-    "HalvingRandomSearchCV": halving_search,
+    "Optuna, Wilcoxon pruner": wilcoxon_search,
+    "RandomizedSearchCV": random_search,
     "FLAML": flaml_search,
 }
 OURS = {
     "Tuner": ours(),
-    "Tuner bayes": ours(sampler="bayes"),
-    "Tuner race": ours(sampler="random", scheduler="race"),
-    "Tuner halving": ours(sampler="random", scheduler="halving"),
+    "Tuner, ensemble": ours(refit="ensemble"),
+    "Tuner, four models, ensemble": ours(several=True, refit="ensemble"),
+    "Tuner, threshold": ours(threshold=True),
 }

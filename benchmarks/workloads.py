@@ -1,7 +1,5 @@
-"""The searches on which speed and search quality are measured.
+"""The grids on which speed is measured. Their scores must equal scikit-learn's, and only the time may differ.
 
-GRIDS are exhaustive searches: the scores must equal scikit-learn's, and only the time may differ.
-TASKS are open searches: what counts is how good the winner is for the CPU time spent.
 Each value builds a Workload. Spaces are plain lists and SciPy distributions, so peers take them too.
 """
 
@@ -11,15 +9,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
-from scipy.stats import loguniform, randint, uniform
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.compose import make_column_selector, make_column_transformer
-from sklearn.datasets import load_breast_cancer, load_diabetes, load_digits
 from sklearn.ensemble import (
     HistGradientBoostingClassifier,
-    HistGradientBoostingRegressor,
     RandomForestClassifier,
-    RandomForestRegressor,
 )
 from sklearn.feature_extraction.text import CountVectorizer, TfidfTransformer
 from sklearn.impute import SimpleImputer
@@ -28,7 +22,7 @@ from sklearn.naive_bayes import MultinomialNB
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
-from sklearn.svm import SVC, SVR
+from sklearn.svm import SVC
 
 DATA = Path("data")  # each script sets this from its command line
 
@@ -121,54 +115,4 @@ def overhead() -> Workload:
 
 GRIDS: dict[str, Callable[[], Workload]] = {
     build.__name__: build for build in (text, columns, boosting, forest, neighbours, nothing_shared, overhead)
-}
-
-BOOSTING = {
-    "learning_rate": loguniform(0.005, 1),
-    "max_iter": randint(10, 151),
-    "max_leaf_nodes": randint(2, 41),
-    "min_samples_leaf": randint(1, 101),
-    "l2_regularization": loguniform(1e-4, 100),
-    "max_features": uniform(0.1, 0.9),
-}
-FOREST = {
-    "n_estimators": randint(5, 61),
-    "max_features": uniform(0.05, 0.95),
-    "min_samples_leaf": randint(1, 31),
-    "max_depth": randint(2, 26),
-    "bootstrap": [True, False],
-}
-KERNEL = {"model__C": loguniform(1e-2, 300), "model__gamma": loguniform(1e-4, 10)}
-
-
-def task(estimator: Any, space: dict[str, Any], name: str, target: str, scoring: str) -> Callable[[], Workload]:
-    return lambda: Workload(estimator, space, *arrays(name, target), scoring)
-
-
-TASKS: dict[str, Callable[[], Workload]] = {
-    "phoneme-boosting": task(HistGradientBoostingClassifier(random_state=0), BOOSTING, "phoneme", "class", "roc_auc"),
-    "concrete-boosting": task(HistGradientBoostingRegressor(random_state=0), BOOSTING, "concrete", "strength", "r2"),
-    "abalone-boosting": task(HistGradientBoostingRegressor(random_state=0), BOOSTING, "abalone", "rings", "r2"),
-    "concrete-forest": task(RandomForestRegressor(random_state=0), FOREST, "concrete", "strength", "r2"),
-    "credit-forest": task(RandomForestClassifier(random_state=0), FOREST, "credit_g", "class", "roc_auc"),
-    "mobile-kernel": task(scaled(SVC()), KERNEL, "mobile_price", "price_range", "accuracy"),
-    "credit-kernel": task(scaled(SVC()), KERNEL, "credit_g", "class", "roc_auc"),
-    "concrete-kernel": task(scaled(SVR()), KERNEL, "concrete", "strength", "r2"),
-}
-
-# Pairs of data and model that played no part in designing the recommended plan.
-UNSEEN: dict[str, Callable[[], Workload]] = {
-    "mammography-boosting": task(
-        HistGradientBoostingClassifier(random_state=0), BOOSTING, "mammography", "class", "roc_auc"
-    ),
-    "parkinsons-boosting": task(
-        HistGradientBoostingRegressor(random_state=0), BOOSTING, "parkinsons_telemonitoring", "total_UPDRS", "r2"
-    ),
-    "cancer-forest": lambda: Workload(
-        RandomForestClassifier(random_state=0), FOREST, *load_breast_cancer(return_X_y=True), "roc_auc"
-    ),
-    "diabetes-forest": lambda: Workload(
-        RandomForestRegressor(random_state=0), FOREST, *load_diabetes(return_X_y=True), "r2"
-    ),
-    "digits-kernel": lambda: Workload(scaled(SVC()), KERNEL, *load_digits(return_X_y=True), "accuracy"),
 }

@@ -5,6 +5,7 @@ from tuner_core.drop_in import GridSearchCV, RandomizedSearchCV
 from tuner_core.engine.backend import Backend, Pool, Report
 from tuner_core.errors import SearchError, SearchInterrupted
 from tuner_core.estimators import SearchCV
+from tuner_core.evidence import Evidence, compare_trials
 from tuner_core.hookspecs import hookimpl
 from tuner_core.protocols import Decomposer, Evaluate, Part, PartInput, Plan, Sampler, Scheduler, SharedFit, Shortcut
 from tuner_core.records import Event, Finding, Shape, Stage
@@ -26,6 +27,7 @@ __all__ = [
     "Dimension",
     "Evaluate",
     "Event",
+    "Evidence",
     "Failure",
     "Finding",
     "GridSearchCV",
@@ -54,6 +56,7 @@ __all__ = [
     "Task",
     "Trial",
     "Worker",
+    "compare_trials",
     "hookimpl",
     "trials_needed",
     "tune",

@@ -6,15 +6,17 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from sklearn.base import BaseEstimator, MetaEstimatorMixin
-from sklearn.pipeline import Pipeline
+from sklearn.pipeline import FeatureUnion, Pipeline
 from sklearn.utils import get_tags
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
+from tuner_core.finish.ensemble import Member
 from tuner_core.finish.refit import refit_winner
 from tuner_core.model.building import configure, final_step, is_skipped
 from tuner_core.model.fitting import arguments
 from tuner_core.model.scoring import Metric
+from tuner_core.prepare.models import is_list
 from tuner_core.prepare.problem import Problem
 from tuner_core.prepare.scorers import scorer_of
 from tuner_core.result import Result
@@ -79,9 +81,9 @@ class BaseSearch(MetaEstimatorMixin, BaseEstimator):  # type: ignore[misc]
         for name in [name for name in vars(self) if name.endswith("_") and not name.startswith("_")]:
             delattr(self, name)
 
-    def _refit(self, problem: Problem, result: Result) -> None:
+    def _refit(self, problem: Problem, result: Result, members: Sequence[Member] = ()) -> None:
         start = time.perf_counter()
-        refit_winner(problem, result)
+        refit_winner(problem, result, members)
         if result.best_estimator is not None:
             self.best_estimator_, self.refit_time_ = result.best_estimator, time.perf_counter() - start
             if hasattr(result.best_estimator, "feature_names_in_"):
@@ -103,7 +105,8 @@ class BaseSearch(MetaEstimatorMixin, BaseEstimator):  # type: ignore[misc]
         return routed[f"scorer_{name}" if f"scorer_{name}" in scorers else scorers[0]].score
 
     def _keep_scorers(self, metrics: Sequence[Metric], several: bool) -> None:
-        scorers = {metric.name: scorer_of(metric, self.estimator) for metric in metrics}
+        estimator = self.estimator[0] if is_list(self.estimator) else self.estimator
+        scorers = {metric.name: scorer_of(metric, estimator) for metric in metrics}
         self.scorer_ = scorers if several else scorers[metrics[0].name]
 
     def __sklearn_tags__(self) -> Any:
@@ -115,10 +118,14 @@ class BaseSearch(MetaEstimatorMixin, BaseEstimator):  # type: ignore[misc]
 
     def _sk_visual_block_(self) -> Any:
         name = "best_estimator_" if hasattr(self, "best_estimator_") else "estimator"
-        return Pipeline([(name, getattr(self, name))])._sk_visual_block_()
+        model = getattr(self, name)
+        steps = [(f"model {number}", one) for number, one in enumerate(model, 1)] if is_list(model) else []
+        return (FeatureUnion(steps) if steps else Pipeline([(name, model)]))._sk_visual_block_()
 
     def _typical_model(self) -> Any:
-        """Return the estimator, with a placeholder last step filled from the space."""
+        """Return the estimator, with a placeholder last step filled from the space. Of several, return the first."""
+        if is_list(self.estimator) and self.estimator:
+            return self.estimator[0]
         path, model = final_step(self.estimator)
         space, name = self._space(), path[:-2]
         alternatives = space if isinstance(space, list | tuple) else [space]

@@ -30,12 +30,13 @@ class Options:
     plan: Any = "auto"
     sampler: Any = "auto"
     scheduler: Any = "auto"
-    n_trials: int | None = None
+    n_trials: float | None = None
     stages: Any = None
     cv: Any = 5
     scoring: Any = "auto"
     select: Any = "best"
     refit: bool | str = True
+    threshold: bool | str = "auto"
     return_train_score: bool = False
     error_score: Any = math.nan
     test_size: float | None = 0.2
@@ -59,18 +60,24 @@ class Options:
                 raise ValueError(f"{name} must be {expected}, not {getattr(self, name)!r:.80}.")
 
 
+def is_budget(n_trials: Any) -> bool:
+    """Tell whether a value will do as `n_trials`."""
+    return n_trials is None or is_count(n_trials) or (is_number(n_trials) and n_trials == math.inf)
+
+
 def _flag_or(*words: str) -> Callable[[Any], bool]:
     return lambda value: isinstance(value, bool | np.bool_) or (isinstance(value, str) and value in words)
 
 
 _SECONDS = (lambda value: value is None or (is_number(value) and value > 0), "a positive number of seconds, or None")
 _RULES: dict[str, tuple[Callable[[Any], bool], str]] = {
-    "n_trials": (lambda value: value is None or is_count(value), "a whole number of 1 or more, or None"),
+    "n_trials": (is_budget, "a whole number of 1 or more, math.inf with a time_budget, or None"),
     "stages": (
         lambda value: value is None or (isinstance(value, list | tuple) and {*map(type, value)} == {Stage}),
         'a list such as [Stage("random", n_trials=30), Stage("grid", narrow=True)]',
     ),
-    "refit": (_flag_or("best-fold"), 'True, False or "best-fold"'),
+    "refit": (_flag_or("ensemble", "best-fold"), 'True, False, "ensemble" or "best-fold"'),
+    "threshold": (_flag_or("auto"), 'True, False or "auto"'),
     "return_train_score": (_flag_or(), "True or False"),
     "error_score": (lambda value: is_number(value) or value == "raise", 'a number, nan or "raise"'),
     "test_size": (

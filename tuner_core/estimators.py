@@ -17,6 +17,7 @@ from tuner_core.base_search import BaseSearch
 from tuner_core.cloning import clone
 from tuner_core.config import UNSET, Named, Options, resolve
 from tuner_core.engine.backend import Backend
+from tuner_core.finish.final_model import choose_final_model
 from tuner_core.finish.selection import make_rule
 from tuner_core.finish.winner import choose_winner
 from tuner_core.model.routing import request_weights, routing_enabled, weight_request
@@ -41,11 +42,11 @@ class SearchCV(BaseSearch):
 
     Parameters
     ----------
-    estimator : estimator
-        Any scikit-learn-compatible model or pipeline.
-    space : dict, list of dict, "auto" or None
+    estimator : estimator or list of estimators
+        Any scikit-learn-compatible model or pipeline, or several to choose among.
+    space : dict, list, "auto" or None
         As in `tune`.
-    plan, sampler, scheduler, n_trials, stages, cv, scoring, select, refit, return_train_score, error_score
+    plan, sampler, scheduler, n_trials, stages, cv, scoring, select, refit, threshold, return_train_score, error_score
         As in `tune`. An option left "unset" comes from `config`, or has its default.
     backend, share, store, time_budget, fit_timeout, random_state, progress, config, plugins
         Likewise.
@@ -59,7 +60,7 @@ class SearchCV(BaseSearch):
     best_score_ : float
         Its mean score over the folds.
     best_estimator_ : estimator
-        The winner, refitted.
+        The winner, refitted. It may be within an ensemble or behind a threshold.
     best_index_ : int
         Its row in `cv_results_`.
     cv_results_ : dict
@@ -78,13 +79,14 @@ class SearchCV(BaseSearch):
         plan: Named | Plan = UNSET,
         sampler: Named | Sampler = UNSET,
         scheduler: Named | Scheduler = UNSET,
-        n_trials: int | None = UNSET,
+        n_trials: float | None = UNSET,
         stages: Sequence[Stage] | None = UNSET,
         cv: Any = UNSET,
         time: Any = UNSET,
         scoring: Any = UNSET,
         select: Named | Callable[[Sequence[Trial]], Trial] = UNSET,
-        refit: bool | Literal["best-fold"] = UNSET,
+        refit: bool | Literal["ensemble", "best-fold"] = UNSET,
+        threshold: bool | Literal["auto"] = UNSET,
         return_train_score: bool = UNSET,
         error_score: float | Literal["raise"] = UNSET,
         backend: Named | Backend = UNSET,
@@ -109,6 +111,7 @@ class SearchCV(BaseSearch):
         self.scoring = scoring
         self.select = select
         self.refit = refit
+        self.threshold = threshold
         self.return_train_score = return_train_score
         self.error_score = error_score
         self.backend = backend
@@ -151,7 +154,7 @@ class SearchCV(BaseSearch):
             self.best_index_, self.best_params_ = result.best_index, result.best_params
             self.best_score_ = result.cv_score
             self._keep_scorers(problem.job.metrics, several=len(problem.job.metrics) > 1)
-            self._refit(problem, result)
+            self._refit(problem, result, choose_final_model(problem, result, X))
         return self
 
     def _keep_trials(self, result: Result) -> None:

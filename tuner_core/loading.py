@@ -4,6 +4,7 @@ import os
 
 from tuner_core.records import Finding
 from tuner_core.result import Result
+from tuner_core.result_fields import ModelTrials
 from tuner_core.store.reading import read_latest
 from tuner_core.trials import tied_for_best
 
@@ -13,6 +14,7 @@ def load(path: str | os.PathLike[str]) -> Result:
     record, trials = read_latest(path)
     result = Result(**record, trials=trials)
     result.findings = [Finding(*finding) for finding in result.findings]
+    result.models = [ModelTrials(*model) for model in result.models]
     result.test_scores = {name: float(score) for name, score in result.test_scores.items()}
     if result.stopped == "unfinished":
         result.n_stored = sum(

@@ -15,7 +15,7 @@ class Stage:
     sampler : str, mapping or Sampler, default="auto"
         Proposes this stage's candidates.
     n_trials : int, optional
-        New candidates to try: by default the whole grid for "grid", else 60.
+        New candidates to try: by default the whole grid for "grid", else 60. `math.inf` goes on until the time is up.
     narrow : bool, default=False
         Search only the neighbourhood of the best trial so far.
     scheduler : str, mapping or Scheduler, optional
@@ -23,7 +23,7 @@ class Stage:
     """
 
     sampler: Any = "auto"
-    n_trials: int | None = None
+    n_trials: float | None = None
     narrow: bool = False
     scheduler: Any = None
 
@@ -39,11 +39,14 @@ class Shape(NamedTuple):
         The number of folds.
     n_rows : int
         Training rows in the smallest fold.
+    n_finalists : int
+        The families that should be complete at the end, as for an ensemble. The search completes any that are missing.
     """
 
     n_trials: int
     n_splits: int
     n_rows: int
+    n_finalists: int = 1
 
 
 class Finding(NamedTuple):
@@ -51,7 +54,7 @@ class Finding(NamedTuple):
 
     Attributes
     ----------
-    code : {"edge", "tie", "baseline", "failures"}
+    code : {"edge", "tie", "baseline", "untuned", "threshold", "incomplete", "failures"}
         The kind of finding.
     message : str
         One sentence, with what to do next.

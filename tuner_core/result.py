@@ -19,7 +19,7 @@ class Result(ResultFields):
     best_params : dict or None
         The winner's parameters.
     best_estimator : estimator or None
-        The winner, refitted on all rows but the test rows.
+        The winner, refitted on all rows but the test rows. It may be within an ensemble or behind a threshold.
     best_index : int or None
         The winner's place in `trials`.
     metric : str
@@ -27,13 +27,23 @@ class Result(ResultFields):
     cv_score : float or None
         The winner's mean score over the folds. It is optimistic, as the winner was picked by it.
     test_score : float or None
-        The winner's score on rows that the search never saw.
+        The score of `best_estimator` on rows that the search never saw.
     test_scores : dict
         The same for every metric.
     test_interval : (float, float) or None
         A 95% interval for the winner's score on very many new rows. None if the test rows can't support one.
     baseline_score : float or None
         The test score of a dummy that ignores X.
+    untuned_score : float or None
+        The test score of the estimator as it was given. None if it failed, or was too slow to wait for.
+    gain_interval : (float, float) or None
+        A 95% interval for `test_score - untuned_score`, from the same rows for both.
+    threshold : float or None
+        The probability or decision value from which the second class is predicted, if that was tuned.
+    ensemble : list of (float, Trial)
+        With `refit="ensemble"`, each member after its weight. The first is the winner.
+    ensemble_cv_score : float or None
+        The ensemble's mean score over the folds. It is more optimistic than `cv_score`.
     test_index : ndarray or None
         The positions of the held-out rows in X.
     trials : list of Trial
@@ -60,6 +70,27 @@ class Result(ResultFields):
             It holds no times, so it is equal for equal searches.
         """
         return tables.frame(self.trials)
+
+    def oof_predictions(self, method: str = "predict") -> "pd.Series | pd.DataFrame":
+        """Return what the winner predicted for each row, in the fold that didn't train on it.
+
+        Predictions that the search didn't keep are made again in this process, at one fit for each fold.
+
+        Parameters
+        ----------
+        method : {"predict", "predict_proba", "decision_function"}, default="predict"
+            The kind of prediction. "predict" follows a tuned threshold.
+
+        Returns
+        -------
+        pandas.Series or pandas.DataFrame
+            Indexed by the rows' positions in X, with a column for each class or output if there are several.
+            A row appears once for each fold that scored it, so test rows never do.
+        """
+        if self.out_of_fold is None or self.best_index is None:
+            raise ValueError("Only a result with a winner, from tune or SearchCV, has out-of-fold predictions.")
+        is_alone = len(self.members) < 2  # an ensemble's threshold is not for the winner's own scores
+        return self.out_of_fold.table(self.trials[self.best_index], method, self.threshold if is_alone else None)
 
     def plot(self, kind: str = "history", **options: Any) -> "Figure":
         """Draw the search.

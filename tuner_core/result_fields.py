@@ -1,7 +1,8 @@
 """What a result holds. The steps after the search fill it in, and the views and the store read it."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field, fields
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 from tuner_core.records import Finding
 from tuner_core.trials import Trial
@@ -9,7 +10,15 @@ from tuner_core.trials import Trial
 # For what is None only after an unusual search, so that type checkers don't ask every user to check for it.
 MaybeNone: TypeAlias = Any
 
-_NOT_STORED = ("trials", "best_estimator", "test_index")
+_NOT_STORED = ("trials", "best_estimator", "test_index", "out_of_fold")
+
+
+class ModelTrials(NamedTuple):
+    """One of several models, with the places of its trials and of its best complete one."""
+
+    label: str
+    places: list[int]
+    best: int | None
 
 
 @dataclass(repr=False, eq=False)
@@ -37,6 +46,23 @@ class ResultFields:
     n_stored: int = 0
     store_changed: list[str] = field(default_factory=list)
     seconds: float = 0.0
+    # These defaults are class attributes, which a result pickled without them falls back on.
+    time_budget: float | None = None
+    is_exhausted: bool = False
+    untuned_score: float | MaybeNone = None
+    gain_interval: tuple[float, float] | MaybeNone = None
+    untuned_note: str | None = None
+    threshold: float | MaybeNone = None
+    members: Sequence[tuple[float, int]] = ()
+    ensemble_cv_score: float | MaybeNone = None
+    predict_seconds: tuple[float, float] | None = None
+    models: Sequence[ModelTrials] = ()
+    out_of_fold: Any = None
+
+    @property
+    def ensemble(self) -> list[tuple[float, Trial]]:
+        """The ensemble's members, each after its weight."""
+        return [(weight, self.trials[index]) for weight, index in self.members]
 
     @property
     def best_params(self) -> dict[str, Any] | MaybeNone:

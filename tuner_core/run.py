@@ -8,20 +8,29 @@ from tuner_core.engine.history import History
 from tuner_core.engine.loop import Loop
 from tuner_core.engine.progress import Progress
 from tuner_core.errors import SearchError, SearchInterrupted
+from tuner_core.finish.out_of_fold import OutOfFold
+from tuner_core.finish.untuned import RunErrand
 from tuner_core.model.building import final_step
+from tuner_core.prepare import models
 from tuner_core.prepare.problem import Problem
 from tuner_core.process import interrupts
 from tuner_core.result import Result
-from tuner_core.result_fields import to_record
+from tuner_core.result_fields import ModelTrials, to_record
 from tuner_core.store.database import Store
 from tuner_core.trials import tied_for_best
+from tuner_core.values import counted
 
 
 @contextmanager
-def run_search(problem: Problem, keep: Callable[[Result], None] = lambda result: None) -> Iterator[Result]:
+def run_search(
+    problem: Problem,
+    keep: Callable[[Result], None] = lambda result: None,
+    use_workers: Callable[[Result, RunErrand], None] = lambda result, run: None,
+) -> Iterator[Result]:
     """Search, and yield the result for the caller to finish.
 
     However that ends, `keep` and the store get the result, and any error, the caller's too, carries it.
+    `use_workers` is called when the search is over, before they are let go.
     """
     job, options, registry, result = problem.job, problem.options, problem.registry, _blank_result(problem)
     backend, label = registry.make("backend", options.backend), registry.label("backend", options.backend)
@@ -32,10 +41,13 @@ def run_search(problem: Problem, keep: Callable[[Result], None] = lambda result:
         try:
             with backend.open(job) as pool, job.settings():
                 dispatcher = Dispatcher(pool, label, history, progress, job.raises)
-                loop = Loop(job, problem.space, problem.sharing, history, progress, dispatcher)
-                result.stopped = loop.run(problem.stages)
+                loop = Loop(job, problem.space, problem.sharing, problem.finalists, history, progress, dispatcher)
+                try:
+                    result.stopped = loop.run(problem.stages)
+                finally:
+                    _copy_history(problem, history, result)
+                use_workers(result, dispatcher.run_errand)
         finally:
-            _copy_history(history, result)
             keep(result)
             progress.end()
         history.warnings.show()
@@ -46,15 +58,31 @@ def _blank_result(problem: Problem) -> Result:
     job, metric = problem.job, problem.job.metrics[0]
     path, model = final_step(job.estimator)
     name = "Pipeline" if path.removesuffix("__") in problem.space.dimensions else type(model).__name__
-    return Result(name, metric.name, metric.is_negated, len(job.folds), problem.splitting, problem.space.scales())
+    if job.chooses_model:
+        name = counted(len(models.labels(problem.space)), "model")
+    result = Result(name, metric.name, metric.is_negated, len(job.folds), problem.splitting, problem.space.scales())
+    result.time_budget = job.time_budget
+    return result
 
 
-def _copy_history(history: History, result: Result) -> None:
+def _copy_history(problem: Problem, history: History, result: Result) -> None:
     result.trials = [trial for trial in history.trials if trial.fraction]
     result.metric, result.seconds = history.metric, history.elapsed
     result.n_fits, result.n_shared, result.n_stored = history.n_fits, history.n_shared, history.n_stored
     if best := tied_for_best(result.trials):
         result.best_index = result.trials.index(best[0])
+    result.is_exhausted = sum(trial.status != "dropped" for trial in result.trials) >= problem.space.size
+    if problem.job.keeps is not None:
+        result.out_of_fold = OutOfFold(problem.job, history.predictions.by_trial, problem.positions)
+    if problem.job.chooses_model:
+        result.models = [_trials_of(*model, problem, result) for model in models.labels(problem.space).items()]
+
+
+def _trials_of(key: str, label: str, problem: Problem, result: Result) -> ModelTrials:
+    trials, name_of = result.trials, problem.space.name_of
+    places = [place for place, trial in enumerate(trials) if name_of(trial.params[models.MODEL]) == key]
+    best = tied_for_best(trials[place] for place in places)
+    return ModelTrials(label, places, trials.index(best[0]) if best else None)
 
 
 @contextmanager

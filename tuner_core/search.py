@@ -7,9 +7,11 @@ from typing import Any, Literal, ParamSpec, TypeVar
 
 from tuner_core.config import UNSET, Named, check_option_names, resolve
 from tuner_core.engine.backend import Backend
+from tuner_core.finish.final_model import choose_final_model
 from tuner_core.finish.holdout import test_winner
 from tuner_core.finish.refit import refit_winner
 from tuner_core.finish.selection import make_rule
+from tuner_core.finish.untuned import UntunedRun
 from tuner_core.finish.winner import choose_winner
 from tuner_core.prepare.policy import Policy
 from tuner_core.prepare.problem import prepare
@@ -46,13 +48,14 @@ def tune(
     plan: Named | Plan = UNSET,
     sampler: Named | Sampler = UNSET,
     scheduler: Named | Scheduler = UNSET,
-    n_trials: int | None = UNSET,
+    n_trials: float | None = UNSET,
     stages: Sequence[Stage] | None = UNSET,
     cv: Any = UNSET,
     time: Any = UNSET,
     scoring: Any = UNSET,
     select: Named | Callable[[Sequence[Trial]], Trial] = UNSET,
-    refit: bool | Literal["best-fold"] = UNSET,
+    refit: bool | Literal["ensemble", "best-fold"] = UNSET,
+    threshold: bool | Literal["auto"] = UNSET,
     return_train_score: bool = UNSET,
     error_score: float | Literal["raise"] = UNSET,
     test_size: float | None = UNSET,
@@ -77,11 +80,11 @@ def tune(
 
     Parameters
     ----------
-    estimator : estimator
-        Any scikit-learn-compatible model or pipeline. It is left as it is.
-    space : dict, list of dict, "auto" or None
+    estimator : estimator or list of estimators
+        Any scikit-learn-compatible model or pipeline, or several to choose among. They are left as they are.
+    space : dict, list, "auto" or None
         Parameter names with a list, range, array, SciPy distribution, `Real`, `Int` or `Choice` each.
-        A list of dicts holds alternatives. None takes the space from `config`.
+        A list of dicts holds alternatives, or with several models a space for each. None takes the space from `config`.
     X : array-like
         The rows: an array, a frame, a sparse matrix or a list.
     y : array-like, optional
@@ -95,6 +98,7 @@ def tune(
         gives every candidate all of them.
     n_trials : int, default=None
         Candidates to try. By default the whole grid for "grid", up to 60 for the recommended plan, and else 60.
+        `math.inf` goes on until `time_budget` is up.
     stages : list of Stage, default=None
         A search in several parts, which run one after another.
     cv : int, str, mapping, splitter or list of splits, default=5
@@ -107,8 +111,12 @@ def tune(
         accuracy when one class has 90% of the rows.
     select : str, mapping or callable, default="best"
         Picks the winner: the best mean score, the rule "one_se", or a function of the complete trials.
-    refit : bool or "best-fold", default=True
-        Whether the winner is fitted on all rows but the test rows, or as on its best fold. False also skips the test.
+    refit : bool, "ensemble" or "best-fold", default=True
+        Whether the winner is fitted on all rows but the test rows. "ensemble" averages it with up to four other trials,
+        "best-fold" fits it as on its best fold, and False also skips the test.
+    threshold : bool or "auto", default="auto"
+        Whether the decision threshold is tuned too, for two classes and a metric of predicted labels. "auto" does so
+        when `scoring="auto"` has chosen balanced accuracy.
     return_train_score : bool, default=False
         Whether the training rows are scored too.
     error_score : float or "raise", default=nan
@@ -150,7 +158,7 @@ def tune(
     Raises
     ------
     ValueError
-        For a mistake in the call, before any fit, or if no trial is complete.
+        For a mistake in the call, before any fit, or if no trial can win.
     SearchInterrupted
         On Ctrl-C. Like every error after the search has begun, it has the trials so far in `.result`.
     """
@@ -158,10 +166,12 @@ def tune(
     with guarded(), kept_generators():
         problem, test_rows = prepare(estimator, X, y, Policy(resolve(options)))
         rule = make_rule(problem.options.select, problem.space)
-        with run_search(problem) as result:
+        untuned = UntunedRun(problem, test_rows)
+        with run_search(problem, use_workers=untuned.run) as result:
             result.test_index = test_rows.index if test_rows else None
             choose_winner(problem, result, rule)
-            refit_winner(problem, result)
+            members = choose_final_model(problem, result, X)
+            refit_winner(problem, result, members)
             if test_rows and result.best_estimator is not None:
-                test_winner(problem, result, test_rows)
+                test_winner(problem, result, test_rows, members, untuned.outcome)
     return result

@@ -35,6 +35,10 @@ class Outcome:
         Whether a fault of the machine, such as a lack of memory, spoilt it. A resumed search runs it again.
     notes : tuple of str
         What the driver should log, such as a shortcut that failed.
+    predictions : dict or None
+        By a method's name, what the model predicted for the rows that were scored, beside its `classes_`.
+    answer : object
+        What a task's errand returned.
     """
 
     trial: int
@@ -47,6 +51,8 @@ class Outcome:
     exception: BaseException | None = None
     transient: bool = False
     notes: tuple[str, ...] = ()
+    predictions: dict[str, Any] | None = None
+    answer: Any = None
 
 
 class Failure(NamedTuple):
@@ -206,7 +212,7 @@ class Trial:
 
     @property
     def columns(self) -> list[str]:
-        """What was recorded: `fit_time`, `score_time`, and `test_<metric>` and `train_<metric>` for each metric."""
+        """What was recorded: `fit_time`, `score_time`, `test_<metric>`, `train_<metric>` and a booster's `n_rounds`."""
         return list(self._table(None).columns)
 
     def column(self, name: str) -> tuple[float, ...]:

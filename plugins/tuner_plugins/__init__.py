@@ -14,8 +14,9 @@ from tuner_plugins.backends.dask import Dask
 from tuner_plugins.backends.local import Joblib
 from tuner_plugins.backends.serial import Serial
 from tuner_plugins.plans import Recommended
-from tuner_plugins.samplers.bayes import Bayes, Frugal, GridOrBayes
+from tuner_plugins.samplers.bayes import Bayes, GridOrBayes
 from tuner_plugins.samplers.designs import Grid, LatinHypercube, Random, Sobol
+from tuner_plugins.samplers.frugal import Frugal
 from tuner_plugins.schedulers.full import Full
 from tuner_plugins.schedulers.halving import Halving
 from tuner_plugins.schedulers.race import Race

@@ -103,6 +103,17 @@ def _lightgbm(model: Any, n_rows: int, n_features: int) -> dict[str, Any]:
         "min_child_samples": _leaf(n_rows, 100),
         "reg_lambda": _log(1e-3, 100),
         "colsample_bytree": Real(0.3, 1.0),
+        "extra_trees": [False, True],
+    }
+
+
+def _catboost(model: Any, n_rows: int, n_features: int) -> dict[str, Any]:
+    return {
+        "iterations": Int(50, 600, log=True),
+        "learning_rate": _log(0.02, 0.3),
+        "depth": Int(2, 8 if n_rows > 5000 else 6),
+        "l2_leaf_reg": _log(0.3, 30),
+        "random_strength": _log(0.1, 10),
     }
 
 
@@ -143,6 +154,7 @@ _CLASSES: dict[Builder, str] = {
     _hist_boosting: "HistGradientBoostingClassifier HistGradientBoostingRegressor",
     _lightgbm: "LGBMClassifier LGBMRegressor",
     _xgboost: "XGBClassifier XGBRegressor",
+    _catboost: "CatBoostClassifier CatBoostRegressor",
     _mlp: "MLPClassifier MLPRegressor",
 }
 BY_CLASS = {name: builder for builder, names in _CLASSES.items() for name in names.split()}

@@ -10,6 +10,7 @@ from tuner_core.model.routing import routing_enabled
 from tuner_core.model.rows import Data
 from tuner_core.model.scoring import Metric
 from tuner_core.prepare import scorers, spaces
+from tuner_core.prepare.finishing import Finishing
 from tuner_core.prepare.policy import Policy
 from tuner_core.prepare.splitting.cv import CV
 from tuner_core.prepare.splitting.layout import Layout, Rows, read_plain_layout
@@ -31,6 +32,8 @@ class ScikitLearnPolicy(Policy):
     refit : bool, str or callable
         scikit-learn's option, which says what picks the winner.
     """
+
+    takes_several_models = False
 
     def __init__(self, options: Options, make_metrics: Callable[[Registry], list[Metric]], refit: Any) -> None:
         super().__init__(options)
@@ -79,6 +82,14 @@ class ScikitLearnPolicy(Policy):
             raise ValueError("store= needs folds that repeat: give the splitter a whole number as its random_state.")
         if not callable(self._refit) and (self._refit or len(metrics) == 1):
             scorers.refuse_loss(metrics[0], train.data, spaces.task_of(models))
+
+    def finishing(self, train: Rows, models: Sequence[Any], metric: Metric) -> Finishing:
+        """Tune no threshold, and keep no predictions."""
+        return Finishing(None, None)
+
+    def with_stops(self, folds: Folds, cv: CV, train: Rows, models: Sequence[Any], space: Space) -> Folds:
+        """Set no rows aside."""
+        return folds
 
 
 class Listed:

@@ -5,7 +5,8 @@ import logging
 import math
 import time
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -61,13 +62,15 @@ class Dispatcher:
         """The size of the pool, and at least one."""
         return max(1, self._pool.size)
 
-    def run(self, graphs: Sequence[TrialGraph], splits: Sequence[int], fraction: float, deadline: Deadline) -> None:
-        """Run the cells that have no outcome yet."""
+    def run(
+        self, graphs: Sequence[TrialGraph], splits: Sequence[int], fraction: float, deadline: Callable[[], Deadline]
+    ) -> None:
+        """Run the cells that have no outcome yet. The deadline moves as fits show how long they take."""
         trials = self._history.trials
         queue = UnitQueue(graphs, splits, lambda number, split: not trials[number].has(split, fraction))
         is_first = True
         while queue or self._running:
-            if self._history.elapsed < deadline.to_start:
+            if self._history.elapsed < deadline().to_start:
                 self._submit(queue, fraction, is_first)
                 is_first = False
             elif not self._running:
@@ -77,9 +80,32 @@ class Dispatcher:
                 self._check_clock(deadline)
             self._check_clock(deadline)
 
-    def _check_clock(self, deadline: Deadline) -> None:
+    def run_errand(self, errand: Callable[[Any], Any], seconds: float) -> Any:
+        """Have a worker call a function of the job that limits itself to `seconds`. Return its result, or None."""
+        # It may be queued behind a fit that the time budget has abandoned, which may never end.
+        end = time.monotonic() + 2 * seconds if self._running else math.inf
+        with suppress(SearchError):  # the search is done, and mustn't be lost over this
+            for _ in range(_KILLS):
+                outcomes = self._outcomes_of(Task(next(self._ids), 1.0, (), errand), end)
+                if outcomes and outcomes[0].cause != "killed":
+                    return outcomes[0].answer
+        return None
+
+    def _outcomes_of(self, task: Task, end: float) -> list[Outcome]:
+        outcomes: list[Outcome] = []
+        with blame(self._label):
+            self._pool.submit(task)
+        while time.monotonic() < end:
+            for report in self._collect():
+                if report.task == task.id:
+                    outcomes += report.outcomes
+                    if report.done:
+                        return outcomes
+        raise SearchError("No worker was free.")
+
+    def _check_clock(self, deadline: Callable[[], Deadline]) -> None:
         self._progress.tick()
-        if self._running and self._history.elapsed > deadline.to_end:
+        if self._running and self._history.elapsed > deadline().to_end:
             raise OutOfTime
 
     def _submit(self, queue: UnitQueue, fraction: float, is_first: bool) -> None:

@@ -4,6 +4,8 @@ import math
 import time
 from collections.abc import Callable, Iterable, Sequence
 
+from tuner_core.engine.kept import KeptPredictions
+from tuner_core.model.rows import n_bytes
 from tuner_core.process.fit_warnings import Tally
 from tuner_core.space.space import Params
 from tuner_core.store.database import Store
@@ -22,6 +24,8 @@ class History:
         The selecting metric.
     n_fits, n_shared, n_stored : int
         Cells that were fitted, answered by another cell's fit, and read from the store.
+    predictions : KeptPredictions
+        What the leading trials have predicted.
     warnings : Tally
         The warnings of all cells.
     listeners : list of callable
@@ -37,12 +41,18 @@ class History:
         self.by_key: dict[str, Trial] = {}
         self.n_fits = self.n_shared = self.n_stored = 0
         self.warnings = Tally()
-        self.listeners: list[Listener] = []
+        self.predictions = KeptPredictions(self.trials, n_bytes(job.data.X))
+        self.listeners: list[Listener] = [self.predictions.add]
 
     @property
     def elapsed(self) -> float:
         """Seconds since the search began."""
         return time.monotonic() - self._start
+
+    @property
+    def n_cells(self) -> int:
+        """The number of outcomes."""
+        return self.n_fits + self.n_shared + self.n_stored
 
     def add_trial(self, params: Params, key: str, family: int | None = None) -> Trial:
         """Add a candidate that has no outcome yet."""

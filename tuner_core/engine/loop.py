@@ -1,12 +1,17 @@
 """The search loop: a sampler proposes, a scheduler evaluates, until the budget is spent."""
 
+import itertools
+import math
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
+from dataclasses import replace
+from functools import partial
 
 import numpy as np
 from numpy.typing import NDArray
 
 from tuner_core.engine.dispatch import Dispatcher
+from tuner_core.engine.finalists import Finalists
 from tuner_core.engine.history import History
 from tuner_core.engine.progress import Progress
 from tuner_core.engine.stages import CheckedStage, Proposals
@@ -18,35 +23,72 @@ from tuner_core.space.space import Space
 from tuner_core.trials import Trial, tied_for_best
 from tuner_core.worker.job import Job
 
+_LONGEST_PASS = 2000  # candidates of an endless stage, after which its scheduler finishes the best
+
 
 class Loop:
     """Runs the stages of one search."""
 
     def __init__(
-        self, job: Job, space: Space, sharing: Sharing, history: History, progress: Progress, dispatcher: Dispatcher
+        self,
+        job: Job,
+        space: Space,
+        sharing: Sharing,
+        finalists: Finalists,
+        history: History,
+        progress: Progress,
+        dispatcher: Dispatcher,
     ) -> None:
-        self._job, self._space, self._sharing = job, space, sharing
+        self._job, self._space, self._sharing, self._finalists = job, space, sharing, finalists
         self._history, self._progress, self._dispatcher = history, progress, dispatcher
-        self._time_budget = TimeBudget(job.time_budget, history)
+        self._time_budget = TimeBudget(job.time_budget, history, finalists.n_complete)
         self._engine_error: Exception | None = None
 
     def run(self, stages: Sequence[CheckedStage]) -> str:
         """Search, and return why it stopped: "finished" or "time"."""
         try:
             for index, stage in enumerate(stages):
-                self._run_stage(index, stage)
+                if stage.n_trials == math.inf:
+                    self._run_endless_stage(index, stage)
+                else:
+                    self._run_stage(index, stage)
+            self._complete_finalists()
         except OutOfTime:
             with suppress(OutOfTime):
-                for trial in self._time_budget.leaders():
-                    self._evaluate([trial], range(len(self._job.folds)))
+                self._complete(itertools.islice(self._time_budget.leaders(), 1))
+                self._complete_finalists()
+                self._complete(self._time_budget.leaders())
             return "time"
         return "finished"
+
+    def _run_endless_stage(self, index: int, stage: CheckedStage) -> None:
+        """Run a stage again and again, each time with as many candidates as so far, until the space is used up."""
+        history, usual = self._history, replace(stage, n_trials=None).budget(self._space)
+        n_proposed = 0
+        while True:
+            n_cells, n_trials = history.n_cells, max(usual, min(n_proposed, _LONGEST_PASS))
+            self._run_stage(index, replace(stage, n_trials=n_trials))
+            n_proposed += n_trials
+            if history.n_cells == n_cells:
+                break
+        self._complete(self._time_budget.leaders())
+        if any(trial.status == "dropped" and trial.fraction for trial in history.trials):
+            raise OutOfTime
+
+    def _complete_finalists(self) -> None:
+        while missing := self._finalists.missing(self._history.trials, self._space):
+            self._complete([missing])
+
+    def _complete(self, rounds: Iterable[Sequence[Trial]]) -> None:
+        for trials in rounds:
+            self._evaluate(trials, range(len(self._job.folds)))
 
     def _run_stage(self, index: int, stage: CheckedStage) -> None:
         history, space, folds, scheduler = self._history, self._space, self._job.folds, stage.scheduler
         if stage.narrow and (best := tied_for_best(history.trials)):
             space = space.around(best[0].params)
-        shape = Shape(stage.budget(space), len(folds), min(len(train) for train, _ in folds.splits))
+        n_rows = min(len(train) for train, _ in folds.splits)
+        shape = Shape(stage.budget(space), len(folds), n_rows, self._finalists.n_complete)
         with self._blaming(stage):
             n_fits = scheduler.count(shape) if hasattr(scheduler, "count") else shape.n_trials * shape.n_splits
         self._progress.begin_stage(shape.n_trials, n_fits)
@@ -75,7 +117,7 @@ class Loop:
     def _run_round(self, trials: Sequence[Trial], splits: Sequence[int], fraction: float) -> None:
         self._history.restore(trials, splits, fraction)
         completes = fraction == 1 and len(splits) == len(self._job.folds)
-        deadline = self._time_budget.deadline(completes, self._dispatcher.n_workers)
+        deadline = partial(self._time_budget.deadline, completes, self._dispatcher.n_workers)
         unfinished = [trial for trial in trials if not all(trial.has(split, fraction) for split in splits)]
         try:
             self._dispatcher.run([self._sharing.graph_of(trial) for trial in unfinished], splits, fraction, deadline)

@@ -29,7 +29,7 @@ class CheckedStage:
 
     sampler: Sampler
     scheduler: Scheduler
-    n_trials: int | None
+    n_trials: float | None
     narrow: bool
     sampler_label: str
     scheduler_label: str

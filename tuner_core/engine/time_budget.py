@@ -4,13 +4,12 @@ import math
 from collections.abc import Iterator
 from typing import NamedTuple
 
-import numpy as np
-
 from tuner_core.engine.history import History
-from tuner_core.trials import Trial
+from tuner_core.evidence import most_promising
+from tuner_core.trials import Outcome, Trial
 
-_LEADERS = 3  # time is kept back to finish about this many
-_RECENT = 10_000  # trials by which the time of a fit is judged
+_LEADERS = 3  # time is kept back to finish about this many, or as many as an ensemble needs
+_GRACE = 4.0  # seconds past the budget in which the first score may still come, as workers take time to start
 
 
 class OutOfTime(BaseException):
@@ -27,28 +26,37 @@ class Deadline(NamedTuple):
 class TimeBudget:
     """Ends the rounds that screen candidates early enough to finish the leaders."""
 
-    def __init__(self, seconds: float | None, history: History) -> None:
+    def __init__(self, seconds: float | None, history: History, n_finalists: int) -> None:
         self._seconds, self._history = seconds or math.inf, history
+        self._n_leaders = max(_LEADERS, n_finalists)
+        self._n_scored, self._trial_seconds = 0, 0.0
+        if seconds:
+            history.listeners.append(self._time)
 
     def deadline(self, completes: bool, n_workers: int) -> Deadline:
-        """Return the deadline of a round. One that completes its trials may use all the time."""
-        if completes or self._seconds == math.inf:
+        """Return where the deadline of a round stands now. One that completes its trials may use all the time."""
+        if not self._n_scored:
+            return Deadline(self._seconds + _GRACE, self._seconds + _GRACE)
+        if completes:
             return Deadline(self._seconds, self._seconds)
-        return Deadline(self._seconds - self._reserve(n_workers), self._seconds)
-
-    def leaders(self) -> Iterator[Trial]:
-        """Yield the unfinished trials that came furthest, for as long as there is time."""
-        begun = [trial for trial in self._history.trials if trial.fraction and trial.status == "dropped"]
-        for trial in sorted(begun, key=lambda trial: (-trial.fraction, -len(trial.splits), -trial.mean_score)):
-            if self._history.elapsed < self._seconds:
-                yield trial
-
-    def _reserve(self, n_workers: int) -> float:
-        """Return the seconds to keep back for finishing the leaders."""
-        recent = [trial for trial in self._history.trials[-_RECENT:] if trial.fraction]
-        if not recent:
-            return 0.4 * self._seconds
-        fit = np.mean([(trial.mean("fit_time") + trial.mean("score_time")) / trial.fraction for trial in recent])
         # Good models tend to be slower than the average one.
-        needed = 2 * float(fit) * _LEADERS * recent[0].n_splits / n_workers
-        return min(max(needed, 0.1 * self._seconds), 0.6 * self._seconds)
+        needed = 2 * self._trial_seconds * self._n_leaders / n_workers
+        return Deadline(self._seconds - min(max(needed, 0.1 * self._seconds), 0.6 * self._seconds), self._seconds)
+
+    def leaders(self) -> Iterator[list[Trial]]:
+        """Yield the unfinished families, the most promising first, for as long as there is time."""
+        families: dict[int, list[Trial]] = {}
+        for trial in self._history.trials:
+            if trial.fraction and trial.status == "dropped":
+                families.setdefault(trial.family, []).append(trial)
+        if self._history.elapsed < self._seconds:
+            for trial in most_promising(self._history.trials):
+                if trial.family in families and self._history.elapsed < self._seconds:
+                    yield families[trial.family]
+
+    def _time(self, trial: Trial, outcome: Outcome, fraction: float) -> None:
+        """Keep the mean time that a trial takes on all folds and rows."""
+        if not outcome.error:
+            seconds = (outcome.values["fit_time"] + outcome.values["score_time"]) * trial.n_splits / fraction
+            self._n_scored += 1
+            self._trial_seconds += (seconds - self._trial_seconds) / self._n_scored

@@ -13,6 +13,7 @@ from tuner_core.model.rows import n_columns
 from tuner_core.prepare.problem import Problem
 from tuner_core.process.fit_warnings import without_figures
 from tuner_core.records import Finding
+from tuner_core.result_fields import ResultFields
 from tuner_core.space.dimensions import Dimension, Distribution
 from tuner_core.trials import Trial, tied_for_best
 from tuner_core.values import as_text, counted
@@ -57,6 +58,31 @@ REWARDS_ERRORS = Finding(
     "The scoring function gives perfect predictions a lower score than a dummy that ignores X, so its sign may be "
     "wrong and the worst candidate may have won: higher must be better, so negate a loss and search again.",
 )
+UNTUNED_IS_BETTER = Finding(
+    "untuned",
+    "The estimator as you gave it is clearly better on the test rows than the winner, "
+    "so keep it, or widen the space to hold its settings and search again.",
+)
+
+
+def incomplete(winner: Trial) -> Finding:
+    """Return the finding for a winner that the time budget left unfinished."""
+    rows = "" if winner.fraction == 1 else f", with {winner.fraction:.0%} of the rows"
+    message = (
+        f"No trial was complete when the time_budget ran out, so the winner is the leader after {len(winner.splits)} "
+        f"of {winner.n_splits} folds{rows}: for a surer choice, raise the budget, or use fewer folds or rows."
+    )
+    return Finding("incomplete", message)
+
+
+def threshold_would_gain(result: ResultFields, before: float, after: float) -> Finding:
+    """Return the finding that a tuned threshold would take the CV score from one value to another."""
+    sign = -1 if result.negated else 1
+    message = (
+        f"A tuned decision threshold would take the CV score from {sign * before:.4g} to about {sign * after:.4g}, "
+        "so pass threshold=True, unless you need the model's own labels."
+    )
+    return Finding("threshold", message)
 
 
 def failure_causes(trials: Sequence[Trial], most: int = 3) -> list[str]:

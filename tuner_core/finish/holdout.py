@@ -1,7 +1,8 @@
-"""Test the winner once, beside a dummy, and say how far the score can be trusted."""
+"""Test the winner once, beside a dummy and the untuned estimator, and say how far the score can be trusted."""
 
 import math
 import warnings
+from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any
 
@@ -10,25 +11,29 @@ import numpy as np
 from tuner_core.finish import baseline
 from tuner_core.finish.contestant import Contestant
 from tuner_core.finish.details import details
+from tuner_core.finish.ensemble import Member
 from tuner_core.finish.interval import interval, within_limits
 from tuner_core.finish.refit import best_fold, model_to_test
 from tuner_core.finish.samples import Samples
+from tuner_core.finish.untuned import Untuned, compare
 from tuner_core.prepare.problem import Problem
 from tuner_core.prepare.splitting.layout import Rows
 from tuner_core.process.generators import seeded_generators
 from tuner_core.result_fields import ResultFields
 
 
-def test_winner(problem: Problem, result: ResultFields, test: Rows) -> None:
-    """Add the test scores, the interval, the baseline and the report's details to the result."""
+def test_winner(
+    problem: Problem, result: ResultFields, test: Rows, members: Sequence[Member], untuned: Untuned | None
+) -> None:
+    """Add the test scores, the interval, the two baselines and the report's details to the result."""
     if test.pairwise and problem.options.refit == "best-fold":
         test = test.take(np.arange(len(test.data)), best_fold(problem, result))
-    model = model_to_test(problem, result)
+    model = model_to_test(problem, result, members)
     with seeded_generators(problem.job.seed):
-        _test(model, problem, result, test)
+        _test(model, problem, result, test, untuned)
 
 
-def _test(model: Any, problem: Problem, result: ResultFields, test: Rows) -> None:
+def _test(model: Any, problem: Problem, result: ResultFields, test: Rows, untuned: Untuned | None) -> None:
     metric, *others = problem.job.metrics
     winner = Contestant(model, test.data, metric, result.metric, problem.task)
     result.test_scores = dict(winner.scores)
@@ -39,7 +44,7 @@ def _test(model: Any, problem: Problem, result: ResultFields, test: Rows) -> Non
     result.test_details = details(winner.predictions, test.data, problem.task)
 
     with warnings.catch_warnings(action="ignore"):  # about dummies and samples, which the user never asked for
-        samples = Samples(problem, test, winner.n_samples())
+        samples = Samples(problem.job, problem.task, test, winner.n_samples())
         scores = winner.score_on(samples)
         if ends := interval(scores, samples, _fold_error(problem, result, test)):
             result.test_interval = within_limits(ends, scores, samples, winner.metric)
@@ -47,6 +52,11 @@ def _test(model: Any, problem: Problem, result: ResultFields, test: Rows) -> Non
             result.baseline_score = dummy.score
             if finding := baseline.judge(winner, dummy, scores - dummy.score_on(samples), samples):
                 result.findings.append(finding)
+        if untuned:
+            if untuned.n_samples != winner.n_samples():
+                samples = Samples(problem.job, problem.task, test, untuned.n_samples)
+                scores = winner.score_on(samples)
+            compare(result, untuned, scores, samples)
 
 
 def _fold_error(problem: Problem, result: ResultFields, test: Rows) -> float:

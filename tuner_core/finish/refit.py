@@ -1,26 +1,35 @@
-"""Fit the winner again, for the user to keep."""
+"""Fit the winner or an ensemble's members again, for the user to keep."""
 
+import time
+from collections.abc import Sequence
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
 
-from tuner_core.model.building import configure, is_pairwise
-from tuner_core.model.fitting import fit
-from tuner_core.model.rows import Index
+from tuner_core.finish.ensemble import Member
+from tuner_core.model import composites
+from tuner_core.model.building import configure
+from tuner_core.model.early_stopping import RATE, ROUNDS, fix_rounds
+from tuner_core.model.fitting import fit, fit_on_split
+from tuner_core.model.rows import Index, n_rows, take
 from tuner_core.model.snapshots import is_stateless, private_copy
 from tuner_core.prepare.problem import Problem
 from tuner_core.process import interrupts
 from tuner_core.process.generators import seeded_generators
 from tuner_core.result_fields import ResultFields
+from tuner_core.trials import Trial
+
+_TIMED_ROWS = 500
 
 
-def refit_winner(problem: Problem, result: ResultFields) -> None:
-    """Fit the winner on all rows of the search, or as on its best fold."""
+def refit_winner(problem: Problem, result: ResultFields, members: Sequence[Member] = ()) -> None:
+    """Fit the winner, or the `members`, on all rows of the search or as on the winner's best fold."""
     if problem.options.refit and result.best_index is not None:
-        result.best_estimator = _fitted_winner(problem, result)
+        result.best_estimator = _final_model(problem, result, members)
 
 
-def model_to_test(problem: Problem, result: ResultFields) -> Any:
+def model_to_test(problem: Problem, result: ResultFields, members: Sequence[Member]) -> Any:
     """Return the refitted winner in a form through which the test rows can't reach the model that the user keeps.
 
     A scorer may refit what it is given, and a model may learn from the rows that it predicts.
@@ -32,23 +41,59 @@ def model_to_test(problem: Problem, result: ResultFields) -> Any:
     twin = private_copy(winner)
     if twin is not None:
         return twin
-    return _fitted_winner(problem, result) if has_function else winner
+    return _final_model(problem, result, members) if has_function else winner
 
 
-def _fitted_winner(problem: Problem, result: ResultFields) -> Any:
-    job = problem.job
-    model = configure(job.estimator, result.best_params, job.seed)
-    if problem.options.refit == "best-fold":
-        rows = best_fold(problem, result)
-        with job.settings(), seeded_generators(job.seed):
-            fit(model, job.data.take(rows, rows if is_pairwise(model) else None))
+def _final_model(problem: Problem, result: ResultFields, members: Sequence[Member]) -> Any:
+    if len(members) > 1:
+        model = _ensemble(problem, result, members)
     else:
+        model = _fitted(problem, result.trials[result.best_index])
+    return model if result.threshold is None else composites.with_threshold(model, result.threshold)
+
+
+def _ensemble(problem: Problem, result: ResultFields, members: Sequence[Member]) -> Any:
+    data, is_classifier = problem.job.data, problem.task == "classifier"
+    examples = data.take(np.unique(np.asarray(data.y), return_index=True)[1] if is_classifier else np.arange(2))
+    models, seconds = {}, []
+    for member in members:
+        model = _fitted(problem, member.trial)
+        seconds.append(_predict_seconds(model, take(data.X, np.arange(min(len(data), _TIMED_ROWS)))))
+        if member.calibrator is not None:
+            model = composites.with_probabilities(model, member.calibrator, examples.copy())
+        models[f"trial{member.trial.number}"] = model
+    result.predict_seconds = sum(seconds), seconds[0]
+    return composites.averaged(models, [member.weight for member in members], examples, problem.task)
+
+
+def _predict_seconds(model: Any, X: Any) -> float:
+    """Return the seconds that a model takes for each row."""
+    start = time.perf_counter()
+    with suppress(Exception):  # the user will see that error in their own call
+        model.predict(X)
+    return (time.perf_counter() - start) / (n_rows(X) or 1)
+
+
+def _fitted(problem: Problem, trial: Trial) -> Any:
+    job = problem.job
+    model = configure(job.estimator, trial.params, job.seed)
+    if problem.options.refit == "best-fold":
+        with job.settings(), seeded_generators(job.seed):
+            fit_on_split(model, job.data, job.folds, _best_split(trial))
+    else:
+        data = job.data.copy()
+        if ROUNDS in trial.columns:
+            data = fix_rounds(model, data, {name: trial.mean(name) for name in (ROUNDS, RATE) if name in trial.columns})
         with seeded_generators(job.seed):
-            fit(model, job.data.copy())
+            fit(model, data)
     interrupts.check()
-    return model
+    return job.unwrap(model)
 
 
 def best_fold(problem: Problem, result: ResultFields) -> Index:
     """Return the training rows of the fold on which the winner scored highest."""
-    return problem.job.folds.splits[int(np.argmax(result.trials[result.best_index or 0].scores))][0]
+    return problem.job.folds.splits[_best_split(result.trials[result.best_index])][0]
+
+
+def _best_split(trial: Trial) -> int:
+    return max(trial.splits, key=trial.scores.__getitem__)

@@ -13,8 +13,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tuner_core.model.rows import Index
-from tuner_core.prepare.problem import Problem
 from tuner_core.prepare.splitting.layout import Layout, Rows
+from tuner_core.worker.job import Job
 
 Floats = NDArray[np.float64]
 Rescore = Callable[[Index, Index], float]  # of the rows of X and the rows of y; NaN if it fails
@@ -72,8 +72,8 @@ class Samples:
         Whether a made-up mistake covers a whole unit, or only one row of it.
     """
 
-    def __init__(self, problem: Problem, test: Rows, count: int) -> None:
-        rng, layout = np.random.default_rng(problem.job.seed), test.layout
+    def __init__(self, job: Job, task: str | None, test: Rows, count: int) -> None:
+        rng, layout = np.random.default_rng(job.seed), test.layout
         self._units = _units(layout)
         self.n_rows, self.n_units = layout.n_rows, int(self._units.max()) + 1
         self._bundles = (rng.permutation(self.n_units) % (count // 2))[self._units]
@@ -83,9 +83,9 @@ class Samples:
         self._n_tilted = 0 if strata is None else _N_TILTED
         self.shares = np.mean(self._splits, axis=1)
 
-        self._classes = _classes(problem.task, test)
+        self._classes = _classes(task, test)
         n_classes = int(self._classes.max()) + 1
-        self.lacks_classes = _is_labelled(problem.task, test) and n_classes < len(np.unique(problem.job.data.y))
+        self.lacks_classes = _is_labelled(task, test) and n_classes < len(np.unique(job.data.y))
         self.mistakes_are_units = len(np.unique(self._units * n_classes + self._classes)) == self.n_units
         self._cases = self._units if self.mistakes_are_units else np.arange(self.n_rows)
         sizes = np.bincount(self._classes[np.unique(self._cases, return_index=True)[1]])

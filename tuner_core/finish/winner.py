@@ -2,31 +2,42 @@
 
 from sklearn.exceptions import FitFailedWarning
 
+from tuner_core.evidence import most_promising
 from tuner_core.finish import findings
 from tuner_core.finish.selection import Rule
 from tuner_core.prepare.problem import Problem
 from tuner_core.process.fit_warnings import warn
 from tuner_core.result_fields import ResultFields
+from tuner_core.trials import Trial
 
 
 def choose_winner(problem: Problem, result: ResultFields, rule: Rule) -> None:
     """Apply the selection rule and add the findings, or explain why nothing can win."""
     complete = [trial for trial in result.trials if trial.status == "complete"]
-    winner = rule(complete) if complete else None
+    winner = rule(complete) if complete else leader_of(result)
     result.findings = findings.search_findings(problem, result.trials, winner)
     if winner is None:
         raise ValueError(explain_no_winner(result))
     result.best_index = result.trials.index(winner)
+    if not complete:
+        result.findings.append(findings.incomplete(winner))
     for finding in result.findings:
-        if finding.code == "failures":
-            warn(finding.message, FitFailedWarning)
+        if finding.code in ("failures", "incomplete"):
+            warn(finding.message, FitFailedWarning if finding.code == "failures" else UserWarning)
+
+
+def leader_of(result: ResultFields) -> Trial | None:
+    """Return the best complete trial. If the time ran out before there was one, return the most promising."""
+    if result.best_index is not None:
+        return result.trials[result.best_index]
+    return next(iter(most_promising(result.trials)), None) if result.stopped == "time" else None
 
 
 def explain_no_winner(result: ResultFields) -> str:
     """Say why no trial is complete."""
     errors = [failure.error for trial in result.trials for failure in trial.failures().values()]
     if result.stopped == "time":
-        text = "No trial was complete when the time_budget ran out: raise it, or use fewer folds or rows."
+        text = "No trial had a score when the time_budget ran out: raise it, or use fewer rows."
     elif errors:
         text = f"None of the {len(result.trials)} candidates has a score on every fold."
     else:

@@ -5,7 +5,9 @@ from typing import Any
 
 from sklearn import config_context
 
-from tuner_core.model.building import within
+from tuner_core.model.building import is_pairwise, within
+from tuner_core.model.early_stopping import fit_stopping, stopping_booster
+from tuner_core.model.folds import Folds
 from tuner_core.model.rows import Data
 from tuner_core.model.weights import weigh
 
@@ -22,6 +24,18 @@ def fit(model: Any, data: Data, path: str = "") -> Any:
         else:
             model.fit(*arguments(data.X, data.y), **params)
     return model
+
+
+def fit_on_split(model: Any, data: Data, folds: Folds, split: int | None) -> None:
+    """Fit the model as a cell would: on a split's training rows, or with None on all rows."""
+    if folds.stops and stopping_booster(model, data.fit_params):
+        rows, aside = folds.stops[-1 if split is None else split]
+        fit_stopping(model, data.take(rows), data.take(aside))
+    elif split is None:
+        fit(model, data.copy())
+    else:
+        rows = folds.splits[split][0]
+        fit(model, data.take(rows, rows if is_pairwise(model) else None))
 
 
 def arguments(X: Any, y: Any) -> tuple[Any, ...]:

@@ -24,18 +24,22 @@ class Folds:
         Each row's place in the queue for a subsample.
     classes : ndarray or None
         Each row's class code, if subsamples are stratified.
+    stops : list of (ndarray, ndarray) or None
+        For boosters that stop early: each split's training rows, divided into those to fit on and those to stop by.
+        One more pair divides all rows.
     """
 
     splits: Splits
     turn: Index
     classes: Index | None
+    stops: Splits | None = None
 
     def __len__(self) -> int:
         return len(self.splits)
 
-    def train(self, split: int, fraction: float) -> Index:
+    def train(self, split: int, fraction: float, stops: bool = False) -> Index:
         """Return a fraction of a split's training rows, in their own order. It holds every smaller fraction."""
-        rows = self.splits[split][0]
+        rows = (self.stops if stops and self.stops else self.splits)[split][0]
         if fraction == 1:
             return rows
         queue = np.argsort(self.turn[rows], kind="stable")

@@ -11,10 +11,10 @@ from sklearn.metrics import accuracy_score, make_scorer, r2_score
 
 from tuner_core.model.fitting import arguments
 from tuner_core.model.quick_metrics import QUICK, Targets
+from tuner_core.model.responses import METHODS
 from tuner_core.model.rows import Data, Index, fresh
 
 _MADE_SCORER = type(make_scorer(max))
-_METHODS = ("predict", "predict_proba", "decision_function")
 _STANDARD_METRICS = {"accuracy": accuracy_score, "r2": r2_score}
 _STANDARD_SCORES = {
     "ClassifierMixin.score": "accuracy",
@@ -88,6 +88,11 @@ class Predictions:
         """The fitted model itself."""
         return self._build() if self._build else self._model
 
+    @property
+    def made_(self) -> Mapping[str, Any]:
+        """The predictions made so far, by method."""
+        return self._known
+
     def _predict(self, method: str) -> Any:
         if method not in self._known:
             known = self._quick(method) if self._quick else None
@@ -96,7 +101,7 @@ class Predictions:
 
     def __getattr__(self, name: str) -> Any:
         attribute = getattr(self._model, name)
-        if name not in _METHODS:
+        if name not in METHODS:
             return attribute
 
         def method(X: Any, *args: Any, **kwargs: Any) -> Any:
@@ -119,6 +124,11 @@ class GroundTruth:
         self._truth = Data(np.arange(len(data)), data.y, score_params=data.score_params)
         self._targets: dict[str, Targets] = {}
         self._rows: Index | None = None
+
+    @property
+    def y(self) -> Any:
+        """The true values. They must not be written into."""
+        return self._truth.y
 
     def resample(self, rows: Index) -> "GroundTruth":
         """Return the truth of a bootstrap sample."""
@@ -143,6 +153,11 @@ class GroundTruth:
         if isinstance(score, Mapping):
             return {str(name): _number(value) for name, value in score.items()}
         return _number(score)
+
+    def selecting_score(self, metric: Metric, predictions: Predictions) -> float:
+        """Return the metric's value, or the one that selects if it returns several."""
+        score = self.score(metric, predictions)
+        return score.get(metric.name, next(iter(score.values()))) if isinstance(score, dict) else score
 
     def _quickly(self, metric: Metric, predictions: Predictions) -> float | None:
         quick = QUICK.get((metric.standard if metric.scorer else standard_score(predictions)) or "")

@@ -6,9 +6,11 @@ from typing import Any
 
 from tuner_core.config import Options
 from tuner_core.model.folds import Folds
+from tuner_core.model.responses import RESPONSE
 from tuner_core.model.rows import Data
 from tuner_core.model.scoring import Metric
-from tuner_core.prepare import inputs, scorers, spaces
+from tuner_core.prepare import inputs, scorers, spaces, stopping
+from tuner_core.prepare.finishing import Finishing, check_ensemble, threshold_use
 from tuner_core.prepare.splitting.cv import CV
 from tuner_core.prepare.splitting.layout import Layout, Rows, read_layout
 from tuner_core.prepare.splitting.split import refuse_rare_classes
@@ -18,6 +20,8 @@ from tuner_core.space.space import Space
 
 class Policy:
     """The choices that `prepare` leaves open: everything is seeded, and what could mislead is refused."""
+
+    takes_several_models = True
 
     def __init__(self, options: Options) -> None:
         self.options = options
@@ -71,5 +75,17 @@ class Policy:
         if self._chooses_metric() or isinstance(cv.splitter, int):  # else both were the user's own choice
             refuse_rare_classes(train.layout, test.layout if test else None, folds, metrics[0].standard or "")
 
+    def finishing(self, train: Rows, models: Sequence[Any], metric: Metric) -> Finishing:
+        """Check what is to follow the search, and return what that needs."""
+        is_ensemble = self.options.refit == "ensemble"
+        if is_ensemble:
+            check_ensemble(train, models, metric)
+        threshold = threshold_use(self.options, train, models, metric, not self._chooses_metric())
+        return Finishing(threshold, [RESPONSE] if is_ensemble or threshold else [])
+
+    def with_stops(self, folds: Folds, cv: CV, train: Rows, models: Sequence[Any], space: Space) -> Folds:
+        """Return the folds, with rows set aside if a booster may stop early."""
+        return stopping.with_stops(folds, cv, train, models, space)
+
     def _chooses_metric(self) -> bool:
-        return isinstance(self.options.scoring, str) and self.options.scoring == "auto"
+        return spaces.is_auto(self.options.scoring)

@@ -1,16 +1,20 @@
 """Check a call, and put the checked pieces together."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from tuner_core.cloning import clone
 from tuner_core.config import Options
+from tuner_core.engine.finalists import Finalists
 from tuner_core.engine.stages import CheckedStage
 from tuner_core.model.building import is_pairwise, seed_unset
-from tuner_core.model.rows import n_columns
+from tuner_core.model.routing import routing_enabled
+from tuner_core.model.rows import Index, n_columns
 from tuner_core.model.scoring import Metric
 from tuner_core.prepare import inputs, spaces
+from tuner_core.prepare.finishing import ThresholdUse
+from tuner_core.prepare.models import MODEL, held_params, holder, is_list, joint_space
 from tuner_core.prepare.policy import Policy
 from tuner_core.prepare.sharing import make_sharing
 from tuner_core.prepare.splitting.cv import make_cv
@@ -22,6 +26,8 @@ from tuner_core.registry import Registry
 from tuner_core.sharing.sharing import Sharing
 from tuner_core.space.space import Space
 from tuner_core.worker.job import Job
+
+_ENSEMBLE_FINALISTS = 6
 
 
 @dataclass(frozen=True)
@@ -36,6 +42,10 @@ class Problem:
         The kind of model.
     splitting : str
         The summary's line on how the rows were split.
+    threshold : {"tune", "advise"} or None
+        Whether the decision threshold is tuned, or a finding may say what that would gain.
+    positions : ndarray or None
+        Where the job's rows are in X, unless they are all of it.
     """
 
     job: Job
@@ -46,14 +56,24 @@ class Problem:
     registry: Registry
     task: str | None
     splitting: str
+    threshold: ThresholdUse
+    positions: Index | None
+
+    @property
+    def finalists(self) -> Finalists:
+        """The trials that must be complete at the end."""
+        count = _ENSEMBLE_FINALISTS if self.options.refit == "ensemble" else 1
+        return Finalists(count, MODEL if self.job.chooses_model else None)
 
 
 def prepare(estimator: Any, X: Any, y: Any, policy: Policy) -> tuple[Problem, Rows | None]:
     """Check everything, set the test rows aside, and describe the search on the others."""
     options, seed = policy.options, policy.seed()
     registry = Registry(options.plugins)
-    spaces.check_estimator(estimator)
-    estimator = clone(estimator)
+    listed = clone(list(estimator)) if policy.takes_several_models and is_list(estimator) else None
+    if listed is None:
+        spaces.check_estimator(estimator)
+    estimator = clone(estimator if listed is None else holder(listed))
     if seed is not None:
         seed_unset(estimator, seed)
 
@@ -62,7 +82,10 @@ def prepare(estimator: Any, X: Any, y: Any, policy: Policy) -> tuple[Problem, Ro
     data = inputs.read_data(X, y, policy.take_weights(params), params.get("groups"))
 
     size = _fold_rows(len(data), options), n_columns(data.X) or 1
-    space = spaces.make_space(options.space, estimator, size, registry)
+    if listed is None:
+        space = spaces.make_space(options.space, estimator, size, registry)
+    else:
+        space = joint_space(options.space, listed, size, options.scoring, data.X, registry)
     models = spaces.models_in(estimator, space, data.X)
     policy.check_space(estimator, space)
     spaces.refuse_missing_target(models, y)
@@ -71,10 +94,14 @@ def prepare(estimator: Any, X: Any, y: Any, policy: Policy) -> tuple[Problem, Ro
     metrics = policy.metrics(models, layout, registry)
     cv = make_cv(options.cv, registry, seed)
     data, split_params = inputs.route(data, params, estimator, metrics, cv.splitter)
+    if listed and not routing_enabled():
+        data = replace(data, fit_params=held_params(data.fit_params))
     rows = Rows(policy.weigh_scores(data, estimator, metrics), layout, split_params, all(map(is_pairwise, models)))
     own_test = None if options.test is None else _own_test(options.test, rows, metrics)
     train, test, folds = split(rows, cv, options.test_size, own_test)
     policy.check_search(cv, train, test, folds, models, metrics)
+    folds = policy.with_stops(folds, cv, train, models, space)
+    threshold, keeps = policy.finishing(train, models, metrics[0])
 
     job = Job(
         estimator,
@@ -88,12 +115,16 @@ def prepare(estimator: Any, X: Any, y: Any, policy: Policy) -> tuple[Problem, Ro
         fit_timeout=options.fit_timeout,
         time_budget=options.time_budget,
         wants_processes=bool(options.store or options.fit_timeout or options.time_budget),
+        chooses_model=listed is not None,
+        tunes_threshold=threshold == "tune",
+        keeps=keeps,
         pinned=policy.pins_threads,
     )
     stages = make_stages(options, space, len(folds), registry)
     sharing = make_sharing(job, space, options.share, registry)
     splitting = describe_split(cv, train, test, len(folds), len(data))
-    return Problem(job, space, stages, sharing, options, registry, spaces.task_of(models), splitting), test
+    task = spaces.task_of(models)
+    return Problem(job, space, stages, sharing, options, registry, task, splitting, threshold, train.index), test
 
 
 def _fold_rows(n_rows: int, options: Options) -> int:

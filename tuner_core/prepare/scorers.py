@@ -24,7 +24,7 @@ def automatic(models: Sequence[Any], task: str | None, layout: Layout) -> str | 
     """Return the metric for scoring="auto", or None for the model's own `score` method."""
     finals = [_scoring_model(model) for model in models]
     own = {getattr(type(model), "score", None) for model in finals}
-    if task is None or (len(own) == 1 and None not in own and not _scores_as_usual(finals[0])):
+    if task is None or (len(own) == 1 and None not in own and not scores_as_usual(finals[0])):
         return None
     if task == "regressor":
         return "r2"
@@ -49,8 +49,9 @@ def _passes_score_on(model: Any) -> bool:
     return not names_weights(score)
 
 
-def _scores_as_usual(model: Any) -> bool:
+def scores_as_usual(model: Any) -> bool:
     """Tell whether a model's `score` is accuracy or R², as CatBoost's is, though it takes no weights."""
+    model = _scoring_model(model)
     return bool(standard_score(model)) or type(model).score.__module__ == "catboost.core"
 
 
@@ -139,6 +140,11 @@ def accepts_weights(metric: Metric, models: Sequence[Any], data: Data, task: str
     # A metric that is content with nonsense for weights never reads them.
     outcomes = (_try(metric, data, task, wrong=wrong, weigh=lambda n_rows: object()) for wrong in (False, True))
     return not all(isinstance(outcome, float) for outcome in outcomes)
+
+
+def needs_probabilities(metric: Metric) -> bool:
+    """Tell whether a scorer from `make_scorer` can score nothing but `predict_proba`."""
+    return metric.reads_predictions_only and "response_method='predict_proba'" in repr(metric.scorer)
 
 
 def scikit_learn_weights(metric: Metric, estimator: Any) -> bool:

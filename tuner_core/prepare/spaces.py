@@ -10,7 +10,7 @@ from sklearn.utils import get_tags
 from tuner_core.cloning import clone
 from tuner_core.errors import blame
 from tuner_core.model import boosters
-from tuner_core.model.building import configure, final_step, is_pairwise, nested, owners
+from tuner_core.model.building import configure, final_step, is_frozen, is_pairwise, nested, owners
 from tuner_core.model.rows import n_columns, n_rows
 from tuner_core.registry import Registry
 from tuner_core.space.dimensions import Choice
@@ -20,26 +20,49 @@ from tuner_core.values import as_text, is_estimator
 
 def make_space(spec: Any, estimator: Any, size: tuple[int, int], registry: Registry) -> Space:
     """Return the space that the user gave, or the one that a plugin offers for the estimator."""
-    if not (isinstance(spec, str) and spec == "auto"):
-        return Space(spec)
-    path, model = final_step(estimator)
-    offered = registry.catalogue("space")
-    for name in (cls.__name__ for cls in type(model).__mro__ if cls.__name__ in offered):
-        with blame(registry.label("space", name)):
-            found = registry.provider("space", name).factory(model, *size)
-            # A subclass may have dropped some of its parent's parameters.
-            known = None if name == type(model).__name__ else model.get_params()
-            alternatives = [
-                {path + key: values for key, values in one.items() if known is None or key in known}
-                for one in (found if isinstance(found, list) else [found])
-            ]
-            if all(alternatives):
-                return Space(alternatives)
-    raise ValueError(
-        f'space="auto" knows no ranges for {type(model).__name__}. Give a space, such as '
-        f'{{"{path}some_parameter": Real(0.01, 100, log=True)}}, or register one: a plugin whose tuner_spaces '
-        f'hook returns {{"{type(model).__name__}": lambda estimator, n_rows, n_features: {{...}}}}.'
-    )
+    space = offered(estimator, size, registry) if is_auto(spec) else Space(spec)
+    if space is None:
+        *_, (path, model) = _wrapped_models(estimator)
+        raise ValueError(
+            f'space="auto" knows no ranges for {type(model).__name__}. Give a space, such as '
+            f'{{"{path}some_parameter": Real(0.01, 100, log=True)}}, or register one: a plugin whose tuner_spaces '
+            f'hook returns {{"{type(model).__name__}": lambda estimator, n_rows, n_features: {{...}}}}.'
+        )
+    return space
+
+
+def is_auto(spec: Any) -> bool:
+    """Tell whether an option is left for Tuner to choose."""
+    return isinstance(spec, str) and spec == "auto"
+
+
+def offered(estimator: Any, size: tuple[int, int], registry: Registry) -> Space | None:
+    """Return the space that a plugin has for the estimator's model, or else for the model that this wraps."""
+    names = registry.catalogue("space")
+    for path, model in _wrapped_models(estimator):
+        for name in (cls.__name__ for cls in type(model).__mro__ if cls.__name__ in names):
+            with blame(registry.label("space", name)):
+                found = registry.provider("space", name).factory(model, *size)
+                # A subclass may have dropped some of its parent's parameters.
+                known = None if name == type(model).__name__ else boosters.known_names(model) or model.get_params()
+                alternatives = [
+                    {path + key: values for key, values in one.items() if known is None or key in known}
+                    for one in (found if isinstance(found, list) else [found])
+                ]
+                if all(alternatives):
+                    return Space(alternatives)
+    return None
+
+
+def _wrapped_models(estimator: Any, path: str = "") -> Iterator[tuple[str, Any]]:
+    """Yield the last step and the models within it, from the outside in, each after the prefix of its parameters."""
+    path, model = final_step(estimator, path)
+    yield path, model
+    params = model.get_params(deep=False) if is_estimator(model) and not is_frozen(model) else {}
+    for name in ("estimator", "regressor", "classifier"):
+        if is_estimator(params.get(name)):
+            yield from _wrapped_models(params[name], f"{path}{name}__")
+            return
 
 
 def check_estimator(estimator: Any) -> None:

@@ -1,15 +1,15 @@
 """Turn `plan`, `sampler`, `scheduler`, `n_trials` and `stages` into the stages that the engine runs."""
 
+import math
 from dataclasses import replace
 from typing import Any
 
-from tuner_core.config import Options
+from tuner_core.config import Options, is_budget
 from tuner_core.engine.stages import CheckedStage
 from tuner_core.errors import blame
 from tuner_core.records import Stage
 from tuner_core.registry import Registry
 from tuner_core.space.space import Space
-from tuner_core.values import is_count
 
 MAX_FITS = 5_000_000
 
@@ -28,6 +28,11 @@ def make_stages(options: Options, space: Space, n_splits: int, registry: Registr
         stages += _planned(stage, options.plan, space, registry) if _is_open(stage) else [stage]
     if stages[0].narrow:
         raise ValueError("The first Stage has no best trial to narrow around: drop narrow=True there.")
+    endless = [stage.n_trials == math.inf for stage in stages]
+    if any(endless) and not options.time_budget:
+        raise ValueError("With n_trials=math.inf the search would never end: set time_budget too.")
+    if any(endless[:-1]):
+        raise ValueError("A Stage with n_trials=math.inf uses all the time, so it must be the last.")
     checked = [_checked(stage, registry) for stage in stages]
     for one in checked:
         if not (one.n_trials or one.narrow or options.time_budget):
@@ -45,7 +50,7 @@ def refuse_huge(n_trials: int, n_splits: int) -> None:
 
 
 def _with_scheduler(stage: Stage, scheduler: Any) -> Stage:
-    if stage.n_trials is not None and not is_count(stage.n_trials):
+    if not is_budget(stage.n_trials):
         raise ValueError(f"A Stage's n_trials must be a whole number of 1 or more, not {stage.n_trials!r}.")
     return replace(stage, scheduler=scheduler) if stage.scheduler is None else stage
 
@@ -54,9 +59,12 @@ def _planned(stage: Stage, spec: Any, space: Space, registry: Registry) -> list[
     """Return the plan's stages in place of one that names nothing."""
     plan = registry.make("plan", spec)
     with blame(registry.label("plan", spec)):
-        stages = list(plan.stages(space, stage.n_trials))
+        is_endless = stage.n_trials == math.inf
+        stages = list(plan.stages(space, None if is_endless or stage.n_trials is None else int(stage.n_trials)))
         if {*map(type, stages)} != {Stage}:
             raise TypeError(f"stages must return one or more Stage objects, not {stages!r:.80}.")
+        if is_endless:
+            stages[-1] = replace(stages[-1], n_trials=math.inf)
         return [replace(_with_scheduler(one, "auto"), narrow=one.narrow or stage.narrow) for one in stages]
 
 

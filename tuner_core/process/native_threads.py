@@ -32,6 +32,13 @@ def one_native_thread() -> Iterator[None]:
             yield
 
 
+@contextmanager
+def pinned_for_good() -> Iterator[None]:
+    """Pin a passing thread, within another's `one_native_thread`. It puts nothing back, as it may outlast that."""
+    _controller(len(sys.modules)).limit(limits=1)
+    yield
+
+
 @Overlapping
 def _pinned() -> Iterator[Limits]:
     before: Limits = {}

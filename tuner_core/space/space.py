@@ -106,6 +106,13 @@ class Space:
             scales[name] = "category" if not numeric else "log" if log else "linear"
         return scales
 
+    def split(self) -> list["Space"]:
+        """Return each alternative as a space of its own."""
+        parts = [Space(alternative) for alternative in self.alternatives]
+        for part in parts:
+            part.name_of = self.name_of
+        return parts
+
     def around(self, params: Mapping[str, Any]) -> "Space":
         """Return the neighbourhood of one candidate: numbers stay near it, and other choices are fixed."""
         alternative = self.alternatives[self.alternative_of(params) or 0]

@@ -135,7 +135,10 @@ def check_decomposer(decomposer: Decomposer, estimator: Any, grid: Grid, X: Any 
     job, installed = problem.job, problem.registry.catalogue("decomposer")
     decomposers = {"decomposer": decomposer} | {name: problem.registry.make("decomposer", name) for name in installed}
     sharing = Sharing(job.estimator, problem.space, job.data, job.seed, decomposers, {})
-    builder, cache = Builder(job.estimator, job.seed, False), FoldCache(Fold(job.data, job.folds, 0, 1.0, False, 0))
+    builder, cache = (
+        Builder(job.estimator, job.seed, False),
+        FoldCache(Fold(job.data, job.folds, 0, 1.0, False, memory=0)),
+    )
     for params in ParameterGrid(grid):
         graph, train, rows = TrialGraph.of(0, sharing.root_of(params)), cache.fold.training(), cache.fold.side("test").X
         require(

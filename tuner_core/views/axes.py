@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -10,7 +11,7 @@ from numpy.typing import NDArray
 from tuner_core.result_fields import ResultFields
 from tuner_core.trials import Trial
 from tuner_core.values import is_number, printable
-from tuner_core.views.summary import short_name, show_metric, show_value
+from tuner_core.views.texts import short_name, show_metric, show_param, show_value
 
 Array = NDArray[np.float64]
 
@@ -27,22 +28,22 @@ class Axis:
 
     def __init__(self, result: ResultFields, name: str) -> None:
         self.name, self.label, self.scale = name, literal(short_name(result, name)), result.scales[name]
-        values = [trial.params[name] for trial in result.trials if name in trial.params]
-        self._whole = all(isinstance(value, int) for value in values)
-        self.varies = len(values) < len(result.trials) or len({show_value(value, 999) for value in values}) > 1
-        # Numbers come first and in order, as in [3, 5, None].
-        ordered = sorted(values, key=lambda value: (0, value) if is_number(value) else (1, 0))
-        texts = dict.fromkeys(show_value(value, 999) for value in ordered) if self.scale == "category" else {}
+        having = [trial for trial in result.trials if name in trial.params]
+        self._whole = all(isinstance(trial.params[name], int) for trial in having)
+        self._text = partial(show_param, result, name=name, width=999)
+        self.varies = len(having) < len(result.trials) or len(set(map(self._text, having))) > 1
+        ordered = sorted(having, key=lambda trial: _numbers_first(trial.params[name]))
+        texts = dict.fromkeys(map(self._text, ordered)) if self.scale == "category" else {}
         self._places = {text: place for place, text in enumerate(texts)}
 
     def positions(self, trials: Sequence[Trial]) -> Array:
         """Return each trial's position, or NaN where the parameter belongs to another alternative."""
-        return np.array([self._position(trial.params) for trial in trials], dtype=float)
+        return np.array([self._position(trial) for trial in trials], dtype=float)
 
-    def _position(self, params: dict[str, Any]) -> Any:
-        if self.name not in params:
+    def _position(self, trial: Trial) -> Any:
+        if self.name not in trial.params:
             return math.nan
-        return self._places[show_value(params[self.name], 999)] if self._places else params[self.name]
+        return self._places[self._text(trial)] if self._places else trial.params[self.name]
 
     def dress(self, ax: Any, which: str) -> None:
         """Set the label, scale and ticks of the "x" or "y" axis."""
@@ -58,6 +59,11 @@ class Axis:
             ax.set(**{f"{which}lim": (-0.5, len(self._places) - 0.5)})
         elif self._whole:
             axis.get_major_locator().set_params(integer=True)
+
+
+def _numbers_first(value: Any) -> tuple[int, Any]:
+    """Order values as in [3, 5, None]."""
+    return (0, value) if is_number(value) else (1, 0)
 
 
 def read(result: ResultFields, scores: Sequence[float]) -> Array:

@@ -10,6 +10,8 @@ import jinja2
 
 from tuner_core.result_fields import ResultFields
 from tuner_core.views import summary
+from tuner_core.views.leaderboard import leaderboard, leaders
+from tuner_core.views.texts import show_value
 
 _TOP = 200
 _TEMPLATES = jinja2.Environment(
@@ -36,10 +38,10 @@ def write_report(result: ResultFields, path: str | os.PathLike[str]) -> None:
         pictures={kind: _inline(plots.draw(result, kind, Figure)) for kind in kinds},
         test_picture=_inline(test_figure) if test_figure else None,
         per_class=list(zip(details.get("labels", ()), details.get("per_class", ()), strict=True))[:_TOP],
-        trials=summary.leaderboard(result, _TOP),
+        trials=leaderboard(result, _TOP),
         n_trials=len(result.trials),
         failures=[trial for trial in result.trials if trial.error][:10],
-        show_value=summary.show_value,
+        show_value=show_value,
     )
     Path(path).expanduser().write_text(page, encoding="utf-8", errors="backslashreplace")
 
@@ -47,7 +49,7 @@ def write_report(result: ResultFields, path: str | os.PathLike[str]) -> None:
 def _summary(result: ResultFields) -> dict[str, Any]:
     return {
         "title": summary.title(result),
-        "leaders": summary.leaders(result),
+        "leaders": leaders(result),
         "facts": summary.facts(result),
         "findings": result.findings,
     }

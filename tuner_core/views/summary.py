@@ -1,14 +1,15 @@
 """The one-screen summary, as parts that the terminal and the pages both lay out."""
 
-import math
 import textwrap
 from collections import Counter
-from typing import Any
 
+from tuner_core.model.early_stopping import ROUNDS
+from tuner_core.prepare.models import MODEL
 from tuner_core.result_fields import ResultFields
 from tuner_core.trials import Trial
-from tuner_core.values import as_text, printable
-from tuner_core.views.tables import ranked
+from tuner_core.values import printable
+from tuner_core.views.leaderboard import leaders
+from tuner_core.views.texts import cut, show_metric, show_param, show_score, show_settings, show_value
 
 _WIDTH = 100
 _ENDINGS = {
@@ -19,28 +20,6 @@ _ENDINGS = {
 }
 
 
-def show_value(value: Any, width: int = 40) -> str:
-    """Return a parameter's value in a few characters."""
-    text = printable(f"{value:.4g}" if isinstance(value, float) and not value.is_integer() else as_text(value))
-    return _cut(text, width)
-
-
-def show_metric(result: ResultFields) -> str:
-    """Return the metric's name as people read it: a negated error is an error."""
-    return f"{result.metric.removeprefix('neg_')} (lower is better)" if result.negated else result.metric
-
-
-def show_score(result: ResultFields, score: float) -> str:
-    """Return a score with about four digits, and an error with its natural sign."""
-    size = abs(score if result.cv_score is None else result.cv_score)  # one format for all of a result's scores
-    score = (-score if result.negated else score) + 0.0
-    if math.isnan(score):
-        return "-"
-    if 0 < size < 0.001 or max(size, abs(score)) >= 1e9:
-        return f"{score:.3e}"
-    return f"{score:.4f}" if size < 100 else f"{score:,.1f}"
-
-
 def title(result: ResultFields) -> str:
     """Return the headline."""
     counts = Counter(trial.status for trial in result.trials)
@@ -49,64 +28,69 @@ def title(result: ResultFields) -> str:
     return f"{text}, {_ENDINGS[result.stopped]}" if result.stopped in _ENDINGS else text
 
 
-def leaderboard(result: ResultFields, n_rows: int) -> tuple[list[str], list[list[str]]]:
-    """Return the header and rows of the best trials. The winner is starred, and always among them."""
-    order = ranked(result.trials)
-    if result.best_index is not None:
-        winner = result.trials[result.best_index]
-        order.remove(winner)
-        ahead = (one for one in order if one.status == "complete" and one.mean_score > winner.mean_score)
-        order.insert(sum(not math.isclose(one.mean_score, winner.mean_score, rel_tol=1e-13) for one in ahead), winner)
-        shown = [(place, one) for place, one in enumerate(order, 1) if place <= n_rows or one is winner]
-    else:
-        winner, shown = None, list(enumerate(order[:n_rows], 1))
-    names = [name for name in result.scales if any(name in trial.params for _, trial in shown)]
-    rows = [
-        [
-            f"{place}*" if trial is winner else str(place),
-            show_score(result, trial.mean_score),
-            _spread(result, trial),
-            *(show_value(trial.params[name]) if name in trial.params else "" for name in names),
-        ]
-        for place, trial in shown
-    ]
-    return ["", "CV score", "± folds", *(short_name(result, name) for name in names)], rows
-
-
-def leaders(result: ResultFields) -> tuple[list[str], list[list[str]]]:
-    """Return the top of the leaderboard. Scores on fewer folds don't compare, so it ends with the complete trials."""
-    return leaderboard(result, min(5, sum(trial.status == "complete" for trial in result.trials) or 5))
-
-
-def short_name(result: ResultFields, name: str) -> str:
-    """Return a parameter's name without its steps, unless they tell it from another."""
-    own = name.rpartition("__")[2]
-    return printable(own if sum(other.rpartition("__")[2] == own for other in result.scales) == 1 else name)
-
-
-def _spread(result: ResultFields, trial: Trial) -> str:
-    return show_score(result, trial.std_score).lstrip("-") if trial.status == "complete" else trial.status
-
-
 def facts(result: ResultFields) -> list[tuple[str, str]]:
     """Return the labelled lines below the leaderboard."""
     lines = [("Metric", show_metric(result))]
     if result.best_params is not None and result.cv_score is not None:
-        lines.append(
-            ("Best", ", ".join(f"{name}={show_value(value, 80)}" for name, value in result.best_params.items()))
-        )
+        winner = result.trials[result.best_index]
+        lines.append(("Best", _described(result, winner)))
+        if ROUNDS in winner.columns:
+            lines.append(("Rounds", f"{winner.mean(ROUNDS):.0f}, the mean of where its folds stopped early"))
         lines.append(("CV score", f"{show_score(result, result.cv_score)} (optimistic: the winner was picked by it)"))
+    lines += _ensemble(result)
+    if result.threshold is not None:
+        lines.append(("Threshold", f"{result.threshold:.4g}, tuned on the out-of-fold predictions"))
     if result.test_score is not None:
         ends = sorted(result.test_interval or (), reverse=result.negated)
         interval = f"95% interval {' to '.join(show_score(result, end) for end in ends)}"
         doubt = interval if ends else "no interval: these test rows can't show how far off it may be"
         lines.append(("Test score", f"{show_score(result, result.test_score)} ({doubt})"))
+    if result.untuned_score is not None:
+        lines.append(("Untuned", _untuned(result)))
+    elif result.untuned_note:
+        lines.append(("Untuned", f"no score, as {result.untuned_note}"))
     if result.baseline_score is not None:
         lines.append(("Baseline", f"{show_score(result, result.baseline_score)} (a dummy that ignores X)"))
     lines += [("Split", result.splitting), ("Fits", _fits(result))]
+    left = (result.time_budget or 0) - result.seconds
+    if result.time_budget and result.stopped == "finished" and left > 0.1 * result.time_budget:
+        lines.append(("Time", f"{left:,.1f} s of the budget were left over; {_use_of_time(result)}"))
     if result.store_changed:
         lines.append(("Store", f"began another run, as the stored ones differ in: {', '.join(result.store_changed)}"))
     return [(label, printable(text)) for label, text in lines]
+
+
+def _described(result: ResultFields, trial: Trial) -> str:
+    if result.models:
+        return ": ".join(filter(None, [show_param(result, trial, MODEL), show_settings(trial)]))
+    return ", ".join(f"{name}={show_value(value, 80)}" for name, value in trial.params.items())
+
+
+def _ensemble(result: ResultFields) -> list[tuple[str, str]]:
+    if len(result.members) < 2:
+        return [("Ensemble", "the winner alone, as no average of finalists did better")] if result.members else []
+    text = f"{len(result.members)} members, with a CV score of {show_score(result, result.ensemble_cv_score)}"
+    if result.predict_seconds:
+        whole, winner = (1e6 * seconds for seconds in result.predict_seconds)
+        text += f". 1,000 rows take {whole:,.1f} ms to predict, "
+        text += f"{whole / winner:.1f} times the winner's {winner:,.1f} ms"
+    members = [(f"  {weight:.0%}", _described(result, trial)) for weight, trial in result.ensemble]
+    return [("Ensemble", text), *members]
+
+
+def _untuned(result: ResultFields) -> str:
+    def signed(gain: float) -> str:
+        return ("-" if gain < 0 else "+") + show_score(result, gain).lstrip("-")
+
+    text = f"the {'best model' if result.models else 'estimator'} as given; tuning gained "
+    text += signed(result.test_score - result.untuned_score)
+    if result.gain_interval:
+        text += f", 95% interval {' to '.join(map(signed, result.gain_interval))}"
+    return f"{show_score(result, result.untuned_score)} ({text})"
+
+
+def _use_of_time(result: ResultFields) -> str:
+    return "the whole space was searched" if result.is_exhausted else "n_trials=math.inf would use it all"
 
 
 def _fits(result: ResultFields) -> str:
@@ -134,10 +118,6 @@ def _table(header: list[str], rows: list[list[str]]) -> list[str]:
     while sum(widths) + 2 * len(widths) > _WIDTH and max(widths[3:], default=0) > 8:
         widths[widths.index(max(widths[3:]), 3)] -= 1
     cells = (
-        [_cut(cell, width).ljust(width) for cell, width in zip(row, widths, strict=True)] for row in (header, *rows)
+        [cut(cell, width).ljust(width) for cell, width in zip(row, widths, strict=True)] for row in (header, *rows)
     )
-    return [_cut("  ".join(row).rstrip(), _WIDTH) for row in cells] if rows else []
-
-
-def _cut(text: str, width: int) -> str:
-    return text if len(text) <= width else f"{text[: width - 1]}…"
+    return [cut("  ".join(row).rstrip(), _WIDTH) for row in cells] if rows else []

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.stats import rankdata
 
+from tuner_core.model.early_stopping import ROUNDS
 from tuner_core.trials import Trial
 
 
@@ -31,6 +32,8 @@ def cv_results(trials: Sequence[Trial], params: Sequence[Mapping[str, Any]], sev
 
     add("fit_time", "fit_time", per_split=False)
     add("score_time", "score_time", per_split=False)
+    if any(ROUNDS in trial.columns for trial in trials):
+        add(ROUNDS, ROUNDS, per_split=False)
     for name in dict.fromkeys(name for one in params for name in one):
         results[f"param_{name}"] = _masked(
             {row: one[name] for row, one in enumerate(params) if name in one}, len(params)
@@ -103,6 +106,8 @@ def frame(trials: Sequence[Trial]) -> Any:
         for metric in metric_names(trials, part):
             if (part, metric) != ("test", trials[0].metric):
                 columns[f"mean_{part}_{metric}"] = [trial.mean(f"{part}_{metric}") for trial in trials]
+    if any(ROUNDS in trial.columns for trial in trials):
+        columns[ROUNDS] = [trial.mean(ROUNDS) for trial in trials]
     columns["fraction"] = [trial.fraction for trial in trials]
     columns["error"] = [trial.error for trial in trials]
     params = {}

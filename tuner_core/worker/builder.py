@@ -1,6 +1,7 @@
 """Build the unfitted estimators that the nodes of a graph describe."""
 
 import copy
+from collections.abc import Sequence
 from typing import Any
 
 from tuner_core.model.booster_threads import one_thread
@@ -18,6 +19,14 @@ class Builder:
         self._given = parts_by_path(estimator)
         self._seed, self._pinned = seed, pinned
         self._plain: dict[str, Any] = {}
+
+    def build_group(self, nodes: Sequence[Node]) -> list[Any]:
+        """Return a new model for each node of a group. Those that differ only in size are quicker to copy."""
+        group, first = nodes[0].group, self.build(nodes[0])
+        name = getattr(group.shortcut, "size_parameter", "") if group and group.by_size_alone else ""
+        if name not in getattr(first, "__dict__", ()):
+            return [first, *map(self.build, nodes[1:])]
+        return [first, *(copy.deepcopy(first).set_params(**{name: node.params[name]}) for node in nodes[1:])]
 
     def build(self, node: Node) -> Any:
         """Return a new model. `clone` takes longer than a small fit, so one of plain values is copied for each fold."""

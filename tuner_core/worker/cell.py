@@ -4,13 +4,20 @@ import math
 import re
 import time
 import traceback
+from collections.abc import Sequence
+from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
+from tuner_core.model.composites import with_threshold
+from tuner_core.model.responses import RESPONSE, response_method
 from tuner_core.model.scoring import Metric, Predictions
+from tuner_core.model.thresholds import Scored, best_threshold, cut_at
 from tuner_core.process.generators import seeded_generators
 from tuner_core.sharing.graph import TrialGraph
 from tuner_core.trials import Outcome
-from tuner_core.values import printable_lines
+from tuner_core.values import ATOMS, printable_lines
 from tuner_core.worker.builder import Builder
 from tuner_core.worker.cache import FoldCache
 from tuner_core.worker.fold import Side
@@ -38,6 +45,7 @@ class Cell:
         self._fit = GraphFit(graph, cache, groups, builder)
         self._predictions: dict[Side, Predictions] = {}
         self._whole_models: dict[str | None, Any] = {}  # by a function's name, and None for all other metrics
+        self._threshold: float | None = None
         self._error: BaseException | None = None
         self.part_seconds = 0.0
 
@@ -73,11 +81,14 @@ class Cell:
             self._fail(outcome, "fit", error)
             return outcome
         outcome.values["fit_time"], self.part_seconds = self._fit.seconds, self._fit.parts.seconds
+        outcome.values |= self._fit.learnt
         start = time.perf_counter()
         self._score(outcome, "test")
         outcome.values["score_time"] = time.perf_counter() - start
         if self._job.return_train_score:
             self._score(outcome, "train")
+        if self._job.keeps is not None and not outcome.error:
+            outcome.predictions = self._to_keep(self._job.keeps)
         outcome.fitted = self._fit.fitted
         return outcome
 
@@ -86,7 +97,7 @@ class Cell:
         for metric in job.metrics:
             selects = metric is job.metrics[0] and side == "test"
             try:
-                score = self._cache.fold.truth(side).score(metric, self._predictions_for(metric, side))
+                score = self._score_by(metric, side)
             except CannotShare:
                 raise
             except (Exception, SystemExit) as error:
@@ -103,10 +114,39 @@ class Cell:
             if selects and not math.isfinite(chosen):
                 outcome.cause, outcome.error = "nan", f"The score was {chosen}."
 
+    def _score_by(self, metric: Metric, side: Side) -> float | dict[str, float]:
+        truth = self._cache.fold.truth(side)
+        if not self._job.tunes_threshold or side == "train" or metric is not self._job.metrics[0]:
+            return truth.score(metric, self._predictions_for(metric, side))
+        predictions = self._plain_predictions(side)
+        response = getattr(predictions, response_method(predictions))(predictions.X_)
+        X = self._cache.fold.side(side).X if metric.is_function else predictions.X_
+        self._threshold, score = best_threshold([Scored(truth, X, np.asarray(response))], predictions.classes_, metric)
+        return score
+
     def _predictions_for(self, metric: Metric, side: Side) -> Predictions:
         """Return what a metric scores. A function gets the whole estimator, as a copy that it may even refit."""
         if metric.is_function:
-            return Predictions(self._whole_models[metric.name], self._cache.fold.side(side).X)
+            model, X = self._whole_models[metric.name], self._cache.fold.side(side).X
+            return Predictions(model if self._threshold is None else with_threshold(model, self._threshold), X)
+        predictions = self._plain_predictions(side)
+        return predictions if self._threshold is None else cut_at(self._threshold, predictions)
+
+    def _to_keep(self, methods: Sequence[str]) -> dict[str, Any] | None:
+        """Return the predictions that scoring has made, and those of `methods` that the model can make."""
+        if not methods and "test" not in self._predictions:
+            return None
+        with suppress(Exception):  # the score stands without them
+            predictions = self._plain_predictions("test")
+            for method in methods:
+                getattr(predictions, response_method(predictions) if method == RESPONSE else method)(predictions.X_)
+            made = {**predictions.made_, "classes_": getattr(predictions, "classes_", ())}
+            arrays = {name: np.asarray(values) for name, values in made.items()}
+            # Other objects may not be picklable.
+            return {name: one for name, one in arrays.items() if one.dtype != object or {*map(type, one.flat)} <= ATOMS}
+        return None
+
+    def _plain_predictions(self, side: Side) -> Predictions:
         if side not in self._predictions:
             try:
                 self._predictions[side] = self._fit.predictions(side)
@@ -118,7 +158,8 @@ class Cell:
 
     def _whole_model(self) -> Any:
         metrics = self._job.metrics
-        return self._fit.whole_model(is_only_user=len(metrics) == 1 or not any(one.is_function for one in metrics))
+        is_alone = len(metrics) == 1 and not (self._job.keeps or self._job.tunes_threshold)
+        return self._job.unwrap(self._fit.whole_model(is_alone or not any(one.is_function for one in metrics)))
 
     def _fail(self, outcome: Outcome, cause: str, error: BaseException) -> None:
         self._error = error

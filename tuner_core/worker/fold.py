@@ -7,7 +7,7 @@ from tuner_core.model.folds import Folds
 from tuner_core.model.rows import Data, n_bytes
 from tuner_core.model.scoring import GroundTruth
 
-Side = Literal["test", "train"]
+Side = Literal["test", "train", "stop"]
 
 
 class Fold:
@@ -17,13 +17,27 @@ class Fold:
     ----------
     pairwise : bool
         Whether X is a precomputed kernel, of which the training rows' columns are taken.
+    stops : bool
+        Whether some of the training rows are set aside, for a booster to stop early by.
     memory : float
         The bytes that the rows of all folds together may take.
     """
 
-    def __init__(self, data: Data, folds: Folds, split: int, fraction: float, pairwise: bool, memory: float) -> None:
-        self._data = data
-        self._index = {"train": folds.train(split, fraction), "test": folds.splits[split][1]}
+    def __init__(
+        self,
+        data: Data,
+        folds: Folds,
+        split: int,
+        fraction: float,
+        pairwise: bool,
+        stops: bool = False,
+        *,
+        memory: float,
+    ) -> None:
+        self._data, self.stops = data, stops
+        self._index = {"train": folds.train(split, fraction, stops), "test": folds.splits[split][1]}
+        if stops and folds.stops:
+            self._index["stop"] = folds.stops[split][1]
         self._columns = self._index["train"] if pairwise else None
         size = n_bytes(data.X)
         self._is_small = size * len(folds) <= memory

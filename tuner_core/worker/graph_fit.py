@@ -1,9 +1,11 @@
 """Fit one trial's graph on one fold: its parts, and then the model at its end."""
 
 import time
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
+from tuner_core.model.early_stopping import fit_stopping
 from tuner_core.model.fitting import fit
 from tuner_core.model.rows import fresh
 from tuner_core.model.scoring import Predictions
@@ -29,16 +31,19 @@ class GraphFit:
         An estimate of what the fit would have taken with nothing shared.
     fitted : bool
         False if another trial's fit answered for the model.
+    learnt : dict
+        What early stopping found out.
     """
 
     def __init__(self, graph: TrialGraph, fold_cache: FoldCache, groups: Groups, builder: Builder) -> None:
         self._graph, self._groups, self._builder = graph, groups, builder
-        self._node = graph.nodes[-1]
+        self._node, self._fold = graph.nodes[-1], fold_cache.fold
         self._model: Any = None
         self._shared: tuple[GroupFit, SharedFit] | None = None
         self.parts = Parts(fold_cache, groups, builder)
         self.seconds = 0.0
         self.fitted = True
+        self.learnt: dict[str, float] = {}
 
     @property
     def used_a_shortcut(self) -> bool:
@@ -53,6 +58,8 @@ class GraphFit:
         self.seconds = self.parts.seconds + seconds
 
     def _fit_in_group(self, is_seeded: bool) -> float | None:
+        if self._fold.stops:  # a shortcut knows nothing of the rows to stop by
+            return None
         before = GeneratorState.now() if is_seeded else None
         found = self._groups.fit(self._node, partial(self.parts.training_rows, self._node))
         if found is None:
@@ -66,7 +73,12 @@ class GraphFit:
     def _fit_alone(self) -> float:
         model, data = self._builder.build(self._node), self.parts.training_rows(self._node)
         start = time.perf_counter()
-        self._model, self.fitted = fit(model, data, self._node.path), True
+        if self._fold.stops:
+            X = fresh(self.parts.rows_to_score(self._node.inputs[0], "stop"))
+            self.learnt = fit_stopping(model, data, replace(self._fold.side("stop").copy(), X=X), self._node.path)
+        else:
+            fit(model, data, self._node.path)
+        self._model, self.fitted = model, True
         seconds = time.perf_counter() - start
         self.parts.check_writes(self._node, data)
         return seconds

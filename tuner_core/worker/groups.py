@@ -29,7 +29,7 @@ class GroupFit:
     def __init__(self, group: ShortcutGroup, nodes: list[Node], builder: Builder, data: Data) -> None:
         self.name = group.name
         self.waiting = [node.key for node in reversed(nodes)]
-        estimators = [builder.build(node) for node in nodes]
+        estimators = builder.build_group(nodes)
         params = within(nodes[0].path, data.fit_params)
         if data.weights is not None:
             for estimator in estimators:  # each gets the requests that a plain fit would give it

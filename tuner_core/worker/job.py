@@ -1,10 +1,10 @@
 """Everything that a worker needs to know about a search."""
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, TypeVar
 
 import joblib
 import numpy as np
@@ -14,10 +14,13 @@ from tuner_core.model.folds import Folds
 from tuner_core.model.rows import Data
 from tuner_core.model.scoring import Metric
 from tuner_core.process.fit_warnings import Filter, current_filters
-from tuner_core.process.native_threads import one_native_thread
+from tuner_core.process.native_threads import one_native_thread, pinned_for_good
+from tuner_core.process.patience import within_seconds
 from tuner_core.process.warning_routes import routed_warnings
 from tuner_core.worker.own_modules import ModuleState, adopt_modules, describe_modules
 from tuner_core.worker.worker import Worker
+
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -43,6 +46,9 @@ class Job:
     fit_timeout: float | None = None
     time_budget: float | None = None
     wants_processes: bool = False
+    chooses_model: bool = False  # whether the estimator is only a pipeline of one step, to hold each of several models
+    tunes_threshold: bool = False
+    keeps: Sequence[str] | None = None  # predictions that cells return besides those that scoring made; None for none
     pinned: bool = True  # whether fits in the driver's process keep to one thread, as those in workers do
     # None of these reaches another process or thread by itself.
     sklearn_config: Mapping[str, Any] = field(default_factory=get_config)
@@ -61,6 +67,10 @@ class Job:
         """Whether an estimator's error ends the search."""
         return bool(self.error_score == "raise")
 
+    def unwrap(self, model: Any) -> Any:
+        """Return a candidate as its user knows it."""
+        return model.steps[0][1] if self.chooses_model else model
+
     @contextmanager
     def worker(self) -> Iterator[Worker]:
         """Return a worker for this process, with native threads pinned while it is open."""
@@ -68,12 +78,21 @@ class Job:
             yield Worker(self)
 
     @contextmanager
-    def settings(self) -> Iterator[None]:
+    def settings(self, pin: Callable[[], AbstractContextManager[Any]] = one_native_thread) -> Iterator[None]:
         """Apply the driver's settings, and pin threads: their number changes the last digits."""
         with ExitStack() as stack:
             stack.enter_context(config_context(**self.sklearn_config))
             stack.enter_context(np.errstate(**self.float_errors))
             if self.pinned:
-                stack.enter_context(one_native_thread())
+                stack.enter_context(pin())
                 stack.enter_context(joblib.parallel_config(backend="sequential", n_jobs=1))
             yield
+
+    def within_seconds(self, seconds: float, function: Callable[[], T]) -> T:
+        """Return what a function gives under this job's settings, or raise TimeoutError. A worker must be open."""
+
+        def in_thread() -> T:
+            with self.settings(pinned_for_good):
+                return function()
+
+        return within_seconds(seconds, in_thread)

@@ -1,7 +1,7 @@
 """The work that the driver hands to a worker."""
 
-from collections.abc import Iterator
-from typing import NamedTuple
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple
 
 from tuner_core.sharing.graph import TrialGraph
 
@@ -33,12 +33,17 @@ class Task(NamedTuple):
     ----------
     id : int
         A number that tells it apart from the search's other tasks.
+    errand : callable or None
+        In place of units: a function of the job, whose result comes back as the `answer` of one outcome.
     """
 
     id: int
     fraction: float
     units: tuple[Unit, ...]
+    errand: Callable[[Any], Any] | None = None
 
     def cells(self) -> Iterator[tuple[int, int]]:
         """Yield each cell's trial number and split, in the order in which they run."""
+        if self.errand:
+            return iter([(-1, 0)])
         return ((graph.number, unit.split) for unit in self.units for graph in unit.graphs)

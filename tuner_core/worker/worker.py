@@ -3,9 +3,11 @@
 import math
 import time
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import TYPE_CHECKING
 
 from tuner_core.model.building import configure, is_pairwise
+from tuner_core.model.early_stopping import stopping_booster
 from tuner_core.model.rows import n_columns
 from tuner_core.process import interrupts
 from tuner_core.process.fit_warnings import Recorder
@@ -35,11 +37,13 @@ class Worker:
         self._job = job
         self._recorder = Recorder(job.warning_filters)
         self._builder = Builder(job.estimator, job.seed, job.pinned)
-        self._caches: dict[tuple[int, float, bool], FoldCache] = {}
+        self._caches: dict[tuple[int, float, bool, bool], FoldCache] = {}
         self._is_square = n_columns(job.data.X) == len(job.data)
 
     def run(self, task: Task) -> Iterator[Outcome]:
         """Yield an outcome for each cell in order. A long task ends early, and the engine hands the rest out again."""
+        if task.errand:
+            yield Outcome(*next(task.cells()), answer=task.errand(self._job))
         start = time.monotonic()
         for unit in task.units:
             try:
@@ -76,8 +80,13 @@ class Worker:
 
     def _cache(self, split: int, fraction: float, graph: TrialGraph) -> FoldCache:
         job = self._job
-        pairwise = self._is_square and is_pairwise(configure(job.estimator, graph.root.params, None))
-        key = split, fraction, pairwise
+        pairwise = stops = False
+        if self._is_square or job.folds.stops:
+            with suppress(Exception):  # the fit will say what is wrong
+                model = configure(job.estimator, graph.root.params, None)
+                pairwise = self._is_square and is_pairwise(model)
+                stops = bool(job.folds.stops and stopping_booster(model, job.data.fit_params))
+        key = split, fraction, pairwise, stops
         if key not in self._caches:
             self._caches[key] = FoldCache(Fold(job.data, job.folds, *key, memory=cache.MEMORY / 2))
         return self._caches[key]

@@ -31,7 +31,7 @@ def main(channel: int, job_file: int) -> None:
         with job.worker() as worker:
             connection.send_bytes(b"")
             while True:
-                for outcome in worker.run(pickle.loads(connection.recv_bytes())):
+                for outcome in worker.run(packing.loads(connection.recv_bytes())):
                     connection.send_bytes(_pickled(outcome))
                 connection.send_bytes(b"")
     except (EOFError, ConnectionError):

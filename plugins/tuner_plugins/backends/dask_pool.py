@@ -12,8 +12,6 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
-import cloudpickle
-
 from tuner_core import Job, Report, SearchError, Task
 from tuner_plugins.backends import dask_worker, packing
 from tuner_plugins.backends.threaded import ThreadedPool
@@ -164,7 +162,7 @@ class ClusterPool(ThreadedPool):
 
     def _run(self, member: _Member, task: Task) -> list[bytes]:
         # Bound, as dask would read the key as a reference to a task, and search the list for more.
-        call = partial(dask_worker.run, member.key, cloudpickle.dumps(task), list(task.cells()))
+        call = partial(dask_worker.run, member.key, packing.dumps(task), list(task.cells()))
         try:
             outcomes = self._wait(member, self._submit(member, f"tuner-{uuid.uuid4().hex}", call))
         except SearchError:

@@ -7,7 +7,6 @@ from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from functools import partial
 
-import cloudpickle
 import joblib
 
 from tuner_core import Job, Pool, Task
@@ -76,7 +75,7 @@ class LocalPool(ThreadedPool):
         process.start()
         while not self.closed.is_set():
             if task := self.next_task():
-                outcomes = process.run(cloudpickle.dumps(task), list(task.cells()))
+                outcomes = process.run(packing.dumps(task), list(task.cells()))
                 for report in reports(task, map(pickle.loads, outcomes)):
                     self.news.put(report)
 

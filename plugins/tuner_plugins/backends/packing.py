@@ -10,7 +10,7 @@ from typing import IO, Any
 import cloudpickle
 import numpy as np
 
-from tuner_core import Job, SearchError
+from tuner_core import Job, SearchError, Task
 
 _ALIGN = 64
 
@@ -39,6 +39,17 @@ def pack(job: Job) -> list[Any]:
             'Make the estimator, scorer and data picklable, or pass backend="serial".'
         ) from error
     return [code.getvalue(), *(buffer.raw() for buffer in buffers)]
+
+
+def dumps(task: Task) -> bytes:
+    """Return a task's pickle. Only an errand may hold rows, and so needs the slower pickler."""
+    (_Packer if task.errand else cloudpickle.Pickler)(code := io.BytesIO()).dump(task)
+    return code.getvalue()
+
+
+def loads(data: bytes) -> Task:
+    """Return the task in a pickle from `dumps`."""
+    return _Unpacker(io.BytesIO(data)).load()  # type: ignore[no-any-return]
 
 
 def write(parts: Sequence[Any], file: IO[bytes]) -> None:

@@ -4,10 +4,9 @@ from collections.abc import Iterable, Sequence
 
 import numpy as np
 
-from tuner_core import Params, Space, Trial
+from tuner_core import Evidence, Params, Space, Trial, compare_trials
 from tuner_plugins.arguments import whole
 from tuner_plugins.batches import LAST_BATCH
-from tuner_plugins.evidence import compare_trials
 from tuner_plugins.samplers.designs import Grid, LatinHypercube, fill
 from tuner_plugins.samplers.gaussian import Array, GaussianProcess
 
@@ -34,36 +33,37 @@ class Bayes:
 
     def propose(self, space: Space, n: int, history: Sequence[Trial], rng: np.random.Generator) -> Iterable[Params]:
         """Return the next batch."""
-        trials, scores, shares = compare_trials(history)
-        missing = (self.n_initial or space.n_dims + 8) - len(trials)
-        size = max(missing, self.batch_size or min(max(LAST_BATCH, len(trials) // 16), 64))
-        is_last = n <= LAST_BATCH
-        size = min(
-            size, n if is_last or missing >= n else n - LAST_BATCH
-        )  # the best-informed batch should be a full one
-        if missing > 0 or not np.ptp(scores):
+        evidence = compare_trials(history)
+        missing = (self.n_initial or space.n_dims + 8) - len(evidence.trials)
+        size = self._batch_size(n, len(evidence.trials), missing)
+        if missing > 0 or not np.ptp(evidence.scores):
             return LatinHypercube().propose(space, size, history, rng)
+        return self._by_improvement(space, size, n <= LAST_BATCH, evidence, history, rng)
+
+    def _batch_size(self, n: int, n_tried: int, missing: int) -> int:
+        size = max(missing, self.batch_size or min(max(LAST_BATCH, n_tried // 16), 64))
+        # The best-informed batch should be a full one.
+        return min(size, n if n <= LAST_BATCH or missing >= n else n - LAST_BATCH)
+
+    def _by_improvement(
+        self,
+        space: Space,
+        size: int,
+        is_last: bool,
+        evidence: Evidence,
+        history: Sequence[Trial],
+        rng: np.random.Generator,
+    ) -> Iterable[Params]:
+        trials, scores, shares = evidence
         order = np.argsort(-scores, kind="stable")
         kept = np.append(order[: _MEMORY // 2], rng.permutation(order[_MEMORY // 2 :])[: _MEMORY // 2])
         points = np.array([space.encode(trials[index].params) for index in kept])
         model = GaussianProcess(_features(space, points), _warp(scores[kept]), shares[kept], rng)
         pool = _pool(space, points, model, rng)
         if is_last:  # the largest value brings the smaller ones with it, so it can't do worse
-            pool[:, _free_axes(space, history)] = 1
+            pool[:, _free_axes(space, history, {trial.family for trial in trials})] = 1
         picks = model.choose(_features(space, pool), 3 * size, self._daring)  # some may decode to known points
         return fill(pool[picks], space, size, history, rng)
-
-
-class Frugal(Bayes):
-    """`Bayes` for the recommended plan: a little bolder, with free values and a budget that follows the dimensions."""
-
-    free_values = True
-    _daring = 1.3
-
-    def count(self, space: Space) -> int:
-        """Return the default number of candidates."""
-        varied = sum(dimension.size > 1 for dimension in space.dimensions.values()) + len(space.alternatives) - 1
-        return int(min(20 + 2 * varied, 60, space.size))
 
 
 class GridOrBayes(Bayes):
@@ -76,9 +76,9 @@ class GridOrBayes(Bayes):
         return super().propose(space, n, history, rng)
 
 
-def _free_axes(space: Space, history: Sequence[Trial]) -> list[int]:
+def _free_axes(space: Space, history: Sequence[Trial], families: set[int]) -> list[int]:
     """Return the axes of the cube along which a fit has answered for other values too."""
-    heads = {trial.number: trial.params for trial in history if not trial.is_free}
+    heads = {trial.number: trial.params for trial in history if trial.number in families}
     free = (trial for trial in history if trial.is_free and trial.family in heads)
     names = {name for trial in free for name, value in trial.params.items() if value is not heads[trial.family][name]}
     return [axis for axis, name in enumerate(space.dimensions, space.n_dims - len(space.dimensions)) if name in names]

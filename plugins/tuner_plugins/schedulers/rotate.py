@@ -2,9 +2,8 @@
 
 from collections.abc import Sequence
 
-from tuner_core import Evaluate, Shape, Trial
+from tuner_core import Evaluate, Shape, Trial, compare_trials
 from tuner_plugins.batches import LAST_BATCH
-from tuner_plugins.evidence import compare_trials
 from tuner_plugins.schedulers.cuts import best_families, until_one_completes
 
 _FOLD_SETS = 5  # more folds than this are taken several at a time, as each then says less

@@ -6,7 +6,9 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from tuner_core import Trial
+from tuner_core.trials import Trial
+
+_MOST_COMPARED = 5000
 
 
 class Evidence(NamedTuple):
@@ -14,6 +16,8 @@ class Evidence(NamedTuple):
 
     Attributes
     ----------
+    trials : list of Trial
+        The best of each family.
     scores : ndarray
         Mean scores, less the ease of the cells that they came from. A failed trial has the worst.
     shares : ndarray
@@ -24,9 +28,23 @@ class Evidence(NamedTuple):
     scores: NDArray[np.float64]
     shares: NDArray[np.float64]
 
+    def take(self, rows: NDArray[np.intp]) -> "Evidence":
+        """Return the evidence on some of the trials."""
+        return Evidence([self.trials[row] for row in rows], self.scores[rows], self.shares[rows])
+
 
 def compare_trials(history: Sequence[Trial]) -> Evidence:
-    """Return what the history says of each family."""
+    """Return what the history says of each family, allowing for some folds being easier than others.
+
+    Parameters
+    ----------
+    history : list of Trial
+        Trials of one search.
+
+    Returns
+    -------
+    Evidence
+    """
     begun = [trial for trial in history if trial.fraction]
     if not begun:
         return Evidence([], np.empty(0), np.empty((0, 0)))
@@ -43,6 +61,15 @@ def compare_trials(history: Sequence[Trial]) -> Evidence:
     best = [max(rows, key=lambda row: merits[row]) for rows in families.values()]
     folds = known[best].any(axis=1) | ~known[best].any(axis=(1, 2))[:, None]
     return Evidence([begun[row] for row in best], merits[best], folds / folds.sum(axis=1, keepdims=True))
+
+
+def most_promising(history: Sequence[Trial]) -> list[Trial]:
+    """Return the best trial of each family that hasn't failed, from best to worst."""
+    if len(history) > _MOST_COMPARED:
+        begun = (trial for trial in history if trial.fraction and trial.status != "failed")
+        history = sorted(begun, key=lambda one: (-one.fraction, -len(one.splits), -one.mean_score))[:_MOST_COMPARED]
+    trials, scores, _ = compare_trials(history)
+    return [trials[place] for place in np.argsort(-scores, kind="stable") if trials[place].status != "failed"]
 
 
 def _merits(scores: NDArray[np.float64], known: NDArray[np.bool_]) -> NDArray[np.float64]:

@@ -1,0 +1,84 @@
+"""Turn a list of models into one estimator and one space, in which the model is a parameter."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from sklearn.pipeline import Pipeline
+
+from tuner_core.model.building import final_step
+from tuner_core.prepare import scorers, spaces
+from tuner_core.registry import Registry
+from tuner_core.space.space import Space
+
+MODEL = "model"
+
+
+def is_list(estimator: Any) -> bool:
+    """Tell whether the user gave several models."""
+    return isinstance(estimator, list | tuple)
+
+
+def holder(models: Sequence[Any]) -> Pipeline:
+    """Return a pipeline whose one step each model fills in turn."""
+    if not models:
+        raise ValueError("The list of models is empty: give one or more, as in [SVC(), RandomForestClassifier()].")
+    for model in models:
+        spaces.check_estimator(model)
+    if len({spaces.task_of([model]) for model in models} - {None}) > 1:
+        raise ValueError("The list of models holds both classifiers and regressors: give only one kind.")
+    return Pipeline([(MODEL, models[0])])
+
+
+def joint_space(
+    spec: Any, models: Sequence[Any], size: tuple[int, int], scoring: Any, X: Any, registry: Registry
+) -> Space:
+    """Return a space with each model's alternatives. `spec` is one space for all, or a list with one for each."""
+    specs = spec if isinstance(spec, list | tuple) else [spec] * len(models)
+    if len(specs) != len(models):
+        raise ValueError(
+            f"There are {len(models)} models and {len(specs)} spaces: give a list with one space for each model, "
+            'where a space may be "auto", or {} to try a model as it is.'
+        )
+    metrics = [] if spaces.is_auto(scoring) else scorers.make_metrics(scoring, registry)
+    needs_chances = any(map(scorers.needs_probabilities, metrics))
+    alternatives = []
+    for model, own in zip(models, specs, strict=True):
+        space = (spaces.offered(model, size, registry) or Space({})) if spaces.is_auto(own) else Space(own)
+        spaces.models_in(model, space, X)  # here, a wrong name is told as the user wrote it
+        prefix = f"{MODEL}__"
+        if needs_chances and not hasattr(model, "predict_proba") and hasattr(model, "decision_function"):
+            model, prefix = _calibrated(model), f"{prefix}estimator__"
+        alternatives += [{MODEL: [model]} | _with_prefix(prefix, one) for one in space.alternatives]
+    return Space(alternatives)
+
+
+def held_params(params: Mapping[str, Any]) -> dict[str, Any]:
+    """Return fit parameters under the names by which the holder passes them on."""
+    # The groups for a search within this one have that name already.
+    return {name if name == f"{MODEL}__groups" else f"{MODEL}__{name}": value for name, value in params.items()}
+
+
+def _with_prefix(prefix: str, params: Mapping[str, Any]) -> dict[str, Any]:
+    return {prefix + name: value for name, value in params.items()}
+
+
+def labels(space: Space) -> dict[str, str]:
+    """Return a short name for each model, by the space's name for it. Those of one class are numbered."""
+    models = {space.name_of(model := one[MODEL].decode(0)): model for one in space.alternatives}
+    names = [_class_name(model) for model in models.values()]
+    return {
+        key: name if names.count(name) == 1 else f"{name} {names[: place + 1].count(name)}"
+        for place, (key, name) in enumerate(zip(models, names, strict=True))
+    }
+
+
+def _class_name(model: Any) -> str:
+    model = final_step(model)[1]
+    name = type(model).__name__
+    return f"calibrated {_class_name(model.estimator)}" if name == "CalibratedClassifierCV" else name
+
+
+def _calibrated(model: Any) -> Any:
+    from sklearn.calibration import CalibratedClassifierCV
+
+    return CalibratedClassifierCV(model, cv=3, ensemble=False)

@@ -1,0 +1,94 @@
+"""Set rows aside for boosters that stop early, and refuse the ways of stopping that would go wrong."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from sklearn.pipeline import Pipeline
+
+from tuner_core.model import boosters
+from tuner_core.model.building import components, final_step, is_skipped
+from tuner_core.model.early_stopping import EVALUATION_SETS, asks_to_stop, is_about_stopping, stopping_booster
+from tuner_core.model.folds import Folds
+from tuner_core.model.routing import routing_enabled
+from tuner_core.model.rows import Index
+from tuner_core.prepare.splitting.cv import CV
+from tuner_core.prepare.splitting.gaps import declared_gap, observed_gap
+from tuner_core.prepare.splitting.hold_out import hold_out
+from tuner_core.prepare.splitting.layout import Rows
+from tuner_core.space.space import Space
+
+_SHARE = 0.15  # of the training rows
+
+
+def with_stops(folds: Folds, cv: CV, rows: Rows, models: Sequence[Any], space: Space) -> Folds:
+    """Return the folds, with rows to stop by if some candidate may need them."""
+    params = rows.data.fit_params
+    for model in models:
+        _refuse_skipped_steps(model, params)
+    if not boosters.any_imported():
+        return folds
+    for model in models:
+        _refuse_out_of_reach(model, params)
+    has_booster = any(boosters.library_of(part) for model in models for part in components(model))
+    may_stop = has_booster and any(map(is_about_stopping, space.dimensions))
+    if not may_stop and not any(stopping_booster(model, params) for model in models):
+        return folds
+    if routing_enabled() and params and any(final_step(model)[0] for model in models):
+        raise ValueError(
+            f"A booster in a pipeline can't stop early while {', '.join(params)} is routed to it: turn metadata "
+            "routing off, and name each fit parameter's step, as in step__parameter."
+        )
+    layout = rows.layout
+    gap = declared_gap(cv, layout)
+    if layout.is_forward:
+        gap = gap.at_least(observed_gap(folds.splits, layout))
+
+    def divided(train: Index) -> tuple[Index, Index]:
+        try:
+            kept, aside = hold_out(layout.take(train), _SHARE, gap, cv)
+        except ValueError as error:
+            raise ValueError(
+                f"A fold's {len(train)} training rows are too few, or in too few groups, to set some aside for early "
+                "stopping: turn that off, and tune the number of rounds."
+            ) from error
+        return train[kept], train[aside]
+
+    return replace(folds, stops=[*(divided(train) for train, _ in folds.splits), divided(np.arange(layout.n_rows))])
+
+
+def _refuse_skipped_steps(model: Any, params: Mapping[str, Any]) -> None:
+    for name, value in params.items():
+        own = name.rpartition("__")[2]
+        if own in EVALUATION_SETS and value is not None and (step := _skipped_step(model, own)):
+            raise ValueError(
+                f"The fit parameter {name!r} would reach the model without passing through the step {step!r}, so it "
+                "would stop by rows unlike those that it learns from. Drop it, and keep early_stopping_rounds: "
+                "rows are then set aside from each fold, and go through the steps."
+            )
+
+
+def _skipped_step(model: Any, parameter: str) -> str | None:
+    if not isinstance(model, Pipeline) or not model.steps:
+        return None
+    if parameter not in (getattr(model, "transform_input", None) or ()):
+        for name, step in model.steps[:-1]:
+            if not is_skipped(step) and not hasattr(step, "fit_resample"):
+                return str(name)
+    return _skipped_step(model.steps[-1][1], parameter)
+
+
+def _refuse_out_of_reach(model: Any, params: Mapping[str, Any]) -> None:
+    """Refuse a booster that would fail every fit. CatBoost would only run all its rounds."""
+    if any(name.endswith(EVALUATION_SETS) for name in params):
+        return
+    last = final_step(model)[1]
+    # Any other wrapper may bring an evaluation set of its own.
+    if type(last).__module__.startswith("sklearn.") and not stopping_booster(last, {}):
+        for part in components(last):
+            if boosters.library_of(part) in ("lightgbm", "xgboost") and asks_to_stop(part, {}):
+                raise ValueError(
+                    f"{type(part).__name__} can't stop early within {type(last).__name__}, which gives it no rows to "
+                    "stop by: turn early stopping off, and tune n_estimators."
+                )

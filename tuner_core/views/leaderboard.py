@@ -1,0 +1,66 @@
+"""The best trials, as the header and rows of a table."""
+
+import math
+
+from tuner_core.result_fields import ModelTrials, ResultFields
+from tuner_core.trials import Trial
+from tuner_core.values import printable
+from tuner_core.views.tables import ranked
+from tuner_core.views.texts import short_name, show_param, show_score, show_settings
+
+
+def leaderboard(result: ResultFields, n_rows: int) -> tuple[list[str], list[list[str]]]:
+    """Return the header and rows of the best trials. The winner is starred, and always among them."""
+    order = ranked(result.trials)
+    if result.best_index is not None:
+        winner = result.trials[result.best_index]
+        order.remove(winner)
+        ahead = (one for one in order if one.status == "complete" and one.mean_score > winner.mean_score)
+        order.insert(sum(not math.isclose(one.mean_score, winner.mean_score, rel_tol=1e-13) for one in ahead), winner)
+        shown = [(place, one) for place, one in enumerate(order, 1) if place <= n_rows or one is winner]
+    else:
+        winner, shown = None, list(enumerate(order[:n_rows], 1))
+    names = [name for name in result.scales if any(name in trial.params for _, trial in shown)]
+    rows = [
+        [
+            f"{place}*" if trial is winner else str(place),
+            show_score(result, trial.mean_score),
+            _spread(result, trial),
+            *(show_param(result, trial, name) if name in trial.params else "" for name in names),
+        ]
+        for place, trial in shown
+    ]
+    return ["", "CV score", "± folds", *(short_name(result, name) for name in names)], rows
+
+
+def leaders(result: ResultFields) -> tuple[list[str], list[list[str]]]:
+    """Return the top of the leaderboard. Scores on fewer folds don't compare, so it ends with the complete trials."""
+    if result.models:
+        return _by_model(result)
+    return leaderboard(result, min(5, sum(trial.status == "complete" for trial in result.trials) or 5))
+
+
+def _by_model(result: ResultFields) -> tuple[list[str], list[list[str]]]:
+    """Return the header, and a row for the best trial of each model."""
+    bests: dict[Trial, ModelTrials] = {}
+    for model in result.models:
+        place = result.best_index if result.best_index in model.places else model.best
+        trials = [result.trials[one] for one in (model.places if place is None else [place])]
+        bests |= dict.fromkeys(ranked(trials)[:1], model)
+    rows = [
+        [
+            f"{place}*" if result.best_index is not None and trial is result.trials[result.best_index] else str(place),
+            show_score(result, trial.mean_score),
+            _spread(result, trial),
+            printable(bests[trial].label),
+            str(sum(not result.trials[one].is_free for one in bests[trial].places)),
+            show_settings(trial),
+        ]
+        for place, trial in enumerate(ranked(list(bests)), 1)
+    ]
+    rows += [["", "-", "not tried", printable(one.label), "0", ""] for one in result.models if not one.places]
+    return ["", "CV score", "± folds", "model", "tried", "best settings"], rows
+
+
+def _spread(result: ResultFields, trial: Trial) -> str:
+    return show_score(result, trial.std_score).lstrip("-") if trial.status == "complete" else trial.status
