@@ -20,6 +20,7 @@ plugins:
 nav:
   - Getting started: index.md
   - Using Tuner:
+      - best-model.md
       - spaces.md
       - options.md
       - strategies.md

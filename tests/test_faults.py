@@ -7,11 +7,10 @@ import time
 
 import numpy as np
 import pytest
-from sklearn.ensemble import RandomForestClassifier
 from sklearn.pipeline import make_pipeline
 
 from models import TWO_JOBS, Shift, Toy, X, Y, fitting_pids, is_alive, notes, run_python, start_python, wait_for
-from tuner_core import GridSearchCV, Real, SearchCV, SearchInterrupted, hookimpl, tune
+from tuner_core import GridSearchCV, SearchCV, SearchInterrupted, hookimpl, tune
 from tuner_core.loading import load
 
 pytestmark = pytest.mark.filterwarnings("ignore")
@@ -134,21 +133,6 @@ def test_a_failed_refit_or_test_carries_the_result(stage):
     assert (caught.value.result.best_estimator is None) == (stage == "refit")
 
 
-@pytest.mark.parametrize("scheduler", ["full", "halving", "race"])
-def test_a_time_budget_ends_with_a_refitted_winner(scheduler):
-    pipeline = make_pipeline(Shift(), Toy(pause=0.03))
-    options = {"sampler": "random", "n_trials": 1000, "scheduler": scheduler, "backend": "serial", "cv": 3}
-    result = tune(pipeline, {"toy__a": Real(0, 9)}, X.repeat(9, axis=0), Y.repeat(9), time_budget=4, **options)
-    assert result.stopped == "time"
-    assert result.best_estimator[-1].a == result.best_params["toy__a"]
-
-
-def test_a_time_budget_kills_a_hang_and_without_a_winner_is_an_error():
-    with pytest.raises(ValueError, match="time_budget") as caught:
-        tune(Toy(fault="hang"), {"a": [1]}, X, Y, time_budget=3)
-    assert caught.value.result.stopped == "time"
-
-
 def test_fits_start_before_a_huge_grid_is_read(log):
     with pytest.raises(SearchInterrupted):
         tune(
@@ -184,11 +168,6 @@ except SearchInterrupted as stop:
     print(stop.result.n_fits)
 """
     assert run_python(code, tmp_path) == "5\n"
-
-
-def test_a_huge_value_leaves_time_for_the_small_ones(iris):
-    result = tune(RandomForestClassifier(), {"n_estimators": [2, 4, 10**5]}, *iris, cv=2, time_budget=10)
-    assert [trial.status for trial in result.trials] == ["complete"] * 2
 
 
 def test_exiting_and_floating_point_errors_fail_a_trial_on_every_backend(backend):

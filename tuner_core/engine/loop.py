@@ -119,8 +119,11 @@ class Loop:
         completes = fraction == 1 and len(splits) == len(self._job.folds)
         deadline = partial(self._time_budget.deadline, completes, self._dispatcher.n_workers)
         unfinished = [trial for trial in trials if not all(trial.has(split, fraction) for split in splits)]
+        # A round may outlast a time budget, so one trial goes ahead until there is a result to fall back on.
+        goes_ahead = completes and self._time_budget.lacks_a_result
         try:
-            self._dispatcher.run([self._sharing.graph_of(trial) for trial in unfinished], splits, fraction, deadline)
+            for some in (unfinished[:1], unfinished[1:]) if goes_ahead else (unfinished,):
+                self._dispatcher.run([self._sharing.graph_of(trial) for trial in some], splits, fraction, deadline)
         finally:
             self._history.end_round(trials)
 

@@ -33,6 +33,11 @@ class TimeBudget:
         if seconds:
             history.listeners.append(self._time)
 
+    @property
+    def lacks_a_result(self) -> bool:
+        """Whether there is a budget, and no trial is complete yet."""
+        return self._seconds < math.inf and not any(trial.status == "complete" for trial in self._history.trials)
+
     def deadline(self, completes: bool, n_workers: int) -> Deadline:
         """Return where the deadline of a round stands now. One that completes its trials may use all the time."""
         if not self._n_scored:

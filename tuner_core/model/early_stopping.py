@@ -1,6 +1,6 @@
 """Fit a booster that asks to stop early, on rows that were set aside for that, and refit it with known rounds."""
 
-import inspect
+import warnings
 from collections.abc import Mapping
 from dataclasses import replace
 from importlib import import_module
@@ -78,9 +78,9 @@ def fit_stopping(model: Any, data: Data, stop: Data, path: str = "") -> dict[str
     if library == "xgboost":
         model.fit(data.X, data.y, eval_set=[(stop.X, stop.y)], **{"verbose": False, **params})
         return {ROUNDS: model.best_iteration + 1}
-    if "eval_X" in inspect.signature(model.fit).parameters:  # from 4.7, which deprecates `eval_set`
-        model.fit(data.X, data.y, eval_X=stop.X, eval_y=stop.y, **params)
-    else:
+    with warnings.catch_warnings():
+        # Its successor in LightGBM 4.7, `eval_y`, doesn't get the labels encoded.
+        warnings.filterwarnings("ignore", ".*'eval_set' is deprecated")
         model.fit(data.X, data.y, eval_set=[(stop.X, stop.y)], **params)
     return {ROUNDS: model.best_iteration_ or model.n_iter_}
 

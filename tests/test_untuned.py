@@ -1,0 +1,74 @@
+"""The estimator as it was given is scored beside the winner, and can't harm the search."""
+
+import threading
+import time
+
+import numpy as np
+import pytest
+from sklearn.datasets import make_classification
+from sklearn.metrics import accuracy_score
+from sklearn.pipeline import Pipeline
+from sklearn.tree import DecisionTreeClassifier
+
+from models import TWO_JOBS, Toy, X, Y, wait_for
+from tuner_core import tune
+from tuner_core.finish import untuned
+from tuner_core.loading import load
+
+BIG_X, BIG_Y = make_classification(1500, n_informative=8, class_sep=1.5, random_state=0)
+
+
+def test_it_is_scored_on_the_same_rows_with_the_weights_and_is_no_trial(backend):
+    weights = np.random.default_rng(0).random(len(BIG_Y))
+    model = DecisionTreeClassifier(max_depth=1, random_state=0)
+    result = tune(model, {"max_depth": [5, 6]}, BIG_X, BIG_Y, sample_weight=weights, backend=backend)
+    test = result.test_index
+    train = np.setdiff1d(np.arange(len(BIG_Y)), test)
+    predicted = model.fit(BIG_X[train], BIG_Y[train], sample_weight=weights[train]).predict(BIG_X[test])
+    assert result.untuned_score == pytest.approx(accuracy_score(BIG_Y[test], predicted, sample_weight=weights[test]))
+    assert 0 < result.gain_interval[0] < result.test_score - result.untuned_score < result.gain_interval[1]
+    assert (len(result.trials), result.n_fits) == (2, 10)
+    assert "untuned" not in [finding.code for finding in result.findings]
+
+
+def test_a_finding_says_when_it_is_clearly_better_and_a_store_keeps_that(tmp_path):
+    options = {"store": tmp_path / "run.db", "backend": "serial"}
+    result = tune(DecisionTreeClassifier(), {"max_depth": [1]}, BIG_X, BIG_Y, **options)
+    assert "untuned" in [finding.code for finding in result.findings]
+    assert f"Untuned     {result.untuned_score:.4f} (the estimator as given; tuning gained -0." in repr(result)
+    assert repr(load(options["store"])) == repr(result)
+
+
+@pytest.mark.parametrize(
+    ("fault", "where", "note"),
+    [("raise", "serial", "couldn't be fitted"), ("exit", TWO_JOBS, "couldn't be fitted"), ("hang", "auto", "too slow")],
+)
+def test_a_fault_in_it_costs_nothing_but_its_score(fault, where, note, monkeypatch):
+    monkeypatch.setattr(untuned, "_LEAST_SECONDS", 0.3)
+    result = tune(Toy(fault=fault), {"fault": [None]}, X, Y, backend=where)
+    assert result.untuned_score is None
+    assert result.test_score is not None
+    assert note in repr(result)
+
+
+def test_a_slow_fit_is_ended(monkeypatch):
+    monkeypatch.setattr(untuned, "_LEAST_SECONDS", 0.3)
+    ended = threading.Event()
+
+    class Endless(Toy):
+        def fit(self, X, y):
+            try:
+                while self.a == 0:
+                    time.sleep(0.01)
+            except BaseException:
+                ended.set()
+                raise
+            return super().fit(X, y)
+
+    assert tune(Endless(), {"a": [1]}, X, Y, backend="serial").untuned_score is None
+    wait_for(ended.is_set)
+
+
+def test_a_placeholder_has_no_untuned_line():
+    result = tune(Pipeline([("model", "passthrough")]), {"model": [Toy()]}, X, Y)
+    assert "Untuned" not in repr(result)
