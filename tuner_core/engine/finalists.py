@@ -16,11 +16,17 @@ class Finalists(NamedTuple):
     n_complete : int
         Complete trials, each from a fit of its own.
     model_parameter : str or None
-        The parameter that chooses among several models.
+        The parameter that chooses among the `n_models`, if the user gave a list.
     """
 
     n_complete: int = 1
     model_parameter: str | None = None
+    n_models: int = 1
+
+    @property
+    def n_raced(self) -> int:
+        """The places that are left for the scheduler to fill, once each model but the best has had one."""
+        return max(1, self.n_complete - self.n_models + 1)
 
     def missing(self, trials: Sequence[Trial], space: Space) -> list[Trial]:
         """Return the dropped trials to complete next, or none if there are enough."""

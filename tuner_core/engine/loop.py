@@ -88,7 +88,7 @@ class Loop:
         if stage.narrow and (best := tied_for_best(history.trials)):
             space = space.around(best[0].params)
         n_rows = min(len(train) for train, _ in folds.splits)
-        shape = Shape(stage.budget(space), len(folds), n_rows, self._finalists.n_complete)
+        shape = Shape(stage.budget(space), len(folds), n_rows, self._finalists.n_raced)
         with self._blaming(stage):
             n_fits = scheduler.count(shape) if hasattr(scheduler, "count") else shape.n_trials * shape.n_splits
         self._progress.begin_stage(shape.n_trials, n_fits)

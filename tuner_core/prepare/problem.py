@@ -14,7 +14,7 @@ from tuner_core.model.rows import Index, n_columns
 from tuner_core.model.scoring import Metric
 from tuner_core.prepare import inputs, spaces
 from tuner_core.prepare.finishing import ThresholdUse
-from tuner_core.prepare.models import MODEL, held_params, holder, is_list, joint_space
+from tuner_core.prepare.models import MODEL, held_params, holder, is_list, joint_space, labels
 from tuner_core.prepare.policy import Policy
 from tuner_core.prepare.sharing import make_sharing
 from tuner_core.prepare.splitting.cv import make_cv
@@ -63,7 +63,7 @@ class Problem:
     def finalists(self) -> Finalists:
         """The trials that must be complete at the end."""
         count = _ENSEMBLE_FINALISTS if self.options.refit == "ensemble" else 1
-        return Finalists(count, MODEL if self.job.chooses_model else None)
+        return Finalists(count, MODEL, len(labels(self.space))) if self.job.chooses_model else Finalists(count)
 
 
 def prepare(estimator: Any, X: Any, y: Any, policy: Policy) -> tuple[Problem, Rows | None]:

@@ -6,7 +6,7 @@ from tuner_core.sharing.graph import Node
 from tuner_core.space.space import Params, Space
 from tuner_core.values import is_count
 
-_SHARES = (0.8, 0.64, 0.5, 0.38, 0.28, 0.2, 0.13)  # of the candidate's own size
+_SHARES = (0.68, 0.44, 0.26, 0.13)  # of the candidate's own size; more cost predictions, and gained nothing
 
 
 def free_values(root: Node, space: Space) -> list[Params]:

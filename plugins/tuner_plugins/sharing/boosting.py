@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from tuner_plugins.sharing.models import changed, is_exactly, predicts_alike
 from tuner_plugins.sharing.sizes import BySize, SizeShortcut
@@ -75,8 +76,22 @@ class LightGBM(SizeShortcut):
         return bool(fitted.booster_.current_iteration() == fitted.n_estimators)
 
     def predictions(self, fitted: Any, X: Any, method: str, sizes: Sequence[int]) -> BySize:
-        """Ask the one booster for its first rounds."""
-        return lambda size: getattr(fitted, method)(X, num_iteration=size)
+        """Ask the one booster for its first rounds. The wrapper's checks take as long, so they are made only once."""
+        params = fitted.get_params()
+        is_plain = isinstance(X, pd.DataFrame) or (isinstance(X, np.ndarray) and X.dtype.kind == "f")
+        if not is_plain or callable(params["objective"]) or any(name.startswith("pred") for name in params):
+            return lambda size: getattr(fitted, method)(X, num_iteration=size)
+        getattr(fitted, method)(X, num_iteration=1)
+        options = {"raw_score": method == "decision_function", "num_threads": fitted.booster_.params["num_threads"]}
+
+        def at_size(size: int) -> Any:
+            values = fitted.booster_.predict(X, num_iteration=size, **options)
+            if method == "decision_function" or not hasattr(fitted, "classes_"):
+                return values
+            chances = values if values.ndim == 2 else np.vstack((1 - values, values)).T
+            return chances if method == "predict_proba" else fitted.classes_[chances.argmax(axis=1)]
+
+        return at_size
 
     def shrink(self, fitted: Any, size: int) -> Any:
         """Keep the first rounds."""
