@@ -17,6 +17,9 @@ from sklearn.preprocessing import FunctionTransformer, StandardScaler
 from xgboost import XGBRegressor
 
 from tuner_core import SearchCV, tune
+from tuner_core.config import Options
+from tuner_core.prepare.policy import Policy
+from tuner_core.prepare.problem import prepare
 
 X, Y = make_friedman1(400, noise=2, random_state=0)
 COMMON = {"n_estimators": 400, "learning_rate": 0.3, "max_depth": 3}
@@ -121,3 +124,30 @@ def test_an_evaluation_set_is_used_unless_it_would_skip_a_step():
 def test_a_wrapper_that_cannot_pass_rows_on_is_refused():
     with pytest.raises(ValueError, match="can't stop early within MultiOutputRegressor"):
         tune(MultiOutputRegressor(BOOSTERS["xgboost"]()), {}, X, X[:, :2])
+
+
+def test_an_evaluation_set_that_would_skip_the_targets_transform_is_refused():
+    model = TransformedTargetRegressor(BOOSTERS["xgboost"](), transformer=StandardScaler())
+    with pytest.raises(ValueError, match="without passing through"):
+        tune(model, {}, X, Y, fit_params={"eval_set": [(X, Y)]})
+
+
+def test_a_subclass_that_sets_its_own_rows_aside_is_left_to_it():
+    class Mine(XGBRegressor):
+        def fit(self, X, y):
+            return super().fit(X[30:], y[30:], eval_set=[(X[:30], y[:30])], verbose=False)
+
+    assert tune(Mine(early_stopping_rounds=3), {}, X, Y, cv=2, error_score="raise").test_score > 0.3
+
+
+def test_the_rows_to_stop_by_hold_both_classes():
+    y = np.arange(400) % 200 < 30
+    options = Options({}, cv={"name": "time_series", "n_splits": 2}, test_size=None, scoring="accuracy")
+    problem, _ = prepare(
+        LGBMClassifier(early_stopping_round=3), X[:330], y[:330] ^ (np.arange(330) == 70), Policy(options)
+    )
+    assert all(np.ptp(problem.job.data.y[aside] * 1) for _, aside in problem.job.folds.stops)
+
+
+def test_an_auto_space_leaves_the_rounds_to_early_stopping():
+    assert "n_estimators" not in tune(BOOSTERS["xgboost"](), "auto", X, Y, n_trials=2, cv=2).best_params

@@ -5,10 +5,11 @@ import pandas as pd
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from sklearn import config_context
 from sklearn.base import clone
 from sklearn.cluster import KMeans
 from sklearn.datasets import make_classification, make_friedman1
-from sklearn.metrics import mean_absolute_error
+from sklearn.metrics import hinge_loss, make_scorer, mean_absolute_error
 from sklearn.svm import SVC
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
@@ -98,6 +99,12 @@ def test_a_winner_that_no_average_improves_stays_alone():
         (KMeans(2), None, "auto", "a classifier or a regressor"),
         (DecisionTreeRegressor(), X[:, :2], "auto", "one dimension"),
         (DecisionTreeRegressor(), Y, lambda model, X, y: -model.get_depth(), "needs more of a model"),
+        (
+            SVC(),
+            C_Y,
+            make_scorer(hinge_loss, response_method="decision_function", greater_is_better=False),
+            "more of a",
+        ),
         (Toy(), C_Y, "accuracy", "predict_proba or decision_function"),
     ],
 )
@@ -120,3 +127,13 @@ def test_greedy_picks_at_most_five_and_never_end_below_the_first(count, seed):
     assert next(iter(counts)) == 0
     assert len(counts) <= 5
     assert score([average]) >= score(responses[0])
+
+
+def test_metadata_routing_changes_nothing():
+    def members():
+        space = {"C": [0.3, 30], "gamma": [0.003, 0.1]}
+        return tune(SVC(), space, C_X, C_Y, sample_weight=1 + C_Y, refit="ensemble").members
+
+    with config_context(enable_metadata_routing=True):
+        routed = members()
+    assert routed == members()

@@ -36,15 +36,25 @@ def test_a_rebound_name_leaves_its_old_value_alone_and_a_changed_default_arrives
 OPENING = """
 import threading
 WEIGHT, CONNECTION, SHARED = 1, None, {"lock": threading.Lock(), "shift": 0}
+PENALTY, STRICT = None, False
+
+def set_up(strict):
+    global CONNECTION, STRICT
+    CONNECTION, STRICT = threading.Lock(), strict
 
 def score(model, X, y):
-    return WEIGHT + SHARED["shift"]
+    return WEIGHT + SHARED["shift"] + 4 * STRICT + 4 * (PENALTY is not None)
 """
 
 
 @pytest.mark.parametrize(
     ("change", "name"),
-    [("WEIGHT, m.CONNECTION = 5, sqlite3.connect(':memory:')", "CONNECTION"), ("SHARED['shift'] = 4", "SHARED")],
+    [
+        ("WEIGHT, m.CONNECTION = 5, sqlite3.connect(':memory:')", "CONNECTION"),
+        ("SHARED['shift'] = 4", "SHARED"),
+        ("PENALTY = bytes(2**25)", "PENALTY"),
+        ("set_up(True)", "CONNECTION"),
+    ],
 )
 def test_a_setting_that_cannot_arrive_is_never_dropped(tmp_path, change, name):
     (tmp_path / "opening.py").write_text(OPENING)

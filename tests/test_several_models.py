@@ -108,3 +108,8 @@ def test_the_drop_ins_take_one_model_as_scikit_learn_does():
 )
 def test_auto_spaces_look_through_wrappers(model, name):
     assert list(tune(model, "auto", X, Y, n_trials=2, cv=2).best_params) == [name]
+
+
+def test_calibration_that_would_mix_groups_is_refused():
+    with pytest.raises(ValueError, match="SVC has no predict_proba"):
+        tune(MODELS, "auto", X, Y, scoring="neg_log_loss", groups=np.arange(200) // 4)

@@ -7,12 +7,13 @@ from sklearn.base import clone
 from sklearn.feature_selection import SelectKBest
 from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.metrics import get_scorer, make_scorer
-from sklearn.model_selection import FixedThresholdClassifier
+from sklearn.model_selection import FixedThresholdClassifier, LeaveOneGroupOut
 from sklearn.pipeline import make_pipeline
 from sklearn.svm import LinearSVC
 from sklearn.tree import DecisionTreeClassifier
 
 from tuner_core import GridSearchCV, SearchCV, tune
+from tuner_core.finish.out_of_fold import OutOfFold
 from tuner_core.model.rows import Data
 from tuner_core.model.scoring import GroundTruth, Metric
 from tuner_core.model.thresholds import Scored, best_threshold, score_at
@@ -95,6 +96,7 @@ def test_an_ensemble_gets_a_threshold_of_its_own():
     result = tune([LogisticRegression(), DecisionTreeClassifier(max_depth=3)], {}, X, Y, refit="ensemble")
     assert result.best_estimator.threshold == result.threshold
     assert result.test_score > 0.72
+    assert result.oof_predictions().mean() > 0.1
 
 
 @pytest.mark.parametrize(
@@ -125,3 +127,37 @@ def test_the_threshold_is_nearly_the_best_and_parts_classes_that_can_be_parted(s
     threshold, score = best_threshold(folds, [0, 1], metric)
     assert best - 0.1 <= score <= best + 1e-9
     assert score_at(threshold, folds, [0, 1], metric) >= (1 if distance == 30 else best - 0.08)
+
+
+def test_a_fold_with_one_class_turns_it_off_or_is_refused():
+    late = np.argsort((Y == 1) * 0.3 + np.random.default_rng(0).random(2000))  # the first rows are of one class
+    rows = np.concatenate([late[:400], np.random.default_rng(0).permutation(late[400:])])
+    assert tune(DecisionTreeClassifier(max_depth=2), {}, X[rows], Y[rows], cv="time_series").threshold is None
+    with pytest.raises(ValueError, match="both classes on both sides"):
+        tune(
+            LogisticRegression(),
+            {},
+            X,
+            Y,
+            groups=Y + 2 * (np.arange(2000) % 4),
+            cv=LeaveOneGroupOut(),
+            scoring="accuracy",
+            threshold=True,
+        )
+
+
+def test_a_function_may_return_several_scores():
+    def both(model, X, y):
+        return {"gain": -cost(y, model.predict(X)), "share": model.predict(X).mean()}
+
+    result = tune(LogisticRegression(), SPACE, X, Y, scoring=both, threshold=True)
+    assert result.metric == "gain"
+    assert result.trials[0].mean("test_share") == pytest.approx(result.test_scores["share"], abs=0.08)
+
+
+def test_advice_is_repeated_on_resume_without_a_fit(tmp_path, monkeypatch):
+    options = {"scoring": "balanced_accuracy", "store": tmp_path / "run.db", "backend": "serial"}
+    first = tune(LogisticRegression(), SPACE, X, Y, **options)
+    monkeypatch.delattr(OutOfFold, "_made_again")
+    assert tune(LogisticRegression(), SPACE, X, Y, **options).findings == first.findings
+    assert "threshold" in codes(first)

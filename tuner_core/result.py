@@ -79,7 +79,7 @@ class Result(ResultFields):
         Parameters
         ----------
         method : {"predict", "predict_proba", "decision_function"}, default="predict"
-            The kind of prediction. "predict" follows a tuned threshold.
+            The kind of prediction. If the threshold was tuned, "predict" follows the best one for the winner.
 
         Returns
         -------
@@ -89,8 +89,7 @@ class Result(ResultFields):
         """
         if self.out_of_fold is None or self.best_index is None:
             raise ValueError("Only a result with a winner, from tune or SearchCV, has out-of-fold predictions.")
-        is_alone = len(self.members) < 2  # an ensemble's threshold is not for the winner's own scores
-        return self.out_of_fold.table(self.trials[self.best_index], method, self.threshold if is_alone else None)
+        return self.out_of_fold.table(self.trials[self.best_index], method)
 
     def plot(self, kind: str = "history", **options: Any) -> "Figure":
         """Draw the search.

@@ -53,6 +53,8 @@ class ResultFields:
     gain_interval: tuple[float, float] | MaybeNone = None
     untuned_note: str | None = None
     threshold: float | MaybeNone = None
+    threshold_class: str | None = None
+    advice: tuple[str, float | None] | None = None  # which model it is for, and the score that a threshold would give
     members: Sequence[tuple[float, int]] = ()
     ensemble_cv_score: float | MaybeNone = None
     predict_seconds: tuple[float, float] | None = None

@@ -107,7 +107,7 @@ def _opened_store(problem: Problem, result: Result) -> Iterator[Store | None]:
         yield None
         return
     with closing(Store(problem.options.store, problem.job, to_record(result))) as store:
-        result.store_changed = store.changed
+        result.store_changed, result.advice = store.changed, store.earlier.get("advice")
         try:
             yield store
         except BaseException:

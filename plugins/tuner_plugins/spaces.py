@@ -47,12 +47,12 @@ def _linear_svm(model: Any, n_rows: int, n_features: int) -> dict[str, Any]:
 def _gamma(model: Any, n_features: int) -> dict[str, Any]:
     if model.kernel in ("linear", "precomputed") or callable(model.kernel):
         return {}
-    return {"gamma": _log(1e-3 / n_features, (30 if model.kernel == "rbf" else 1) / n_features)}
+    return {"gamma": _log(3e-3 / n_features, (15 if model.kernel == "rbf" else 1) / n_features)}
 
 
 def _svm(model: Any, n_rows: int, n_features: int) -> dict[str, Any]:
-    space = {"C": _log(1e-2, 1e3 if model.kernel == "rbf" else 1e2), **_gamma(model, n_features)}
-    return {**space, "epsilon": _log(1e-3, 1.0)} if type(model).__name__ == "SVR" else space
+    space = {"C": (_log(0.1, 300) if model.kernel == "rbf" else _log(1e-2, 1e2)), **_gamma(model, n_features)}
+    return {**space, "epsilon": _log(1e-2, 0.5)} if type(model).__name__ == "SVR" else space
 
 
 def _kernel_ridge(model: Any, n_rows: int, n_features: int) -> dict[str, Any]:
@@ -97,12 +97,12 @@ def _hist_boosting(model: Any, n_rows: int, n_features: int) -> dict[str, Any]:
 
 def _lightgbm(model: Any, n_rows: int, n_features: int) -> dict[str, Any]:
     return {
-        "n_estimators": Int(20, 600, log=True),
-        "learning_rate": _log(0.01, 0.5),
-        "num_leaves": _leaves(n_rows),
-        "min_child_samples": _leaf(n_rows, 100),
-        "reg_lambda": _log(1e-3, 100),
-        "colsample_bytree": Real(0.3, 1.0),
+        "n_estimators": Int(20, 400 if n_rows < 5000 else 1000),
+        "learning_rate": _log(0.025, 0.25),
+        "num_leaves": Int(3, max(8, min(128, n_rows // 25)), log=True),
+        "min_child_samples": Int(1, max(10, min(100, n_rows // 30)), log=True),
+        "reg_lambda": _log(1e-2, 30),
+        "colsample_bytree": Real(0.4, 1.0),
         "extra_trees": [False, True],
     }
 

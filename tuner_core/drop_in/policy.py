@@ -83,7 +83,7 @@ class ScikitLearnPolicy(Policy):
         if not callable(self._refit) and (self._refit or len(metrics) == 1):
             scorers.refuse_loss(metrics[0], train.data, spaces.task_of(models))
 
-    def finishing(self, train: Rows, models: Sequence[Any], metric: Metric) -> Finishing:
+    def finishing(self, train: Rows, folds: Folds, models: Sequence[Any], metric: Metric) -> Finishing:
         """Tune no threshold, and keep no predictions."""
         return Finishing(None, None)
 

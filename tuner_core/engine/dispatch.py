@@ -26,6 +26,7 @@ _TASK_SECONDS = 0.8  # small fits are batched to about this, which hides a clust
 _MAX_CELLS = 2000
 _KILLS = 3  # a cell whose process is killed this often, as for lack of memory, is itself the cause
 _LOSSES = 20
+_START_SECONDS = 20
 
 
 @dataclass
@@ -81,9 +82,12 @@ class Dispatcher:
             self._check_clock(deadline)
 
     def run_errand(self, errand: Callable[[Any], Any], seconds: float) -> Any:
-        """Have a worker call a function of the job that limits itself to `seconds`. Return its result, or None."""
-        # It may be queued behind a fit that the time budget has abandoned, which may never end.
-        end = time.monotonic() + 2 * seconds if self._running else math.inf
+        """Have a worker call a function of the job that tries to keep to `seconds`.
+
+        Return its result, or None if that was lost. Raise TimeoutError if it takes far longer.
+        """
+        # It may be queued behind a fit that the time budget has abandoned, or else have to wait for a worker to start.
+        end = time.monotonic() + (2 * seconds if self._running else 3 * seconds + _START_SECONDS)
         with suppress(SearchError):  # the search is done, and mustn't be lost over this
             for _ in range(_KILLS):
                 outcomes = self._outcomes_of(Task(next(self._ids), 1.0, (), errand), end)
@@ -101,7 +105,7 @@ class Dispatcher:
                     outcomes += report.outcomes
                     if report.done:
                         return outcomes
-        raise SearchError("No worker was free.")
+        raise TimeoutError
 
     def _check_clock(self, deadline: Callable[[], Deadline]) -> None:
         self._progress.tick()

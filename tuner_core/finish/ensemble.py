@@ -7,6 +7,7 @@ from contextlib import suppress
 from typing import Any, NamedTuple
 
 import numpy as np
+from sklearn import config_context
 from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
@@ -99,7 +100,8 @@ def _as_member(problem: Problem, trial: Trial, out_of_fold: OutOfFold, judge: Ju
         return Member(trial, [_for_all_classes(*fold, judge.classes) for fold in folds])
     margins = [fold.values.reshape(len(fold.values), -1) for fold in folds]
     calibrator = make_pipeline(StandardScaler(), LogisticRegression(C=100, max_iter=1000))
-    calibrator.fit(np.vstack(margins), judge.codes, logisticregression__sample_weight=judge.weights)
+    with config_context(enable_metadata_routing=False):
+        calibrator.fit(np.vstack(margins), judge.codes, logisticregression__sample_weight=judge.weights)
     if len(calibrator.classes_) < len(judge.classes):
         raise ValueError
     return Member(trial, [calibrator.predict_proba(one) for one in margins], calibrator)

@@ -2,7 +2,9 @@
 
 import math
 import warnings
+from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -14,6 +16,9 @@ from tuner_core.model.responses import RESPONSE, Array
 from tuner_core.prepare.problem import Problem
 from tuner_core.process.generators import seeded_generators
 from tuner_core.result_fields import ResultFields
+from tuner_core.values import as_text
+
+_LARGE_GAIN = 0.03  # of the score, which is worth a finding however much the folds differ
 
 
 def choose_final_model(problem: Problem, result: ResultFields, X: Any) -> list[Member]:
@@ -31,16 +36,17 @@ def _choose(problem: Problem, result: ResultFields, judge: Judge) -> list[Member
     winner = result.trials[result.best_index]
     members = _ensemble(problem, result, judge) if problem.options.refit == "ensemble" else []
 
-    def responses() -> list[Array]:
-        if len(members) > 1:
-            return average(members)
+    def winners() -> list[Array]:
         return [result.out_of_fold.on_fold(winner, split, RESPONSE).values for split in judge.splits]
 
+    responses = partial(average, members) if len(members) > 1 else winners
     if problem.threshold == "tune":
-        result.threshold = judge.threshold(responses()).value
+        own = result.out_of_fold.threshold = judge.threshold(winners()).value
+        result.threshold = judge.threshold(responses()).value if len(members) > 1 else own
+        result.threshold_class = as_text(judge.classes[1])
     elif problem.threshold == "advise" and len(judge.splits) > 1:
         with suppress(Exception):  # advice isn't worth losing the search for
-            _advise(result, judge, responses())
+            _advise(result, judge, responses)
     return members
 
 
@@ -55,11 +61,15 @@ def _ensemble(problem: Problem, result: ResultFields, judge: Judge) -> list[Memb
     return members
 
 
-def _advise(result: ResultFields, judge: Judge, responses: list[Array]) -> None:
-    """Add a finding if a threshold gains more than the folds differ in that."""
-    threshold, score = judge.threshold(responses)
+def _advise(result: ResultFields, judge: Judge, responses: Callable[[], list[Array]]) -> None:
+    """Add a finding if a threshold would gain enough. A store keeps the answer, which saves fits on resume."""
+    winner = result.trials[result.best_index]
     before = result.cv_score if result.ensemble_cv_score is None else result.ensemble_cv_score
-    winners = np.take(result.trials[result.best_index].scores, judge.splits)
-    gains = judge.scores_at(threshold, responses) - winners
-    if score - before > gains.std(ddof=1) / math.sqrt(len(gains)):
-        result.findings.append(findings.threshold_would_gain(result, before, score))
+    model = f"{winner.key} {before}"
+    if not result.advice or result.advice[0] != model:
+        threshold, score = judge.threshold(responses())
+        gains = judge.scores_at(threshold, responses()) - np.take(winner.scores, judge.splits)
+        enough = min(gains.std(ddof=1) / math.sqrt(len(gains)), _LARGE_GAIN * abs(before))
+        result.advice = model, score if score - before > enough else None
+    if result.advice[1] is not None:
+        result.findings.append(findings.threshold_would_gain(result, before, result.advice[1]))

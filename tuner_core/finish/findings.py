@@ -72,7 +72,7 @@ def incomplete(winner: Trial) -> Finding:
         f"No trial was complete when the time_budget ran out, so the winner is the leader after {len(winner.splits)} "
         f"of {winner.n_splits} folds{rows}: for a surer choice, raise the budget, or use fewer folds or rows."
     )
-    return Finding("incomplete", message)
+    return Finding("time", message)
 
 
 def threshold_would_gain(result: ResultFields, before: float, after: float) -> Finding:

@@ -45,6 +45,9 @@ class Judge:
 
     def guide(self, responses: list[Array]) -> float:
         """Return the score by which an ensemble's members are picked."""
+        if self._job.tunes_threshold:  # log loss, as a threshold for every pick would call the metric far too often
+            given = np.vstack(responses)[np.arange(len(self.codes)), self.codes]
+            return float(np.average(np.log(given.clip(min=1e-3)), weights=self.weights))
         if not self.goes_by_brier:
             return self.score(responses)
         errors = np.vstack(responses)

@@ -38,6 +38,11 @@ class OutOfFold:
     ----------
     positions : ndarray or None
         Where the rows of the search are in the user's X, unless they are all of it.
+
+    Attributes
+    ----------
+    threshold : float or None
+        The winner's own, which is not that of an ensemble.
     """
 
     def __init__(self, job: Job, kept: Kept, positions: Index | None) -> None:
@@ -45,6 +50,7 @@ class OutOfFold:
         self._kept, self._positions = kept, positions
         self._rows = [check if positions is None else positions[check] for _, check in job.folds.splits]
         self._whole_X: Any = None
+        self.threshold: float | None = None
 
     def keep_only(self, trial: Trial, X: Any) -> None:
         """Let go of the other trials' predictions, and of the search's copy of the user's X."""
@@ -67,15 +73,15 @@ class OutOfFold:
             return response_method(configure(self._job.estimator, trial.params, None))
         return next(name for name in METHODS if any(name in one for one in self._kept[trial.number].values()))
 
-    def table(self, trial: Trial, method: str, threshold: float | None) -> Any:
+    def table(self, trial: Trial, method: str) -> Any:
         """Return a trial's predictions for all folds, as a pandas object."""
         if method not in METHODS:
             raise ValueError(f'method must be "predict", "predict_proba" or "decision_function", not {method!r}.')
-        is_cut = method == "predict" and threshold is not None
+        threshold = self.threshold if method == "predict" else None
         parts = []
         for split, rows in enumerate(self._rows):
-            values, classes = self.on_fold(trial, split, RESPONSE if is_cut else method)
-            if is_cut and threshold is not None:
+            values, classes = self.on_fold(trial, split, method if threshold is None else RESPONSE)
+            if threshold is not None:
                 values = labels_at(threshold, values, classes)
             if values.ndim == 1:
                 parts.append(pd.Series(values, rows, name=method))

@@ -59,11 +59,14 @@ class UntunedRun:
             return
         params = {MODEL: leader.params[MODEL]} if job.chooses_model else {}
         seconds = _patience(job, result.trials)
-        answer = run_errand(partial(_errand, params, self._test, result.metric, problem.task, seconds), seconds)
+        try:
+            answer = run_errand(partial(_errand, params, self._test, result.metric, problem.task, seconds), seconds)
+        except TimeoutError:
+            answer = _TOO_SLOW
         if isinstance(answer, Untuned):
             self.outcome = answer
         else:
-            result.untuned_note = answer or (_TOO_SLOW if result.stopped == "time" else _FAILED)
+            result.untuned_note = answer or _FAILED
 
 
 def _patience(job: Job, trials: Sequence[Trial]) -> float:

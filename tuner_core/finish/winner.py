@@ -22,7 +22,7 @@ def choose_winner(problem: Problem, result: ResultFields, rule: Rule) -> None:
     if not complete:
         result.findings.append(findings.incomplete(winner))
     for finding in result.findings:
-        if finding.code in ("failures", "incomplete"):
+        if finding.code in ("failures", "time"):
             warn(finding.message, FitFailedWarning if finding.code == "failures" else UserWarning)
 
 

@@ -1,5 +1,6 @@
 """Fit a booster that asks to stop early, on rows that were set aside for that, and refit it with known rounds."""
 
+import inspect
 import warnings
 from collections.abc import Mapping
 from dataclasses import replace
@@ -40,6 +41,8 @@ def asks_to_stop(booster: Any, fit_params: Mapping[str, Any]) -> bool:
     """Tell whether a model is a booster that asks to stop early, and has no rows to do so by."""
     if not boosters.library_of(booster):
         return False
+    if "eval_set" not in inspect.signature(booster.fit).parameters:  # a subclass that sees to that itself
+        return False
     params = {**booster.get_params(deep=False), **fit_params}
     if any(params.get(name) is not None for name in (*EVALUATION_SETS, "eval_fraction")):
         return False
@@ -51,7 +54,7 @@ def stopping_booster(model: Any, fit_params: Mapping[str, Any], path: str = "") 
     """Return the prefix and the booster at the end of a model, if it asks to stop early."""
     if isinstance(model, Pipeline) and model.steps:
         return stopping_booster(model.steps[-1][1], fit_params, f"{path}{model.steps[-1][0]}__")
-    if _transforms_target(model):
+    if transforms_target(model):
         return stopping_booster(model.regressor, fit_params, path)
     return (path, model) if asks_to_stop(model, within(path, fit_params)) else None
 
@@ -65,7 +68,7 @@ def fit_stopping(model: Any, data: Data, stop: Data, path: str = "") -> dict[str
         for name, step in model.steps[:-1]:
             data, stop = _through(step, data, stop, within(f"{path}{name}__", data.fit_params))
         return fit_stopping(model.steps[-1][1], data, stop, f"{path}{model.steps[-1][0]}__")
-    if _transforms_target(model):
+    if transforms_target(model):
         booster = model.regressor
         model.set_params(regressor=DummyRegressor()).fit(data.X, data.y)
         model.regressor, model.regressor_ = booster, clone(booster)
@@ -116,7 +119,8 @@ def _without_stoppers(callbacks: Any) -> list[Any] | None:
     return [callback for callback in callbacks if not _is_stopper(callback)] or None
 
 
-def _transforms_target(model: Any) -> bool:
+def transforms_target(model: Any) -> bool:
+    """Tell whether a model is scikit-learn's wrapper that changes y."""
     return type(model).__name__ == "TransformedTargetRegressor" and comes_from(model, "sklearn")
 
 

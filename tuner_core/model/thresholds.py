@@ -60,9 +60,9 @@ def score_at(threshold: float, folds: Sequence[Scored], classes: Any, metric: Me
 
 def best_threshold(folds: Sequence[Scored], classes: Any, metric: Metric, n_cuts: int = 12) -> Threshold:
     """Return the best threshold for all folds together. The metric is tried at `n_cuts` scores of each class."""
-    scores = np.concatenate([_second_class(fold.response) for fold in folds]).astype(float)
-    if len(classes) != 2 or not np.isfinite(scores).all():
+    if len(classes) != 2 or not all(np.isfinite(fold.response).all() for fold in folds):
         raise ValueError("A threshold needs a model that was fitted on both classes, and finite scores from it.")
+    scores = np.concatenate([_second_class(fold.response) for fold in folds]).astype(float)
     is_second = np.concatenate([np.ravel(fold.truth.y) == classes[1] for fold in folds])
     stretch, shrink = _scale(scores, are_chances=folds[0].response.ndim == 2)
     sides = [side for side in (scores[is_second], scores[~is_second]) if len(side)]

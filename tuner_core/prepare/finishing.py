@@ -8,6 +8,7 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 
 from tuner_core.config import Options
+from tuner_core.model.folds import Folds
 from tuner_core.model.responses import KnownChances, KnownLabels, KnownValues, response_method
 from tuner_core.model.scoring import GroundTruth, Metric, Predictions
 from tuner_core.prepare import scorers, spaces
@@ -26,27 +27,33 @@ class Finishing(NamedTuple):
 
 
 def threshold_use(
-    options: Options, rows: Rows, models: Sequence[Any], metric: Metric, is_own_choice: bool
+    options: Options, rows: Rows, folds: Folds, models: Sequence[Any], metric: Metric, is_own_choice: bool
 ) -> ThresholdUse:
     """Return whether the threshold is tuned, or a finding may say what that would gain, or neither."""
     if not options.threshold:
         return None
     if options.threshold != "auto":
-        if obstacle := _against_threshold(rows, models, metric):
+        if obstacle := _against_threshold(rows, folds, models, metric):
             raise ValueError(f"threshold=True {obstacle}.")
         return "tune"
     # Accuracy gains nothing from it, and a function isn't tried out unasked, as it may do anything.
-    if metric.standard == "accuracy" or not metric.reads_predictions_only or _against_threshold(rows, models, metric):
+    if (
+        metric.standard == "accuracy"
+        or not metric.reads_predictions_only
+        or _against_threshold(rows, folds, models, metric)
+    ):
         return None
     return "advise" if is_own_choice else "tune"
 
 
-def _against_threshold(rows: Rows, models: Sequence[Any], metric: Metric) -> str | None:
+def _against_threshold(rows: Rows, folds: Folds, models: Sequence[Any], metric: Metric) -> str | None:
     labels = rows.layout.labels
     if spaces.task_of(models) != "classifier" or labels is None or len(labels) != 2:
         return "needs a classifier and two classes: leave it out"
     if lacking := _without_scores(models):
         return lacking
+    if any(np.ptp(np.asarray(rows.layout.classes)[side]) == 0 for split in folds.splits for side in split):
+        return "needs both classes on both sides of every fold: use fewer or stratified folds"
     examples = _examples(rows)
     y = np.ravel(examples.data.y)
     some = np.arange(len(y)) % 2 == 0
@@ -78,8 +85,9 @@ def check_ensemble(rows: Rows, models: Sequence[Any], metric: Metric) -> None:
     examples = _examples(rows)
     y = np.asarray(examples.data.y)
     known = KnownValues(y.astype(float)) if task == "regressor" else KnownChances((y[:, None] == labels) * 1.0, labels)
-    # A named metric may fail on these few rows, but it does read nothing but predictions.
-    if not metric.reads_predictions_only and _try(metric, models, examples, known, failure=-math.inf) == -math.inf:
+    # A scorer from `make_scorer` says what it reads, and might fail on these few rows for other reasons.
+    is_sure = metric.reads_predictions_only and not scorers.needs(metric, "decision_function")
+    if not is_sure and _try(metric, models, examples, known, failure=-math.inf) == -math.inf:
         raise ValueError(
             f'refit="ensemble" picks its members by their predictions, and the metric {metric.name!r} needs more of '
             "a model than `predict` or `predict_proba`: pass scoring= with one that doesn't, or refit=True."

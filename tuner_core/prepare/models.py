@@ -6,7 +6,10 @@ from typing import Any
 from sklearn.pipeline import Pipeline
 
 from tuner_core.model.building import final_step
+from tuner_core.model.responses import response_method
+from tuner_core.model.scoring import Metric
 from tuner_core.prepare import scorers, spaces
+from tuner_core.prepare.splitting.layout import Layout
 from tuner_core.registry import Registry
 from tuner_core.space.space import Space
 
@@ -40,16 +43,29 @@ def joint_space(
             'where a space may be "auto", or {} to try a model as it is.'
         )
     metrics = [] if spaces.is_auto(scoring) else scorers.make_metrics(scoring, registry)
-    needs_chances = any(map(scorers.needs_probabilities, metrics))
     alternatives = []
     for model, own in zip(models, specs, strict=True):
         space = (spaces.offered(model, size, registry) or Space({})) if spaces.is_auto(own) else Space(own)
         spaces.models_in(model, space, X)  # here, a wrong name is told as the user wrote it
         prefix = f"{MODEL}__"
-        if needs_chances and not hasattr(model, "predict_proba") and hasattr(model, "decision_function"):
+        if _needs_calibration(model, metrics):
             model, prefix = _calibrated(model), f"{prefix}estimator__"
         alternatives += [{MODEL: [model]} | _with_prefix(prefix, one) for one in space.alternatives]
     return Space(alternatives)
+
+
+def refuse_misled_calibration(models: Sequence[Any], metrics: Sequence[Metric], layout: Layout) -> None:
+    """Refuse to calibrate a model on rows with groups or time, of which the folds for that would know nothing."""
+    for model in models:
+        if _needs_calibration(model, metrics) and (layout.groups is not None or layout.times is not None):
+            raise ValueError(
+                f"{_class_name(model)} has no predict_proba, which the scoring needs, and calibrating it would mix the "
+                'groups or times of your rows: leave it out, or choose a metric such as "roc_auc".'
+            )
+
+
+def _needs_calibration(model: Any, metrics: Sequence[Metric]) -> bool:
+    return response_method(model) == "decision_function" and any(scorers.needs(one, "predict_proba") for one in metrics)
 
 
 def held_params(params: Mapping[str, Any]) -> dict[str, Any]:

@@ -75,12 +75,12 @@ class Policy:
         if self._chooses_metric() or isinstance(cv.splitter, int):  # else both were the user's own choice
             refuse_rare_classes(train.layout, test.layout if test else None, folds, metrics[0].standard or "")
 
-    def finishing(self, train: Rows, models: Sequence[Any], metric: Metric) -> Finishing:
+    def finishing(self, train: Rows, folds: Folds, models: Sequence[Any], metric: Metric) -> Finishing:
         """Check what is to follow the search, and return what that needs."""
         is_ensemble = self.options.refit == "ensemble"
         if is_ensemble:
             check_ensemble(train, models, metric)
-        threshold = threshold_use(self.options, train, models, metric, not self._chooses_metric())
+        threshold = threshold_use(self.options, train, folds, models, metric, not self._chooses_metric())
         return Finishing(threshold, [RESPONSE] if is_ensemble or threshold else [])
 
     def with_stops(self, folds: Folds, cv: CV, train: Rows, models: Sequence[Any], space: Space) -> Folds:

@@ -14,7 +14,15 @@ from tuner_core.model.rows import Index, n_columns
 from tuner_core.model.scoring import Metric
 from tuner_core.prepare import inputs, spaces
 from tuner_core.prepare.finishing import ThresholdUse
-from tuner_core.prepare.models import MODEL, held_params, holder, is_list, joint_space, labels
+from tuner_core.prepare.models import (
+    MODEL,
+    held_params,
+    holder,
+    is_list,
+    joint_space,
+    labels,
+    refuse_misled_calibration,
+)
 from tuner_core.prepare.policy import Policy
 from tuner_core.prepare.sharing import make_sharing
 from tuner_core.prepare.splitting.cv import make_cv
@@ -100,8 +108,9 @@ def prepare(estimator: Any, X: Any, y: Any, policy: Policy) -> tuple[Problem, Ro
     own_test = None if options.test is None else _own_test(options.test, rows, metrics)
     train, test, folds = split(rows, cv, options.test_size, own_test)
     policy.check_search(cv, train, test, folds, models, metrics)
+    refuse_misled_calibration(listed or [], metrics, train.layout)
     folds = policy.with_stops(folds, cv, train, models, space)
-    threshold, keeps = policy.finishing(train, models, metrics[0])
+    threshold, keeps = policy.finishing(train, folds, models, metrics[0])
 
     job = Job(
         estimator,

@@ -142,9 +142,9 @@ def accepts_weights(metric: Metric, models: Sequence[Any], data: Data, task: str
     return not all(isinstance(outcome, float) for outcome in outcomes)
 
 
-def needs_probabilities(metric: Metric) -> bool:
-    """Tell whether a scorer from `make_scorer` can score nothing but `predict_proba`."""
-    return metric.reads_predictions_only and "response_method='predict_proba'" in repr(metric.scorer)
+def needs(metric: Metric, method: str) -> bool:
+    """Tell whether a scorer from `make_scorer` can score nothing but this method's predictions."""
+    return metric.reads_predictions_only and f"response_method={method!r}" in repr(metric.scorer)
 
 
 def scikit_learn_weights(metric: Metric, estimator: Any) -> bool:

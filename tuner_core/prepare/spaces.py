@@ -11,6 +11,7 @@ from tuner_core.cloning import clone
 from tuner_core.errors import blame
 from tuner_core.model import boosters
 from tuner_core.model.building import configure, final_step, is_frozen, is_pairwise, nested, owners
+from tuner_core.model.early_stopping import asks_to_stop
 from tuner_core.model.rows import n_columns, n_rows
 from tuner_core.registry import Registry
 from tuner_core.space.dimensions import Choice
@@ -45,8 +46,9 @@ def offered(estimator: Any, size: tuple[int, int], registry: Registry) -> Space 
                 found = registry.provider("space", name).factory(model, *size)
                 # A subclass may have dropped some of its parent's parameters.
                 known = None if name == type(model).__name__ else boosters.known_names(model) or model.get_params()
+                fixed = boosters.spellings(model, "n_estimators") if asks_to_stop(model, {}) else set()
                 alternatives = [
-                    {path + key: values for key, values in one.items() if known is None or key in known}
+                    {path + key: one[key] for key in one if key not in fixed and (known is None or key in known)}
                     for one in (found if isinstance(found, list) else [found])
                 ]
                 if all(alternatives):

@@ -1,6 +1,7 @@
 """Set rows aside for boosters that stop early, and refuse the ways of stopping that would go wrong."""
 
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
@@ -9,17 +10,23 @@ from sklearn.pipeline import Pipeline
 
 from tuner_core.model import boosters
 from tuner_core.model.building import components, final_step, is_skipped
-from tuner_core.model.early_stopping import EVALUATION_SETS, asks_to_stop, is_about_stopping, stopping_booster
+from tuner_core.model.early_stopping import (
+    EVALUATION_SETS,
+    asks_to_stop,
+    is_about_stopping,
+    stopping_booster,
+    transforms_target,
+)
 from tuner_core.model.folds import Folds
 from tuner_core.model.routing import routing_enabled
 from tuner_core.model.rows import Index
 from tuner_core.prepare.splitting.cv import CV
 from tuner_core.prepare.splitting.gaps import declared_gap, observed_gap
 from tuner_core.prepare.splitting.hold_out import hold_out
-from tuner_core.prepare.splitting.layout import Rows
+from tuner_core.prepare.splitting.layout import Layout, Rows
 from tuner_core.space.space import Space
 
-_SHARE = 0.15  # of the training rows
+_SHARES = (0.15, 0.15, 0.15, 0.2, 0.25, 0.3, 0.4, 0.5)  # of the training rows, tried in turn until the classes will do
 
 
 def with_stops(folds: Folds, cv: CV, rows: Rows, models: Sequence[Any], space: Space) -> Folds:
@@ -46,16 +53,26 @@ def with_stops(folds: Folds, cv: CV, rows: Rows, models: Sequence[Any], space: S
         gap = gap.at_least(observed_gap(folds.splits, layout))
 
     def divided(train: Index) -> tuple[Index, Index]:
-        try:
-            kept, aside = hold_out(layout.take(train), _SHARE, gap, cv)
-        except ValueError as error:
-            raise ValueError(
-                f"A fold's {len(train)} training rows are too few, or in too few groups, to set some aside for early "
-                "stopping: turn that off, and tune the number of rounds."
-            ) from error
-        return train[kept], train[aside]
+        own = layout.take(train)
+        for attempt, share in enumerate(_SHARES):
+            with suppress(ValueError):
+                kept, aside = hold_out(own, share, gap, replace(cv, seed=(cv.seed or 0) + attempt))
+                if _has_the_classes(own, kept, aside):
+                    return train[kept], train[aside]
+        raise ValueError(
+            f"A fold's {len(train)} training rows are too few, in too few groups or short of a class, to set some "
+            "aside for early stopping: turn that off, and tune the number of rounds."
+        )
 
     return replace(folds, stops=[*(divided(train) for train, _ in folds.splits), divided(np.arange(layout.n_rows))])
+
+
+def _has_the_classes(layout: Layout, kept: Index, aside: Index) -> bool:
+    """Tell whether the rows to stop by have several classes, all of which the model gets to learn."""
+    if layout.classes is None:
+        return True
+    classes = np.unique(layout.classes[aside])
+    return len(classes) > 1 and bool(np.isin(classes, layout.classes[kept]).all())
 
 
 def _refuse_skipped_steps(model: Any, params: Mapping[str, Any]) -> None:
@@ -70,6 +87,9 @@ def _refuse_skipped_steps(model: Any, params: Mapping[str, Any]) -> None:
 
 
 def _skipped_step(model: Any, parameter: str) -> str | None:
+    if transforms_target(model):
+        changes_y = model.transformer is not None or model.func is not None
+        return type(model).__name__ if changes_y else _skipped_step(model.regressor, parameter)
     if not isinstance(model, Pipeline) or not model.steps:
         return None
     if parameter not in (getattr(model, "transform_input", None) or ()):

@@ -26,6 +26,8 @@ class Store:
     ----------
     changed : list of str
         If the file holds other searches but not this one: which fingerprints differ from the nearest one's.
+    earlier : dict
+        The summary of this search's latest earlier run, if it has one.
     """
 
     def __init__(self, path: Location, job: Job, summary: Mapping[str, Any]) -> None:
@@ -42,6 +44,8 @@ class Store:
             self.changed: list[str] = min(gaps, key=len, default=[])
             db.execute("INSERT OR IGNORE INTO problems (fingerprints) VALUES (?)", (text,))
             (self._problem,) = db.execute("SELECT id FROM problems WHERE fingerprints = ?", (text,)).fetchone()
+            query = "SELECT summary FROM runs WHERE problem = ? ORDER BY id DESC"
+            self.earlier: dict[str, Any] = json.loads((db.execute(query, (self._problem,)).fetchone() or ["{}"])[0])
             row = self._problem, time.time(), dumps(summary)
             self._run = db.execute("INSERT INTO runs (problem, started, summary) VALUES (?, ?, ?)", row).lastrowid
 

@@ -35,11 +35,13 @@ def facts(result: ResultFields) -> list[tuple[str, str]]:
         winner = result.trials[result.best_index]
         lines.append(("Best", _described(result, winner)))
         if ROUNDS in winner.columns:
-            lines.append(("Rounds", f"{winner.mean(ROUNDS):.0f}, the mean of where its folds stopped early"))
+            lines.append(("Rounds", f"{winner.mean(ROUNDS):.0f}, the mean of its folds' best"))
         lines.append(("CV score", f"{show_score(result, result.cv_score)} (optimistic: the winner was picked by it)"))
     lines += _ensemble(result)
     if result.threshold is not None:
-        lines.append(("Threshold", f"{result.threshold:.4g}, tuned on the out-of-fold predictions"))
+        lines.append(
+            ("Threshold", f"{result.threshold:.4g} and up is class {result.threshold_class} (tuned out of fold)")
+        )
     if result.test_score is not None:
         ends = sorted(result.test_interval or (), reverse=result.negated)
         interval = f"95% interval {' to '.join(show_score(result, end) for end in ends)}"
@@ -68,8 +70,13 @@ def _described(result: ResultFields, trial: Trial) -> str:
 
 def _ensemble(result: ResultFields) -> list[tuple[str, str]]:
     if len(result.members) < 2:
-        return [("Ensemble", "the winner alone, as no average of finalists did better")] if result.members else []
-    text = f"{len(result.members)} members, with a CV score of {show_score(result, result.ensemble_cv_score)}"
+        has_rivals = len({trial.family for trial in result.trials if trial.status == "complete"}) > 1
+        reason = "no average of finalists did better" if has_rivals else "there was no other finalist"
+        return [("Ensemble", f"the winner alone, as {reason}")] if result.members else []
+    text = (
+        f"{len(result.members)} members, with a CV score of {show_score(result, result.ensemble_cv_score)} (optimistic"
+    )
+    text += "; picked for better probabilities)" if result.ensemble_cv_score <= result.cv_score else ")"
     if result.predict_seconds:
         whole, winner = (1e6 * seconds for seconds in result.predict_seconds)
         text += f". 1,000 rows take {whole:,.1f} ms to predict, "

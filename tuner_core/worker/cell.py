@@ -122,6 +122,8 @@ class Cell:
         response = getattr(predictions, response_method(predictions))(predictions.X_)
         X = self._cache.fold.side(side).X if metric.is_function else predictions.X_
         self._threshold, score = best_threshold([Scored(truth, X, np.asarray(response))], predictions.classes_, metric)
+        if metric.is_function and isinstance(scores := truth.score(metric, self._predictions_for(metric, side)), dict):
+            return scores | {metric.name if metric.name in scores else next(iter(scores)): score}
         return score
 
     def _predictions_for(self, metric: Metric, side: Side) -> Predictions:

@@ -12,6 +12,7 @@ import os
 import pickle
 import sys
 import sysconfig
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import partial
@@ -32,6 +33,7 @@ from tuner_core.fingerprints.pieces import Outline
 
 _LIBRARY_FOLDERS = ("site-packages", "dist-packages", sysconfig.get_path("stdlib"))
 _LIBRARIES = ("tuner_core", "tuner_plugins", "sklearn")  # even where they are installed as editable
+_MAX_BYTES = 2**24
 _DEPTH = 3  # how far a value that can't be sent is looked into
 
 
@@ -45,9 +47,11 @@ class ModuleState(NamedTuple):
     values : dict
         A digest and a pickle of each other value.
     unsent : dict
-        A sketch of each value that can't be sent.
+        A sketch of each value that is too large to send, or can't be sent.
     defaults : set of str
         The values that a function holds as a default argument.
+    assigned : list of set
+        For each of its functions that a fit may call, the globals and attributes that it assigns.
     is_imported_late : bool
         Whether some function imports it only when it runs.
     """
@@ -57,6 +61,7 @@ class ModuleState(NamedTuple):
     values: dict[str, tuple[str, bytes]]
     unsent: dict[str, str]
     defaults: set[str]
+    assigned: list[set[str]]
     is_imported_late: bool
 
 
@@ -64,11 +69,11 @@ def describe_modules(root: Any) -> list[ModuleState]:
     """Return the state of the user's own modules that the code behind `root` reaches."""
     walk = _Walk()
     hash_graph(root, walk)
-    return [_describe(sys.modules[name], name, name in walk.late, walk.defaults) for name in sorted(walk.own)]
+    return [_describe(sys.modules[name], name, walk) for name in sorted(walk.own)]
 
 
-def _describe(module: ModuleType, name: str, is_imported_late: bool, defaults: set[int]) -> ModuleState:
-    state = ModuleState(name, {}, {}, {}, set(), is_imported_late)
+def _describe(module: ModuleType, name: str, walk: "_Walk") -> ModuleState:
+    state = ModuleState(name, {}, {}, {}, set(), walk.assigned[name], name in walk.late)
     # Another loader, such as pytest's, changes the code on import.
     is_plain = type(module.__loader__) is SourceFileLoader and os.path.exists(module.__file__ or "")
     is_edited = is_plain and os.path.getmtime(module.__file__ or "") > STARTED
@@ -77,7 +82,7 @@ def _describe(module: ModuleType, name: str, is_imported_late: bool, defaults: s
             if is_edited:
                 state.code[path] = outline(function.__code__)
         elif not _is_special(path, value):
-            if id(value) in defaults:
+            if id(value) in walk.defaults:
                 state.defaults.add(path)
             try:
                 state.values[path] = outline(value), _pickled(value)
@@ -100,7 +105,7 @@ def adopt_modules(states: Sequence[ModuleState]) -> None:
     for state in states:
         own = members[state.name]
         for path, (digest, data) in state.values.items():
-            if (path in own and outline(own[path]) == digest) or _is_flag_of(lost[state.name], path, state.name, own):
+            if (path in own and outline(own[path]) == digest) or _is_flag(path, lost[state.name], state, own):
                 continue
             for name, paths in lost.items():
                 if paths:  # this value may be all that keeps a worker from opening its own
@@ -116,21 +121,17 @@ def _lost(state: ModuleState, own: Mapping[str, Any]) -> list[str]:
     """Return the names of what the driver has opened since import, such as a connection. A worker opens its own."""
     paths = [path for path, sketch in state.unsent.items() if _sketch(own.get(path)) != sketch]
     for path in paths:
-        is_unopened = own.get(path) is None or (isinstance(own[path], dict | list) and not own[path])
-        if not is_unopened:
+        is_opened_on_use = any(path.rpartition(".")[2] in names for names in state.assigned)
+        is_empty_cache = isinstance(own.get(path), dict | list) and not own[path]
+        if not is_empty_cache and not (own.get(path) is None and is_opened_on_use):
             raise _unsendable(state.name, path)
     return paths
 
 
-def _is_flag_of(lost: Sequence[str], path: str, module: str, own: Mapping[str, Any]) -> bool:
-    """Tell whether a value only says that one of the `lost` is open: a bool that one function sets along with it."""
-    if not lost or not isinstance(own.get(path), bool):
-        return False
-    for function in filter(None, (_defined_as(member, module, name) for name, member in own.items())):
-        assigned = {one.argval for one in dis.get_instructions(function) if one.opname == "STORE_GLOBAL"}
-        if path in assigned and assigned.intersection(lost):
-            return True
-    return False
+def _is_flag(path: str, lost: Sequence[str], state: ModuleState, own: Mapping[str, Any]) -> bool:
+    """Tell whether a value only says that one of the `lost` is open: a bool that a fit sets along with it."""
+    name, *opened = (one.rpartition(".")[2] for one in (path, *lost))
+    return isinstance(own.get(path), bool) and any(name in names and names & {*opened} for names in state.assigned)
 
 
 def _unsendable(module: str, path: str) -> SearchError:
@@ -190,14 +191,15 @@ def _is_special(path: str, value: Any) -> bool:
 
 
 def _pickled(value: Any) -> bytes:
-    _Sender(file := io.BytesIO()).dump(value)
+    _Sender(file := _SmallFile()).dump(value)
     return file.getvalue()
 
 
 def _sketch(value: Any, depth: int = _DEPTH) -> str:
     """Return a text for a value, in which only the parts that can't be sent are known by their type alone."""
     with suppress(Exception):
-        _pickled(value)
+        with suppress(OverflowError):
+            _pickled(value)
         return outline(value)
     inner = getattr(value, "__dict__", None) if _is_own(type(value).__module__) else value
     parts = [*inner.keys(), *inner.values()] if isinstance(inner, dict) else inner
@@ -218,6 +220,15 @@ class _Sender(cloudpickle.Pickler):  # type: ignore[misc]
             raise pickle.PicklingError("A marker is known by its identity, which a copy would lose.")
 
 
+class _SmallFile(io.BytesIO):
+    """Refuses a large value before it is copied. That is mostly data which the module loads for itself."""
+
+    def write(self, data: Any) -> int:
+        if self.tell() + memoryview(data).nbytes > _MAX_BYTES:
+            raise OverflowError
+        return super().write(data)
+
+
 class _Walk(Outline):
     """Follows the user's own code, and notes the modules that it comes from or imports."""
 
@@ -225,6 +236,7 @@ class _Walk(Outline):
         self.own: set[str] = set()
         self.late: set[str] = set()
         self.defaults: set[int] = set()
+        self.assigned: defaultdict[str, list[set[str]]] = defaultdict(list)
 
     def _parts(self, value: Any) -> Iterable[Any]:
         is_table = isinstance(value, np.ndarray | pd.DataFrame | pd.Series)
@@ -238,6 +250,8 @@ class _Walk(Outline):
 
     def _mentioned(self, function: FunctionType) -> Iterator[Any]:
         self.defaults.update(map(id, (*(function.__defaults__ or ()), *(function.__kwdefaults__ or {}).values())))
+        stores = (one for one in dis.get_instructions(function) if one.opname in ("STORE_GLOBAL", "STORE_ATTR"))
+        self.assigned[function.__module__].append({one.argval for one in stores})
         yield from super()._mentioned(function)
         for name in filter(_is_own, mentions(function.__code__, function.__globals__.get("__package__")).modules):
             self.late.add(name)
