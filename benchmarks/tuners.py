@@ -114,6 +114,10 @@ PEERS = {
     "Optuna, Wilcoxon pruner": wilcoxon_search,
     "RandomizedSearchCV": random_search,
     "FLAML": flaml_search,
+    # Optuna's sampler, one trial at a time on all folds, with Tuner's spaces and Tuner's way to pick an ensemble.
+    "Optuna, four models, ensemble": ours(
+        several=True, refit="ensemble", sampler={"name": "optuna", "batch_size": 1}, n_trials=TRIALS
+    ),
 }
 OURS = {
     "Tuner": ours(),

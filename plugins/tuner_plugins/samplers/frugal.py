@@ -26,8 +26,9 @@ class Frugal(Bayes):
 
     def count(self, space: Space) -> int:
         """Return the default number of candidates."""
-        varied = sum(_n_varied(one) for one in space.split())
-        return int(min(max(20 + 2 * varied, sum(map(_start, space.split()))), 60, space.size))
+        parts = space.split()
+        wanted = max(20 + 2 * max(map(_n_varied, parts)), sum(map(_start, parts)) + 3 * LAST_BATCH)
+        return int(min(wanted, 60, space.size))
 
     def propose(self, space: Space, n: int, history: Sequence[Trial], rng: np.random.Generator) -> Iterable[Params]:
         """Return the next batch."""

@@ -53,8 +53,8 @@ def _fold_sets(shape: Shape) -> list[range]:
 
 
 def _finalists(shape: Shape) -> int:
-    return max(7, shape.n_trials // 6, shape.n_finalists + 1)
+    return max(6, shape.n_trials // 6, shape.n_finalists + 1)
 
 
 def _places(shape: Shape, turn: int) -> int:
-    return max(2, shape.n_finalists, round(1.4 * _finalists(shape) * 0.6**turn))
+    return max(2, shape.n_finalists, round(1.2 * _finalists(shape) * 0.55**turn))

@@ -71,6 +71,26 @@ class LightGBM(SizeShortcut):
         special = r"iter|round|n_tree|num_tree|boost(ing)?$|early_stop"
         return estimator.boosting_type == "gbdt" and not any(re.search(special, key) for key in estimator.get_params())
 
+    def fit_largest(self, estimator: Any, X: Any, y: Any, **params: Any) -> Any:
+        """Have the wrapper set up one round, and run the rounds here.
+
+        Its own fit would end by writing the booster out and reading it back, which takes a fifth of a small fit.
+        """
+        size, seen = estimator.n_estimators, []
+        if callable(estimator.objective):
+            return estimator.fit(X, y, **params)
+
+        def watch(state: Any) -> None:
+            seen.append((state.params, state.model.train_set))
+
+        estimator.set_params(n_estimators=1).fit(X, y, callbacks=[watch], **params)
+        ((settings, rows),) = seen
+        booster = type(estimator.booster_)(settings | {"num_iterations": size}, rows)
+        for _ in range(size):
+            booster.update()
+        booster.best_iteration = 0
+        return changed(estimator.set_params(n_estimators=size), _Booster=booster)
+
     def answers_for(self, fitted: Any, size: int) -> bool:
         """Say no if a round found no split: that leaves no tree, so the first trees aren't the first rounds."""
         return bool(fitted.booster_.current_iteration() == fitted.n_estimators)

@@ -27,6 +27,10 @@ class SizeShortcut(ABC):
     def shrink(self, fitted: Any, size: int) -> Any:
         """Return the model that a fit of this size would give, or None. Leave `fitted` as it is."""
 
+    def fit_largest(self, estimator: Any, X: Any, y: Any, **params: Any) -> Any:
+        """Return the fitted model that answers for the others."""
+        return estimator.fit(X, y, **params)
+
     def predictions(self, fitted: Any, X: Any, method: str, sizes: Sequence[int]) -> BySize | None:
         """Return a quicker way to predict at each size than by shrinking, if there is one."""
         return None
@@ -48,7 +52,7 @@ class SizeShortcut(ABC):
                 build = partial(self.shrink, largest.model, size)
                 yield SharedFit(largest.model, fitted=False, predict=partial(largest.predict, size), build=build)
             else:
-                largest = _LargestFit(self, estimator.fit(X, y, **params), sizes[place:])
+                largest = _LargestFit(self, self.fit_largest(estimator, X, y, **params), sizes[place:])
                 yield SharedFit(largest.model, predict=partial(largest.predict, size))
 
 
