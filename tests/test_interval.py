@@ -174,7 +174,7 @@ def test_a_sum_over_rows_has_the_interval_of_its_mean():
 )
 def test_predictions_are_not_made_again_for_each_sample(model, scoring, same_as):
     result = run(model, *DIABETES, scoring=scoring)
-    assert CALLS["predict"] < 15
+    assert CALLS["predict"] < 2 * 15  # for the winner and the untuned model
     assert result.test_interval == pytest.approx(run(model, *DIABETES, scoring=same_as).test_interval)
 
 
@@ -184,7 +184,7 @@ def test_a_scorer_that_reorders_rows_is_run_afresh_a_few_dozen_times():
         return metrics.r2_score(y[order], model.predict(X[order]))
 
     result = run(Counted(), *DIABETES, scoring=in_order)
-    assert CALLS["predict"] < 60
+    assert CALLS["predict"] < 2 * 60
     assert result.test_interval == pytest.approx(run(Ridge(), *DIABETES).test_interval, abs=0.05)
 
 
@@ -199,7 +199,7 @@ def test_a_scorer_that_reorders_rows_is_run_afresh_a_few_dozen_times():
 def test_a_scorer_that_refits_gets_no_interval_and_leaves_the_winner_alone(model, scoring):
     result = run(model, *DIABETES, scoring=scoring)
     assert result.test_interval is None
-    assert CALLS["fit"] < 8
+    assert CALLS["fit"] < 2 * 8
     X, y = (np.delete(values, result.test_index, axis=0) for values in DIABETES)
     np.testing.assert_allclose(result.best_estimator.coef_, Ridge().fit(X, y).coef_)
 

@@ -65,7 +65,7 @@ def test_errors_read_as_errors(scoring):
 
 def test_rare_positives_are_scored_by_balanced_accuracy():
     X, y = make_classification(1000, weights=[0.98], flip_y=0, random_state=0)
-    result = tune(LogisticRegression(), {"class_weight": [None, "balanced"], "C": [0.01]}, X, y)
+    result = tune(LogisticRegression(), {"class_weight": [None, "balanced"], "C": [0.01]}, X, y, threshold=False)
     assert result.best_params["class_weight"] == "balanced"
     assert "balanced_accuracy" in repr(result)
 

@@ -41,7 +41,7 @@ def test_scores_are_those_of_a_search_by_hand(iris):
     assert repr(pickle.loads(pickle.dumps(result))) == repr(result)
 
 
-def test_the_test_rows_are_seen_once_and_last():
+def test_the_test_rows_are_seen_after_the_search_and_once_by_each_model():
     seen = []
 
     class Spy(DecisionTreeClassifier):
@@ -59,8 +59,9 @@ def test_the_test_rows_are_seen_once_and_last():
             return super().split(X)
 
     result = tune(Spy(), DEPTHS, np.arange(60.0)[:, None], Y, cv=SpySplitter(3), backend="serial")
-    assert seen[-1] == set(result.test_index)
-    assert not set().union(*seen[:-1]) & seen[-1]
+    *search, untuned_fit, untuned_test, refit, test = seen
+    assert untuned_test == test == set(result.test_index)
+    assert not set().union(*search, untuned_fit, refit) & test
 
 
 @pytest.mark.parametrize(

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from tuner_core import Params, Space, Trial, compare_trials
+from tuner_core import Dimension, Int, Params, Space, Trial, compare_trials
 from tuner_plugins.batches import LAST_BATCH
 from tuner_plugins.samplers.bayes import Bayes
 from tuner_plugins.samplers.designs import LatinHypercube
@@ -32,6 +32,7 @@ class Frugal(Bayes):
 
     def propose(self, space: Space, n: int, history: Sequence[Trial], rng: np.random.Generator) -> Iterable[Params]:
         """Return the next batch."""
+        space = _by_ratios(space)
         if len(space.alternatives) == 1:
             return super().propose(space, n, history, rng)
         return self._among_alternatives(space, n, history, rng)
@@ -59,6 +60,22 @@ class Frugal(Bayes):
                 yield from LatinHypercube().propose(part, count, history, rng)
             elif count:
                 yield from self._by_improvement(part, count, n <= LAST_BATCH, own, history, rng)
+
+
+def _by_ratios(space: Space) -> Space:
+    """Return the same candidates, with counts that start near one on a log scale.
+
+    From 1 to 2 rows in a leaf is a larger step than from 30 to 40. Small counts are often the cheaper fits, too.
+    """
+
+    def scaled(one: Dimension) -> Dimension:
+        if isinstance(one, Int) and 1 <= one.low <= 3 and one.high >= 10 * one.low:
+            return Int(one.low, one.high, log=True)
+        return one
+
+    twin = Space([{name: scaled(one) for name, one in alternative.items()} for alternative in space.alternatives])
+    twin.name_of = space.name_of
+    return twin
 
 
 def _n_varied(space: Space) -> int:
