@@ -52,14 +52,15 @@ def score(model, X, y):
     [
         ("WEIGHT, m.CONNECTION = 5, sqlite3.connect(':memory:')", "CONNECTION"),
         ("SHARED['shift'] = 4", "SHARED"),
-        ("PENALTY = bytes(2**25)", "PENALTY"),
+        ("PENALTY = numpy.zeros(2**22)", "PENALTY"),
+        ("PENALTY = m.SHARED['lock']", "PENALTY"),
         ("set_up(True)", "CONNECTION"),
     ],
 )
 def test_a_setting_that_cannot_arrive_is_never_dropped(tmp_path, change, name):
     (tmp_path / "opening.py").write_text(OPENING)
     code = f"""
-import sqlite3, opening as m
+import numpy, sqlite3, opening as m
 from models import Toy, X, Y
 from tuner_core import SearchError, tune
 m.{change}

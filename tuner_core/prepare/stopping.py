@@ -60,8 +60,8 @@ def with_stops(folds: Folds, cv: CV, rows: Rows, models: Sequence[Any], space: S
                 if _has_the_classes(own, kept, aside):
                     return train[kept], train[aside]
         raise ValueError(
-            f"A fold's {len(train)} training rows are too few, in too few groups or short of a class, to set some "
-            "aside for early stopping: turn that off, and tune the number of rounds."
+            f"A fold's {len(train)} training rows can't spare any for early stopping: they are too few, or the "
+            "latest rows or the groups that could be spared hold one class. Turn it off, and tune the rounds."
         )
 
     return replace(folds, stops=[*(divided(train) for train, _ in folds.splits), divided(np.arange(layout.n_rows))])

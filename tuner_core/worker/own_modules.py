@@ -4,14 +4,11 @@ A worker imports them afresh. So it would miss a value that was set since, as fr
 that was edited since.
 """
 
-import dis
 import importlib
 import inspect
-import io
 import os
 import pickle
 import sys
-import sysconfig
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
@@ -20,7 +17,6 @@ from importlib.machinery import SourceFileLoader
 from types import FunctionType, ModuleType
 from typing import Any, NamedTuple, cast
 
-import cloudpickle
 import numpy as np
 import pandas as pd
 
@@ -30,11 +26,7 @@ from tuner_core.fingerprints.graph import hash_graph
 from tuner_core.fingerprints.installed import STARTED
 from tuner_core.fingerprints.mentions import mentions
 from tuner_core.fingerprints.pieces import Outline
-
-_LIBRARY_FOLDERS = ("site-packages", "dist-packages", sysconfig.get_path("stdlib"))
-_LIBRARIES = ("tuner_core", "tuner_plugins", "sklearn")  # even where they are installed as editable
-_MAX_BYTES = 2**24
-_DEPTH = 3  # how far a value that can't be sent is looked into
+from tuner_core.worker.module_values import assigned_by, assigned_name, is_large_table, is_own, pickled, sketch
 
 
 class ModuleState(NamedTuple):
@@ -84,10 +76,12 @@ def _describe(module: ModuleType, name: str, walk: "_Walk") -> ModuleState:
         elif not _is_special(path, value):
             if id(value) in walk.defaults:
                 state.defaults.add(path)
-            try:
-                state.values[path] = outline(value), _pickled(value)
-            except Exception:
-                state.unsent[path] = _sketch(value)
+            # A large table is mostly data that the module loads for itself, and then it is enough to compare it.
+            if not is_large_table(value) or any(assigned_name(path) in names for names in state.assigned):
+                with suppress(Exception):
+                    state.values[path] = outline(value), pickled(value)
+            if path not in state.values:
+                state.unsent[path] = sketch(value)
     return state
 
 
@@ -119,18 +113,18 @@ def adopt_modules(states: Sequence[ModuleState]) -> None:
 
 def _lost(state: ModuleState, own: Mapping[str, Any]) -> list[str]:
     """Return the names of what the driver has opened since import, such as a connection. A worker opens its own."""
-    paths = [path for path, sketch in state.unsent.items() if _sketch(own.get(path)) != sketch]
+    paths = [path for path, theirs in state.unsent.items() if sketch(own.get(path)) != theirs]
     for path in paths:
-        is_opened_on_use = any(path.rpartition(".")[2] in names for names in state.assigned)
-        is_empty_cache = isinstance(own.get(path), dict | list) and not own[path]
-        if not is_empty_cache and not (own.get(path) is None and is_opened_on_use):
+        is_empty = isinstance(own.get(path), dict | list) and not own[path]
+        name = f"{assigned_name(path)}[]" if is_empty else assigned_name(path)
+        if not (is_empty or own.get(path) is None) or not any(name in names for names in state.assigned):
             raise _unsendable(state.name, path)
     return paths
 
 
 def _is_flag(path: str, lost: Sequence[str], state: ModuleState, own: Mapping[str, Any]) -> bool:
     """Tell whether a value only says that one of the `lost` is open: a bool that a fit sets along with it."""
-    name, *opened = (one.rpartition(".")[2] for one in (path, *lost))
+    name, *opened = map(assigned_name, (path, *lost))
     return isinstance(own.get(path), bool) and any(name in names and names & {*opened} for names in state.assigned)
 
 
@@ -190,45 +184,6 @@ def _is_special(path: str, value: Any) -> bool:
     return name.startswith("__") or not name.isidentifier() or isinstance(value, ModuleType) or is_descriptor
 
 
-def _pickled(value: Any) -> bytes:
-    _Sender(file := _SmallFile()).dump(value)
-    return file.getvalue()
-
-
-def _sketch(value: Any, depth: int = _DEPTH) -> str:
-    """Return a text for a value, in which only the parts that can't be sent are known by their type alone."""
-    with suppress(Exception):
-        with suppress(OverflowError):
-            _pickled(value)
-        return outline(value)
-    inner = getattr(value, "__dict__", None) if _is_own(type(value).__module__) else value
-    parts = [*inner.keys(), *inner.values()] if isinstance(inner, dict) else inner
-    sketches = [_sketch(part, depth - 1) for part in parts] if depth and isinstance(parts, list | tuple) else []
-    return f"{type(value).__name__}({','.join(sketches)})"
-
-
-def _is_own(name: str) -> bool:
-    file = getattr(sys.modules.get(name), "__dict__", {}).get("__file__")
-    if not file or name == "__main__" or name.partition(".")[0] in _LIBRARIES:
-        return False
-    return not any(folder in file for folder in _LIBRARY_FOLDERS)
-
-
-class _Sender(cloudpickle.Pickler):  # type: ignore[misc]
-    def persistent_id(self, value: Any) -> None:
-        if type(value) is object:
-            raise pickle.PicklingError("A marker is known by its identity, which a copy would lose.")
-
-
-class _SmallFile(io.BytesIO):
-    """Refuses a large value before it is copied. That is mostly data which the module loads for itself."""
-
-    def write(self, data: Any) -> int:
-        if self.tell() + memoryview(data).nbytes > _MAX_BYTES:
-            raise OverflowError
-        return super().write(data)
-
-
 class _Walk(Outline):
     """Follows the user's own code, and notes the modules that it comes from or imports."""
 
@@ -243,16 +198,16 @@ class _Walk(Outline):
         return [] if is_table else super()._parts(value)  # a table holds no code, and hashing it takes time
 
     def _is_known_by_name(self, module: Any) -> bool:
-        if isinstance(module, str) and _is_own(module):
+        if isinstance(module, str) and is_own(module):
             self.own.add(module)
             return False
         return module in sys.modules and module != "__main__"
 
     def _mentioned(self, function: FunctionType) -> Iterator[Any]:
         self.defaults.update(map(id, (*(function.__defaults__ or ()), *(function.__kwdefaults__ or {}).values())))
-        stores = (one for one in dis.get_instructions(function) if one.opname in ("STORE_GLOBAL", "STORE_ATTR"))
-        self.assigned[function.__module__].append({one.argval for one in stores})
+        if not function.__defaults__:  # else the driver may have opened something else with it than a worker would
+            self.assigned[function.__module__].append(assigned_by(function))
         yield from super()._mentioned(function)
-        for name in filter(_is_own, mentions(function.__code__, function.__globals__.get("__package__")).modules):
+        for name in filter(is_own, mentions(function.__code__, function.__globals__.get("__package__")).modules):
             self.late.add(name)
             yield sys.modules[name]

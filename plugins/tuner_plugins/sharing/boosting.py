@@ -77,7 +77,7 @@ class LightGBM(SizeShortcut):
         Its own fit would end by writing the booster out and reading it back, which takes a fifth of a small fit.
         """
         size, seen = estimator.n_estimators, []
-        if callable(estimator.objective):
+        if callable(estimator.objective) or "sigmoid" in estimator.get_params():  # which the text would round
             return estimator.fit(X, y, **params)
 
         def watch(state: Any) -> None:
