@@ -155,7 +155,7 @@ PROBLEMS = by_name(
     ("forest", "concrete", "strength", 500, RMSE),
 )
 
-# These played no part in designing the recommended plan, the ensembles or the spaces.
+# These played no part in designing the recommended plan or the spaces. `digits` shaped how an SVM joins an ensemble.
 UNSEEN = by_name(
     ("kernel", "digits", None, 400, "accuracy"),
     ("xgboost", "diabetes", None, 220, RMSE),

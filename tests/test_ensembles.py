@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from sklearn import config_context
 from sklearn.base import clone
 from sklearn.cluster import KMeans
-from sklearn.datasets import make_classification, make_friedman1
+from sklearn.datasets import load_digits, make_classification, make_friedman1
 from sklearn.metrics import hinge_loss, make_scorer, mean_absolute_error
 from sklearn.svm import SVC
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
@@ -137,3 +137,11 @@ def test_metadata_routing_changes_nothing():
     with config_context(enable_metadata_routing=True):
         routed = members()
     assert routed == members()
+
+
+def test_probabilities_for_many_classes_are_not_learnt_by_heart():
+    space, options = {"C": [1, 10], "gamma": [1e-4, 1e-3]}, {"test_size": 1400, "backend": "serial"}
+    single, ensemble = (
+        tune(SVC(), space, *load_digits(return_X_y=True), refit=way, **options) for way in (True, "ensemble")
+    )
+    assert ensemble.test_score > single.test_score - 0.005

@@ -7,11 +7,8 @@ from contextlib import suppress
 from typing import Any, NamedTuple
 
 import numpy as np
-from sklearn import config_context
-from sklearn.linear_model import LogisticRegression
-from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import StandardScaler
 
+from tuner_core.finish.calibration import fit_calibrator
 from tuner_core.finish.judging import Judge
 from tuner_core.finish.out_of_fold import OutOfFold
 from tuner_core.model.responses import RESPONSE, Array
@@ -99,9 +96,7 @@ def _as_member(problem: Problem, trial: Trial, out_of_fold: OutOfFold, judge: Ju
     if out_of_fold.response_method(trial) == "predict_proba":
         return Member(trial, [_for_all_classes(*fold, judge.classes) for fold in folds])
     margins = [fold.values.reshape(len(fold.values), -1) for fold in folds]
-    calibrator = make_pipeline(StandardScaler(), LogisticRegression(C=100, max_iter=1000))
-    with config_context(enable_metadata_routing=False):
-        calibrator.fit(np.vstack(margins), judge.codes, logisticregression__sample_weight=judge.weights)
+    calibrator = fit_calibrator(np.vstack(margins), judge.codes, judge.weights)
     if len(calibrator.classes_) < len(judge.classes):
         raise ValueError
     return Member(trial, [calibrator.predict_proba(one) for one in margins], calibrator)
