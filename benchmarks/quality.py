@@ -1,6 +1,6 @@
 """How low a test error each tuner reaches, for how much CPU time.
 
-python benchmarks/quality.py DATA [--problems unseen] [--plot docs/images/quality.png]
+python benchmarks/quality.py DATA [--problems unseen|rare] [--plot docs/images/quality.png]
 """
 
 import argparse
@@ -71,14 +71,15 @@ def summarise(changes, shares):
 def plot(table, path):
     from matplotlib.figure import Figure
 
-    figure = Figure(figsize=(7, 4), layout="constrained")
-    ax = figure.subplots()
-    for name, row in table.iterrows():
-        x, y = row["CPU share"], row["median %"]
-        ax.errorbar(x, y, row["± median"], fmt="o", color="tab:blue" if name in OURS else "tab:gray")
-        ax.annotate(name, (x, y), xytext=(7, -3), textcoords="offset points")
-    ax.set(xlabel="Share of Optuna's CPU time", ylabel="Test error against Optuna's (median, %)")
-    ax.set_xlim(0, 1.45 * table["CPU share"].max())
+    table = table.sort_values("median %", ascending=False)
+    figure = Figure(figsize=(9, 3.4), layout="constrained")
+    errors, cpu = figure.subplots(1, 2, sharey=True)
+    colours = ["tab:blue" if name in OURS else "tab:gray" for name in table.index]
+    errors.barh(table.index, table["median %"], xerr=table["± median"], color=colours)
+    errors.axvline(0, color="k", linewidth=0.8)
+    errors.set_xlabel("Test error against Optuna's (median, %)")
+    cpu.barh(table.index, table["CPU share"], xerr=table["± CPU"], color=colours)
+    cpu.set_xlabel("Share of Optuna's CPU time")
     figure.savefig(path, dpi=110)
 
 
