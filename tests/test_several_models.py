@@ -70,7 +70,7 @@ def test_as_an_estimator_it_nests_and_draws(tmp_path):
     search = SearchCV(MODELS, [{"C": [1, 2]}, "auto", {}], n_trials=8, cv=3)
     assert is_classifier(search)
     assert cross_val_score(search, X, Y, cv=2, error_score="raise").min() > 0.8
-    assert "GaussianNB" in search._repr_html_()
+    assert "GaussianNB" in SearchCV(MODELS, "auto")._repr_html_()
     figure = search.fit(X, Y).result_.plot("curve", params="model")
     assert {label.get_text() for label in figure.axes[0].get_xticklabels()} == {
         "GaussianNB",
