@@ -108,12 +108,11 @@ def _lightgbm(model: Any, n_rows: int, n_features: int) -> dict[str, Any]:
 
 
 def _catboost(model: Any, n_rows: int, n_features: int) -> dict[str, Any]:
+    # Its defaults are strong, and fewer rounds lost to them. So the rounds are left, and the ranges stay near.
     return {
-        "iterations": Int(50, 600, log=True),
-        "learning_rate": _log(0.02, 0.3),
-        "depth": Int(2, 8 if n_rows > 5000 else 6),
-        "l2_leaf_reg": _log(0.3, 30),
-        "random_strength": _log(0.1, 10),
+        "learning_rate": _log(0.01, 0.15),
+        "depth": Int(3, 8 if n_rows > 5000 else 6),
+        "l2_leaf_reg": _log(1, 10),
     }
 
 
