@@ -74,8 +74,8 @@ def best_threshold(folds: Sequence[Scored], classes: Any, metric: Metric, n_cuts
     # One threshold stands for each stretch between two cuts, and one for either end.
     edges = stretch(cuts)
     inside = [cuts[0], *np.maximum(shrink((edges[:-1] + edges[1:]) / 2), np.nextafter(cuts[:-1], math.inf))]
-    trials = [*inside, math.nextafter(cuts[-1], math.inf)]
-    values = np.array([score_at(one, folds, classes, metric) for one in trials])
+    thresholds = [*inside, math.nextafter(cuts[-1], math.inf)]
+    values = np.array([score_at(one, folds, classes, metric) for one in thresholds])
     if not np.isfinite(values).any():
         return Threshold(float(cuts[0]), math.nan)
     values = np.where(np.isfinite(values), values, values[np.isfinite(values)].min())

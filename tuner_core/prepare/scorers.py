@@ -24,7 +24,7 @@ def automatic(models: Sequence[Any], task: str | None, layout: Layout) -> str | 
     """Return the metric for scoring="auto", or None for the model's own `score` method."""
     finals = [_scoring_model(model) for model in models]
     own = {getattr(type(model), "score", None) for model in finals}
-    if task is None or (len(own) == 1 and None not in own and not scores_as_usual(finals[0])):
+    if task is None or (len(own) == 1 and None not in own and not scores_as_usual(models[0])):
         return None
     if task == "regressor":
         return "r2"
