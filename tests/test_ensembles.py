@@ -145,3 +145,8 @@ def test_probabilities_for_many_classes_are_not_learnt_by_heart():
         tune(SVC(), space, *load_digits(return_X_y=True), refit=way, **options) for way in (True, "ensemble")
     )
     assert ensemble.test_score > single.test_score - 0.005
+
+
+def test_decision_values_for_pairs_of_classes_are_not_averaged():
+    space = {"C": [0.3, 30], "gamma": [0.003, 0.1]}
+    assert type(tune(SVC(decision_function_shape="ovo"), space, C_X, C_Y, refit="ensemble").best_estimator) is SVC

@@ -11,6 +11,7 @@ import numpy as np
 from tuner_core.finish.calibration import fit_calibrator
 from tuner_core.finish.judging import Judge
 from tuner_core.finish.out_of_fold import OutOfFold
+from tuner_core.model.building import components, configure
 from tuner_core.model.responses import RESPONSE, Array
 from tuner_core.prepare.problem import Problem
 from tuner_core.result_fields import ResultFields
@@ -95,11 +96,18 @@ def _as_member(problem: Problem, trial: Trial, out_of_fold: OutOfFold, judge: Ju
         return Member(trial, [fold.values.astype(float).reshape(len(fold.values)) for fold in folds])
     if out_of_fold.response_method(trial) == "predict_proba":
         return Member(trial, [_for_all_classes(*fold, judge.classes) for fold in folds])
+    if len(judge.classes) > 2 and _decides_by_pairs(configure(problem.job.estimator, trial.params, None)):
+        raise ValueError
     margins = [fold.values.reshape(len(fold.values), -1) for fold in folds]
     calibrator = fit_calibrator(np.vstack(margins), judge.codes, judge.weights)
     if len(calibrator.classes_) < len(judge.classes):
         raise ValueError
     return Member(trial, [calibrator.predict_proba(one) for one in margins], calibrator)
+
+
+def _decides_by_pairs(model: Any) -> bool:
+    """Tell whether a model's decision values are for pairs of classes, from which few rows give poor probabilities."""
+    return any(getattr(part, "decision_function_shape", None) == "ovo" for part in components(model))
 
 
 def _for_all_classes(chances: Array, known: Array, classes: Array) -> Array:
