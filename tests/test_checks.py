@@ -27,8 +27,8 @@ from tuner_core.testing import (
 )
 from tuner_plugins.backends.dask import Dask
 from tuner_plugins.backends.serial import Serial
-from tuner_plugins.sharing.forests import Forest
 from tuner_plugins.sharing.pipelines import Pipeline
+from tuner_plugins.sharing.trees import Forest
 
 
 @pytest.mark.parametrize("factory", tuner_plugins.tuner_samplers().values())
@@ -107,21 +107,21 @@ def test_a_backend_is_held_to_what_it_claims():
 
 
 def in_place(self, fitted, size):
-    fitted.estimators_ = fitted.estimators_[:size]
+    del fitted.estimators_[size:]
     return fitted
 
 
 @pytest.mark.parametrize(
     ("fault", "rule"),
     [
-        ({"shrink": lambda self, fitted, size: fitted}, "changes a score: by its model"),
+        ({"shrink": lambda self, fitted, size: fitted}, "changes a score of .*: by its model"),
         (
-            {"predictions": lambda self, fitted, X, *_: lambda size: fitted.predict(X)},
-            "changes a score: by its predict",
+            {"predictions": lambda self, fitted, rows, *_: lambda size: fitted.predict(rows.X)},
+            "changes a score of .*: by its predict",
         ),
         ({"shrink": in_place}, "changes a score"),
         ({"fit": lambda self, *data: islice(Forest().fit(*data), 2)}, "yields too few"),
-        ({"fit": lambda self, estimators, X, y: [None for _ in estimators]}, "nothing but None"),
+        ({"fit": lambda self, estimators, X, y, **params: [None for _ in estimators]}, "nothing but None"),
         ({"fit": lambda self, estimators, X, y, **ignored: Forest().fit(estimators, X, y)}, "changes a score"),
         ({"applies": lambda self, estimator: False}, "applies to no known model"),
     ],

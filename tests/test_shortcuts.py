@@ -10,17 +10,15 @@ from lightgbm import LGBMClassifier, LGBMRegressor
 from scipy import sparse
 from sklearn import ensemble
 from sklearn.base import is_classifier
-from sklearn.decomposition import PCA
 from sklearn.linear_model import Ridge
 from sklearn.neighbors import KNeighborsClassifier, KNeighborsRegressor
 from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.preprocessing import FunctionTransformer, StandardScaler
 from xgboost import XGBClassifier, XGBRegressor
 
-from comparing import FEATURES, LABELS, against_no_sharing, against_scikit_learn
+from comparing import FEATURES, LABELS, against_no_sharing, against_scikit_learn, offering
 from models import TWO_JOBS, Noisy, Toy, X, Y
-from tuner_core import SharedFit, hookimpl, tune
-from tuner_core.testing import check_shortcut
+from tuner_core import SharedFit, tune
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 
@@ -38,6 +36,7 @@ SHORTCUTS = [
             ("RandomForest", {}),
             ("ExtraTrees", {"bootstrap": True}),
             ("Bagging", {"max_features": 0.7}),
+            ("AdaBoost", {}),
             ("GradientBoosting", {"subsample": 0.7, "n_iter_no_change": 2, "learning_rate": 0.9}),
             ("HistGradientBoosting", {"min_samples_leaf": 2, "early_stopping": True, "n_iter_no_change": 2}),
         ]
@@ -73,7 +72,6 @@ def test_neighbours_across_the_switch_to_brute_force_and_past_the_rows():
 @pytest.mark.parametrize(
     "model",
     [
-        ensemble.AdaBoostClassifier(random_state=0),
         ensemble.RandomForestClassifier(oob_score=True, random_state=0),
         LGBMClassifier(boosting_type="dart", verbose=-1, n_jobs=1),
         XGBClassifier(booster="gblinear", n_jobs=1),
@@ -170,15 +168,6 @@ def test_a_forest_that_draws_from_the_global_generator():
     against_no_sharing(ensemble.RandomForestClassifier(), space, X, Y, scoring=lambda *_: np.random.random())
 
 
-def offering(shortcut):
-    class Plugin:
-        @hookimpl
-        def tuner_shortcuts(self):
-            return {"mine": shortcut}
-
-    return [Plugin()]
-
-
 class Together:
     """Does all the work of a group before it yields anything, as a shared kernel matrix would."""
 
@@ -202,32 +191,6 @@ def test_a_member_that_fails_a_whole_group_fails_alone(fault):
     options = {"cv": "holdout", "plugins": offering(Together), "backend": TWO_JOBS, "fit_timeout": 2}
     result = tune(Toy(), {"fault": [None, fault, "none"]}, X, Y, **options)
     assert [trial.status for trial in result.trials] == ["complete", "failed", "complete"]
-
-
-class Components:
-    size_parameter = "n_components"
-
-    def parameters(self, estimator):
-        return ["n_components"] if isinstance(estimator, PCA) and estimator.svd_solver == "full" else []
-
-    def fit(self, estimators, X, y):
-        largest, *others = estimators
-        output = largest.fit_transform(X)
-        yield SharedFit(largest, output=output)
-        for other in others:
-            size = other.n_components
-            vars(other).update(vars(largest), n_components=size, components_=largest.components_[:size])
-            yield SharedFit(other, fitted=False, output=output[:, :size])
-
-
-def test_a_shortcut_for_a_transformer(monkeypatch):
-    check_shortcut(Components(), PCA(svd_solver="full"), grid={"n_components": [1, 2, 4]})
-    fits, real = [], PCA.fit_transform
-    monkeypatch.setattr(PCA, "fit_transform", lambda self, *data: fits.append(1) or real(self, *data))
-    pipeline = make_pipeline(PCA(svd_solver="full"), Ridge())
-    space = {"pca__n_components": [1, 3, 2], "ridge__alpha": [1, 9]}
-    against_no_sharing(pipeline, space, FEATURES, LABELS, plugins=offering(Components))
-    assert len(fits) == 2 + 2 * 6  # one a fold with the shortcut, and one a cell without
 
 
 def fail(*arguments):

@@ -110,12 +110,14 @@ class SharedFit(NamedTuple):
     fitted : bool
         False if an earlier candidate's fit answered for this one.
     predict : callable, optional
-        A quicker way to predict. It takes a method's name and X, and returns the result, or None to have the model
-        asked. X is the same object for the same rows throughout a group.
+        A quicker way to predict or transform. It takes a method's name and X, and returns the result, or None to have
+        the model asked. X is the same object for the same rows throughout a group.
     build : callable, optional
         Returns the candidate's own model when that is needed, or None to have it fitted plainly.
     output : array-like, optional
         For a transformer, what `fit_transform` would have returned. By default `transform` makes it.
+    seconds : float, optional
+        What a separate fit would have taken. By default, the time of the latest real fit, scaled by size.
     """
 
     model: Any
@@ -123,13 +125,20 @@ class SharedFit(NamedTuple):
     predict: Callable[[str, Any], Any] | None = None
     build: Callable[[], Any] | None = None
     output: Any = None
+    seconds: float | None = None
 
 
 class Shortcut(Protocol):
     """Fits several candidates of one model or transformer together, with exactly the results of separate fits.
 
-    It may also have `size_parameter`, the name of a whole-number parameter whose smaller values come free with a
-    larger one. Candidates then arrive largest first.
+    It may also have any of these:
+
+    - `size_parameter` names a whole-number parameter whose smaller values come free with a larger one.
+    - `group(estimator)` returns a text. Only candidates with the same text are fitted together, and None is fitted
+      plainly.
+    - `order(estimator)` returns a tuple. Candidates arrive sorted by it, and then largest first. Those with equal
+      tuples are expected to cost one fit, and are never divided among workers.
+    - `quicker_from` is the number of rows from which it makes every fit quicker, even in a group of one.
     """
 
     def parameters(self, estimator: Any) -> Collection[str]:

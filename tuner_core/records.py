@@ -54,7 +54,7 @@ class Finding(NamedTuple):
 
     Attributes
     ----------
-    code : {"edge", "tie", "baseline", "untuned", "threshold", "time", "failures"}
+    code : {"edge", "tie", "no_effect", "baseline", "untuned", "threshold", "time", "failures"}
         The kind of finding.
     message : str
         One sentence, with what to do next.

@@ -35,6 +35,8 @@ class Outcome:
         Whether a fault of the machine, such as a lack of memory, spoilt it. A resumed search runs it again.
     notes : tuple of str
         What the driver should log, such as a shortcut that failed.
+    verdicts : tuple of (str, bool)
+        The shortcuts that were checked against a plain fit on its turn, and whether each passed.
     predictions : dict or None
         By a method's name, what the model predicted for the rows that were scored, beside its `classes_`.
     answer : object
@@ -51,6 +53,7 @@ class Outcome:
     exception: BaseException | None = None
     transient: bool = False
     notes: tuple[str, ...] = ()
+    verdicts: tuple[tuple[str, bool], ...] = ()
     predictions: dict[str, Any] | None = None
     answer: Any = None
 
@@ -104,6 +107,16 @@ class TrialLog:
         if outcome.error:
             table.failures[outcome.split] = Failure(outcome.cause or "fit", outcome.error)
         table.done[outcome.split] = 1
+
+    def remove(self, split: int, fraction: float) -> None:
+        """Empty a split's row."""
+        table = self.tables[fraction]
+        for column in table.columns.values():
+            column[split] = math.nan
+        table.failures.pop(split, None)
+        table.done[split] = 0
+        if not any(table.done):
+            del self.tables[fraction]
 
     def end_round(self, trial: "Trial") -> None:
         """Note where this log's trial stands, if a round has taken it further."""

@@ -21,11 +21,19 @@ from tuner_plugins.schedulers.full import Full
 from tuner_plugins.schedulers.halving import Halving
 from tuner_plugins.schedulers.race import Race
 from tuner_plugins.schedulers.rotate import Rotate
-from tuner_plugins.sharing.boosting import GradientBoosting, HistGradientBoosting, LightGBM, XGBoost
+from tuner_plugins.sharing.boosters import CatBoost, LightGBM, XGBoost
+from tuner_plugins.sharing.boosting import GradientBoosting, HistGradientBoosting
 from tuner_plugins.sharing.branches import ColumnTransformer, FeatureUnion
-from tuner_plugins.sharing.forests import Bagging, Forest
+from tuner_plugins.sharing.categories import OneHot
+from tuner_plugins.sharing.columns import BestColumns, Components
+from tuner_plugins.sharing.linear import Descent, Lasso, Logistic, Ridge
+from tuner_plugins.sharing.members import AdaBoost, Bagging
 from tuner_plugins.sharing.neighbours import Neighbours
+from tuner_plugins.sharing.networks import Perceptrons
 from tuner_plugins.sharing.pipelines import Pipeline, ResamplingPipeline
+from tuner_plugins.sharing.svms import SupportVectors
+from tuner_plugins.sharing.text import Vectoriser
+from tuner_plugins.sharing.trees import Forest, Tree
 
 
 @hookimpl
@@ -103,13 +111,27 @@ def tuner_decomposers() -> dict[str, Callable[[], Decomposer]]:
 def tuner_shortcuts() -> dict[str, Callable[[], Shortcut]]:
     """Offer the shortcuts."""
     return {
+        "tree": Tree,
         "forest": Forest,
         "bagging": Bagging,
+        "adaboost": AdaBoost,
         "gradient_boosting": GradientBoosting,
         "hist_gradient_boosting": HistGradientBoosting,
         "lightgbm": LightGBM,
         "xgboost": XGBoost,
+        "catboost": partial(CatBoost, "iterations"),
+        "catboost_n_estimators": partial(CatBoost, "n_estimators"),
         "neighbours": Neighbours,
+        "svm": SupportVectors,
+        "ridge": Ridge,
+        "lasso": Lasso,
+        "logistic": Logistic,
+        "descent": Descent,
+        "mlp": Perceptrons,
+        "vectoriser": Vectoriser,
+        "one_hot": OneHot,
+        "pca": Components,
+        "best_columns": BestColumns,
     }
 
 

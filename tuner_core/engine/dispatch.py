@@ -15,6 +15,7 @@ from tuner_core.engine.history import History
 from tuner_core.engine.progress import Progress
 from tuner_core.engine.queue import UnitQueue
 from tuner_core.engine.time_budget import Deadline, OutOfTime
+from tuner_core.engine.trust import Trust
 from tuner_core.errors import SearchError, blame
 from tuner_core.sharing.graph import TrialGraph
 from tuner_core.trials import Outcome
@@ -23,6 +24,7 @@ from tuner_core.worker.task import Task, Unit
 logger = logging.getLogger("tuner_core")
 
 _TASK_SECONDS = 0.8  # small fits are batched to about this, which hides a cluster's cost per task
+_SLOW_SECONDS = 3.0  # work of this length is worth dividing, though some of it is then done twice
 _MAX_CELLS = 2000
 _KILLS = 3  # a cell whose process is killed this often, as for lack of memory, is itself the cause
 _LOSSES = 20
@@ -37,6 +39,7 @@ class _Running:
     units: list[Unit]
     start: float
     n_outcomes: int = 0
+    fit_seconds: float = 0.0
 
 
 class Dispatcher:
@@ -48,6 +51,11 @@ class Dispatcher:
         How errors name the backend.
     raises : bool
         Whether a crash or a timeout ends the search.
+
+    Attributes
+    ----------
+    trust : Trust
+        What the workers have found out about the shortcuts.
     """
 
     def __init__(self, pool: Pool, label: str, history: History, progress: Progress, raises: bool) -> None:
@@ -57,6 +65,8 @@ class Dispatcher:
         self._setbacks: Counter[tuple[Any, ...]] = Counter()
         self._logged: set[str] = set()
         self._cell_seconds = math.inf
+        self._fit_seconds = 0.0  # of the latest task, by the cell, and without any wait for a worker to start
+        self.trust = Trust()
 
     @property
     def n_workers(self) -> int:
@@ -69,6 +79,16 @@ class Dispatcher:
         """Run the cells that have no outcome yet. The deadline moves as fits show how long they take."""
         trials = self._history.trials
         queue = UnitQueue(graphs, splits, lambda number, split: not trials[number].has(split, fraction))
+        self.trust.begin_round(graphs, queue.cells_left)
+        try:
+            self._run_queue(queue, fraction, deadline)
+        finally:
+            if tainted := self.trust.tainted():
+                self._history.forget(tainted, fraction)
+        if tainted:
+            self.run(graphs, splits, fraction, deadline)
+
+    def _run_queue(self, queue: UnitQueue, fraction: float, deadline: Callable[[], Deadline]) -> None:
         is_first = True
         while queue or self._running:
             if self._history.elapsed < deadline().to_start:
@@ -119,7 +139,10 @@ class Dispatcher:
             cells = min(_TASK_SECONDS / self._cell_seconds, queue.cells_left / (2 * size - 1), _MAX_CELLS)
             # Cutting a unit fits its shared parts again, which pays only at the start or once it has proved slow.
             idle = size - len(self._running) if is_first or queue.resumes_a_unit else 1
-            task = Task(next(self._ids), fraction, queue.take(max(1, int(cells)), idle))
+            if self._fit_seconds * queue.cells_left > _SLOW_SECONDS:
+                queue.spread_last_units(size)
+            units = queue.take(max(1, int(cells)), idle)
+            task = Task(next(self._ids), fraction, units, verdicts=self.trust.verdicts, n_planned=self.trust.n_planned)
             self._running[task.id] = _Running(task, list(task.units), time.monotonic())
             with blame(self._label):
                 self._pool.submit(task)
@@ -132,16 +155,20 @@ class Dispatcher:
         running = self._running[report.task]
         task = running.task
         outcomes = [outcome for outcome in report.outcomes if not self._will_retry(outcome, running)]
-        self._history.record([outcome for outcome in outcomes if not outcome.exception], task.fraction)
+        recorded = [outcome for outcome in outcomes if not outcome.exception]
+        self._history.record(recorded, task.fraction)
+        self.trust.hear(recorded)
         for outcome in outcomes:
             self._pass_on(outcome)
         running.n_outcomes += len(outcomes)
+        running.fit_seconds += sum(outcome.values.get("fit_time", 0) for outcome in outcomes if outcome.fitted)
         if not report.done:
             return
         del self._running[task.id]
         queue.give_back(running.units)
         if running.n_outcomes:
             self._cell_seconds = (time.monotonic() - running.start) / running.n_outcomes
+            self._fit_seconds = running.fit_seconds / running.n_outcomes
         elif self._count("lost", *next(task.cells()), task.fraction) >= _LOSSES:
             raise SearchError(f"The {self._label} lost the same task {_LOSSES} times.")
 

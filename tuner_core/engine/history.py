@@ -88,6 +88,15 @@ class History:
                     self.n_shared += 1
                 self._add(outcome, fraction)
 
+    def forget(self, outcomes: Sequence[Outcome], fraction: float) -> None:
+        """Take back recorded outcomes that can't be trusted, so that their cells run again."""
+        for outcome in outcomes:
+            self._logs[outcome.trial].remove(outcome.split, fraction)
+            self.n_fits -= outcome.fitted
+            self.n_shared -= not outcome.fitted
+        if self._store:
+            self._store.remove([(self.trials[outcome.trial].key, outcome.split) for outcome in outcomes], fraction)
+
     def end_round(self, trials: Iterable[Trial]) -> None:
         """Note where each trial of a round stands."""
         for trial in trials:

@@ -92,6 +92,7 @@ class Loop:
         with self._blaming(stage):
             n_fits = scheduler.count(shape) if hasattr(scheduler, "count") else shape.n_trials * shape.n_splits
         self._progress.begin_stage(shape.n_trials, n_fits)
+        self._dispatcher.trust.n_planned += n_fits
         proposals = Proposals(stage, space, self._space, history, self._sharing)
         for batch in proposals.batches(shape.n_trials, [self._job.seed or 0, index]):
             with self._blaming(stage):

@@ -30,6 +30,7 @@ class UnitQueue:
             Unit(index, 0, split, bundle) for index, bundle in enumerate(bundles(graphs)) for split in splits
         )
         self._heap: list[tuple[tuple[int, ...], Unit]] = []
+        self._has_spread = False
         self.cells_left = sum(is_wanted(graph.number, split) for graph in graphs for split in splits)
 
     def __bool__(self) -> bool:
@@ -43,15 +44,20 @@ class UnitQueue:
 
     def take(self, cells: int, idle: int) -> tuple[Unit, ...]:
         """Return the next units, with about `cells` cells. A unit is cut up if some of `idle` workers would starve."""
-        self._look_ahead(idle)
-        while len(self._heap) < idle and self._cut_largest():
-            pass
+        self._cut_into(idle)
         units: list[Unit] = []
         while self and cells > 0 and not (units and len(self._heap[0][1].graphs) > cells):
             units.append(heapq.heappop(self._heap)[1])
             cells -= len(units[-1].graphs)
             self.cells_left -= len(units[-1].graphs)
         return tuple(units)
+
+    def spread_last_units(self, n_workers: int) -> None:
+        """Once fewer units are left than workers, divide their groups so that all finish together. Only once."""
+        if not self._has_spread and n_workers > 1:
+            self._look_ahead(n_workers)
+            self._has_spread = len(self._heap) < n_workers
+            self._cut_into(n_workers, only_groups=True)
 
     def give_back(self, units: Sequence[Unit]) -> None:
         """Queue the cells of these units that got no outcome."""
@@ -75,11 +81,16 @@ class UnitQueue:
                 self._push(unit._replace(graphs=left))
                 missing -= 1
 
-    def _cut_largest(self) -> bool:
+    def _cut_into(self, count: int, only_groups: bool = False) -> None:
+        self._look_ahead(count)
+        while len(self._heap) < count and self._cut_largest(only_groups):
+            pass
+
+    def _cut_largest(self, only_groups: bool) -> bool:
         """Cut in two the largest unit that holds several fits."""
         for entry in sorted(self._heap, key=lambda entry: -len(entry[1].graphs)):
             unit = entry[1]
-            if at := cheapest_cut(unit.graphs):
+            if (not only_groups or unit.graphs[0].keys == unit.graphs[-1].keys) and (at := cheapest_cut(unit.graphs)):
                 self._heap.remove(entry)
                 heapq.heapify(self._heap)
                 self._push(unit._replace(graphs=unit.graphs[:at]))

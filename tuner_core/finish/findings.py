@@ -15,6 +15,7 @@ from tuner_core.process.fit_warnings import without_figures
 from tuner_core.records import Finding
 from tuner_core.result_fields import ResultFields
 from tuner_core.space.dimensions import Dimension, Distribution
+from tuner_core.space.space import Params
 from tuner_core.trials import Trial, tied_for_best
 from tuner_core.values import as_text, counted
 
@@ -22,18 +23,16 @@ _MARGIN = 0.05  # the share of a long range that counts as its end
 
 
 def search_findings(problem: Problem, trials: Sequence[Trial], winner: Trial | None) -> list[Finding]:
-    """Return the `edge`, `tie` and `failures` findings that apply."""
+    """Return the `edge`, `tie`, `no_effect` and `failures` findings that apply."""
     findings: list[Finding] = []
     tied = tied_for_best(trials)
+    is_everyone = len(tied) == len(trials)
     if winner in tied and winner is not None:
         findings += _edges(problem, trials, tied, winner)
         if len(tied) > 1:
-            names = [name for name in sorted(problem.space.dimensions) if _varies(problem, tied, name)]
-            message = (
-                f"{len(tied)} candidates that differ in {', '.join(names)} share the best score, so take the cheapest, "
-                "or tell them apart with more folds or a finer metric."
-            )
-            findings.append(Finding("tie", message))
+            findings.append(_tie(problem, tied, is_everyone))
+    if not is_everyone:
+        findings += without_effect(problem, trials)
     if n_failed := sum(trial.status == "failed" for trial in trials):
         message = (
             f"{n_failed} of {len(trials)} candidates failed ({'; '.join(failure_causes(trials))}), "
@@ -101,8 +100,38 @@ def failure_causes(trials: Sequence[Trial], most: int = 3) -> list[str]:
     return causes
 
 
+def _tie(problem: Problem, tied: Sequence[Trial], is_everyone: bool) -> Finding:
+    names = ", ".join(name for name in sorted(problem.space.dimensions) if _varies(problem, tied, name))
+    message = f"{len(tied)} candidates that differ in {names} share the best score, so "
+    if is_everyone:
+        return Finding("tie", f"{message}the search had no effect: try values that matter, or a finer metric.")
+    return Finding("tie", f"{message}take the cheapest, or tell them apart with more folds or a finer metric.")
+
+
 def _varies(problem: Problem, trials: Sequence[Trial], name: str) -> bool:
     return len({problem.space.name_of(trial.params.get(name, ())) for trial in trials[:200]}) > 1
+
+
+def without_effect(problem: Problem, trials: Sequence[Trial]) -> Iterator[Finding]:
+    """Name each parameter on account of which half of the candidates or more merely repeat another's scores."""
+    complete = [trial for trial in trials if trial.status == "complete" and not trial.is_free]
+    by_scores: dict[tuple[float, ...], list[Params]] = {}
+    for trial in complete:
+        by_scores.setdefault(trial.scores, []).append(trial.params)
+    if not complete or len(by_scores) > len(complete) / 2:
+        return
+    for name in sorted(problem.space.dimensions):
+        distinct = {
+            (scores, problem.space.key({key: value for key, value in params.items() if key != name}))
+            for scores, alike in by_scores.items()
+            for params in alike
+        }
+        if (repeats := len(complete) - len(distinct)) >= len(complete) / 2:
+            message = (
+                f"{name} had no effect on {repeats} of {len(complete)} candidates, which differ from another only in "
+                "it and score the same on every fold, so leave it out, or give it values that matter."
+            )
+            yield Finding("no_effect", message)
 
 
 def _edges(problem: Problem, trials: Sequence[Trial], tied: Sequence[Trial], winner: Trial) -> Iterator[Finding]:

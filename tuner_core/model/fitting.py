@@ -1,5 +1,6 @@
 """Fit a model, with the weights and other metadata that are meant for it."""
 
+from collections.abc import Sequence
 from contextlib import nullcontext
 from typing import Any
 
@@ -24,6 +25,15 @@ def fit(model: Any, data: Data, path: str = "") -> Any:
         else:
             model.fit(*arguments(data.X, data.y), **params)
     return model
+
+
+def fit_parameters(models: Sequence[Any], data: Data, path: str) -> dict[str, Any]:
+    """Return the fit parameters of several like models. Each gets the requests that `fit` would give it."""
+    params = within(path, data.fit_params)
+    if data.weights is not None:
+        for model in models:
+            params, _ = weigh(model, data.weights, within(path, data.fit_params))
+    return params
 
 
 def fit_on_split(model: Any, data: Data, folds: Folds, split: int | None) -> None:

@@ -21,6 +21,8 @@ class ShortcutGroup(NamedTuple):
         This node's value of the shortcut's size parameter, or zero.
     by_size_alone : bool
         Whether the nodes differ in nothing but their size.
+    order : tuple
+        Where this node comes in the group. Nodes for which it is equal cost one fit.
     """
 
     key: str
@@ -28,6 +30,7 @@ class ShortcutGroup(NamedTuple):
     name: str
     size: int
     by_size_alone: bool
+    order: tuple[Any, ...]
 
 
 @dataclass(slots=True, eq=False)
@@ -110,6 +113,16 @@ class TrialGraph(NamedTuple):
     def whole(cls, number: int, params: Params) -> "TrialGraph":
         """Return the graph that fits a trial's estimator in one piece."""
         return cls.of(number, Node(f"trial {number}", "", None, params))
+
+    @property
+    def orders(self) -> list[tuple[Any, ...]]:
+        """For each of `nodes`, where it comes in its group."""
+        return [node.group.order if node.group else () for node in self.nodes]
+
+    @property
+    def has_tuned_parts(self) -> bool:
+        """Whether the candidate sets anything that comes before its model."""
+        return len(self.nodes) > 1 and len(self.root.params) > len(self.nodes[-1].params)
 
     @property
     def works_for_others(self) -> bool:

@@ -16,6 +16,7 @@ from tuner_core.trials import Trial
 from tuner_core.values import is_count, is_estimator
 
 _Decomposition = tuple[Decomposer, Sequence[Part]]
+_PlaceInGroup = tuple[str, tuple[Any, ...]]  # what the members of a group have in common, and one's order
 
 
 class _Place(NamedTuple):
@@ -165,27 +166,35 @@ class Sharing:
         """Return the group of the shortcut that covers most of the parameters, if any is exact."""
         for name, varying in sorted(template.shortcuts.items(), key=lambda item: -len(item[1].intersection(params))):
             shortcut = self._shortcuts.get(name)
-            if shortcut is None or varying.isdisjoint(params):
+            if shortcut is None or (varying.isdisjoint(params) and not hasattr(shortcut, "quicker_from")):
                 continue
             size_parameter = getattr(shortcut, "size_parameter", None)
             if size_parameter in params and not is_count(params[size_parameter]):
                 continue
-            fixed = self._space.key({key: value for key, value in params.items() if key not in varying})
-            if (name, fixed) not in template.exact:
-                template.exact[name, fixed] = self._is_exact(name, template, params)
-            if template.exact[name, fixed]:
+            apart_from_size = self._space.key({key: value for key, value in params.items() if key != size_parameter})
+            if (name, apart_from_size) not in template.places:
+                template.places[name, apart_from_size] = self._place_in_group(name, template, params)
+            if place := template.places[name, apart_from_size]:
                 size = int(params[size_parameter]) if size_parameter in params else 0
-                key = f"{name}:{template.path}{template.name}({fixed})<{sources}>"
-                return ShortcutGroup(key, shortcut, name, size, varying.intersection(params) == {size_parameter})
+                key = f"{name}:{template.path}{template.name}({place[0]})<{sources}>"
+                return ShortcutGroup(
+                    key, shortcut, name, size, varying.intersection(params) <= {size_parameter}, place[1]
+                )
         return None
 
-    def _is_exact(self, name: str, template: "_Template", params: Params) -> bool:
-        """Tell whether a shortcut still applies once a candidate's parameters are set."""
+    def _place_in_group(self, name: str, template: "_Template", params: Params) -> _PlaceInGroup | None:
+        """Return where a candidate belongs, if the shortcut still applies once its parameters are set."""
+        shortcut, varying = self._shortcuts[name], template.shortcuts[name]
         try:
             estimator = configure(template.estimator, params, self._seed)
         except Exception:  # the fit will say what is wrong
-            return False
-        return self._ask(name, estimator) >= template.shortcuts[name]
+            return None
+        if self._ask(name, estimator) >= varying:
+            with skipping(name, self._shortcuts):
+                if (group := shortcut.group(estimator) if hasattr(shortcut, "group") else "") is not None:
+                    fixed = self._space.key({key: value for key, value in params.items() if key not in varying})
+                    return f"{fixed}|{group}", tuple(shortcut.order(estimator)) if hasattr(shortcut, "order") else ()
+        return None
 
     def _ask(self, name: str, estimator: Any) -> frozenset[str]:
         with skipping(name, self._shortcuts):
@@ -211,7 +220,7 @@ class _Template:
         self.is_composite = len(estimator.get_params()) > len(estimator.get_params(deep=False))
         self.decompositions: dict[str, _Decomposition | None] = {}
         self.shortcuts: dict[str, frozenset[str]] = {}
-        self.exact: dict[tuple[str, str], bool] = {}
+        self.places: dict[tuple[str, str], _PlaceInGroup | None] = {}
 
 
 def _has_branches(parts: Sequence[Part]) -> bool:

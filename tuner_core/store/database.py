@@ -81,6 +81,12 @@ class Store:
         with self._transaction() as db:
             db.executemany("INSERT OR REPLACE INTO cells VALUES (?, ?, ?, ?, ?)", rows)
 
+    def remove(self, cells: Sequence[tuple[str, int]], fraction: float) -> None:
+        """Delete outcomes, given each one's trial key and split."""
+        rows = [(self._problem, self._keys[key], fraction, split) for key, split in cells]
+        with self._transaction() as db:
+            db.executemany("DELETE FROM cells WHERE problem = ? AND key = ? AND fraction = ? AND split = ?", rows)
+
     def summarise(self, summary: Mapping[str, Any], trials: Sequence[Trial]) -> None:
         """Write how the run ended."""
         rows = (

@@ -1,5 +1,6 @@
 """The fitted parts that a worker holds for one fold, and when it lets them go."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -31,6 +32,8 @@ class FittedPart:
         Where it left the global generators, if it drew from them.
     transformed : dict
         The rows to score, after it.
+    transform : callable or None
+        A shortcut's quicker way to transform the rows of one side, which may return None.
     repeats : bool
         False once a transform has changed it or drawn at random, so that one candidate's can't serve another.
     """
@@ -43,6 +46,7 @@ class FittedPart:
     keeps_output: bool = False
     generators: GeneratorState | None = None
     transformed: dict[Side, Any] = field(default_factory=dict)
+    transform: Callable[[Side, Callable[[], Any]], Any] | None = None
     repeats: bool = True
 
 

@@ -24,6 +24,7 @@ from tuner_core.worker.fold import Side
 from tuner_core.worker.graph_fit import GraphFit
 from tuner_core.worker.groups import Groups
 from tuner_core.worker.parts import CannotShare
+from tuner_core.worker.repeats import Repeats
 
 if TYPE_CHECKING:
     from tuner_core.worker.job import Job
@@ -36,18 +37,21 @@ class Cell:
 
     Attributes
     ----------
-    part_seconds : float
-        What the parts before the model took to fit.
+    part_seconds, model_seconds : float
+        What the parts before the model took to fit, and the model.
     """
 
-    def __init__(self, job: "Job", graph: TrialGraph, cache: FoldCache, groups: Groups, builder: Builder) -> None:
+    def __init__(
+        self, job: "Job", graph: TrialGraph, cache: FoldCache, groups: Groups, builder: Builder, repeats: Repeats
+    ) -> None:
         self._job, self._graph, self._cache, self._groups, self._builder = job, graph, cache, groups, builder
+        self._repeats = repeats
         self._fit = GraphFit(graph, cache, groups, builder)
         self._predictions: dict[Side, Predictions] = {}
         self._whole_models: dict[str | None, Any] = {}  # by a function's name, and None for all other metrics
         self._threshold: float | None = None
         self._error: BaseException | None = None
-        self.part_seconds = 0.0
+        self.part_seconds = self.model_seconds = 0.0
 
     def run(self, split: int) -> Outcome:
         """Fit and score."""
@@ -63,15 +67,19 @@ class Cell:
         return outcome
 
     def _again(self, graph: TrialGraph, split: int) -> Outcome:
-        return Cell(self._job, graph, self._cache, self._groups, self._builder).run(split)
+        return Cell(self._job, graph, self._cache, self._groups, self._builder, self._repeats).run(split)
 
     def _whole(self) -> TrialGraph:
         return TrialGraph.whole(self._graph.number, self._graph.root.params)
 
     def _run(self, outcome: Outcome) -> Outcome:
-        start = time.perf_counter()
+        start, is_seeded = time.perf_counter(), self._job.seed is not None
         try:
-            self._fit.fit(is_seeded=self._job.seed is not None)
+            self._fit.fit_parts(is_seeded)
+            if earlier := self._repeats.find(self._graph, self._cache.fold, self._fit.parts):
+                self._groups.skip(self._graph.nodes[-1])
+                return earlier
+            self._fit.fit_model(is_seeded and any(one.scorer and not one.standard for one in self._job.metrics))
             # Each function gets its copy now, before any prediction can have changed the model.
             self._whole_models = {one.name: self._whole_model() for one in self._job.metrics if one.is_function}
         except CannotShare:
@@ -81,6 +89,7 @@ class Cell:
             self._fail(outcome, "fit", error)
             return outcome
         outcome.values["fit_time"], self.part_seconds = self._fit.seconds, self._fit.parts.seconds
+        self.model_seconds = self._fit.seconds - self.part_seconds
         outcome.values |= self._fit.learnt
         start = time.perf_counter()
         self._score(outcome, "test")
@@ -90,6 +99,7 @@ class Cell:
         if self._job.keeps is not None and not outcome.error:
             outcome.predictions = self._to_keep(self._job.keeps)
         outcome.fitted = self._fit.fitted
+        self._repeats.add(self._graph, self._cache.fold, self._fit.parts, outcome)
         return outcome
 
     def _score(self, outcome: Outcome, side: Side) -> None:

@@ -34,7 +34,7 @@ class Fold:
         *,
         memory: float,
     ) -> None:
-        self._data, self.stops = data, stops
+        self._data, self.stops, self.key = data, stops, (split, fraction, pairwise, stops)
         self._index = {"train": folds.train(split, fraction, stops), "test": folds.splits[split][1]}
         if stops and folds.stops:
             self._index["stop"] = folds.stops[split][1]

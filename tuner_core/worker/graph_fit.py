@@ -10,7 +10,6 @@ from tuner_core.model.fitting import fit
 from tuner_core.model.rows import fresh
 from tuner_core.model.scoring import Predictions
 from tuner_core.model.snapshots import private_copy
-from tuner_core.process.generators import GeneratorState
 from tuner_core.protocols import SharedFit
 from tuner_core.sharing.graph import Node, TrialGraph
 from tuner_core.worker.builder import Builder
@@ -50,23 +49,28 @@ class GraphFit:
         """Whether the model came from a shortcut."""
         return self._shared is not None
 
-    def fit(self, is_seeded: bool) -> None:
-        """Fit the parts and the model."""
+    def fit_parts(self, is_seeded: bool) -> None:
+        """Fit all that comes before the model."""
         for node in self._graph.nodes[:-1]:
             self.parts.add(node, is_seeded)
-        seconds = self._groups.or_plainly(self._node, partial(self._fit_in_group, is_seeded), self._fit_alone)
+
+    def fit_model(self, scorers_may_draw: bool) -> None:
+        """Fit the model. If scorers may draw from seeded global generators, it leaves those as a plain fit would."""
+        seconds = self._groups.or_plainly(self._node, partial(self._fit_in_group, scorers_may_draw), self._fit_alone)
         self.seconds = self.parts.seconds + seconds
 
-    def _fit_in_group(self, is_seeded: bool) -> float | None:
+    def _fit_in_group(self, scorers_may_draw: bool) -> float | None:
         if self._fold.stops:  # a shortcut knows nothing of the rows to stop by
             return None
-        before = GeneratorState.now() if is_seeded else None
-        found = self._groups.fit(self._node, partial(self.parts.training_rows, self._node))
+        node, parts = self._node, self.parts
+        found = self._groups.fit(
+            node, partial(parts.training_rows, node), partial(parts.rows_to_score, node.inputs[0], "test")
+        )
         if found is None:
             return None
-        if before and before.has_moved():  # each of the others would leave the generators somewhere else
-            self._groups.dissolve(self._node)
         running, shared, seconds = found
+        if scorers_may_draw and running.generators:  # each of the others would leave them somewhere else
+            self._groups.dissolve(node)
         self._shared, self.fitted = (running, shared), shared.fitted
         return seconds
 
@@ -92,7 +96,7 @@ class GraphFit:
 
         def predict(method: str) -> Any:
             def by_shortcut() -> Any:
-                return shared.predict(method, running.rows(side, X)) if shared.predict else None
+                return shared.predict(method, running.copies.of(side, lambda: X)) if shared.predict else None
 
             return self._groups.or_plainly(self._node, by_shortcut, lambda: getattr(self._own(), method)(fresh(X)))
 

@@ -64,17 +64,23 @@ class Parts:
         return part
 
     def _fit_in_group(self, node: Node) -> FittedPart | None:
-        # Weights are for the model, and not for the parts before it.
-        found = self._groups.fit(node, lambda: replace(self._copy_of_output(node.inputs[0]), weights=None))
+        source = node.inputs[0]
+        training, to_score = partial(self._copy_of_output, source), partial(self.rows_to_score, source, "test")
+        found = self._groups.fit(node, training, to_score, is_model=False)
         if found is None:
             return None
-        _, shared, seconds = found
+        running, shared, seconds = found
         model = shared.build() if shared.build else shared.model
         if model is None:
             return None
-        data = self._copy_of_output(node.inputs[0])
-        output = model.transform(data.X) if shared.output is None else shared.output
-        return FittedPart(model, replace(data, X=output), seconds=seconds)
+        if not shared.fitted and running.generators:
+            running.generators.restore()
+        output = model.transform(self._copy_of_output(source).X) if shared.output is None else shared.output
+        part = FittedPart(model, replace(running.data, X=output), seconds=seconds)
+        if predict := shared.predict:
+            copies = running.copies
+            part.transform = lambda side, rows: predict("transform", copies.of(side, rows))
+        return part
 
     def _fit_alone(self, node: Node) -> FittedPart:
         model, data = self._builder.build(node), self.training_rows(node)
@@ -95,12 +101,18 @@ class Parts:
     def training_rows(self, node: Node) -> Data:
         """Return the rows to fit a node on. A large output isn't copied for its last reader, but given away."""
         source = node.inputs[0]
-        if source and not node.group and not self._writes_matter(node) and self._cache.is_last_reader(node, source):
+        if source and not self._writes_matter(node) and self._cache.is_last_reader(node, source):
             part = self._fitted[source.last]
             if part.size > cache.MEMORY and part.output is not None:
                 output, part.output = part.output, None
                 return output
         return self._copy_of_output(source)
+
+    def shared_input(self, node: Node) -> Data:
+        """Return a node's training rows, not to be written into, if they are all that the earlier parts leave it."""
+        if self._drawn:  # they have also moved the global generators
+            raise CannotShare
+        return self._output(node.inputs[0])
 
     def check_writes(self, node: Node, given: Data) -> None:
         """Refuse to go on if a node has written into training rows that, in a plain fit, another part would see."""
@@ -144,9 +156,14 @@ class Parts:
         if not part.repeats:
             raise CannotShare
         if side not in part.transformed:
-            part.transformed[side] = self._transform(node, part, side)
+            part.transformed[side] = self._groups.or_plainly(
+                node, partial(self._transform_in_group, node, part, side), partial(self._transform, node, part, side)
+            )
             part.size += n_bytes(part.transformed[side])
         return part.transformed[side]
+
+    def _transform_in_group(self, node: Node, part: FittedPart, side: Side) -> Any:
+        return part.transform(side, partial(self.rows_to_score, node.inputs[0], side)) if part.transform else None
 
     def _transform(self, node: Node, part: FittedPart, side: Side) -> Any:
         """Transform the rows to score, provided that doing so has no other effect."""

@@ -35,12 +35,18 @@ class Task(NamedTuple):
         A number that tells it apart from the search's other tasks.
     errand : callable or None
         In place of units: a function of the job, whose result comes back as the `answer` of one outcome.
+    verdicts : tuple of (str, bool)
+        The shortcuts that the search has checked, and whether each passed.
+    n_planned : int
+        About how many cells the search runs in all, which says whether a check can pay.
     """
 
     id: int
     fraction: float
     units: tuple[Unit, ...]
     errand: Callable[[Any], Any] | None = None
+    verdicts: tuple[tuple[str, bool], ...] = ()
+    n_planned: int = 0
 
     def cells(self) -> Iterator[tuple[int, int]]:
         """Yield each cell's trial number and split, in the order in which they run."""

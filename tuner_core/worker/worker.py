@@ -19,6 +19,8 @@ from tuner_core.worker.cache import FoldCache
 from tuner_core.worker.cell import Cell
 from tuner_core.worker.fold import Fold
 from tuner_core.worker.groups import Groups
+from tuner_core.worker.repeats import Repeats
+from tuner_core.worker.shortcuts import Shortcuts
 from tuner_core.worker.task import Task, Unit
 
 if TYPE_CHECKING:
@@ -26,7 +28,7 @@ if TYPE_CHECKING:
 
 _CUTOFF_SECONDS = 1.0  # no new unit starts after this, which bounds what a kill loses
 _UNIT_SECONDS = 2.0  # a unit then gives way to its bundle's other folds, so that trials complete early...
-_PART_FACTOR = 10  # ...unless its shared parts are so slow that fitting them again would cost over a tenth
+_SHARED_FACTOR = 10  # ...unless its shared work is so slow that doing it again would cost over a tenth
 _MAX_FOLDS = 32
 
 
@@ -37,6 +39,7 @@ class Worker:
         self._job = job
         self._recorder = Recorder(job.warning_filters)
         self._builder = Builder(job.estimator, job.seed, job.pinned)
+        self._shortcuts, self._repeats = Shortcuts(job), Repeats(job)
         self._caches: dict[tuple[int, float, bool, bool], FoldCache] = {}
         self._is_square = n_columns(job.data.X) == len(job.data)
 
@@ -44,6 +47,8 @@ class Worker:
         """Yield an outcome for each cell in order. A long task ends early, and the engine hands the rest out again."""
         if task.errand:
             yield Outcome(*next(task.cells()), answer=task.errand(self._job))
+        if self._shortcuts.begin(task):
+            self._caches, self._repeats = {}, Repeats(self._job)
         start = time.monotonic()
         for unit in task.units:
             try:
@@ -54,25 +59,34 @@ class Worker:
                 return
 
     def _run_unit(self, unit: Unit, fraction: float, start: float) -> Iterator[Outcome]:
-        groups, graphs = Groups(unit, self._builder), unit.graphs
+        groups, graphs = Groups(unit, self._builder, self._shortcuts), unit.graphs
         fold_cache = None
         for place, graph in enumerate(graphs):
             if (found := self._cache(unit.split, fraction, graph)) is not fold_cache:
                 fold_cache = found
                 found.look_ahead(unit)
             found.make_room(place, graph)
-            cell = Cell(self._job, graph, found, groups, self._builder)
+            cell = Cell(self._job, graph, found, groups, self._builder, self._repeats)
             with self._recorder:
                 outcome = cell.run(unit.split)
             outcome.warnings += self._recorder.caught
             outcome.notes, groups.notes = tuple(groups.notes), []
-            allowed = min(self._turn_seconds(), max(_UNIT_SECONDS, _PART_FACTOR * cell.part_seconds))
+            outcome.verdicts = self._shortcuts.news()
+            allowed = self._allowed_seconds(cell, graph, graphs[place + 1]) if place + 1 < len(graphs) else math.inf
             del cell  # frees the model before the next is fitted
             interrupts.check()
             yield outcome
-            next_needs_a_fit = place + 1 < len(graphs) and graphs[place + 1].keys != graph.keys
-            if next_needs_a_fit and time.monotonic() - start > allowed:
+            if time.monotonic() - start > allowed:
                 return
+
+    def _allowed_seconds(self, cell: Cell, graph: TrialGraph, following: TrialGraph) -> float:
+        """Return how long a task may have run, if it is to go on from one candidate to the next."""
+        shared_seconds = cell.part_seconds
+        if following.keys == graph.keys:
+            if following.orders == graph.orders:  # it needs no fit
+                return math.inf
+            shared_seconds += cell.model_seconds
+        return min(self._turn_seconds(), max(_UNIT_SECONDS, _SHARED_FACTOR * shared_seconds))
 
     def _turn_seconds(self) -> float:
         """Return how long a fold's turn may last, if all folds are to have several within the time budget."""

@@ -1,6 +1,7 @@
 """Recognise a model without importing its library, and copy it with changes."""
 
 import copy
+from collections.abc import Iterable
 from types import MethodType
 from typing import Any
 
@@ -32,3 +33,18 @@ def changed(fitted: Any, **attributes: Any) -> Any:
         getattr(fitted, name)  # a renamed attribute must fail, and not be ignored
         setattr(twin, name, value)
     return twin
+
+
+def is_valid(estimator: Any) -> bool:
+    """Tell whether scikit-learn would accept its own estimator's parameters. Those of other libraries pass."""
+    try:
+        if type(estimator).__module__.startswith("sklearn."):
+            estimator._validate_params()
+    except ValueError:
+        return False
+    return True
+
+
+def values_of(estimator: Any, names: Iterable[str]) -> dict[str, Any]:
+    """Return an estimator's values of those parameters that it has."""
+    return {name: getattr(estimator, name) for name in names if hasattr(estimator, name)}

@@ -1,0 +1,197 @@
+"""LightGBM, XGBoost and CatBoost, whose first n rounds are the model with n rounds."""
+
+import functools
+import math
+import re
+from collections.abc import Sequence
+from numbers import Integral, Real
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from tuner_core import SharedFit
+from tuner_plugins.sharing.models import changed, is_exactly
+from tuner_plugins.sharing.reuse import BySize, Fitter, Reuse, Rows
+
+_XGBOOST_DEPTH = 6  # its default
+_CATBOOST_SHORT = 200  # with fewer rounds, CatBoost takes other defaults
+
+
+class LightGBM(Reuse):
+    """`n_estimators` of LightGBM's plain boosting, a `max_depth` that it never reached, and an idle `subsample`."""
+
+    size_parameter = "n_estimators"
+    limit_parameter = "max_depth"
+    sometimes_ignored = ("subsample",)
+
+    def applies(self, estimator: Any) -> bool:
+        """Tell whether it is LightGBM, with no other name for the rounds, kind of boosting or early stopping set."""
+        if not is_exactly(estimator, "lightgbm", "LGBMClassifier", "LGBMRegressor"):
+            return False
+        special = r"iter|round|n_tree|num_tree|boost(ing)?$|early_stop"
+        return estimator.boosting_type == "gbdt" and not any(re.search(special, key) for key in estimator.get_params())
+
+    def meaning(self, estimator: Any) -> Any:
+        """Return `subsample`, unless no `subsample_freq` switches it on."""
+        share = estimator.subsample
+        has_other_names = any(re.search("bag|goss|sample_strat|sub_row", name) for name in estimator.get_params())
+        is_a_share = isinstance(share, Real) and 0 < float(share) <= 1
+        is_idle = is_a_share and estimator.subsample_freq == 0 and not has_other_names
+        return ("idle" if is_idle else [share]) if isinstance(estimator.max_depth, Integral | None) else None
+
+    def stays_below(self, fitted: Any, limit: float) -> bool:
+        """Tell whether all trees are shallower. If one isn't, it is mostly the first, which is quicker to read."""
+        booster = fitted.booster_
+        if fitted.num_leaves is None:  # it then follows the depth
+            return False
+        return all(_deepest(booster.model_to_string(num_iteration=rounds)) < limit for rounds in (1, -1))
+
+    def fitter(self, estimators: Sequence[Any], X: Any, y: Any, params: dict[str, Any]) -> Fitter:
+        """Fit without the wrapper's last step."""
+        return lambda estimator: SharedFit(self._fit(estimator, X, y, params))
+
+    def _fit(self, estimator: Any, X: Any, y: Any, params: dict[str, Any]) -> Any:
+        """Have the wrapper set up one round, and run the rounds here.
+
+        Its own fit would end by writing the booster out and reading it back, which takes a fifth of a small fit.
+        """
+        size, seen = estimator.n_estimators, []
+        if callable(estimator.objective) or "sigmoid" in estimator.get_params():  # which the text would round
+            return estimator.fit(X, y, **params)
+
+        def watch(state: Any) -> None:
+            seen.append((state.params, state.model.train_set))
+
+        estimator.set_params(n_estimators=1).fit(X, y, callbacks=[watch], **params)
+        ((settings, rows),) = seen
+        booster = type(estimator.booster_)(settings | {"num_iterations": size}, rows)
+        for _ in range(size):
+            booster.update()
+        booster.best_iteration = 0
+        return changed(estimator.set_params(n_estimators=size), _Booster=booster)
+
+    def can_shrink(self, fitted: Any, size: int) -> bool:
+        """Say no if a round found no split: that leaves no tree, so the first trees aren't the first rounds."""
+        return bool(fitted.booster_.current_iteration() == fitted.n_estimators)
+
+    def by_size(self, fitted: Any, rows: Rows, method: str, sizes: Sequence[int]) -> BySize:
+        """Ask the one booster for its first rounds. The wrapper's checks take as long, so they are made only once."""
+        X, params = rows.X, fitted.get_params()
+        is_plain = isinstance(X, pd.DataFrame) or (isinstance(X, np.ndarray) and X.dtype.kind == "f")
+        if not is_plain or callable(params["objective"]) or any(name.startswith("pred") for name in params):
+            return lambda size: getattr(fitted, method)(X, num_iteration=size)
+        getattr(fitted, method)(X, num_iteration=1)
+        options = {"raw_score": method == "decision_function", "num_threads": fitted.booster_.params["num_threads"]}
+
+        @functools.cache
+        def at_size(size: int) -> Any:
+            values = fitted.booster_.predict(X, num_iteration=size, **options)
+            if method == "decision_function" or not hasattr(fitted, "classes_"):
+                return values
+            chances = values if values.ndim == 2 else np.vstack((1 - values, values)).T
+            return chances if method == "predict_proba" else fitted.classes_[chances.argmax(axis=1)]
+
+        return at_size
+
+    def shrink(self, fitted: Any, size: int) -> Any:
+        """Keep the first rounds."""
+        booster = type(fitted.booster_)(model_str=fitted.booster_.model_to_string(num_iteration=size))
+        booster.pandas_categorical = fitted.booster_.pandas_categorical  # the text holds only what JSON can
+        booster.params = fitted.booster_.params | {"num_iterations": size}
+        return changed(fitted, _Booster=booster)
+
+    def derive(self, fitted: Any, candidate: Any) -> Any:
+        """Change the values where `get_params` reads them, too."""
+        return changed(super().derive(fitted, candidate), _other_params=dict(candidate._other_params))
+
+
+def _deepest(model: str) -> int:
+    """Return the depth of the deepest tree in a LightGBM model's text, where children come after their parents."""
+    deepest = 0
+    for lefts, rights in re.findall(r"left_child=(.*)\nright_child=(.*)", model):
+        depths = {"0": 1}
+        for node, children in enumerate(zip(lefts.split(), rights.split(), strict=True)):
+            depths |= dict.fromkeys(children, depths[str(node)] + 1)
+        deepest = max(deepest, max(depths.values()) - 1)
+    return deepest
+
+
+class XGBoost(Reuse):
+    """`n_estimators` of XGBoost's tree booster, and a `max_depth` that it never reached."""
+
+    size_parameter = "n_estimators"
+    limit_parameter = "max_depth"
+
+    def applies(self, estimator: Any) -> bool:
+        """Tell whether it is XGBoost, where later rounds can't change earlier ones and the fit can't stop early."""
+        if not is_exactly(estimator, "xgboost", "XGBClassifier", "XGBRegressor"):
+            return False
+        params = estimator.get_params()
+        special = ("early_stopping_rounds", "callbacks", "rate_drop", "one_drop", "process_type")
+        return params["booster"] in (None, "gbtree") and not any(map(params.get, special))
+
+    def meaning(self, estimator: Any) -> Any:
+        """Leave an invalid depth to a plain fit."""
+        depth = estimator.max_depth
+        return () if depth is None or (isinstance(depth, Integral) and int(depth) >= 0) else None
+
+    def limit(self, estimator: Any) -> float:
+        """Return the depth, where zero means any."""
+        return _XGBOOST_DEPTH if estimator.max_depth is None else estimator.max_depth or math.inf
+
+    def stays_below(self, fitted: Any, limit: float) -> bool:
+        """Tell whether all trees are shallower. Some ways of growing them prune, and so hide how deep they grew."""
+        params, booster = fitted.get_params(), fitted.get_booster()
+        if params["tree_method"] == "exact" or params.get("updater") or params["multi_strategy"]:
+            return False
+        too_deep = "\n" + "\t" * int(limit)  # a node's line is indented by its depth
+        return not any(too_deep in tree for part in (booster[:1], booster) for tree in part.get_dump())
+
+    def by_size(self, fitted: Any, rows: Rows, method: str, sizes: Sequence[int]) -> BySize:
+        """Ask the one booster for its first rounds."""
+        return functools.cache(lambda size: getattr(fitted, method)(rows.X, iteration_range=(0, size)))
+
+    def shrink(self, fitted: Any, size: int) -> Any:
+        """Keep the first rounds, unless there are categories: a slice of a booster forgets how to recode them."""
+        booster = fitted.get_booster()
+        if "c" in (booster.feature_types or ()):
+            return None
+        return changed(fitted, _Booster=booster[:size])
+
+
+class CatBoost(Reuse):
+    """CatBoost's rounds, under one of their names."""
+
+    def __init__(self, size_parameter: str) -> None:
+        self.size_parameter: str = size_parameter
+
+    def applies(self, estimator: Any) -> bool:
+        """Tell whether it is CatBoost, where later rounds can't change earlier ones and the fit can't stop early."""
+        if not is_exactly(estimator, "catboost", "CatBoostClassifier", "CatBoostRegressor"):
+            return False
+        special = r"^od_|early_stop|best_model|shrink|monotone|langevin|posterior|snapshot|callback|task_type|eval_frac"
+        return not any(re.search(special, name) for name in estimator.get_params())
+
+    def meaning(self, estimator: Any) -> Any:
+        """Take only those with a learning rate. Without one, CatBoost picks it by the number of rounds."""
+        return () if any(map(estimator.get_params().get, ("learning_rate", "eta"))) else None
+
+    def size(self, estimator: Any) -> int:
+        """Return the number of rounds."""
+        return int(estimator.get_params()[self.size_parameter])
+
+    def can_shrink(self, fitted: Any, size: int) -> bool:
+        """Tell whether both sizes get the same defaults."""
+        return (size < _CATBOOST_SHORT) == (self.size(fitted) < _CATBOOST_SHORT)
+
+    def by_size(self, fitted: Any, rows: Rows, method: str, sizes: Sequence[int]) -> BySize:
+        """Ask the one model for its first rounds."""
+        return lambda size: getattr(fitted, method)(rows.X, ntree_end=size)
+
+    def derive(self, fitted: Any, candidate: Any) -> Any:
+        """Keep the first rounds of a copy."""
+        model = fitted.copy()
+        model.shrink(self.size(candidate))
+        model._init_params[self.size_parameter] = self.size(candidate)
+        return model

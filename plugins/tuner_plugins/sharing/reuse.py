@@ -1,0 +1,193 @@
+"""The common kind of shortcut, in which one fit answers for those after it.
+
+It does so for a smaller size, for a tighter limit that it never reached, and for other values of a parameter that had
+no effect.
+"""
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Collection, Iterator, Sequence
+from functools import partial
+from typing import Any
+
+import numpy as np
+from sklearn.utils.validation import validate_data
+
+from tuner_core import SharedFit
+from tuner_plugins.sharing.models import changed, is_valid
+
+BySize = Callable[[int], Any]  # from a size to its predictions
+ByCandidate = Callable[[Any], Any]  # from an unfitted candidate to its predictions
+Fitter = Callable[[Any], SharedFit]  # fits one candidate of a group
+
+_MAX_PREDICTIONS = 2 * 10**7  # rows times sizes, above which keeping all predictions would hold too much memory
+
+
+class Rows:
+    """Some rows to score, which all candidates of a group are asked about.
+
+    Attributes
+    ----------
+    known : dict
+        Whatever the shortcut has worked out about them that holds for all its fits.
+    """
+
+    def __init__(self, X: Any) -> None:
+        self.X = X
+        self.known: dict[Any, Any] = {}
+        self._checked: Any = None
+
+    def checked(self, fitted: Any, **options: Any) -> Any:
+        """Return them as an array, checked only once: for a frame that takes longer than a small model's answer."""
+        if self._checked is None:
+            self._checked = validate_data(fitted, self.X, reset=False, **options)
+        return self._checked
+
+
+class Reuse(ABC):
+    """Fits the loosest and largest candidate, and derives from it all that it can.
+
+    Attributes
+    ----------
+    size_parameter : str or None
+        A count whose smaller values `shrink` can give.
+    limit_parameter : str or None
+        An upper limit, which `stays_below` checks.
+    sometimes_ignored : tuple of str
+        Parameters for which `meaning` says what matters.
+    sharing_work : tuple of str
+        Parameters whose values each need a fit, though the `fitter` shares some of the work.
+    """
+
+    size_parameter: str | None = None
+    limit_parameter: str | None = None
+    sometimes_ignored: tuple[str, ...] = ()
+    sharing_work: tuple[str, ...] = ()
+
+    @abstractmethod
+    def applies(self, estimator: Any) -> bool:
+        """Tell whether the shortcut is exact for an unfitted estimator."""
+
+    def meaning(self, estimator: Any) -> Any:
+        """Return what matters of `sometimes_ignored`, or None to have the candidate fitted plainly."""
+        return ()
+
+    def fitter(self, estimators: Sequence[Any], X: Any, y: Any, params: dict[str, Any]) -> Fitter:
+        """Return what makes a group's real fits."""
+        return lambda estimator: SharedFit(estimator.fit(X, y, **params))
+
+    def limit(self, estimator: Any) -> float:
+        """Return the value of the limit, or infinity."""
+        limit = getattr(estimator, self.limit_parameter) if self.limit_parameter else None
+        return limit if limit is not None and limit > 0 else math.inf
+
+    def stays_below(self, fitted: Any, limit: float) -> bool:
+        """Tell whether a fit never came to a limit that is tighter than its own."""
+        return False
+
+    def size(self, estimator: Any) -> int:
+        """Return the value of the size parameter, or zero."""
+        return int(getattr(estimator, self.size_parameter) or 0) if self.size_parameter else 0
+
+    def can_shrink(self, fitted: Any, size: int) -> bool:
+        """Tell whether a fit can answer for a smaller size."""
+        return True
+
+    def shrink(self, fitted: Any, size: int) -> Any:
+        """Return the model that a fit of this size would give, or None. Leave `fitted` as it is."""
+        return fitted
+
+    def by_size(self, fitted: Any, rows: Rows, method: str, sizes: Sequence[int]) -> BySize | None:
+        """Return a quicker way to predict at each size than by shrinking, if there is one."""
+        if self.size_parameter:
+            return None
+        answer = getattr(fitted, method)(rows.X)
+        return lambda size: answer
+
+    def predictions(self, fitted: Any, rows: Rows, method: str, candidates: Sequence[Any]) -> ByCandidate | None:
+        """Return a quicker way to predict for each candidate than by making its model, if there is one."""
+        by_size = self.by_size(fitted, rows, method, [self.size(one) for one in candidates])
+        return by_size and (lambda candidate: by_size(self.size(candidate)))
+
+    def derive(self, fitted: Any, candidate: Any) -> Any:
+        """Return a candidate's own model, or None."""
+        size = self.size(candidate)
+        model = fitted if size == self.size(fitted) else self.shrink(fitted, size)
+        if model is None:
+            return None
+        return changed(model, **{name: getattr(candidate, name) for name in self._varying(candidate)})
+
+    def parameters(self, estimator: Any) -> Collection[str]:
+        """Return the parameters that may differ, where the shortcut is exact."""
+        return self._varying(estimator) if self.applies(estimator) else []
+
+    def group(self, estimator: Any) -> str | None:
+        """Return what the candidates of a group have in common. An invalid one must fail in a fit of its own."""
+        meaning = self.meaning(estimator) if is_valid(estimator) else None
+        return None if meaning is None else repr(meaning)
+
+    def order(self, estimator: Any) -> tuple[Any, ...]:
+        """Put the loosest limit first."""
+        return *(repr(getattr(estimator, name, None)) for name in self.sharing_work), -self.limit(estimator)
+
+    def fit(self, estimators: Sequence[Any], X: Any, y: Any, **params: Any) -> Iterator[SharedFit | None]:
+        """Yield each candidate's own fit, or its share of the latest one."""
+        fitter = self.fitter(estimators, X, y, params)
+        rows: dict[int, Rows] = {}
+        latest = None
+        for place, estimator in enumerate(estimators):
+            if latest and latest.answers_for(estimator):
+                yield latest.share(estimator)
+            else:
+                latest = None  # frees the model before the next is fitted
+                latest = _RealFit(self, fitter, estimators[place:], rows)
+                yield latest.own
+
+    def _varying(self, estimator: Any) -> list[str]:
+        names = (self.limit_parameter, *self.sometimes_ignored, *self.sharing_work)
+        size = [self.size_parameter] if self.size_parameter else []
+        return size + [name for name in names if name and hasattr(estimator, name)]
+
+
+class _RealFit:
+    """The fit of the first of some candidates, with the predictions that have been made from it."""
+
+    def __init__(self, shortcut: Reuse, fitter: Fitter, candidates: Sequence[Any], rows: dict[int, Rows]) -> None:
+        first = candidates[0]
+        self._shortcut, self._candidates, self._rows = shortcut, candidates, rows
+        self._order, self._size = shortcut.order(first), shortcut.size(first)
+        self._fit = fitter(first)
+        self._known: dict[tuple[str, int], ByCandidate | None] = {}
+
+    @property
+    def own(self) -> SharedFit:
+        return self._fit._replace(predict=partial(self._predict, self._candidates[0]))
+
+    def answers_for(self, candidate: Any) -> bool:
+        shortcut, model = self._shortcut, self._fit.model
+        order, size = shortcut.order(candidate), shortcut.size(candidate)
+        if size > self._size or (size < self._size and not shortcut.can_shrink(model, size)):
+            return False
+        is_tighter = order[:-1] == self._order[:-1] and order > self._order
+        return order == self._order or (is_tighter and shortcut.stays_below(model, shortcut.limit(candidate)))
+
+    def share(self, candidate: Any) -> SharedFit:
+        fit, size = self._fit, self._shortcut.size(candidate)
+
+        def build() -> Any:
+            model = fit.build() if fit.build else fit.model
+            return None if model is None else self._shortcut.derive(model, candidate)
+
+        seconds = fit.seconds and fit.seconds * (size / self._size if size else 1)
+        return SharedFit(fit.model, False, partial(self._predict, candidate), build, seconds=seconds)
+
+    def _predict(self, candidate: Any, method: str, X: Any) -> Any:
+        key, shortcut = (method, id(X)), self._shortcut
+        if key not in self._known:
+            self._known[key] = None  # so that a failure isn't repeated
+            n_sizes = len({shortcut.size(one) for one in self._candidates}) if self._size else 0
+            if n_sizes * np.shape(X)[0] <= _MAX_PREDICTIONS:
+                rows = self._rows.setdefault(id(X), Rows(X))
+                self._known[key] = shortcut.predictions(self._fit.model, rows, method, self._candidates)
+        by_candidate = self._known[key]
+        return by_candidate(candidate) if by_candidate else None

@@ -1,0 +1,213 @@
+"""Support vector machines: one kernel matrix for every `C`, and predictions by matrix products."""
+
+import itertools
+import time
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+from sklearn import config_context
+from sklearn.utils.validation import validate_data
+
+from tuner_core import SharedFit
+from tuner_plugins.sharing.kernels import Kernel, Points, blocks
+from tuner_plugins.sharing.models import changed, is_exactly, values_of
+from tuner_plugins.sharing.reuse import BySize, Fitter, Reuse, Rows
+
+_READ_BY = {"linear": (), "rbf": ("gamma",), "sigmoid": ("gamma", "coef0"), "poly": ("gamma", "degree", "coef0")}
+_AS_LIBSVM = {"dtype": np.float64, "order": "C", "accept_sparse": "csr", "accept_large_sparse": False}
+_MEMORY = 384 * 2**20  # bytes of one kernel matrix, which is 7,094 rows
+_FEW_ROWS = 300  # up to which a matrix costs next to nothing
+_SAMPLE = 16  # rows that show how far a regressor's predictions are from libsvm's
+_NEGLIGIBLE = 1e-10  # the error of a prediction times the range of the predictions, as a squared error feels it
+
+
+class SupportVectors(Reuse):
+    """Scikit-learn's SVMs with one of libsvm's kernels."""
+
+    limit_parameter = "max_iter"
+    sometimes_ignored = ("gamma", "degree", "coef0")
+    sharing_work = ("C", "nu", "epsilon", "class_weight", "tol", "shrinking")
+    quicker_from = 200
+
+    def __init__(self) -> None:
+        self._is_asked_for_more = False
+
+    def applies(self, estimator: Any) -> bool:
+        """Tell whether it is an SVM."""
+        return is_exactly(estimator, "sklearn", "SVC", "NuSVC", "SVR", "NuSVR")
+
+    def meaning(self, estimator: Any) -> Any:
+        """Return what the kernel reads."""
+        is_known = isinstance(estimator.kernel, str) and estimator.kernel in _READ_BY and estimator.max_iter != 0
+        return values_of(estimator, _READ_BY[estimator.kernel]) if is_known else None
+
+    def stays_below(self, fitted: Any, limit: float) -> bool:
+        """Tell whether it had converged before. The fits behind probabilities leave no count."""
+        return not _has_probabilities(fitted) and bool(np.max(fitted.n_iter_) < limit)
+
+    def fitter(self, estimators: Sequence[Any], X: Any, y: Any, params: dict[str, Any]) -> Fitter:
+        """Fit on the group's matrix, and without probabilities until a scorer has asked for them."""
+        matrix = _SharedMatrix(X, y, params, len({self.order(estimator) for estimator in estimators}))
+
+        def leave_to_a_plain_fit() -> None:
+            self._is_asked_for_more = True
+
+        def fit(estimator: Any) -> SharedFit:
+            if not _has_probabilities(estimator):
+                return matrix.fit(estimator)
+            if self._is_asked_for_more:
+                return SharedFit(estimator.fit(X, y, **params))
+            shared = matrix.fit(changed(estimator, probability=False))
+            return shared._replace(model=changed(shared.model, probability=True), build=leave_to_a_plain_fit)
+
+        return fit
+
+    def by_size(self, fitted: Any, rows: Rows, method: str, sizes: Sequence[int]) -> BySize | None:
+        """Predict by matrix products, and ask libsvm about the rows where the last digits matter."""
+        if method == "predict_proba":
+            return None
+        X = rows.checked(fitted, **_AS_LIBSVM)
+        is_alike = sparse.issparse(X) == sparse.issparse(fitted.support_vectors_) and len(fitted.support_)
+        mixes_pairs = getattr(fitted, "break_ties", False) if method == "predict" else len(fitted.classes_) > 2
+        if not is_alike or mixes_pairs:
+            answer = getattr(fitted, method)(rows.X)
+        else:
+            unnamed = changed(fitted)
+            vars(unnamed).pop("feature_names_in_", None)
+            answer = _answer(fitted, X, method, getattr(unnamed, method))
+        return lambda size: answer
+
+
+def _has_probabilities(estimator: Any) -> bool:
+    return estimator.probability in (True, np.True_)
+
+
+class _SharedMatrix:
+    """Fits the candidates of one kernel on its matrix, where that pays."""
+
+    def __init__(self, X: Any, y: Any, params: dict[str, Any], n_fits: int) -> None:
+        self._given, self._y, self._params, self._n_fits = X, y, params, n_fits
+        self._X: Any = None
+        self._matrix: Any = None
+        self._gamma = self._seconds = 0.0
+        self._share: float | None = None  # of the rows that were support vectors in the latest fit
+        self._is_possible = True
+
+    def fit(self, estimator: Any) -> SharedFit:
+        """Return a candidate's fit."""
+        # libsvm drops rows of no weight, and then looks for the others at the wrong places.
+        weights = [self._params.get("sample_weight"), _class_weights(estimator)]
+        drops_rows = any(np.any(np.asarray(one) <= 0) for one in weights if one is not None)
+        if self._matrix is None and self._is_possible and not drops_rows and self._pays(estimator):
+            self._make(estimator)
+        self._n_fits -= 1
+        start = time.perf_counter()
+        if self._matrix is None or drops_rows:
+            model = estimator.fit(self._given, self._y, **self._params)
+        else:
+            model = self._fit_on_matrix(estimator)
+        self._share = len(model.support_) / model.shape_fit_[0]
+        return SharedFit(model, seconds=self._seconds + time.perf_counter() - start)
+
+    def _pays(self, estimator: Any) -> bool:
+        """Tell whether the fits to come would work out more of the kernel than there is."""
+        n_rows = np.shape(self._given)[0]
+        share = self._share or (0.3 if hasattr(estimator, "decision_function") else 0.8)
+        return n_rows <= _FEW_ROWS or (8 * n_rows**2 <= _MEMORY and self._n_fits * share >= 0.25)
+
+    def _make(self, estimator: Any) -> None:
+        start = time.perf_counter()
+        X = self._X = validate_data(changed(estimator), self._given, **_AS_LIBSVM)
+        if sparse.issparse(X):
+            X.sort_indices()
+        self._gamma = _gamma(estimator, X)
+        if not sparse.issparse(X) or X.has_canonical_format:
+            with np.errstate(all="ignore"):
+                self._matrix = _kernel(estimator, self._gamma).matrix(Points(X))
+        self._is_possible = self._matrix is not None
+        self._seconds = time.perf_counter() - start
+
+    def _fit_on_matrix(self, estimator: Any) -> Any:
+        X, model = self._X, changed(estimator, kernel="precomputed")
+        with config_context(assume_finite=hasattr(estimator, "decision_function")):  # a regressor's y needs the check
+            model.fit(self._matrix, self._y, **self._params)
+        # Now make it the model that a fit on the rows themselves leaves.
+        validate_data(model, self._given, skip_check_array=True)
+        learnt = {"_gamma": self._gamma, "support_vectors_": X[model.support_], "shape_fit_": X.shape}
+        if sparse.issparse(X):
+            learnt |= {name: _with_every_entry(getattr(model, name)) for name in ("dual_coef_", "_dual_coef_")}
+        return changed(model, kernel=estimator.kernel, _sparse=sparse.issparse(X), **learnt)
+
+
+def _class_weights(estimator: Any) -> Any:
+    return list(estimator.class_weight.values()) if isinstance(estimator.class_weight, dict) else None
+
+
+def _gamma(estimator: Any, X: Any) -> float:
+    if estimator.gamma == "scale":
+        variance = X.multiply(X).mean() - X.mean() ** 2 if sparse.issparse(X) else X.var()
+        return float(1.0 / (X.shape[1] * variance)) if variance else 1.0
+    return float(1.0 / X.shape[1] if estimator.gamma == "auto" else estimator.gamma)
+
+
+def _kernel(estimator: Any, gamma: float) -> Kernel:
+    return Kernel(estimator.kernel, float(gamma), int(estimator.degree), float(estimator.coef0))
+
+
+def _with_every_entry(values: Any) -> Any:
+    matrix = sparse.csr_matrix(np.ones(values.shape))
+    matrix.data = values.ravel()
+    return matrix
+
+
+def _answer(fitted: Any, X: Any, method: str, ask_libsvm: Callable[[Any], Any]) -> Any:
+    """Return a model's labels, decision values or predicted numbers."""
+    with np.errstate(all="ignore"):
+        values, error = _decision_values(fitted, X)
+    if method == "predict" and hasattr(fitted, "classes_"):
+        answer, doubtful = fitted.classes_[_vote(values, len(fitted.classes_))], ~(np.abs(values) > error).all(axis=1)
+    else:
+        # Their signs and their order must be libsvm's, ties included.
+        answer = values[:, 0]
+        order = np.argsort(answer)
+        is_close = ~(np.diff(answer[order]) > 2 * error)
+        doubtful = ~(np.abs(answer) > error)
+        doubtful[order[1:][is_close]] = doubtful[order[:-1][is_close]] = True
+        if method == "predict":
+            gap = np.abs(ask_libsvm(X[:_SAMPLE]) - answer[:_SAMPLE]).max()
+            doubtful |= not gap * max(np.ptp(answer), 1) < _NEGLIGIBLE
+    if doubtful.any():
+        answer[doubtful] = ask_libsvm(X[np.flatnonzero(doubtful)])
+    return answer
+
+
+def _decision_values(fitted: Any, X: Any) -> tuple[Any, float]:
+    """Return a column for each pair of classes, and a bound on their error."""
+    kernel, points, vectors = _kernel(fitted, fitted._gamma), Points(X), Points(fitted.support_vectors_)
+    duals = fitted.dual_coef_.toarray() if sparse.issparse(fitted.dual_coef_) else fitted.dual_coef_
+    ends = np.cumsum([0, *fitted.n_support_])
+    classes = [slice(*pair) for pair in itertools.pairwise(ends)] if len(duals) > 1 else [slice(None)]
+    if kernel.name == "linear":
+        sums = [X @ (vectors.X[one].T @ duals[:, one].T) for one in classes]
+    else:
+        sums = [np.empty((X.shape[0], len(duals))) for _ in classes]
+        for rows in blocks(X.shape[0], duals.shape[1]):
+            values = kernel.between(points, rows, vectors)
+            for total, one in zip(sums, classes, strict=True):
+                total[rows] = values[:, one] @ duals[:, one].T
+    pairs = [sums[i][:, j - 1] + sums[j][:, i] for i, j in itertools.combinations(range(len(classes)), 2)]
+    error = kernel.error(points, vectors) * (np.abs(duals).sum() + np.abs(fitted.intercept_).max())
+    return (np.column_stack(pairs) if pairs else sums[0]) + fitted.intercept_, error
+
+
+def _vote(values: Any, n_classes: int) -> Any:
+    """Return the class that wins most of its pairs. With two classes, scikit-learn turns the sign."""
+    if n_classes == 2:
+        return (values[:, 0] > 0).astype(int)
+    votes = np.zeros((len(values), n_classes), int)
+    for wins, (first, second) in zip(values.T > 0, itertools.combinations(range(n_classes), 2), strict=True):
+        votes[:, first] += wins
+        votes[:, second] += ~wins
+    return votes.argmax(axis=1)

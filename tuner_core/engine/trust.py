@@ -1,0 +1,55 @@
+"""Which shortcuts a search has checked, and the outcomes to take back when the checks disagree."""
+
+from collections.abc import Sequence
+
+from tuner_core.sharing.graph import TrialGraph
+from tuner_core.trials import Outcome
+
+
+class Trust:
+    """Collects the workers' verdicts on shortcuts.
+
+    A worker leans on a shortcut only once a check has passed. But until the first verdict arrives, each worker makes a
+    check of its own, so one may find a fault after another has gone ahead. That is always within one round.
+
+    Attributes
+    ----------
+    n_planned : int
+        About how many cells the search runs in all.
+    """
+
+    def __init__(self) -> None:
+        self.n_planned = 0
+        self._verdicts: dict[str, bool] = {}
+        self._graphs: Sequence[TrialGraph] = ()
+        self._passed: set[str] = set()  # in this round...
+        self._outcomes: list[Outcome] = []  # ...and all that has come in since
+
+    @property
+    def verdicts(self) -> tuple[tuple[str, bool], ...]:
+        """Each checked shortcut's name, and whether it passed every time."""
+        return tuple(self._verdicts.items())
+
+    def begin_round(self, graphs: Sequence[TrialGraph], n_cells: int) -> None:
+        """Take note of a new round's candidates."""
+        self._graphs, self._passed, self._outcomes = graphs, set(), []
+        self.n_planned = max(self.n_planned, n_cells)
+
+    def hear(self, outcomes: Sequence[Outcome]) -> None:
+        """Take in outcomes that were recorded."""
+        for outcome in outcomes:
+            for name, passed in outcome.verdicts:
+                self._verdicts[name] = passed and self._verdicts.get(name, True)
+                if passed:
+                    self._passed.add(name)
+            if self._passed:
+                self._outcomes.append(Outcome(outcome.trial, outcome.split, fitted=outcome.fitted))
+
+    def tainted(self) -> list[Outcome]:
+        """Return the round's outcomes that may have come from a shortcut which then failed a check."""
+        if not (wrong := {name for name in self._passed if not self._verdicts[name]}):
+            return []
+        users = {
+            one.number for one in self._graphs if any(node.group and node.group.name in wrong for node in one.nodes)
+        }
+        return [outcome for outcome in self._outcomes if outcome.trial in users]

@@ -1,0 +1,119 @@
+"""Check a shortcut against one cheap plain fit: two candidates of a real group, on a few of its rows."""
+
+import copy
+import itertools
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from tuner_core.model.building import seed_unset
+from tuner_core.model.fitting import fit_parameters
+from tuner_core.model.rows import Data, Index, n_rows, take
+from tuner_core.process.generators import GeneratorState
+from tuner_core.sharing.faults import fault_note
+from tuner_core.sharing.graph import Node, ShortcutGroup
+from tuner_core.values import is_count
+from tuner_core.worker.builder import Builder
+from tuner_core.worker.separate_fit import SeparateFit
+
+_FEWEST_ROWS, _MOST_ROWS = 60, 300
+_SIZES = (3, 2)
+_ITERATIONS = 10
+_TOLERANCE = 1e-7  # a few rows round worse than many, and a real fault is far larger
+
+
+class Verdict(NamedTuple):
+    """Whether a shortcut passed, and if not, what to tell the user."""
+
+    passed: bool
+    note: str = ""
+
+
+class Check:
+    """A trial run of a group's shortcut."""
+
+    def __init__(self, group: ShortcutGroup, nodes: Sequence[Node], builder: Builder) -> None:
+        self._group, self._builder = group, builder
+        self._size = getattr(group.shortcut, "size_parameter", None)
+        # The first candidate's nearest relative that differs in more than size leans on the most.
+        unlike = (node for node in nodes if self._apart_from_size(node) != self._apart_from_size(nodes[0]))
+        self._nodes = [nodes[0], *itertools.islice(itertools.chain(unlike, nodes[1:]), 1)]
+
+    def run(self, data: Data, to_score: Callable[[], Any]) -> Verdict | None:
+        """Return the verdict, or None if these candidates can't show whether the shortcut is right."""
+        X = data.X
+        with suppress(Exception):  # the cell will meet that error itself
+            X = to_score()
+        generators = GeneratorState.now()
+        try:
+            for count in _row_counts(len(data)):
+                with suppress(Exception):  # the estimator's own, as when these rows are too few
+                    some = data.take(_spread(data.y, len(data), count))
+                    if verdict := self._compare(some, take(X, _spread(None, n_rows(X) or 0, count)), generators):
+                        return verdict
+        finally:
+            generators.restore()
+        return None
+
+    def _compare(self, data: Data, X: Any, generators: GeneratorState) -> Verdict | None:
+        def separately(estimator: Any) -> SeparateFit:
+            generators.restore()
+            fit = SeparateFit(estimator, data.X, data.y, fit_parameters([estimator], data, self._nodes[0].path))
+            fit.answers(X)
+            return fit
+
+        try:
+            estimators, own = self._estimators(), data.copy()
+            params = fit_parameters(estimators, own, self._nodes[0].path)
+            generators.restore()
+            # A copy, so that whatever the shortcut remembers is of real work alone.
+            fits = iter(copy.copy(self._group.shortcut).fit(estimators, own.X, own.y, **params))
+            shared = [next(fits) for _ in estimators][-1]
+            if shared is None:
+                return None
+            difference = separately(self._estimators()[-1]).difference(shared, X, _TOLERANCE)
+        except Exception as error:
+            for estimator in self._estimators():  # it is the shortcut's fault only if these work
+                separately(estimator)
+            return Verdict(False, fault_note(self._group.name, error))
+        if difference:
+            note = (
+                f"The {self._group.name} is dropped, as it disagrees with a plain fit: {difference}. "
+                "Its candidates are fitted plainly, so the scores are right."
+            )
+            return Verdict(False, note)
+        return Verdict(True)
+
+    def _estimators(self) -> list[Any]:
+        """Return the candidates, seeded and made small."""
+        estimators = [self._builder.build(node) for node in self._nodes]
+        limits = [getattr(estimator, "max_iter", None) for estimator in estimators]
+        for estimator, size in zip(estimators, _SIZES, strict=False):
+            seed_unset(estimator, 0)
+            if self._size:
+                estimator.set_params(**{self._size: size})
+            if self._size != "max_iter" and is_count(limits[0], _ITERATIONS) and limits[0] == limits[-1]:
+                estimator.set_params(max_iter=_ITERATIONS)
+        return estimators
+
+    def _apart_from_size(self, node: Node) -> str:
+        return repr({name: value for name, value in node.params.items() if name != self._size})
+
+
+def _row_counts(total: int) -> Iterator[int]:
+    count = min(max(total // 10, _FEWEST_ROWS), _MOST_ROWS)
+    while count < total:
+        yield count
+        count *= 4
+    yield total
+
+
+def _spread(y: Any, total: int, count: int) -> Index:
+    """Return some rows, spread evenly over the labels so that a rare class is among them."""
+    rows = np.arange(total)
+    if np.ndim(y) == 1:
+        rows = np.argsort(pd.factorize(np.asarray(y))[0], kind="stable")
+    return np.sort(rows[np.linspace(0, total - 1, min(count, total)).astype(int)])
