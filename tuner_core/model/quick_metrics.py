@@ -105,7 +105,7 @@ def _balanced_accuracy(truth: Targets, model: Any, X: Any) -> float | None:
     return float(np.mean(_hits_per_class(truth, predicted) / truth.support))
 
 
-def _f1(average: str, truth: Targets, model: Any, X: Any) -> float | None:
+def _by_class(measure: str, average: str, truth: Targets, model: Any, X: Any) -> float | None:
     if truth.support is None or not truth.labels or not _knows_classes(truth, model):
         return None
     classes, predicted = truth.labels[0], _predicted_labels(truth, model, X)
@@ -115,24 +115,42 @@ def _f1(average: str, truth: Targets, model: Any, X: Any) -> float | None:
     if (classes[codes] != predicted).any():
         return None
     claimed = np.bincount(codes, truth.weights, minlength=len(classes))
-    scores = 2 * _hits_per_class(truth, predicted) / (truth.support + claimed)
+    shares = {"precision": claimed, "recall": truth.support, "f1": (truth.support + claimed) / 2}[measure]
+    if not shares.all():  # scikit-learn warns
+        return None
+    scores = _hits_per_class(truth, predicted) / shares
     if average == "binary":
         return float(scores[classes.tolist().index(1)]) if len(classes) == 2 and 1 in classes.tolist() else None
     return float(np.average(scores, weights=truth.support if average == "weighted" else None))
 
 
-def _roc_auc(truth: Targets, model: Any, X: Any) -> float | None:
+def _curve(truth: Targets, model: Any, X: Any) -> tuple[Array, Array] | None:
+    """Return the true and the false positives at each threshold, from the highest down."""
     if truth.support is None or not truth.labels or len(truth.support) != 2 or not _knows_classes(truth, model):
         return None
     scores = model.decision_function(X) if hasattr(model, "decision_function") else model.predict_proba(X)[:, 1]
     if type(scores) is not np.ndarray or scores.shape != truth.y.shape or not np.isfinite(scores).all():
         return None
-    order = np.argsort(scores, kind="stable")[::-1]
+    order = np.argsort(scores, stable=truth.weights is not None)[::-1]  # weights round by the order of ties
     weights = np.ones(len(order)) if truth.weights is None else truth.weights[order]
     positive, scores = truth.labels[1][order], scores[order]
     ends = np.append(np.flatnonzero(scores[1:] != scores[:-1]), len(order) - 1)
-    hits, alarms = np.cumsum(positive * weights)[ends], np.cumsum((1 - positive) * weights)[ends]
-    if len(ends) > 2:
+    return np.cumsum(positive * weights)[ends], np.cumsum((1 - positive) * weights)[ends]
+
+
+def _average_precision(truth: Targets, model: Any, X: Any) -> float | None:
+    curve = _curve(truth, model, X) if truth.labels and truth.labels[0].tolist() == [0, 1] else None
+    if curve is None or not (curve[0] + curve[1]).all():
+        return None
+    hits, alarms = curve
+    return float(np.sum((np.diff(hits / hits[-1], prepend=0) * (hits / (hits + alarms)))[::-1]))
+
+
+def _roc_auc(truth: Targets, model: Any, X: Any) -> float | None:
+    if (curve := _curve(truth, model, X)) is None:
+        return None
+    hits, alarms = curve
+    if len(hits) > 2:
         corners = np.concatenate([[True], np.logical_or(np.diff(alarms, 2), np.diff(hits, 2)), [True]])
         hits, alarms = hits[corners], alarms[corners]
     return float(np.trapezoid(np.append(0, hits) / hits[-1], np.append(0, alarms) / alarms[-1]))
@@ -174,9 +192,12 @@ def _r2(truth: Targets, errors: Array) -> float | None:
 QUICK: dict[str, Callable[[Targets, Any, Any], float | None]] = {
     "accuracy": _accuracy,
     "balanced_accuracy": _balanced_accuracy,
-    "f1": partial(_f1, "binary"),
-    "f1_macro": partial(_f1, "macro"),
-    "f1_weighted": partial(_f1, "weighted"),
+    **{
+        measure + suffix: partial(_by_class, measure, average)
+        for measure in ("f1", "precision", "recall")
+        for suffix, average in (("", "binary"), ("_macro", "macro"), ("_weighted", "weighted"))
+    },
+    "average_precision": _average_precision,
     "roc_auc": _roc_auc,
     "neg_log_loss": _neg_log_loss,
     "r2": partial(_regression, _r2),

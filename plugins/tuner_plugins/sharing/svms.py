@@ -119,7 +119,7 @@ class _SharedMatrix:
 
     def _make(self, estimator: Any) -> None:
         start = time.perf_counter()
-        X = self._X = validate_data(changed(estimator), self._given, **_AS_LIBSVM)
+        X = self._X = validate_data(changed(estimator), self._given, self._y, **_AS_LIBSVM)[0]
         if sparse.issparse(X):
             X.sort_indices()
         self._gamma = _gamma(estimator, X)
@@ -131,7 +131,7 @@ class _SharedMatrix:
 
     def _fit_on_matrix(self, estimator: Any) -> Any:
         X, model = self._X, changed(estimator, kernel="precomputed")
-        with config_context(assume_finite=hasattr(estimator, "decision_function")):  # a regressor's y needs the check
+        with config_context(assume_finite=True):  # `_make` has checked the rows and y
             model.fit(self._matrix, self._y, **self._params)
         # Now make it the model that a fit on the rows themselves leaves.
         validate_data(model, self._given, skip_check_array=True)
