@@ -30,6 +30,7 @@ nav:
       - resuming.md
       - backends.md
       - scikit-learn.md
+      - sharing.md
       - performance.md
   - Extending Tuner:
       - tutorial.md

@@ -240,9 +240,12 @@ def test_it_gives_the_scores_of_separate_fits(name, rng, caplog):
     names = rng.sample(sorted(tuned), min(len(tuned), 3))
     grid = {key: rng.sample(tuned[key], min(len(tuned[key]), 2 + (key == names[0]))) for key in names}
     grid |= {"criterion": [model.criterion, *grid["criterion"][:1]]} if "criterion" in grid else {}
+    prefix = ""
     if not hasattr(model, "predict"):
         model = Pipeline([("step", model), ("model", linear_model.LogisticRegression(tol=0.01))])
-        grid = {f"step__{key}": values for key, values in grid.items()}
+        prefix = "step__"
+    # Some candidates set only one parameter, and so may share a group with those that set more.
+    grid = [{prefix + key: grid[key] for key in some} for some in (names[:1], names)[rng.randrange(2) :]]
     n_classes = rng.choice([2, 3]) if is_classifier(model) else 0
     X, y = make_data(form, n_classes, rng.randrange(1000))
     metrics = ["accuracy" if n_classes else "neg_mean_squared_error"]
@@ -254,7 +257,7 @@ def test_it_gives_the_scores_of_separate_fits(name, rng, caplog):
     scoring = {metric: metric for metric in metrics}
     if not is_weighted and rng.random() < 0.5:
         scoring["own"] = own_model
-    params = {"sample_weight": np.arange(ROWS) % 4 + rng.choice([0, 0.5])} if is_weighted else {}
+    params = {"sample_weight": (np.arange(ROWS) % 4 + rng.choice([0, 0.1])).astype(np.float32)} if is_weighted else {}
     note(f"{model}, {grid}, {form}, {list(scoring)}, weighted: {is_weighted}")
     caplog.clear()
     with caplog.at_level(logging.WARNING, "tuner_core"):

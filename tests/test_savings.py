@@ -190,3 +190,15 @@ def test_a_finding_names_the_parameter_without_effect():
         (message,) = [finding.message for finding in result.findings if finding.code == "no_effect"]
         assert message.startswith("gamma had no effect on 6 of 9 candidates")
     assert "no_effect" not in [finding.code for finding in tune(SVC(), grid, X, Y).findings]
+
+
+def test_candidates_of_one_group_that_set_different_parameters(caplog):
+    sizes = {"n_estimators": [3, 5]}
+    against_scikit_learn(FOREST, [{}, sizes, {**sizes, "max_depth": [1, 2]}], X, Y)
+    assert not caplog.messages
+
+
+@pytest.mark.parametrize("scoring", ["neg_mean_squared_error", lambda model, X, y: -np.count_nonzero(model.coef_)])
+def test_the_lasso_is_fitted_plainly_where_its_rounding_would_show(scoring):
+    rows, prices = np.column_stack([X, X[:, 0] > 0, X[:, 0] <= 0]), 1e5 * (X[:, 0] ** 3 + Y)
+    against_scikit_learn(linear_model.Lasso(), {"alpha": [1, 10, 100]}, rows, prices, scoring=scoring)

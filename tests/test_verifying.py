@@ -18,7 +18,8 @@ pytestmark = pytest.mark.filterwarnings("ignore")
 X, Y = make_classification(400, 5, random_state=0)
 
 
-def test_a_library_that_changes_its_ways(monkeypatch, caplog):
+@pytest.mark.parametrize("depths", [[3], [2, 3]])
+def test_a_library_that_changes_its_ways(monkeypatch, caplog, depths):
     real = GradientBoostingClassifier._fit_stages
 
     def slower_with_more_rounds(self, *arguments, **options):
@@ -26,9 +27,9 @@ def test_a_library_that_changes_its_ways(monkeypatch, caplog):
         return real(self, *arguments, **options)
 
     monkeypatch.setattr(GradientBoostingClassifier, "_fit_stages", slower_with_more_rounds)
-    grid = {"n_estimators": [2, 5, 9]}
+    grid = {"n_estimators": [2, 5, 9], "max_depth": depths}
     result = against_scikit_learn(GradientBoostingClassifier(random_state=0), grid, X, Y, scoring="neg_log_loss")
-    assert (result.n_fits, result.n_shared) == (6, 0)
+    assert (result.n_fits, result.n_shared) == (6 * len(depths), 0)
     (message,) = caplog.messages
     assert "shortcut 'gradient_boosting' (from tuner-framework) is dropped, as it disagrees" in message
 

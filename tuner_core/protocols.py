@@ -139,6 +139,8 @@ class Shortcut(Protocol):
     - `order(estimator)` returns a tuple. Candidates arrive sorted by it, and then largest first. Those with equal
       tuples are expected to cost one fit, and are never divided among workers.
     - `quicker_from` is the number of rows from which it makes every fit quicker, even in a group of one.
+    - `rounds_otherwise = True` says that its last digits differ from a plain fit's. It is then left out where a score
+      would show that.
     """
 
     def parameters(self, estimator: Any) -> Collection[str]:

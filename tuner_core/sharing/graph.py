@@ -20,7 +20,7 @@ class ShortcutGroup(NamedTuple):
     size : int
         This node's value of the shortcut's size parameter, or zero.
     by_size_alone : bool
-        Whether the nodes differ in nothing but their size.
+        Whether this node sets nothing but its size, of all in which the group may differ.
     order : tuple
         Where this node comes in the group. Nodes for which it is equal cost one fit.
     """

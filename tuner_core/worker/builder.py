@@ -23,8 +23,9 @@ class Builder:
     def build_group(self, nodes: Sequence[Node]) -> list[Any]:
         """Return a new model for each node of a group. Those that differ only in size are quicker to copy."""
         group, first = nodes[0].group, self.build(nodes[0])
-        name = getattr(group.shortcut, "size_parameter", "") if group and group.by_size_alone else ""
-        if name not in getattr(first, "__dict__", ()):
+        name = getattr(group.shortcut, "size_parameter", "") if group else ""
+        by_size_alone = all(node.group and node.group.by_size_alone and name in node.params for node in nodes)
+        if not by_size_alone or name not in getattr(first, "__dict__", ()):
             return [first, *map(self.build, nodes[1:])]
         return [first, *(copy.deepcopy(first).set_params(**{name: node.params[name]}) for node in nodes[1:])]
 

@@ -1,7 +1,6 @@
-"""Check a shortcut against one cheap plain fit: two candidates of a real group, on a few of its rows."""
+"""Check a shortcut against one cheap plain fit: up to three candidates of a real group, on a few of its rows."""
 
 import copy
-import itertools
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from typing import Any, NamedTuple
@@ -20,7 +19,7 @@ from tuner_core.worker.builder import Builder
 from tuner_core.worker.separate_fit import SeparateFit
 
 _FEWEST_ROWS, _MOST_ROWS = 60, 300
-_SIZES = (3, 2)
+_SIZES = (3, 2, 2)
 _ITERATIONS = 10
 _TOLERANCE = 1e-7  # a few rows round worse than many, and a real fault is far larger
 
@@ -38,9 +37,12 @@ class Check:
     def __init__(self, group: ShortcutGroup, nodes: Sequence[Node], builder: Builder) -> None:
         self._group, self._builder = group, builder
         self._size = getattr(group.shortcut, "size_parameter", None)
-        # The first candidate's nearest relative that differs in more than size leans on the most.
-        unlike = (node for node in nodes if self._apart_from_size(node) != self._apart_from_size(nodes[0]))
-        self._nodes = [nodes[0], *itertools.islice(itertools.chain(unlike, nodes[1:]), 1)]
+        first = self._apart_from_size(nodes[0])
+        unlike = [node for node in nodes if self._apart_from_size(node) != first][:1]
+        # The first candidate, itself at a smaller size, and its nearest relative that differs in more than that.
+        self._nodes = [nodes[0], *([nodes[0]] if self._size in nodes[0].params else []), *(unlike or nodes[1:2])]
+        if not unlike:
+            del self._nodes[2:]
 
     def run(self, data: Data, to_score: Callable[[], Any]) -> Verdict | None:
         """Return the verdict, or None if these candidates can't show whether the shortcut is right."""
@@ -71,10 +73,15 @@ class Check:
             generators.restore()
             # A copy, so that whatever the shortcut remembers is of real work alone.
             fits = iter(copy.copy(self._group.shortcut).fit(estimators, own.X, own.y, **params))
-            shared = [next(fits) for _ in estimators][-1]
-            if shared is None:
+            shared = [next(fits) for _ in estimators]
+            # After the first fit, those that leaned on another are compared, or else the last.
+            given = [(place, one) for place, one in enumerate(shared) if one and (place or len(shared) == 1)]
+            compared = [(place, one) for place, one in given if not one.fitted] or given[-1:]
+            if not compared:
                 return None
-            difference = separately(self._estimators()[-1]).difference(shared, X, _TOLERANCE)
+            plain = self._estimators()
+            differences = (separately(plain[place]).difference(one, X, _TOLERANCE) for place, one in compared)
+            difference = next(filter(None, differences), None)
         except Exception as error:
             for estimator in self._estimators():  # it is the shortcut's fault only if these work
                 separately(estimator)
@@ -95,7 +102,7 @@ class Check:
             seed_unset(estimator, 0)
             if self._size:
                 estimator.set_params(**{self._size: size})
-            if self._size != "max_iter" and is_count(limits[0], _ITERATIONS) and limits[0] == limits[-1]:
+            if self._size != "max_iter" and is_count(limits[0], _ITERATIONS) and len(set(limits)) == 1:
                 estimator.set_params(max_iter=_ITERATIONS)
         return estimators
 

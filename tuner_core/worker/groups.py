@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any, TypeVar
 
@@ -39,6 +40,8 @@ class GroupFit:
     ----------
     waiting : list of str
         The keys of the nodes that it has yet to yield, the next one last.
+    order : tuple
+        That of the node which it yielded last.
     data : Data
         The group's training rows. Only the shortcut may use their X, since it may write into it.
     generators : GeneratorState or None
@@ -48,13 +51,15 @@ class GroupFit:
     def __init__(self, nodes: list[Node], data: Data, fits: Iterable[SharedFit | None], is_seeded: bool) -> None:
         self.waiting = [node.key for node in reversed(nodes)]
         self.data, self.copies = data, Copies()
+        self.order: tuple[Any, ...] = ()
         self.generators: GeneratorState | None = None
         self._fits, self._is_seeded = iter(fits), is_seeded
         self._last_fit = 0.0, 0
 
-    def next(self, size: int) -> tuple[SharedFit | None, float]:
+    def next(self, group: ShortcutGroup) -> tuple[SharedFit | None, float]:
         """Return the next node's fit, and an estimate of the seconds that it would have taken alone."""
         self.waiting.pop()
+        self.order, size = group.order, group.size
         before, start = GeneratorState.now() if self._is_seeded else None, time.perf_counter()
         shared = next(self._fits)
         seconds = time.perf_counter() - start
@@ -100,7 +105,7 @@ class Groups:
         if running is None:
             self.dissolve(node)
             return None
-        shared, seconds = running.next(group.size)
+        shared, seconds = running.next(group)
         if running.waiting:
             self._running[group.key] = running
         return None if shared is None else (running, shared, seconds)
@@ -128,9 +133,15 @@ class Groups:
         return GroupFit(nodes, data, fits, shortcuts.is_seeded)
 
     def skip(self, node: Node) -> None:
-        """Leave out a node that needs no fit after all."""
-        if node.group:
-            self._members.get(node.group.key, {}).pop(node.key, None)
+        """Leave out a node that needs no fit after all. A group that is under way passes over it, if that is free."""
+        if (group := node.group) is None:
+            return
+        self._members.get(group.key, {}).pop(node.key, None)
+        running = self._running.pop(group.key, None)
+        if running and running.waiting[-1] == node.key and running.order == group.order and running.waiting[1:]:
+            with suppress(Exception):  # the next member then starts afresh
+                running.next(group)
+                self._running[group.key] = running
 
     def or_plainly(self, node: Node, by_shortcut: Callable[[], T | None], plainly: Callable[[], T]) -> T:
         """Try the shortcut's way first. Its error is the shortcut's fault only if the plain way then works."""

@@ -70,7 +70,7 @@ class Repeats:
                 return
             self._inputs[fold.key, source] = _Input(rows, sum(map(n_bytes, rows)))
         found = self._inputs[fold.key, source]
-        found.outcomes[model] = replace(outcome)
+        found.outcomes[model] = outcome  # itself, since the worker has yet to add its warnings
         found.size += _OUTCOME_BYTES + sum(map(n_bytes, (outcome.predictions or {}).values()))
         while len(self._inputs) > _MAX_INPUTS or sum(one.size for one in {*self._inputs.values()}) > cache.MEMORY / 2:
             del self._inputs[next(iter(self._inputs))]

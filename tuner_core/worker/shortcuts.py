@@ -28,6 +28,7 @@ class Shortcuts:
         self._all_rows = min(len(train) for train, _ in job.folds.splits)
         self._own: dict[str, Shortcut] = {}
         self._verdicts: dict[str, bool] = {}
+        self._unproven: set[str] = set()  # the groups on which a check could show nothing
         self._news: list[tuple[str, bool]] = []
         self._n_rows, self._n_planned = 0.0, 0
 
@@ -58,6 +59,8 @@ class Shortcuts:
         quicker_from = getattr(groups[0].shortcut, "quicker_from", None)
         n_quicker = n_fits - 1 if quicker_from is None else n_fits if self._n_rows >= quicker_from else 0
         saved = len(groups) - n_fits + _PARTLY * n_quicker
+        if self.needs_check(groups[0]) and groups[0].key in self._unproven:
+            return False
         if not self.needs_check(groups[0]):
             return saved > 0 and self.is_trusted(groups[0])
         return saved / len(groups) * self._n_planned >= _CHECK_FITS * _FEW_ROWS / max(self._n_rows, _FEW_ROWS)
@@ -77,6 +80,7 @@ class Shortcuts:
         with Recorder([]):  # a check's warnings are about its few rows
             verdict = Check(group, nodes, builder).run(data, to_score)
         if verdict is None:
+            self._unproven.add(group.key)
             return []
         self._verdicts[group.name] = verdict.passed
         self._news.append((group.name, verdict.passed))

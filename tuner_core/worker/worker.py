@@ -69,7 +69,7 @@ class Worker:
             cell = Cell(self._job, graph, found, groups, self._builder, self._repeats)
             with self._recorder:
                 outcome = cell.run(unit.split)
-            outcome.warnings += self._recorder.caught
+            outcome.warnings = tuple(dict.fromkeys(outcome.warnings + self._recorder.caught))
             outcome.notes, groups.notes = tuple(groups.notes), []
             outcome.verdicts = self._shortcuts.news()
             allowed = self._allowed_seconds(cell, graph, graphs[place + 1]) if place + 1 < len(graphs) else math.inf

@@ -194,4 +194,5 @@ class CatBoost(Reuse):
         model = fitted.copy()
         model.shrink(self.size(candidate))
         model._init_params[self.size_parameter] = self.size(candidate)
+        model.get_feature_importance(type="PredictionValuesChange")  # which renews `feature_importances_`
         return model

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy import sparse
+from sklearn import get_config
 from sklearn.utils.validation import validate_data
 
 from tuner_core import SharedFit
@@ -24,8 +24,10 @@ class OneHot:
         return ["min_frequency", "max_categories", "drop", "handle_unknown"] if is_known else []
 
     def group(self, estimator: Any) -> str | None:
-        """Take those that name no category."""
-        return "" if isinstance(estimator.categories, str) and isinstance(estimator.drop, str | None) else None
+        """Take those that name no category, and give no frame, whose columns would be named after the numbers."""
+        output = getattr(estimator, "_sklearn_output_config", {}).get("transform", get_config()["transform_output"])
+        names_none = isinstance(estimator.categories, str) and isinstance(estimator.drop, str | None)
+        return "" if names_none and output == "default" else None
 
     def fit(self, estimators: Sequence[Any], X: Any, y: Any, **params: Any) -> Iterator[SharedFit | None]:
         """Encode the numbers, and then give each encoder the texts that they stand for."""
@@ -37,9 +39,6 @@ class OneHot:
         codes = numbering.codes(columns)
         for estimator in estimators:
             output = estimator.fit_transform(codes)
-            if not isinstance(output, np.ndarray) and not sparse.issparse(output):  # a frame, named after the numbers
-                yield None
-                continue
             model = changed(estimator, categories_=numbering.categories)
             validate_data(model, X, skip_check_array=True)
             yield SharedFit(model, predict=partial(numbering.transform, estimator, model), output=output)
@@ -78,6 +77,8 @@ def _columns_of_text(X: Any) -> list[_Column] | None:
         return None
     columns = []
     for column in (one for _, one in X.items()) if isinstance(X, pd.DataFrame) else X.T:
+        if column.dtype.kind != "O":
+            return None
         places, values = pd.factorize(column)
         values = list(values)
         missing = np.asarray(column[places < 0], object) if places.min() < 0 else ()

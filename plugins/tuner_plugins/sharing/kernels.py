@@ -53,6 +53,11 @@ class Kernel(NamedTuple):
     degree: int
     coef0: float
 
+    @classmethod
+    def of(cls, svm: Any, gamma: float) -> "Kernel":
+        """Return an SVM's kernel, given the number that its `gamma` comes to."""
+        return cls(svm.kernel, float(gamma), int(svm.degree), float(svm.coef0))
+
     def matrix(self, points: Points) -> Any:
         """Return the matrix on which libsvm takes the same steps as on the points, or None if that is in doubt."""
         n_rows, squares = len(points.squares), points.squares
@@ -62,13 +67,13 @@ class Kernel(NamedTuple):
             rest = slice(rows.start, None)
             products = _products(points.X[rows], points.X[rest])
             if self.name == "rbf":
-                values = self._of(products, squares[rows], squares[rest])
+                values = self._from_products(products, squares[rows], squares[rest])
                 error = values * (2 * self.gamma * rounding * (squares[rows, None] + largest) + 4 * _EPSILON)
             else:
                 # A product of zero is nearly always one of rows with nothing in common.
                 shifted = products + rounding * np.sqrt(squares[rows, None] * largest) * (products != 0)
-                values = self._of(products)
-                error = np.abs(self._of(shifted) - values) + (4 + self.degree) * _EPSILON * np.abs(values)
+                values = self._from_products(products)
+                error = np.abs(self._from_products(shifted) - values) + (4 + self.degree) * _EPSILON * np.abs(values)
             doubtful = (values - error).astype(np.float32) != (values + error).astype(np.float32)
             if doubtful.any():
                 places = np.argwhere(doubtful).tolist()
@@ -83,17 +88,17 @@ class Kernel(NamedTuple):
 
     def between(self, first: Points, rows: slice, second: Points) -> Any:
         """Return the values between some of the first points and all of the second, to within `error`."""
-        return self._of(_products(first.X[rows], second.X), first.squares[rows], second.squares)
+        return self._from_products(_products(first.X[rows], second.X), first.squares[rows], second.squares)
 
     def error(self, first: Points, second: Points) -> float:
         """Return a bound on how far a value from `between` is from libsvm's, with room for summing them."""
         largest = max(first.squares.max(), second.squares.max(initial=0))
         if self.name in ("rbf", "sigmoid"):
             return float(first.rounding * (4 * self.gamma * largest + abs(self.coef0) + 16))
-        bound = self._replace(coef0=abs(self.coef0))._of(np.array([largest]))[0]
+        bound = self._replace(coef0=abs(self.coef0))._from_products(np.array([largest]))[0]
         return float(first.rounding * (self.degree + 16) * bound)
 
-    def _of(self, products: Any, row_squares: Any = None, column_squares: Any = None) -> Any:
+    def _from_products(self, products: Any, row_squares: Any = None, column_squares: Any = None) -> Any:
         """Turn products into the kernel's values, in place."""
         if self.name == "linear":
             return products

@@ -1,6 +1,7 @@
 """Linear models: one Gram matrix for every penalty, and one fit for settings that make no difference."""
 
 import time
+from abc import abstractmethod
 from collections.abc import Sequence
 from typing import Any
 
@@ -107,9 +108,9 @@ class _Gram(Reuse):
 
         return fit
 
+    @abstractmethod
     def solver(self, first: Any, X: Any, y: Any, weights: Any) -> Any:
         """Return a function that fits a candidate, or None."""
-        raise NotImplementedError
 
     def by_size(self, fitted: Any, rows: Rows, method: str, sizes: Sequence[int]) -> BySize:
         """Multiply the rows, which are checked once, by the coefficients."""
@@ -155,6 +156,7 @@ class Lasso(_Gram, _Iterative):
     """`alpha`, `l1_ratio` and `max_iter` of the lasso and the elastic net, each from a cold start."""
 
     sharing_work = ("alpha", "l1_ratio")
+    rounds_otherwise = True
 
     def applies(self, estimator: Any) -> bool:
         """Tell whether it is one of the two."""
@@ -166,11 +168,12 @@ class Lasso(_Gram, _Iterative):
         return () if is_usual and estimator.alpha * estimator.l1_ratio > 0 and estimator.max_iter else None
 
     def solver(self, first: Any, X: Any, y: Any, weights: Any) -> Any:
-        """Descend on the Gram matrix. That rounds in another way, which would show in 32 bits."""
-        n_rows, n_columns = np.shape(X)
-        if np.ndim(y) != 1 or n_columns > min(_MAX_COLUMNS, max(n_rows, _MAX_COLUMNS / 2)):
+        """Descend on the Gram matrix. That rounds in another way, which would show in 32 bits or on few rows."""
+        if np.ndim(y) != 1 or np.shape(X)[1] > min(_MAX_COLUMNS, len(y) / 2):
             return None
-        data = _Centred(first, X, y, None if weights is None else np.asarray(weights) * (n_rows / np.sum(weights)), "F")
+        if weights is not None:
+            weights = np.asarray(weights, float) * (len(weights) / np.sum(np.asarray(weights, float)))
+        data = _Centred(first, X, y, weights, "F")
         if data.X.dtype != np.float64:
             return None
         shared = {"precompute": data.X.T @ data.X, "Xy": data.X.T @ data.y, "check_input": False, "return_n_iter": True}

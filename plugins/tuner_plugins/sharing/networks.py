@@ -2,8 +2,10 @@
 
 import copy
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, MutableMapping, Sequence
+from functools import cached_property
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
@@ -19,7 +21,6 @@ _READ_BY = {
     "adam": (*_BATCHES, "beta_1", "beta_2", "epsilon"),
     "lbfgs": (),
 }
-_LEARNT = ("coefs_", "intercepts_", "loss_curve_")
 
 
 class Perceptrons(Reuse):
@@ -33,41 +34,46 @@ class Perceptrons(Reuse):
         return is_exactly(estimator, "sklearn", "MLPClassifier", "MLPRegressor")
 
     def meaning(self, estimator: Any) -> Any:
-        """Return what the solver reads."""
-        return values_of(estimator, _READ_BY[estimator.solver])
+        """Return what the solver reads. A generator of the user's own may be of another kind than `_Watched`."""
+        is_seed = not isinstance(estimator.random_state, np.random.RandomState)
+        return values_of(estimator, _READ_BY[estimator.solver]) if is_seed else None
 
     def fitter(self, estimators: Sequence[Any], X: Any, y: Any, params: dict[str, Any]) -> Fitter:
         """Keep a copy of the network after each number of epochs that a candidate asks for."""
         sizes = {estimator.max_iter for estimator in estimators}
 
         def fit(estimator: Any) -> SharedFit:
-            given, earlier = estimator.random_state, {}
+            given, source = estimator.random_state, check_random_state(estimator.random_state)
+            earlier = self._earlier[estimator] = {}
 
             def keep_a_copy() -> None:
                 # Stopping early ends by going back to the best epoch.
                 if not estimator.early_stopping and estimator.n_iter_ in sizes:
-                    learnt = copy.deepcopy(values_of(estimator, _LEARNT))
-                    earlier[estimator.n_iter_] = changed(estimator, random_state=given, **learnt)
+                    earlier[estimator.n_iter_] = changed(copy.deepcopy(estimator), random_state=given)
 
-            source = check_random_state(given)
             estimator.random_state = watched = _Watched(source, keep_a_copy)
             estimator.fit(X, y, **params)
             source.set_state(watched.get_state())
-            estimator.random_state, estimator._earlier_epochs = given, earlier
+            estimator.random_state, estimator._random_state = given, source
             return SharedFit(estimator)
 
         return fit
 
     def can_shrink(self, fitted: Any, size: int) -> bool:
         """Tell whether it had converged before, or there is a copy from that epoch."""
-        return fitted.n_iter_ < size or size in fitted._earlier_epochs
+        return fitted.n_iter_ < size or size in self._earlier[fitted]
 
     def shrink(self, fitted: Any, size: int) -> Any:
         """Return the network as it was then."""
         if fitted.n_iter_ < size:
             return fitted
         warnings.warn(f"The MLP has not converged after max_iter={size} epochs.", ConvergenceWarning, stacklevel=1)
-        return fitted._earlier_epochs[size]
+        return self._earlier[fitted][size]
+
+    @cached_property
+    def _earlier(self) -> MutableMapping[Any, dict[int, Any]]:
+        """For each fitted network, its copies by the number of epochs."""
+        return WeakKeyDictionary()
 
 
 class _Watched(np.random.RandomState):

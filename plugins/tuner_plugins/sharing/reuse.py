@@ -128,7 +128,11 @@ class Reuse(ABC):
 
     def order(self, estimator: Any) -> tuple[Any, ...]:
         """Put the loosest limit first."""
-        return *(repr(getattr(estimator, name, None)) for name in self.sharing_work), -self.limit(estimator)
+        return *self.work(estimator), -self.limit(estimator)
+
+    def work(self, estimator: Any) -> list[str]:
+        """Return the values of `sharing_work`, as texts."""
+        return [repr(getattr(estimator, name, None)) for name in self.sharing_work]
 
     def fit(self, estimators: Sequence[Any], X: Any, y: Any, **params: Any) -> Iterator[SharedFit | None]:
         """Yield each candidate's own fit, or its share of the latest one."""
@@ -168,8 +172,11 @@ class _RealFit:
         order, size = shortcut.order(candidate), shortcut.size(candidate)
         if size > self._size or (size < self._size and not shortcut.can_shrink(model, size)):
             return False
-        is_tighter = order[:-1] == self._order[:-1] and order > self._order
-        return order == self._order or (is_tighter and shortcut.stays_below(model, shortcut.limit(candidate)))
+        if order == self._order:
+            return True
+        own, limit = self._candidates[0], shortcut.limit(candidate)
+        is_tighter = limit < shortcut.limit(own) and shortcut.work(candidate) == shortcut.work(own)
+        return is_tighter and shortcut.stays_below(model, limit)
 
     def share(self, candidate: Any) -> SharedFit:
         fit, size = self._fit, self._shortcut.size(candidate)

@@ -1,8 +1,7 @@
 """Support vector machines: one kernel matrix for every `C`, and predictions by matrix products."""
 
-import itertools
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -11,16 +10,15 @@ from sklearn import config_context
 from sklearn.utils.validation import validate_data
 
 from tuner_core import SharedFit
-from tuner_plugins.sharing.kernels import Kernel, Points, blocks
+from tuner_plugins.sharing.kernels import Kernel, Points
 from tuner_plugins.sharing.models import changed, is_exactly, values_of
 from tuner_plugins.sharing.reuse import BySize, Fitter, Reuse, Rows
+from tuner_plugins.sharing.svm_answers import quick_answer
 
 _READ_BY = {"linear": (), "rbf": ("gamma",), "sigmoid": ("gamma", "coef0"), "poly": ("gamma", "degree", "coef0")}
 _AS_LIBSVM = {"dtype": np.float64, "order": "C", "accept_sparse": "csr", "accept_large_sparse": False}
 _MEMORY = 384 * 2**20  # bytes of one kernel matrix, which is 7,094 rows
 _FEW_ROWS = 300  # up to which a matrix costs next to nothing
-_SAMPLE = 16  # rows that show how far a regressor's predictions are from libsvm's
-_NEGLIGIBLE = 1e-10  # the error of a prediction times the range of the predictions, as a squared error feels it
 
 
 class SupportVectors(Reuse):
@@ -52,6 +50,7 @@ class SupportVectors(Reuse):
         matrix = _SharedMatrix(X, y, params, len({self.order(estimator) for estimator in estimators}))
 
         def leave_to_a_plain_fit() -> None:
+            """Build no model, since it lacks what was asked for, and don't leave that out again."""
             self._is_asked_for_more = True
 
         def fit(estimator: Any) -> SharedFit:
@@ -65,18 +64,19 @@ class SupportVectors(Reuse):
         return fit
 
     def by_size(self, fitted: Any, rows: Rows, method: str, sizes: Sequence[int]) -> BySize | None:
-        """Predict by matrix products, and ask libsvm about the rows where the last digits matter."""
+        """Predict by matrix products, where that is possible."""
         if method == "predict_proba":
             return None
         X = rows.checked(fitted, **_AS_LIBSVM)
         is_alike = sparse.issparse(X) == sparse.issparse(fitted.support_vectors_) and len(fitted.support_)
+        # Such answers blend the values of all pairs of classes.
         mixes_pairs = getattr(fitted, "break_ties", False) if method == "predict" else len(fitted.classes_) > 2
         if not is_alike or mixes_pairs:
             answer = getattr(fitted, method)(rows.X)
         else:
             unnamed = changed(fitted)
             vars(unnamed).pop("feature_names_in_", None)
-            answer = _answer(fitted, X, method, getattr(unnamed, method))
+            answer = quick_answer(fitted, X, method, getattr(unnamed, method))
         return lambda size: answer
 
 
@@ -125,7 +125,7 @@ class _SharedMatrix:
         self._gamma = _gamma(estimator, X)
         if not sparse.issparse(X) or X.has_canonical_format:
             with np.errstate(all="ignore"):
-                self._matrix = _kernel(estimator, self._gamma).matrix(Points(X))
+                self._matrix = Kernel.of(estimator, self._gamma).matrix(Points(X))
         self._is_possible = self._matrix is not None
         self._seconds = time.perf_counter() - start
 
@@ -152,62 +152,7 @@ def _gamma(estimator: Any, X: Any) -> float:
     return float(1.0 / X.shape[1] if estimator.gamma == "auto" else estimator.gamma)
 
 
-def _kernel(estimator: Any, gamma: float) -> Kernel:
-    return Kernel(estimator.kernel, float(gamma), int(estimator.degree), float(estimator.coef0))
-
-
 def _with_every_entry(values: Any) -> Any:
     matrix = sparse.csr_matrix(np.ones(values.shape))
     matrix.data = values.ravel()
     return matrix
-
-
-def _answer(fitted: Any, X: Any, method: str, ask_libsvm: Callable[[Any], Any]) -> Any:
-    """Return a model's labels, decision values or predicted numbers."""
-    with np.errstate(all="ignore"):
-        values, error = _decision_values(fitted, X)
-    if method == "predict" and hasattr(fitted, "classes_"):
-        answer, doubtful = fitted.classes_[_vote(values, len(fitted.classes_))], ~(np.abs(values) > error).all(axis=1)
-    else:
-        # Their signs and their order must be libsvm's, ties included.
-        answer = values[:, 0]
-        order = np.argsort(answer)
-        is_close = ~(np.diff(answer[order]) > 2 * error)
-        doubtful = ~(np.abs(answer) > error)
-        doubtful[order[1:][is_close]] = doubtful[order[:-1][is_close]] = True
-        if method == "predict":
-            gap = np.abs(ask_libsvm(X[:_SAMPLE]) - answer[:_SAMPLE]).max()
-            doubtful |= not gap * max(np.ptp(answer), 1) < _NEGLIGIBLE
-    if doubtful.any():
-        answer[doubtful] = ask_libsvm(X[np.flatnonzero(doubtful)])
-    return answer
-
-
-def _decision_values(fitted: Any, X: Any) -> tuple[Any, float]:
-    """Return a column for each pair of classes, and a bound on their error."""
-    kernel, points, vectors = _kernel(fitted, fitted._gamma), Points(X), Points(fitted.support_vectors_)
-    duals = fitted.dual_coef_.toarray() if sparse.issparse(fitted.dual_coef_) else fitted.dual_coef_
-    ends = np.cumsum([0, *fitted.n_support_])
-    classes = [slice(*pair) for pair in itertools.pairwise(ends)] if len(duals) > 1 else [slice(None)]
-    if kernel.name == "linear":
-        sums = [X @ (vectors.X[one].T @ duals[:, one].T) for one in classes]
-    else:
-        sums = [np.empty((X.shape[0], len(duals))) for _ in classes]
-        for rows in blocks(X.shape[0], duals.shape[1]):
-            values = kernel.between(points, rows, vectors)
-            for total, one in zip(sums, classes, strict=True):
-                total[rows] = values[:, one] @ duals[:, one].T
-    pairs = [sums[i][:, j - 1] + sums[j][:, i] for i, j in itertools.combinations(range(len(classes)), 2)]
-    error = kernel.error(points, vectors) * (np.abs(duals).sum() + np.abs(fitted.intercept_).max())
-    return (np.column_stack(pairs) if pairs else sums[0]) + fitted.intercept_, error
-
-
-def _vote(values: Any, n_classes: int) -> Any:
-    """Return the class that wins most of its pairs. With two classes, scikit-learn turns the sign."""
-    if n_classes == 2:
-        return (values[:, 0] > 0).astype(int)
-    votes = np.zeros((len(values), n_classes), int)
-    for wins, (first, second) in zip(values.T > 0, itertools.combinations(range(n_classes), 2), strict=True):
-        votes[:, first] += wins
-        votes[:, second] += ~wins
-    return votes.argmax(axis=1)
