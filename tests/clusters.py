@@ -9,6 +9,14 @@ from distributed import Client
 from models import environment, wait_for
 
 LOOPBACK = ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
+# Left to its defaults, an idle cluster takes a tenth of a core to watch itself.
+QUIET = {
+    "DASK_DISTRIBUTED__WORKER__PROFILE__ENABLED": "False",
+    "DASK_DISTRIBUTED__ADMIN__TICK__INTERVAL": "1s",
+    "DASK_DISTRIBUTED__ADMIN__SYSTEM_MONITOR__INTERVAL": "30s",
+    "DASK_DISTRIBUTED__WORKER__MEMORY__MONITOR_INTERVAL": "5s",
+    "DASK_DISTRIBUTED__SCHEDULER__ACTIVE_MEMORY_MANAGER__INTERVAL": "10s",
+}
 
 
 class Cluster:
@@ -23,7 +31,7 @@ class Cluster:
 
     def _start(self, *arguments, **variables):
         command = [sys.executable, "-m", "dask", *arguments, *LOOPBACK, "--scheduler-file", self.file]
-        env = environment(**self.variables | variables)
+        env = environment(**QUIET | self.variables | variables)
         return subprocess.Popen(command, env=env, cwd=self.file.parent, stderr=subprocess.DEVNULL)
 
     def add_worker(self, *options, **variables):

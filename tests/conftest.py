@@ -1,7 +1,14 @@
+import compileall
+import os
+from pathlib import Path
+
 import pytest
 from hypothesis import HealthCheck, settings
 from sklearn.datasets import load_iris
+from threadpoolctl import ThreadpoolController
 
+import tuner_core
+import tuner_plugins
 from clusters import Cluster
 from models import TWO_JOBS
 
@@ -9,10 +16,25 @@ settings.register_profile("quick", derandomize=True, deadline=None, database=Non
 settings.load_profile("quick")
 
 
+def pytest_configure(config):
+    # Hundreds of processes import the package, perhaps without leave to keep its bytecode.
+    if "PYTEST_XDIST_WORKER" not in os.environ:
+        for package in (tuner_core, tuner_plugins):
+            compileall.compile_dir(Path(package.__file__).parent, quiet=2)
+
+
 @pytest.fixture(autouse=True)
 def _clean_environment(monkeypatch):
     monkeypatch.delenv("TUNER_CONFIG", raising=False)
     monkeypatch.setenv("MPLBACKEND", "Agg")
+
+
+@pytest.fixture(scope="module", autouse=True)
+def _one_thread(request):
+    """Keep threads from spinning while another test has the cores, unless the tests are about thread limits."""
+    is_about_threads = request.path.name in ("test_backends.py", "test_process.py")
+    with ThreadpoolController().limit(limits=None if is_about_threads else 1):
+        yield
 
 
 @pytest.fixture

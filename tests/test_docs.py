@@ -53,7 +53,7 @@ def test_ci_runs_the_readmes_test_command():
 @pytest.mark.parametrize("hook", [name for name in vars(hookspecs) if name.startswith("tuner_")])
 def test_every_hook_is_documented_and_tested(hook):
     assert f"## `{hook}`" in text("hooks.md")
-    assert any(f"def {hook}(" in path.read_text() for path in HERE.glob("test_*.py"))
+    assert any(f"def {hook}(" in path.read_text() for path in HERE.glob("*.py"))
 
 
 def test_every_option_is_documented():

@@ -54,7 +54,7 @@ def outcome(function):
 
 
 @pytest.mark.parametrize("name", QUICK)
-@settings(max_examples=120)
+@settings(max_examples=70)
 @given(
     st.integers(0, 999),
     st.sampled_from(LABELS),

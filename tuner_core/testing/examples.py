@@ -20,9 +20,9 @@ _MODELS = {
     *("PCA", "SelectKBest", "CountVectorizer", "TfidfVectorizer", "OneHotEncoder"),
 }
 _BOOSTERS: dict[str, tuple[str, dict[str, Any]]] = {
-    "lightgbm": ("LGBM", {"verbose": -1}),
-    "xgboost": ("XGB", {}),
-    "catboost": ("CatBoost", {"learning_rate": 0.3, "verbose": 0, "allow_writing_files": False}),
+    "lightgbm": ("LGBM", {"verbose": -1, "n_jobs": 1}),
+    "xgboost": ("XGB", {"n_jobs": 1}),
+    "catboost": ("CatBoost", {"learning_rate": 0.3, "verbose": 0, "thread_count": 1, "allow_writing_files": False}),
 }
 _VALUES: dict[str, Sequence[Any]] = {
     "max_depth": [30, 20, 2],

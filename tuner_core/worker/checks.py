@@ -37,12 +37,11 @@ class Check:
     def __init__(self, group: ShortcutGroup, nodes: Sequence[Node], builder: Builder) -> None:
         self._group, self._builder = group, builder
         self._size = getattr(group.shortcut, "size_parameter", None)
-        first = self._apart_from_size(nodes[0])
-        unlike = [node for node in nodes if self._apart_from_size(node) != first][:1]
+        first = nodes[0]
         # The first candidate, itself at a smaller size, and its nearest relative that differs in more than that.
-        self._nodes = [nodes[0], *([nodes[0]] if self._size in nodes[0].params else []), *(unlike or nodes[1:2])]
-        if not unlike:
-            del self._nodes[2:]
+        smaller = [first] if any(self._size in node.params for node in nodes) else []
+        unlike = [node for node in nodes if self._apart_from_size(node) != self._apart_from_size(first)]
+        self._nodes = [first, *smaller, *unlike[:1]]
 
     def run(self, data: Data, to_score: Callable[[], Any]) -> Verdict | None:
         """Return the verdict, or None if these candidates can't show whether the shortcut is right."""

@@ -54,16 +54,18 @@ class Shortcuts:
 
     def may_gain(self, nodes: Sequence[Node]) -> bool:
         """Tell whether a group is worth its shortcut. For one that needs a check, all the search's savings must pay."""
-        groups = [node.group for node in nodes if node.group]
-        n_fits = len({group.order for group in groups})
-        quicker_from = getattr(groups[0].shortcut, "quicker_from", None)
-        n_quicker = n_fits - 1 if quicker_from is None else n_fits if self._n_rows >= quicker_from else 0
-        saved = len(groups) - n_fits + _PARTLY * n_quicker
-        if self.needs_check(groups[0]) and groups[0].key in self._unproven:
-            return False
-        if not self.needs_check(groups[0]):
-            return saved > 0 and self.is_trusted(groups[0])
-        return saved / len(groups) * self._n_planned >= _CHECK_FITS * _FEW_ROWS / max(self._n_rows, _FEW_ROWS)
+        members = [node.group for node in nodes if node.group]
+        group, n_fits = members[0], len({member.order for member in members})
+        quicker_from = getattr(group.shortcut, "quicker_from", None)
+        if quicker_from is None:
+            n_quicker = n_fits - 1
+        else:
+            n_quicker = n_fits if self._n_rows >= quicker_from else 0
+        saved = len(members) - n_fits + _PARTLY * n_quicker
+        if not self.needs_check(group):
+            return saved > 0 and self.is_trusted(group)
+        cost = _CHECK_FITS * _FEW_ROWS / max(self._n_rows, _FEW_ROWS)
+        return group.key not in self._unproven and saved / len(members) * self._n_planned >= cost
 
     def needs_check(self, group: ShortcutGroup) -> bool:
         """Tell whether a group's shortcut has no verdict yet."""

@@ -91,7 +91,8 @@ class _Corpus:
 
     def __init__(self, settings: dict[str, Any], analyse: Callable[[Any], Any]) -> None:
         self.settings, self._analyse = settings, analyse
-        self.columns: defaultdict[Any, int] = defaultdict(lambda: len(self.columns))
+        self.columns: defaultdict[Any, int] = defaultdict()
+        self.columns.default_factory = self.columns.__len__  # a new term gets the next column
         self._rows: dict[Any, int] = {}
         self._indices, self._counts, self._ends = array("i"), array("i"), array("i", [0])
         self._seconds, self._text_bytes = 0.0, 0
