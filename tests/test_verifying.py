@@ -7,11 +7,16 @@ import numpy as np
 import pytest
 from sklearn.datasets import make_classification
 from sklearn.ensemble import GradientBoostingClassifier, RandomForestClassifier
+from sklearn.linear_model import Lasso
 from sklearn.svm import SVC
+from sklearn.tree import DecisionTreeClassifier
 
 from comparing import against_no_sharing, against_scikit_learn, offering
 from models import Toy
 from tuner_core import GridSearchCV, Report, SharedFit, tune
+from tuner_plugins.sharing import linear
+from tuner_plugins.sharing.growing import LeanGrower
+from tuner_plugins.sharing.kernels import Kernel
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 
@@ -109,3 +114,26 @@ def test_one_failed_check_takes_back_what_other_workers_did(values, tmp_path):
     assert result.to_frame().equals(tune(Scaled(), space, X, Y, share=False, **options).to_frame())
     with closing(sqlite3.connect(store)) as database:
         assert database.execute("SELECT count(*) FROM cells").fetchone() == (12,)
+
+
+def spoilt(monkeypatch, owner, name, spoil):
+    real = getattr(owner, name)
+    monkeypatch.setattr(owner, name, lambda *given, **named: spoil(real(*given, **named), *given))
+
+
+def test_each_kernel_has_its_own_check(monkeypatch, caplog):
+    spoilt(monkeypatch, Kernel, "matrix", lambda matrix, kernel, _: matrix**9 if kernel.name == "rbf" else matrix)
+    against_scikit_learn(SVC(), {"kernel": ["linear", "rbf"], "C": [1, 2]}, X, Y, scoring="roc_auc")
+    assert len(caplog.messages) == 1
+
+
+def test_the_check_has_enough_rows_for_a_gram_matrix(monkeypatch, caplog):
+    spoilt(monkeypatch, linear, "enet_path", lambda path, *_: (path[0], path[1] / 2, *path[2:]))
+    against_scikit_learn(Lasso(), {"alpha": [0.01, 0.02]}, np.tile(X, 8), X[:, 0] + Y)
+    assert len(caplog.messages) == 1
+
+
+def test_the_check_has_a_candidate_that_needs_its_own_tree(monkeypatch, caplog):
+    spoilt(monkeypatch, LeanGrower, "grow", lambda tree, *_: tree.fit(X, 1 - Y))
+    against_scikit_learn(DecisionTreeClassifier(random_state=0), {"max_depth": [None, 20, 10, 1]}, X, Y)
+    assert len(caplog.messages) == 1

@@ -27,7 +27,7 @@ class Trust:
 
     @property
     def verdicts(self) -> tuple[tuple[str, bool], ...]:
-        """Each checked shortcut's name, and whether it passed every time."""
+        """Each way of a shortcut that was checked, and whether it passed every time."""
         return tuple(self._verdicts.items())
 
     def begin_round(self, graphs: Sequence[TrialGraph], n_cells: int) -> None:
@@ -38,18 +38,18 @@ class Trust:
     def hear(self, outcomes: Sequence[Outcome]) -> None:
         """Take in outcomes that were recorded."""
         for outcome in outcomes:
-            for name, passed in outcome.verdicts:
-                self._verdicts[name] = passed and self._verdicts.get(name, True)
+            for way, passed in outcome.verdicts:
+                self._verdicts[way] = passed and self._verdicts.get(way, True)
                 if passed:
-                    self._passed.add(name)
+                    self._passed.add(way)
             if self._passed:
                 self._outcomes.append(Outcome(outcome.trial, outcome.split, fitted=outcome.fitted))
 
     def tainted(self) -> list[Outcome]:
         """Return the round's outcomes that may have come from a shortcut which then failed a check."""
-        if not (wrong := {name for name in self._passed if not self._verdicts[name]}):
+        if not (wrong := {way for way in self._passed if not self._verdicts[way]}):
             return []
         users = {
-            one.number for one in self._graphs if any(node.group and node.group.name in wrong for node in one.nodes)
+            one.number for one in self._graphs if any(node.group and node.group.way in wrong for node in one.nodes)
         }
         return [outcome for outcome in self._outcomes if outcome.trial in users]

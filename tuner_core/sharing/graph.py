@@ -17,6 +17,8 @@ class ShortcutGroup(NamedTuple):
         Equal for the nodes of one group.
     name : str
         How the log names the shortcut.
+    way : str
+        The shortcut with the class and the solver that it works on. Each way has a check of its own.
     size : int
         This node's value of the shortcut's size parameter, or zero.
     by_size_alone : bool
@@ -28,6 +30,7 @@ class ShortcutGroup(NamedTuple):
     key: str
     shortcut: Shortcut
     name: str
+    way: str
     size: int
     by_size_alone: bool
     order: tuple[Any, ...]

@@ -16,7 +16,15 @@ from tuner_core.trials import Trial
 from tuner_core.values import is_count, is_estimator
 
 _Decomposition = tuple[Decomposer, Sequence[Part]]
-_PlaceInGroup = tuple[str, tuple[Any, ...]]  # what the members of a group have in common, and one's order
+_SOLVERS = ("kernel", "solver", "svd_solver", "tree_method")  # parameters that choose which code fits a model
+
+
+class _Membership(NamedTuple):
+    """What a candidate has in common with the rest of its group, and its `way` and `order` there."""
+
+    common: str
+    way: str
+    order: tuple[Any, ...]
 
 
 class _Place(NamedTuple):
@@ -172,17 +180,16 @@ class Sharing:
             if size_parameter in params and not is_count(params[size_parameter]):
                 continue
             apart_from_size = self._space.key({key: value for key, value in params.items() if key != size_parameter})
-            if (name, apart_from_size) not in template.places:
-                template.places[name, apart_from_size] = self._place_in_group(name, template, params)
-            if place := template.places[name, apart_from_size]:
+            if (name, apart_from_size) not in template.memberships:
+                template.memberships[name, apart_from_size] = self._membership(name, template, params)
+            if member := template.memberships[name, apart_from_size]:
                 size = int(params[size_parameter]) if size_parameter in params else 0
-                key = f"{name}:{template.path}{template.name}({place[0]})<{sources}>"
-                return ShortcutGroup(
-                    key, shortcut, name, size, varying.intersection(params) <= {size_parameter}, place[1]
-                )
+                key = f"{name}:{template.path}{template.name}({member.common})<{sources}>"
+                by_size_alone = varying.intersection(params) <= {size_parameter}
+                return ShortcutGroup(key, shortcut, name, member.way, size, by_size_alone, member.order)
         return None
 
-    def _place_in_group(self, name: str, template: "_Template", params: Params) -> _PlaceInGroup | None:
+    def _membership(self, name: str, template: "_Template", params: Params) -> _Membership | None:
         """Return where a candidate belongs, if the shortcut still applies once its parameters are set."""
         shortcut, varying = self._shortcuts[name], template.shortcuts[name]
         try:
@@ -193,7 +200,9 @@ class Sharing:
             with skipping(name, self._shortcuts):
                 if (group := shortcut.group(estimator) if hasattr(shortcut, "group") else "") is not None:
                     fixed = self._space.key({key: value for key, value in params.items() if key not in varying})
-                    return f"{fixed}|{group}", tuple(shortcut.order(estimator)) if hasattr(shortcut, "order") else ()
+                    way = repr([name, type(estimator).__name__, *(getattr(estimator, one, None) for one in _SOLVERS)])
+                    order = tuple(shortcut.order(estimator)) if hasattr(shortcut, "order") else ()
+                    return _Membership(f"{fixed}|{group}", way, order)
         return None
 
     def _ask(self, name: str, estimator: Any) -> frozenset[str]:
@@ -220,7 +229,7 @@ class _Template:
         self.is_composite = len(estimator.get_params()) > len(estimator.get_params(deep=False))
         self.decompositions: dict[str, _Decomposition | None] = {}
         self.shortcuts: dict[str, frozenset[str]] = {}
-        self.places: dict[tuple[str, str], _PlaceInGroup | None] = {}
+        self.memberships: dict[tuple[str, str], _Membership | None] = {}
 
 
 def _has_branches(parts: Sequence[Part]) -> bool:

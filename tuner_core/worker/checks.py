@@ -38,10 +38,10 @@ class Check:
         self._group, self._builder = group, builder
         self._size = getattr(group.shortcut, "size_parameter", None)
         first = nodes[0]
-        # The first candidate, itself at a smaller size, and its nearest relative that differs in more than that.
         smaller = [first] if any(self._size in node.params for node in nodes) else []
         unlike = [node for node in nodes if self._apart_from_size(node) != self._apart_from_size(first)]
-        self._nodes = [first, *smaller, *unlike[:1]]
+        # The nearest relative is the likeliest to lean on the first fit, and the farthest to need one of its own.
+        self._nodes = [first, *smaller, *unlike[:1], *([] if self._size else unlike[1:][-1:])]
 
     def run(self, data: Data, to_score: Callable[[], Any]) -> Verdict | None:
         """Return the verdict, or None if these candidates can't show whether the shortcut is right."""
@@ -73,9 +73,9 @@ class Check:
             # A copy, so that whatever the shortcut remembers is of real work alone.
             fits = iter(copy.copy(self._group.shortcut).fit(estimators, own.X, own.y, **params))
             shared = [next(fits) for _ in estimators]
-            # After the first fit, those that leaned on another are compared, or else the last.
+            # After the first fit, those that leaned on another are compared. So is the last, which may not have.
             given = [(place, one) for place, one in enumerate(shared) if one and (place or len(shared) == 1)]
-            compared = [(place, one) for place, one in given if not one.fitted] or given[-1:]
+            compared = [(place, one) for place, one in given if not one.fitted or one is given[-1][1]]
             if not compared:
                 return None
             plain = self._estimators()

@@ -36,9 +36,9 @@ class Shortcuts:
         """Take over what the driver knows. Return whether a shortcut that has been at work here has proved wrong."""
         self._verdicts, self._news = dict(task.verdicts), []
         self._n_rows, self._n_planned = self._all_rows * task.fraction, task.n_planned
-        wrong = [name for name in self._own if self._verdicts.get(name) is False]
-        for name in wrong:
-            del self._own[name]
+        wrong = [way for way in self._own if self._verdicts.get(way) is False]
+        for way in wrong:
+            del self._own[way]
         return bool(wrong)
 
     def news(self) -> tuple[tuple[str, bool], ...]:
@@ -48,18 +48,17 @@ class Shortcuts:
 
     def own(self, group: ShortcutGroup) -> Shortcut:
         """Return this worker's copy of a group's shortcut, which may remember things from one fold to the next."""
-        if group.name not in self._own:
-            self._own[group.name] = copy.copy(group.shortcut)
-        return self._own[group.name]
+        if group.way not in self._own:
+            self._own[group.way] = copy.copy(group.shortcut)
+        return self._own[group.way]
 
     def may_gain(self, nodes: Sequence[Node]) -> bool:
         """Tell whether a group is worth its shortcut. For one that needs a check, all the search's savings must pay."""
         members = [node.group for node in nodes if node.group]
         group, n_fits = members[0], len({member.order for member in members})
         quicker_from = getattr(group.shortcut, "quicker_from", None)
-        if quicker_from is None:
-            n_quicker = n_fits - 1
-        else:
+        n_quicker = n_fits - 1
+        if quicker_from is not None:
             n_quicker = n_fits if self._n_rows >= quicker_from else 0
         saved = len(members) - n_fits + _PARTLY * n_quicker
         if not self.needs_check(group):
@@ -69,11 +68,11 @@ class Shortcuts:
 
     def needs_check(self, group: ShortcutGroup) -> bool:
         """Tell whether a group's shortcut has no verdict yet."""
-        return group.name not in self._verdicts
+        return group.way not in self._verdicts
 
     def is_trusted(self, group: ShortcutGroup) -> bool:
         """Tell whether a group's shortcut has passed its check."""
-        return self._verdicts.get(group.name, False)
+        return self._verdicts.get(group.way, False)
 
     def check(
         self, group: ShortcutGroup, nodes: Sequence[Node], builder: Builder, data: Data, to_score: Callable[[], Any]
@@ -84,6 +83,6 @@ class Shortcuts:
         if verdict is None:
             self._unproven.add(group.key)
             return []
-        self._verdicts[group.name] = verdict.passed
-        self._news.append((group.name, verdict.passed))
+        self._verdicts[group.way] = verdict.passed
+        self._news.append((group.way, verdict.passed))
         return [verdict.note] if verdict.note else []

@@ -2,7 +2,7 @@
 
 import time
 from abc import abstractmethod
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -167,9 +167,16 @@ class Lasso(_Gram, _Iterative):
         is_usual = estimator.selection == "cyclic" and estimator.precompute is False
         return () if is_usual and estimator.alpha * estimator.l1_ratio > 0 and estimator.max_iter else None
 
+    def fit(self, estimators: Sequence[Any], X: Any, y: Any, **params: Any) -> Iterator[SharedFit | None]:
+        """Leave it to plain fits where the rows are so few that the Gram matrix would lose too many digits."""
+        n_rows, n_columns = np.shape(X)
+        if n_rows < 2 * n_columns:
+            return iter([None] * len(estimators))
+        return super().fit(estimators, X, y, **params)
+
     def solver(self, first: Any, X: Any, y: Any, weights: Any) -> Any:
-        """Descend on the Gram matrix. That rounds in another way, which would show in 32 bits or on few rows."""
-        if np.ndim(y) != 1 or np.shape(X)[1] > min(_MAX_COLUMNS, len(y) / 2):
+        """Descend on the Gram matrix. That rounds in another way, which would show in 32 bits."""
+        if np.ndim(y) != 1 or np.shape(X)[1] > _MAX_COLUMNS:
             return None
         if weights is not None:
             weights = np.asarray(weights, float) * (len(weights) / np.sum(np.asarray(weights, float)))
