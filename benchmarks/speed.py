@@ -123,8 +123,8 @@ def parallel():
     print("Wall time of serial over two workers")
     kernel, forest = workloads.nothing_shared(), workloads.forest()
     searches = {
-        "nothing shared": kernel._replace(space={"C": np.logspace(-1, 1.5, 6), "gamma": np.logspace(-1, 0.5, 5)}),
-        "shortcut": forest._replace(space={"max_depth": range(3, 15), "n_estimators": range(25, 201, 25)}),
+        "SVM": kernel._replace(space={"C": np.logspace(-1, 1.5, 6), "gamma": np.logspace(-1, 0.5, 5)}),
+        "forest": forest._replace(space={"max_depth": range(3, 15), "n_estimators": range(25, 201, 25)}),
     }
     loopback = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "worker_dashboard_address": "127.0.0.1:0"}
     with LocalCluster(n_workers=2, threads_per_worker=1, **loopback) as cluster:
