@@ -10,7 +10,7 @@ from threadpoolctl import ThreadpoolController
 import tuner_core
 import tuner_plugins
 from clusters import Cluster
-from models import TWO_JOBS
+from models import HERE, TWO_JOBS
 
 settings.register_profile("quick", derandomize=True, deadline=None, database=None, suppress_health_check=HealthCheck)
 settings.load_profile("quick")
@@ -23,10 +23,25 @@ def pytest_configure(config):
             compileall.compile_dir(Path(package.__file__).parent, quiet=2)
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """Run all tests that use the shared cluster in one process, so that only that starts it."""
+    for item in items:
+        is_on_dask = "dask" in map(str, getattr(getattr(item, "callspec", None), "params", {}).values())
+        if is_on_dask or "cluster" in item.fixturenames:
+            item.add_marker(pytest.mark.xdist_group("cluster"))
+
+
 @pytest.fixture(autouse=True)
 def _clean_environment(monkeypatch):
-    monkeypatch.delenv("TUNER_CONFIG", raising=False)
+    # Many tests watch their fits from within this process. Those that are about workers ask for them.
+    monkeypatch.setenv("TUNER_CONFIG", str(HERE / "data" / "serial.toml"))
     monkeypatch.setenv("MPLBACKEND", "Agg")
+
+
+@pytest.fixture
+def default_backend(_clean_environment, monkeypatch):
+    monkeypatch.delenv("TUNER_CONFIG")
 
 
 @pytest.fixture(scope="module", autouse=True)
@@ -49,10 +64,11 @@ def log(tmp_path):
 
 @pytest.fixture(scope="session")
 def cluster(tmp_path_factory):
-    """A shared cluster: one worker under a nanny, and one with two threads."""
+    """A shared cluster: one worker under a nanny, and one with two threads and a GPU, or so it says."""
     with Cluster(tmp_path_factory.mktemp("cluster"), 0) as cluster:
         cluster.add_worker("--nthreads", "1")
-        cluster.add_worker("--no-nanny", "--nthreads", "2")
+        cluster.add_worker("--no-nanny", "--nthreads", "2", "--resources", "GPU=1")
+        cluster.backend["idle_timeout"] = 600
         cluster.addresses(2)
         yield cluster
 

@@ -13,6 +13,8 @@ import numpy as np
 import psutil
 from sklearn.base import BaseEstimator, ClassifierMixin, TransformerMixin
 
+from tuner_core import hookimpl
+
 HERE = Path(__file__).parent
 TWO_JOBS = {"name": "joblib", "n_jobs": 2}
 X = np.random.default_rng(0).random((60, 3))
@@ -101,6 +103,18 @@ class Noisy(TransformerMixin, BaseEstimator):
     def transform(self, X):
         draw = {"own": self.generator_.random, "numpy": np.random.random, "python": random.random}.get(self.source)
         return X * self.scale_ * (1 + draw() if draw else 1)
+
+
+class When:
+    """Runs each action once, when that many fits are done."""
+
+    def __init__(self, actions):
+        self.actions = actions
+
+    @hookimpl
+    def tuner_event(self, event):
+        for count in [count for count in self.actions if event.done >= count]:
+            self.actions.pop(count)()
 
 
 def sampler(propose):

@@ -12,6 +12,7 @@ from sklearn.pipeline import Pipeline
 
 from models import Fickle, Shift, X, Y
 from tuner_core import Int, Real, Report, SearchError, tune
+from tuner_core.loading import load
 
 
 class Shuffling:
@@ -79,6 +80,60 @@ def test_one_fit_that_answers_for_many_is_not_cut_up():
     pool = Shuffling(0)
     result = tune(KNeighborsClassifier(), {"n_neighbors": range(1, 11)}, X, Y, backend=pool, refit=False)
     assert (pool.busiest, result.n_fits) == (5, 5)
+
+
+class InStep(Shuffling):
+    """All its fits take equally long."""
+
+    n_steps = 0
+
+    def collect(self):
+        self.n_steps += 1
+        tasks, self.tasks = self.tasks, []
+        for task in tasks:
+            self.reported.update((*cell, task.fraction) for cell in task.cells())
+            yield Report(task.id, list(self.worker.run(task)), done=True, seconds=1)
+
+
+def in_steps(pool, **options):
+    return tune(Fickle(), {"a": Real(0, 9), "b": Real(0, 1)}, X, Y, scoring=None, refit=False, backend=pool, **options)
+
+
+def test_idle_workers_work_ahead_and_only_what_was_asked_for_counts(tmp_path):
+    pool = InStep(0)
+    result, serial = in_steps(pool, store=tmp_path / "run.db"), in_steps("serial")
+    assert pool.n_steps <= 5  # the plan has ten rounds
+    assert len(pool.reported) > result.n_fits == serial.n_fits == load(tmp_path / "run.db").n_fits
+
+
+def test_a_laptop_makes_no_guesses():
+    pool = InStep(0)
+    pool.size = 8
+    assert in_steps(pool).n_fits == len(pool.reported)
+
+
+def test_a_large_budget_needs_no_more_rounds_and_its_batches_overlap():
+    small, large = InStep(0), InStep(0)
+    in_steps(small, n_trials=100)
+    result = in_steps(large, n_trials=500)
+    assert large.n_steps < small.n_steps
+    assert sum(not trial.is_free for trial in result.trials) == 500
+    assert result.to_frame().equals(in_steps("serial", n_trials=500).to_frame())
+
+
+def test_a_guess_that_raises_is_not_held_against_the_search():
+    class Moody(Fickle):
+        def fit(self, X, y):
+            assert self.a == 3 or np.array_equal(X, first), "a fit that no round asks for"
+            return super().fit(X, y)
+
+    first, pool = X[10:], InStep(0)
+    splits = [(np.arange(10, 60), np.arange(10)), (np.arange(50), np.arange(50, 60))]
+    options = {"scheduler": {"name": "race", "factor": 99}, "error_score": "raise", "test_size": None, "refit": False}
+    space = [{"a": [3], "b": [0.4, 0.5]}, {"a": [8, 9]}]
+    result = tune(Moody(), space, X, Y, scoring=None, sampler="grid", cv=splits, backend=pool, **options)
+    assert [trial.status for trial in result.trials] == ["complete"] * 2 + ["dropped"] * 2
+    assert len(pool.reported) == 8
 
 
 def test_a_task_that_is_always_lost_ends_the_search():

@@ -34,7 +34,17 @@ def test_an_interrupt_at_fit_16_keeps_every_finished_trial(search, log):
     assert len(search.cv_results_["mean_test_score"]) == 3
 
 
+def test_an_interrupt_within_a_worker_ends_the_search(processes):
+    class Giving(Toy):
+        def fit(self, X, y):
+            raise KeyboardInterrupt
+
+    with pytest.raises(SearchInterrupted):
+        tune(Giving(), {}, X, Y, cv="holdout", backend=processes)
+
+
 def test_ctrl_c_stops_the_workers(processes, tmp_path, log):
+    processes = {**processes, "idle_timeout": 1}
     code = f"""
 from models import *
 from tuner_core import SearchInterrupted, tune
@@ -84,6 +94,7 @@ def test_a_killed_worker_is_not_the_candidates_fault(log):
 
 
 def test_a_killed_driver_loses_nothing_stored_and_leaves_no_process(processes, tmp_path, log):
+    processes = {**processes, "idle_timeout": 1}
     code = f"""
 from models import *
 from tuner_core import Real, tune

@@ -1,36 +1,197 @@
-"""Workers see the values that the driver's modules hold."""
+"""Workers run the user's code as the driver has it."""
 
 import importlib
+import sqlite3
 import sys
+import threading
+import weakref
 
 import numpy as np
 import pytest
-from sklearn.dummy import DummyRegressor
 
-from models import run_python
-from tuner_core import tune
+from models import TWO_JOBS, Toy, X, Y
+from tuner_core import SearchError, tune
 
-SOURCE = """
-DEFAULTS = {"k": 1}
-CONFIG = DEFAULTS
-REBOUND, CHANGED = [1], [1]
 
-def score(model, X, y, rebound=REBOUND, changed=CHANGED):
-    return int(f"{DEFAULTS['k']}{CONFIG['k']}{rebound[0]}{REBOUND[0]}{changed[0]}")
+@pytest.fixture
+def project(tmp_path, monkeypatch):
+    """Write files, and import the first."""
+
+    def write(files):
+        files = {"own_main.py": files} if isinstance(files, str) else files
+        for name, text in files.items():
+            (tmp_path / name).parent.mkdir(exist_ok=True)
+            (tmp_path / name).write_text(text)
+        importlib.invalidate_caches()
+        return importlib.import_module(next(iter(files)).removesuffix(".py").replace("/", "."))
+
+    monkeypatch.syspath_prepend(tmp_path)
+    yield write
+    for name in [name for name in sys.modules if name.startswith("own_")]:
+        del sys.modules[name]
+
+
+def score(scoring, backend=TWO_JOBS, model=None, space=None):
+    options = {"cv": 2, "test_size": None, "refit": False, "error_score": "raise"}
+    return tune(model or Toy(), space or {}, X, Y, scoring=scoring, backend=backend, **options).cv_score
+
+
+PACKAGE = {
+    "own_package/scores.py": """
+import abc, dataclasses, enum, functools, pickle, typing
+from numpy.random import rand
+from . import settings
+import own_package.settings
+
+WIDTH, AUTO, NAME = 1, object(), 'RATE'
+LIMITS = {"k": 1, "clip": AUTO}
+
+class Colour(enum.Enum):
+    RED = 2
+
+class Pair(typing.NamedTuple):
+    first: int
+
+@dataclasses.dataclass
+class Shifted(abc.ABC):
+    by: int = 3
+    scale = 1
+
+    @functools.cached_property
+    def total(self):
+        return self.by * self.scale * WIDTH
+
+@functools.cache
+def factorial(n):
+    return n * factorial(n - 1) if n else WIDTH
+
+def scale(value):
+    return value
+
+def score(model, X, y, limits=LIMITS):
+    import own_late
+    from .unimported import EXTRA
+    copied = pickle.loads(pickle.dumps((Shifted(), Colour.RED, Pair(5))))
+    parts = [scale(WIDTH), limits["k"], limits["clip"] is AUTO, settings.RATE, getattr(own_package.settings, NAME)]
+    parts += [own_late.FACTOR, EXTRA, copied[0].total, copied[1].value, copied[2].first, factorial(4), rand()]
+    return sum(part * 1.1**place for place, part in enumerate(parts))
+""",
+    "own_package/__init__.py": "",
+    "own_package/settings.py": "import threading\nRATE = 1",
+    "own_package/unimported.py": "EXTRA = 17",
+    "own_late.py": "import threading\nFACTOR, UNUSED = 1, threading.Lock()",
+}
+
+
+def test_values_and_code_arrive_as_they_are_now_without_the_files(project, tmp_path, processes):
+    module, late = project(PACKAGE), importlib.import_module("own_late")
+    first = score(module.score, processes)
+    assert first == score(module.score, "serial")
+    module.WIDTH, module.LIMITS["k"], module.Shifted.scale, module.settings.RATE, late.FACTOR = 2, 3, 5, 7, 11
+    module.scale = lambda value: value / 13
+    module.factorial.cache_clear()
+    (tmp_path / "own_package/scores.py").write_text("raise ImportError")
+    for name in ("own_package/settings.py", "own_package/unimported.py", "own_late.py"):
+        (tmp_path / name).unlink()
+    assert score(module.score, processes) == score(module.score, "serial") != first
+
+
+STATEFUL = """
+from models import Toy
+CALLS = []
+
+class Counting(Toy):
+    def fit(self, X, y):
+        CALLS.append(1)
+        Counting.n_fits = getattr(Counting, "n_fits", 0) + 1
+        return super().fit(X, y)
+
+def score(model, X, y):
+    return len(CALLS) + model.n_fits
 """
 
 
-def test_a_rebound_name_leaves_its_old_value_alone_and_a_changed_default_arrives(tmp_path, monkeypatch):
-    (tmp_path / "rebinding.py").write_text(SOURCE)
-    monkeypatch.syspath_prepend(tmp_path)
-    module = importlib.import_module("rebinding")
-    try:
-        module.CONFIG, module.REBOUND, module.CHANGED[0] = {"k": 2}, [3], 4
-        X, backend = np.zeros((20, 1)), {"name": "joblib", "n_jobs": 2}
-        result = tune(DummyRegressor(), {}, X, X[:, 0], scoring=module.score, backend=backend, test_size=None)
-    finally:
-        del sys.modules["rebinding"]
-    assert result.cv_score == 12134
+def test_what_fits_leave_in_a_module_or_a_class_is_gone_in_the_next_search(project):
+    module, backend = project(STATEFUL), {"name": "joblib", "n_jobs": 1}
+    assert [score(module.score, backend, module.Counting()) for _ in range(2)] == [3, 3]
+    assert not score(lambda *_: any(name.startswith("own_") for name in sys.modules), backend)
+
+
+def test_an_error_is_of_your_own_class_and_shows_your_own_line(project, processes):
+    module = project("class Mine(Exception): pass\ndef score(model, X, y):\n    raise Mine('here')\n")
+    with pytest.raises(module.Mine) as caught:
+        score(module.score, processes)
+    assert 'own_main.py", line 3, in score\n    raise Mine' in caught.value.__notes__[0]
+
+
+def test_functions_in_the_space_share_their_module_with_the_rest(project):
+    module = project("SEEN = []\ndef note(): SEEN.append(1)\ndef score(m, X, y): return m.fault() or bool(SEEN)")
+    assert score(module.score, space={"fault": [module.note]}) == 1
+
+
+def test_a_member_that_no_code_names_is_read_from_its_file(project):
+    source = "import pickle\nRATE = 1\nclass Saved:\n    def get(self): return RATE\n"
+    module = project(source + "def score(model, X, y): return RATE * pickle.loads(DATA).get()")
+    module.DATA, module.RATE = module.pickle.dumps(module.Saved()), 3
+    assert score(module.score) == 9
+
+
+def test_a_class_that_cant_be_put_together_again_is_imported(project):
+    source = """
+class Strict(type):
+    def __new__(meta, name, bases, members):
+        assert "size" in members
+        return super().__new__(meta, name, bases, members)
+class Setting(metaclass=Strict):
+    size = 1
+def score(model, X, y): return Setting.size
+"""
+    module = project(source)
+    module.Setting.size = 4
+    assert score(module.score) == 4
+
+
+# Code that reads a lock or a connection can't be sent, so workers import it.
+
+LOCKED = """
+import sqlite3, threading
+LOCK, AUTO = threading.Lock(), object()
+SETTINGS, DEFAULTS = {"clip": AUTO}, {"k": 1}
+CONFIG = DEFAULTS
+REBOUND, CHANGED = [1], [1]
+is_open, db = False, None
+
+def plain(model, X, y, rebound=REBOUND, changed=CHANGED):
+    with LOCK:
+        return int(f"{DEFAULTS['k']}{CONFIG['k']}{rebound[0]}{REBOUND[0]}{changed[0]}{SETTINGS['clip'] is AUTO:d}")
+
+def lazy(model, X, y):
+    global is_open, db
+    if not is_open:
+        is_open, db = True, sqlite3.connect(":memory:")
+    return db.execute("SELECT 5").fetchone()[0]
+"""
+
+
+def test_an_imported_module_gets_your_values_but_must_not_have_been_edited(project, tmp_path, monkeypatch):
+    module = project(LOCKED)
+    module.CONFIG, module.REBOUND, module.CHANGED[0] = {"k": 2}, [3], 4
+    module.GONE = weakref.proxy(Toy())
+    assert score(module.plain) == 121341
+    (tmp_path / "own_main.py").write_text(LOCKED.replace("return int", "return -  int"))
+    with pytest.raises(SearchError, match=r"own_main.plain is other code in a worker"):
+        score(module.plain)
+    assert score(module.plain, "auto") == 121341
+
+
+def test_a_cluster_that_can_neither_be_sent_a_module_nor_import_it_says_why(project, cluster):
+    with pytest.raises(SearchError, match=r"can't be sent .*lock.*No module named 'own_main'"):
+        score(project(LOCKED).plain, cluster.backend)
+
+
+def test_each_worker_opens_its_own_connection(project):
+    module = project(LOCKED)
+    assert [score(module.lazy, backend) for backend in (TWO_JOBS, "serial", TWO_JOBS)] == [5, 5, 5]
 
 
 OPENING = """
@@ -50,26 +211,15 @@ def score(model, X, y):
 @pytest.mark.parametrize(
     ("change", "name"),
     [
-        ("WEIGHT, m.CONNECTION = 5, sqlite3.connect(':memory:')", "CONNECTION"),
-        ("SHARED['shift'] = 4", "SHARED"),
-        ("PENALTY = numpy.zeros(2**22)", "PENALTY"),
-        ("PENALTY = m.SHARED['lock']", "PENALTY"),
-        ("set_up(True)", "CONNECTION"),
+        (lambda module: vars(module).update(WEIGHT=5, CONNECTION=sqlite3.connect(":memory:")), "CONNECTION"),
+        (lambda module: module.SHARED.update(shift=4), "SHARED"),
+        (lambda module: vars(module).update(PENALTY=np.zeros(2**22)), "PENALTY"),
+        (lambda module: vars(module).update(PENALTY=threading.Lock()), "PENALTY"),
+        (lambda module: module.set_up(True), "CONNECTION"),
     ],
 )
-def test_a_setting_that_cannot_arrive_is_never_dropped(tmp_path, change, name):
-    (tmp_path / "opening.py").write_text(OPENING)
-    code = f"""
-import numpy, sqlite3, opening as m
-from models import Toy, X, Y
-from tuner_core import SearchError, tune
-m.{change}
-print(tune(Toy(), {{}}, X, Y, scoring=m.score).cv_score)
-try:
-    tune(Toy(), {{}}, X, Y, scoring=m.score, backend="joblib")
-except SearchError as error:
-    print(error)
-"""
-    score, refusal = run_python(code, tmp_path).splitlines()
-    assert score == "5.0"
-    assert f"opening.{name} has changed since import" in refusal
+def test_a_setting_that_cannot_arrive_is_never_dropped(project, change, name):
+    change(module := project(OPENING))
+    assert score(module.score, "auto") == 5
+    with pytest.raises(SearchError, match=f"own_main.{name} has changed since import"):
+        score(module.score)

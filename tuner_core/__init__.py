@@ -15,6 +15,7 @@ from tuner_core.space.dimensions import Choice, Dimension, Int, Real
 from tuner_core.space.space import Params, Space, trials_needed
 from tuner_core.trials import Failure, Outcome, Trial
 from tuner_core.worker.job import Job
+from tuner_core.worker.packed_job import PackedJob
 from tuner_core.worker.task import Task
 from tuner_core.worker.worker import Worker
 
@@ -34,6 +35,7 @@ __all__ = [
     "Int",
     "Job",
     "Outcome",
+    "PackedJob",
     "Params",
     "Part",
     "PartInput",

@@ -3,8 +3,9 @@
 import copy
 import time
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, Self
 
+import cloudpickle
 from sklearn.base import BaseEstimator, MetaEstimatorMixin
 from sklearn.pipeline import FeatureUnion, Pipeline
 from sklearn.utils import get_tags
@@ -47,6 +48,7 @@ class BaseSearch(MetaEstimatorMixin, BaseEstimator):  # type: ignore[misc]
     best_estimator_: Any
     scorer_: Any
     _keeps_groups_whole = True
+    _default_backend: Any = None
 
     predict = _delegate("predict")
     predict_proba = _delegate("predict_proba")
@@ -108,6 +110,23 @@ class BaseSearch(MetaEstimatorMixin, BaseEstimator):  # type: ignore[misc]
         estimator = self.estimator[0] if is_list(self.estimator) else self.estimator
         scorers = {metric.name: scorer_of(metric, estimator) for metric in metrics}
         self.scorer_ = scorers if several else scorers[metrics[0].name]
+
+    def __sklearn_clone__(self) -> Self:
+        # Plugins may be modules or observers, and a backend may hold a connection. None of them is to be copied.
+        kept = {name: value for name, value in vars(self).items() if name in ("plugins", "backend")}
+        bare = copy.copy(self)
+        bare.__dict__.update(dict.fromkeys(kept))
+        twin: Self = BaseEstimator.__sklearn_clone__(bare)
+        twin.__dict__.update(kept)
+        return twin
+
+    def __getstate__(self) -> dict[str, Any]:
+        state = dict(super().__getstate__())
+        try:
+            cloudpickle.dumps(state.get("backend"))
+        except Exception:  # it holds a connection. Where a search ran has no bearing on its result.
+            state["backend"] = self._default_backend
+        return state
 
     def __sklearn_tags__(self) -> Any:
         tags, inner = super().__sklearn_tags__(), get_tags(self._typical_model())

@@ -10,7 +10,6 @@ from types import ModuleType
 from typing import Any, Literal, Self
 
 from sklearn import config_context
-from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
 from tuner_core.base_search import BaseSearch
@@ -70,6 +69,7 @@ class SearchCV(BaseSearch):
     """
 
     _routes_weights = True
+    _default_backend = UNSET
 
     def __init__(
         self,
@@ -205,14 +205,6 @@ class SearchCV(BaseSearch):
 
     def _space(self) -> Any:
         return self.space
-
-    def __sklearn_clone__(self) -> Self:
-        # Plugins may be modules, which can't be copied, or observers, which shouldn't be.
-        bare = copy.copy(self)
-        bare.plugins = UNSET
-        twin: Self = BaseEstimator.__sklearn_clone__(bare)
-        twin.plugins = self.plugins
-        return twin
 
     def __getstate__(self) -> dict[str, Any]:
         state = dict(super().__getstate__())

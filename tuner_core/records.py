@@ -93,6 +93,8 @@ class Event(NamedTuple):
         Seconds since the start.
     trial : Trial or None
         The subject of a "trial" event.
+    waiting : bool
+        Whether the search has no worker just now, as when its jobs are in a cluster's queue.
     """
 
     kind: str
@@ -109,3 +111,4 @@ class Event(NamedTuple):
     leading: float | None
     elapsed: float
     trial: trials.Trial | None = None
+    waiting: bool = False

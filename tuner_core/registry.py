@@ -103,6 +103,8 @@ class Registry:
     def make(self, kind: str, spec: Any) -> Any:
         """Return the object for a name, for a mapping of a name and arguments, or for the object itself."""
         made = spec
+        if not isinstance(spec, str | Mapping) and not all(hasattr(spec, method) for method in KINDS[kind]):
+            made = self._adopted(kind, spec)
         if isinstance(spec, str | Mapping):
             arguments = {"name": spec} if isinstance(spec, str) else dict(spec)
             name = arguments.pop("name", None)
@@ -119,6 +121,14 @@ class Registry:
             if not hasattr(made, method):
                 raise PluginError(f"The {self.label(kind, spec)} has no {method} method, which a {kind} needs.")
         return made
+
+    def _adopted(self, kind: str, value: Any) -> Any:
+        """Return the plugin that takes a foreign object as its argument, such as a cluster's client, or the object."""
+        for name, (provider, *_) in self.catalogue(kind).items():
+            with blame(f"{kind} {name!r} (from {provider.owner})"):
+                if hasattr(provider.factory, "adopts") and provider.factory.adopts(value):
+                    return provider.factory(value)
+        return value
 
     def label(self, kind: str, spec: Any) -> str:
         """Return the words by which an error names a plugin."""

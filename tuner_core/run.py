@@ -7,6 +7,7 @@ from tuner_core.engine.dispatch import Dispatcher
 from tuner_core.engine.history import History
 from tuner_core.engine.loop import Loop
 from tuner_core.engine.progress import Progress
+from tuner_core.engine.work_ahead import WorkAhead
 from tuner_core.errors import SearchError, SearchInterrupted
 from tuner_core.finish.out_of_fold import OutOfFold
 from tuner_core.finish.untuned import RunErrand
@@ -40,7 +41,8 @@ def run_search(
         result.stopped = "error"
         try:
             with backend.open(job) as pool, job.settings():
-                dispatcher = Dispatcher(pool, label, history, progress, job.raises)
+                ahead = WorkAhead(history, problem.sharing.graph_of)
+                dispatcher = Dispatcher(pool, label, history, progress, ahead, job.raises)
                 loop = Loop(job, problem.space, problem.sharing, problem.finalists, history, progress, dispatcher)
                 try:
                     result.stopped = loop.run(problem.stages)

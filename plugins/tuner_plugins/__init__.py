@@ -9,9 +9,8 @@ from sklearn.metrics import get_scorer, get_scorer_names
 
 from tuner_core import Backend, Decomposer, Event, Plan, Sampler, Scheduler, Shortcut, hookimpl
 from tuner_plugins import progress, spaces
-from tuner_plugins.backends.auto import Auto
 from tuner_plugins.backends.dask import Dask
-from tuner_plugins.backends.local import Joblib
+from tuner_plugins.backends.local import Auto, Joblib
 from tuner_plugins.backends.serial import Serial
 from tuner_plugins.plans import Recommended
 from tuner_plugins.samplers.bayes import Bayes, GridOrBayes

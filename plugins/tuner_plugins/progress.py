@@ -10,10 +10,12 @@ from tuner_core import Event
 logger = logging.getLogger("tuner_core")
 
 _LOG_SECONDS = 10
+_WAIT_SECONDS = 5
 
 _bars: dict[int, "_Bar"] = {}
 _screen = threading.Lock()
 _last_logged: dict[int, float] = {}
+_waits: dict[int, tuple[float, float]] = {}  # by search: since when, and after how long to warn
 
 
 def observe(event: Event) -> None:
@@ -31,6 +33,8 @@ def observe(event: Event) -> None:
 
 
 def _log(event: Event) -> None:
+    if not event.waiting:
+        _waits.pop(event.search, None)
     if event.kind == "start":
         _last_logged[event.search] = 0
         logger.info("%s", _opening(event))
@@ -38,9 +42,21 @@ def _log(event: Event) -> None:
         logger.debug("%r", event.trial)
     elif event.kind == "end" and _last_logged.pop(event.search, None) is not None:
         logger.info("Search ended after %d fits in %.1f s: %s", event.done, event.elapsed, _standing(event))
+    elif event.waiting:
+        _log_wait(event)
     elif event.kind == "progress" and event.elapsed - _last_logged.get(event.search, 0) > _LOG_SECONDS:
         _last_logged[event.search] = event.elapsed
         logger.info("%d of %d fits: %s", event.done, event.planned, _standing(event))
+
+
+def _log_wait(event: Event) -> None:
+    """Say that there are no workers: at once, and then as a warning at ever longer intervals."""
+    if event.search not in _waits:
+        logger.info("Waiting for workers.")
+    since, next_warning = _waits.setdefault(event.search, (event.elapsed, _WAIT_SECONDS))
+    if (waited := event.elapsed - since) > next_warning:
+        logger.warning("Waiting for workers: the cluster has had none that can take a fit for %.0f s.", waited)
+        _waits[event.search] = since, 4 * next_warning
 
 
 def _opening(event: Event) -> str:
@@ -96,6 +112,8 @@ class _Bar:
     def update(self, event: Event) -> None:
         """Redraw."""
         lead = "left," if event.kind != "end" else "in all,"
+        if event.waiting:
+            lead = "waiting for workers,"
         self._bar.update(
             self._task, completed=event.done, total=event.planned, description=f"{lead} {_standing(event)}"
         )

@@ -110,15 +110,6 @@ class DropIn(BaseSearch):
 
     def _options(self, sampler: Listed, params: Mapping[str, Any]) -> Options:
         environment = from_environment()
-        n_jobs = self.n_jobs
-        if self.backend is None and n_jobs is None and "backend" not in environment:
-            n_jobs = get_active_backend()[1] or 1
-        if self.backend is not None:
-            backend = self.backend
-        elif n_jobs is None:
-            backend = environment["backend"]
-        else:
-            backend = "serial" if n_jobs == 1 and not self.fit_timeout else {"name": "joblib", "n_jobs": n_jobs}
         return Options(
             space=sampler.space(),
             sampler=sampler,
@@ -129,11 +120,20 @@ class DropIn(BaseSearch):
             refit=bool(self.refit),
             return_train_score=self.return_train_score,
             error_score=int(self.error_score) if isinstance(self.error_score, bool) else self.error_score,
-            backend=backend,
+            backend=self._backend(environment),
             store=self.store,
             fit_timeout=self.fit_timeout,
             progress=environment.get("progress", False),
         )
+
+    def _backend(self, environment: Mapping[str, Any]) -> Any:
+        if self.backend is not None:
+            return self.backend
+        if "backend" in environment and self.n_jobs in (None, -1):  # neither asks for a number of local processes
+            return environment["backend"]
+        active, configured = get_active_backend()
+        n_jobs = (configured or active.default_n_jobs) if self.n_jobs is None else self.n_jobs
+        return "serial" if n_jobs == 1 and not self.fit_timeout else {"name": "joblib", "n_jobs": n_jobs}
 
     def _metrics(self, registry: Registry) -> list[Metric]:
         if isinstance(self.scoring, dict):  # a key called "name" is a metric like any other here

@@ -20,19 +20,25 @@ class Report(NamedTuple):
         Those not reported before.
     done : bool
         Whether the task has ended. The engine plans again any cells that it left, so a lost task is simply done.
+    seconds : float, optional
+        How long an ended task ran, without any wait for a worker. By default, the time since it was submitted.
     """
 
     task: int
     outcomes: Sequence[Outcome]
     done: bool
+    seconds: float | None = None
 
 
 class Pool(Protocol):
-    """The workers of one search."""
+    """The workers of one search.
+
+    If it has a `backlog`, it is given that many tasks beyond its `size`, to queue in its own way.
+    """
 
     @property
     def size(self) -> int:
-        """How many tasks it wants at once. This may change."""
+        """How many tasks it can run at once. This may change, and be zero while it waits for workers."""
 
     def submit(self, task: Task) -> None:
         """Take a task, without waiting."""

@@ -16,6 +16,7 @@ from tuner_core.engine.progress import Progress
 from tuner_core.engine.queue import UnitQueue
 from tuner_core.engine.time_budget import Deadline, OutOfTime
 from tuner_core.engine.trust import Trust
+from tuner_core.engine.work_ahead import WorkAhead
 from tuner_core.errors import SearchError, blame
 from tuner_core.sharing.graph import TrialGraph
 from tuner_core.trials import Outcome
@@ -38,6 +39,7 @@ class _Running:
     task: Task
     units: list[Unit]
     start: float
+    is_guess: bool = False
     n_outcomes: int = 0
     fit_seconds: float = 0.0
 
@@ -56,15 +58,22 @@ class Dispatcher:
     ----------
     trust : Trust
         What the workers have found out about the shortcuts.
+    ahead : WorkAhead
+        What workers do that a round leaves idle.
     """
 
-    def __init__(self, pool: Pool, label: str, history: History, progress: Progress, raises: bool) -> None:
+    def __init__(
+        self, pool: Pool, label: str, history: History, progress: Progress, ahead: WorkAhead, raises: bool
+    ) -> None:
         self._pool, self._label, self._history, self._progress, self._raises = pool, label, history, progress, raises
+        self.ahead = ahead
         self._ids = itertools.count()
         self._running: dict[int, _Running] = {}
         self._setbacks: Counter[tuple[Any, ...]] = Counter()
         self._logged: set[str] = set()
-        self._cell_seconds = math.inf
+        self._n_guesses = 0  # of the running tasks
+        self._width = 0  # the most tasks that the round has had at once
+        self._cell_seconds = self._task_seconds = math.inf
         self._fit_seconds = 0.0  # of the latest task, by the cell, and without any wait for a worker to start
         self.trust = Trust()
 
@@ -77,29 +86,41 @@ class Dispatcher:
         self, graphs: Sequence[TrialGraph], splits: Sequence[int], fraction: float, deadline: Callable[[], Deadline]
     ) -> None:
         """Run the cells that have no outcome yet. The deadline moves as fits show how long they take."""
-        trials = self._history.trials
-        queue = UnitQueue(graphs, splits, lambda number, split: not trials[number].has(split, fraction))
+        trials, known = self._history.trials, self.ahead.begin_round(graphs, splits, fraction)
+        self._history.record(known, fraction)
+        begun = set(self.ahead.awaited)
+
+        def is_wanted(number: int, split: int) -> bool:
+            return not trials[number].has(split, fraction) and (number, split) not in begun
+
+        queue = UnitQueue(graphs, splits, is_wanted)
         self.trust.begin_round(graphs, queue.cells_left)
+        for outcome in known:
+            self._pass_on(outcome)
         try:
             self._run_queue(queue, fraction, deadline)
         finally:
             if tainted := self.trust.tainted():
                 self._history.forget(tainted, fraction)
-        if tainted:
+        if tainted or not all(trials[number].has(split, fraction) for number, split in begun):
             self.run(graphs, splits, fraction, deadline)
 
     def _run_queue(self, queue: UnitQueue, fraction: float, deadline: Callable[[], Deadline]) -> None:
-        is_first = True
-        while queue or self._running:
-            if self._history.elapsed < deadline().to_start:
-                self._submit(queue, fraction, is_first)
+        is_first, self._width = True, 0
+        while queue or self._is_waiting():
+            if (seconds_left := deadline().to_start - self._history.elapsed) > 0:
+                self._submit(queue, fraction, is_first, seconds_left)
                 is_first = False
-            elif not self._running:
+            elif not self._is_waiting():
                 raise OutOfTime
             for report in self._collect():
                 self._receive(report, queue)
                 self._check_clock(deadline)
             self._check_clock(deadline)
+
+    def _is_waiting(self) -> bool:
+        """Tell whether some cell that a round has asked for is still with the pool."""
+        return len(self._running) > self._n_guesses or bool(self.ahead.awaited)
 
     def run_errand(self, errand: Callable[[Any], Any], seconds: float) -> Any:
         """Have a worker call a function of the job that tries to keep to `seconds`.
@@ -107,7 +128,8 @@ class Dispatcher:
         Return its result, or None if that was lost. Raise TimeoutError if it takes far longer.
         """
         # It may be queued behind a fit that the time budget has abandoned, or else have to wait for a worker to start.
-        end = time.monotonic() + (2 * seconds if self._running else 3 * seconds + _START_SECONDS)
+        is_blocked = len(self._running) > self._n_guesses
+        end = time.monotonic() + (2 * seconds if is_blocked else 3 * seconds + _START_SECONDS)
         with suppress(SearchError):  # the search is done, and mustn't be lost over this
             for _ in range(_KILLS):
                 outcomes = self._outcomes_of(Task(next(self._ids), 1.0, (), errand), end)
@@ -128,24 +150,37 @@ class Dispatcher:
         raise TimeoutError
 
     def _check_clock(self, deadline: Callable[[], Deadline]) -> None:
-        self._progress.tick()
-        if self._running and self._history.elapsed > deadline().to_end:
+        self._progress.tick(self._pool)
+        if self._is_waiting() and self._history.elapsed > deadline().to_end:
             raise OutOfTime
 
-    def _submit(self, queue: UnitQueue, fraction: float, is_first: bool) -> None:
-        size = self._pool.size
-        while len(self._running) < size and queue:
+    def _submit(self, queue: UnitQueue, fraction: float, is_first: bool, seconds_left: float) -> None:
+        size, limit = self.n_workers, self._pool.size + self._backlog(seconds_left)
+        while len(self._running) < limit and queue:
             # Batches shrink towards the end, so that the workers finish together.
             cells = min(_TASK_SECONDS / self._cell_seconds, queue.cells_left / (2 * size - 1), _MAX_CELLS)
             # Cutting a unit fits its shared parts again, which pays only at the start or once it has proved slow.
             idle = size - len(self._running) if is_first or queue.resumes_a_unit else 1
             if self._fit_seconds * queue.cells_left > _SLOW_SECONDS:
                 queue.spread_last_units(size)
-            units = queue.take(max(1, int(cells)), idle)
-            task = Task(next(self._ids), fraction, units, verdicts=self.trust.verdicts, n_planned=self.trust.n_planned)
-            self._running[task.id] = _Running(task, list(task.units), time.monotonic())
-            with blame(self._label):
-                self._pool.submit(task)
+            self._start(queue.take(max(1, int(cells)), idle), fraction)
+            self._width = max(self._width, len(self._running) - self._n_guesses)
+        while len(self._running) < size and (unit := self.ahead.take(size, size - self._width - self._n_guesses)):
+            self._start((unit,), 1.0, is_guess=True)
+
+    def _backlog(self, seconds_left: float) -> int:
+        """Return how many tasks may wait in the pool: no more than can start in time, as none can be taken back."""
+        wanted = int(getattr(self._pool, "backlog", 0))
+        if seconds_left == math.inf:
+            return wanted
+        return min(wanted, int(max(self._pool.size * seconds_left / (2 * self._task_seconds), not self._pool.size)))
+
+    def _start(self, units: tuple[Unit, ...], fraction: float, is_guess: bool = False) -> None:
+        task = Task(next(self._ids), fraction, units, verdicts=self.trust.verdicts, n_planned=self.trust.n_planned)
+        self._running[task.id] = _Running(task, list(units), time.monotonic(), is_guess)
+        self._n_guesses += is_guess
+        with blame(self._label):
+            self._pool.submit(task)
 
     def _collect(self) -> Iterator[Report]:
         with blame(self._label):
@@ -154,20 +189,34 @@ class Dispatcher:
     def _receive(self, report: Report, queue: UnitQueue) -> None:
         running = self._running[report.task]
         task = running.task
-        outcomes = [outcome for outcome in report.outcomes if not self._will_retry(outcome, running)]
+        self.trust.hear_verdicts(report.outcomes)
+        if self.trust.has_failures:
+            self.ahead.stop()
+        if running.is_guess:
+            outcomes = self.ahead.hear(report.outcomes)
+        else:
+            outcomes = [outcome for outcome in report.outcomes if not self._will_retry(outcome, running)]
         recorded = [outcome for outcome in outcomes if not outcome.exception]
         self._history.record(recorded, task.fraction)
-        self.trust.hear(recorded)
+        self.trust.note_recorded(recorded)
         for outcome in outcomes:
             self._pass_on(outcome)
         running.n_outcomes += len(outcomes)
         running.fit_seconds += sum(outcome.values.get("fit_time", 0) for outcome in outcomes if outcome.fitted)
-        if not report.done:
+        if report.done:
+            del self._running[task.id]
+            self._end(running, report.seconds or time.monotonic() - running.start, queue)
+
+    def _end(self, running: _Running, seconds: float, queue: UnitQueue) -> None:
+        task = running.task
+        if running.is_guess:
+            self._n_guesses -= 1
+            self.ahead.end(task.cells())
             return
-        del self._running[task.id]
         queue.give_back(running.units)
         if running.n_outcomes:
-            self._cell_seconds = (time.monotonic() - running.start) / running.n_outcomes
+            self._task_seconds = max(seconds, _TASK_SECONDS)
+            self._cell_seconds = max(seconds, 1e-6) / running.n_outcomes
             self._fit_seconds = running.fit_seconds / running.n_outcomes
         elif self._count("lost", *next(task.cells()), task.fraction) >= _LOSSES:
             raise SearchError(f"The {self._label} lost the same task {_LOSSES} times.")

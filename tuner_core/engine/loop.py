@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from functools import partial
+from typing import NoReturn
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,7 +17,9 @@ from tuner_core.engine.history import History
 from tuner_core.engine.progress import Progress
 from tuner_core.engine.stages import CheckedStage, Proposals
 from tuner_core.engine.time_budget import OutOfTime, TimeBudget
+from tuner_core.engine.work_ahead import LEAST_WORKERS
 from tuner_core.errors import blame
+from tuner_core.protocols import Scheduler
 from tuner_core.records import Shape
 from tuner_core.sharing.sharing import Sharing
 from tuner_core.space.space import Space
@@ -24,6 +27,10 @@ from tuner_core.trials import Trial, tied_for_best
 from tuner_core.worker.job import Job
 
 _LONGEST_PASS = 2000  # candidates of an endless stage, after which its scheduler finishes the best
+
+
+class _Peeked(BaseException):
+    """Ends a scheduler's call early. It isn't an Exception, so that it passes through the scheduler's code."""
 
 
 class Loop:
@@ -95,10 +102,29 @@ class Loop:
         self._dispatcher.trust.n_planned += n_fits
         proposals = Proposals(stage, space, self._space, history, self._sharing)
         for batch in proposals.batches(shape.n_trials, [self._job.seed or 0, index]):
+            upcoming = proposals.upcoming
             with self._blaming(stage):
-                scheduler.screen(batch, self._evaluate, tuple(history.trials), shape)
+                next_cells = self._peek(scheduler, upcoming, shape)
+                self._dispatcher.ahead.expect(bool(proposals.n_left or upcoming), next_cells)
+                earlier = history.trials[: -len(upcoming)] if upcoming else history.trials
+                scheduler.screen(batch, self._evaluate, tuple(earlier), shape)
+        self._dispatcher.ahead.expect(False, [])
         with self._blaming(stage):
             scheduler.finish(list(proposals.trials), self._evaluate, tuple(history.trials), shape)
+
+    def _peek(self, scheduler: Scheduler, batch: Sequence[Trial], shape: Shape) -> list[tuple[Trial, int]]:
+        """Return the cells that a scheduler would first ask for, given a batch. It keeps no state, so it won't know."""
+        cells: list[tuple[Trial, int]] = []
+
+        def note(candidates: Sequence[Trial], splits: Iterable[int], fraction: float = 1.0) -> NoReturn:
+            if fraction == 1:
+                cells.extend(itertools.product(candidates, map(int, splits)))
+            raise _Peeked
+
+        if batch and self._dispatcher.n_workers >= LEAST_WORKERS:
+            with suppress(_Peeked):
+                scheduler.screen(batch, note, tuple(self._history.trials), shape)
+        return cells
 
     def _evaluate(
         self, candidates: Sequence[Trial], splits: Iterable[int], fraction: float = 1.0

@@ -3,6 +3,7 @@
 import itertools
 from collections.abc import Callable
 
+from tuner_core.engine.backend import Pool
 from tuner_core.engine.history import History
 from tuner_core.records import Event
 from tuner_core.trials import Outcome, Trial
@@ -23,6 +24,7 @@ class Progress:
         self._leading: float | None = None
         self._failed: set[int] = set()
         self._has_started, self._last_tick = False, 0.0
+        self._is_waiting = False
         history.listeners.append(self._count)
 
     def begin_stage(self, n_trials: int, n_fits: int) -> None:
@@ -32,10 +34,10 @@ class Progress:
         self._emit("progress" if self._has_started else "start")
         self._has_started = True
 
-    def tick(self) -> None:
+    def tick(self, pool: Pool) -> None:
         """Send a progress event, at most ten times a second."""
         if (elapsed := self._history.elapsed) - self._last_tick > _TICK_SECONDS:
-            self._last_tick = elapsed
+            self._last_tick, self._is_waiting = elapsed, not pool.size
             self._emit("progress")
 
     def end(self) -> None:
@@ -70,6 +72,7 @@ class Progress:
             leading=self._leading,
             elapsed=self._history.elapsed,
             trial=trial,
+            waiting=self._is_waiting and kind == "progress",
         )
         self._notify(event)
 

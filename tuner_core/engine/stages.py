@@ -54,6 +54,10 @@ class Proposals:
     ----------
     trials : dict
         The stage's trials so far, as an ordered set.
+    n_left : int
+        What is left of the budget.
+    upcoming : list of Trial
+        The batch after the one last yielded, if the sampler has proposed that ahead.
     """
 
     def __init__(
@@ -62,31 +66,47 @@ class Proposals:
         self._stage, self._space, self._whole_space = stage, space, whole_space
         self._history, self._sharing = history, sharing
         self.trials: dict[Trial, None] = {}
+        self.n_left = 0
+        self.upcoming: list[Trial] = []
 
     def batches(self, budget: int, seed: list[int]) -> Iterator[list[Trial]]:
-        """Yield batches until the budget is spent or the sampler is exhausted. Each sees the scores of the last."""
-        left = budget
-        while left > 0:
-            before = left
-            rng = np.random.default_rng([*seed, len(self._history.trials)])
-            families = itertools.islice(self._families(left, rng), min(left, sys.maxsize))  # a grid may be larger
-            while window := self._window(families):
-                left -= len(window)
-                yield [trial for family in window for trial in family]
-            if left == before:
+        """Yield batches until the budget is spent or the sampler is exhausted."""
+        self.n_left = budget
+        while self.n_left > 0:
+            left, windows = self.n_left, self._ask("propose", seed)
+            if hasattr(self._stage.sampler, "propose_ahead"):
+                yield from self._overlapping([trial for window in windows for trial in window], seed)
+            else:
+                yield from windows
+            if self.n_left == left:
                 return
+
+    def _overlapping(self, batch: list[Trial], seed: list[int]) -> Iterator[list[Trial]]:
+        """Yield batches for as long as the sampler will propose the next before it sees the scores."""
+        while batch:
+            self.upcoming = [trial for window in self._ask("propose_ahead", seed) for trial in window]
+            yield batch
+            batch = self.upcoming
+
+    def _ask(self, method: str, seed: list[int]) -> Iterator[list[Trial]]:
+        """Yield one batch, in parts if it is huge."""
+        rng, left = np.random.default_rng([*seed, len(self._history.trials)]), self.n_left
+        families = itertools.islice(self._families(method, left, rng), min(left, sys.maxsize))  # a grid may be larger
+        while window := self._window(families):
+            self.n_left -= len(window)
+            yield [trial for family in window for trial in family]
 
     def _window(self, families: Iterator[Family]) -> list[Family]:
         with blame(self._stage.sampler_label):
             return list(itertools.islice(families, _WINDOW))
 
-    def _families(self, n: int, rng: np.random.Generator) -> Iterator[Family]:
+    def _families(self, method: str, n: int, rng: np.random.Generator) -> Iterator[Family]:
         """Yield the family of each proposal of one batch. A batch of known points alone is asked for again."""
         history, space, repeats = self._history, self._space, 0
         earlier = tuple(trial for trial in history.trials if space is self._whole_space or trial.params in space)
         for _ in range(_ASKS):
             found = False
-            for params in self._stage.sampler.propose(space, n, earlier, rng):
+            for params in getattr(self._stage.sampler, method)(space, n, earlier, rng):
                 if params not in space and params not in self._whole_space:
                     raise PluginError(
                         f"The {self._stage.sampler_label} proposed {params!r}, which is not in the space."

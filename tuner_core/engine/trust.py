@@ -30,20 +30,28 @@ class Trust:
         """Each way of a shortcut that was checked, and whether it passed every time."""
         return tuple(self._verdicts.items())
 
+    @property
+    def has_failures(self) -> bool:
+        """Whether any check has failed."""
+        return not all(self._verdicts.values())
+
     def begin_round(self, graphs: Sequence[TrialGraph], n_cells: int) -> None:
         """Take note of a new round's candidates."""
         self._graphs, self._passed, self._outcomes = graphs, set(), []
         self.n_planned = max(self.n_planned, n_cells)
 
-    def hear(self, outcomes: Sequence[Outcome]) -> None:
-        """Take in outcomes that were recorded."""
+    def hear_verdicts(self, outcomes: Sequence[Outcome]) -> None:
+        """Take in the verdicts that outcomes bring, whether or not these are recorded."""
         for outcome in outcomes:
             for way, passed in outcome.verdicts:
                 self._verdicts[way] = passed and self._verdicts.get(way, True)
                 if passed:
                     self._passed.add(way)
-            if self._passed:
-                self._outcomes.append(Outcome(outcome.trial, outcome.split, fitted=outcome.fitted))
+
+    def note_recorded(self, outcomes: Sequence[Outcome]) -> None:
+        """Remember outcomes that may have to be taken back."""
+        if self._passed:
+            self._outcomes += [Outcome(one.trial, one.split, fitted=one.fitted) for one in outcomes]
 
     def tainted(self) -> list[Outcome]:
         """Return the round's outcomes that may have come from a shortcut which then failed a check."""

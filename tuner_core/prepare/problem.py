@@ -9,6 +9,7 @@ from tuner_core.config import Options
 from tuner_core.engine.finalists import Finalists
 from tuner_core.engine.stages import CheckedStage
 from tuner_core.model.building import is_pairwise, seed_unset
+from tuner_core.model.devices import uses_gpu
 from tuner_core.model.routing import routing_enabled
 from tuner_core.model.rows import Index, n_columns
 from tuner_core.model.scoring import Metric
@@ -124,13 +125,15 @@ def prepare(estimator: Any, X: Any, y: Any, policy: Policy) -> tuple[Problem, Ro
         fit_timeout=options.fit_timeout,
         time_budget=options.time_budget,
         wants_processes=bool(options.store or options.fit_timeout or options.time_budget),
+        uses_gpu=uses_gpu(models, space),
         chooses_model=listed is not None,
         tunes_threshold=threshold == "tune",
         keeps=keeps,
         pinned=policy.pins_threads,
     )
     stages = make_stages(options, space, len(folds), registry)
-    sharing = make_sharing(job, space, options.share, registry)
+    sharing, own_plugins = make_sharing(job, space, options.share, registry)
+    job = replace(job, objects=[*job.objects, *own_plugins])
     splitting = describe_split(cv, train, test, len(folds), len(data))
     task = spaces.task_of(models)
     return Problem(job, space, stages, sharing, options, registry, task, splitting, threshold, train.index), test

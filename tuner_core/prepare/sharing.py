@@ -7,18 +7,19 @@ import numpy as np
 from tuner_core.registry import Registry
 from tuner_core.sharing.faults import skipping
 from tuner_core.sharing.sharing import Sharing
+from tuner_core.shipping.own_code import is_own_or_script
 from tuner_core.space.space import Space
 from tuner_core.worker.job import Job
 
 _MODEST_TARGET = 100
 
 
-def make_sharing(job: Job, space: Space, share: bool, registry: Registry) -> Sharing:
-    """Return what works out the graphs of the job's candidates."""
+def make_sharing(job: Job, space: Space, share: bool, registry: Registry) -> tuple[Sharing, list[Any]]:
+    """Return what works out the graphs of the job's candidates, and the classes of the user's own plugins for that."""
     decomposers, shortcuts = _all_of("decomposer", registry), _all_of("shortcut", registry)
     if _would_show_rounding(job):
         shortcuts = {name: one for name, one in shortcuts.items() if not getattr(one, "rounds_otherwise", False)}
-    return Sharing(
+    sharing = Sharing(
         job.estimator,
         space,
         job.data,
@@ -28,6 +29,8 @@ def make_sharing(job: Job, space: Space, share: bool, registry: Registry) -> Sha
         share=share,
         separate_sizes=bool(job.time_budget),
     )
+    classes = map(type, (*decomposers.values(), *shortcuts.values()))
+    return sharing, [one for one in classes if is_own_or_script(one.__module__)]
 
 
 def _would_show_rounding(job: Job) -> bool:

@@ -17,7 +17,7 @@ from tuner_core.process.fit_warnings import Filter, current_filters
 from tuner_core.process.native_threads import one_native_thread, pinned_for_good
 from tuner_core.process.patience import within_seconds
 from tuner_core.process.warning_routes import routed_warnings
-from tuner_core.worker.own_modules import ModuleState, adopt_modules, describe_modules
+from tuner_core.shipping.by_import import ModuleState, adopt_modules, describe_modules
 from tuner_core.worker.worker import Worker
 
 T = TypeVar("T")
@@ -25,7 +25,10 @@ T = TypeVar("T")
 
 @dataclass(frozen=True)
 class Job:
-    """The data, folds, estimator and metrics of a search. It pickles with cloudpickle.
+    """The data, folds, estimator and metrics of a search.
+
+    Send it to another process as a `PackedJob`. It also pickles with cloudpickle, and workers then import the user's
+    modules.
 
     Attributes
     ----------
@@ -33,6 +36,8 @@ class Job:
         Seconds that one cell may take. A backend that can't enforce this must refuse the job.
     wants_processes : bool
         Whether the user asked for something that needs fits to be killable.
+    uses_gpu : bool
+        Whether some candidate's parameters put it on a GPU, which many processes at once would fill.
     """
 
     estimator: Any
@@ -40,12 +45,13 @@ class Job:
     folds: Folds
     metrics: Sequence[Metric]
     seed: int | None = None  # for the global generators, and the estimators among a candidate's values
-    objects: Sequence[Any] = ()  # from the space, so that a worker that can't load one says so before any fit
+    objects: Sequence[Any] = ()  # that tasks will name, so that a worker has their code before any fit
     return_train_score: bool = False
     error_score: Any = math.nan
     fit_timeout: float | None = None
     time_budget: float | None = None
     wants_processes: bool = False
+    uses_gpu: bool = False
     chooses_model: bool = False  # whether the estimator is only a pipeline of one step, to hold each of several models
     tunes_threshold: bool = False
     keeps: Sequence[str] | None = None  # predictions that cells return besides those that scoring made; None for none

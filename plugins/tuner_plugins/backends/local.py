@@ -1,88 +1,93 @@
-"""Fits in worker processes on this machine."""
+"""The joblib and auto backends: fits on this machine, or wherever a `joblib.parallel_config` says."""
 
-import pickle
-import tempfile
-import threading
+import logging
+import multiprocessing
+import sys
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
-from functools import partial
+from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
+from typing import Any
 
 import joblib
+from joblib.parallel import BACKENDS, get_active_backend
 
-from tuner_core import Job, Pool, Task
-from tuner_plugins.backends import packing
-from tuner_plugins.backends.process import Process
-from tuner_plugins.backends.serial import reports
-from tuner_plugins.backends.threaded import ThreadedPool
+from tuner_core import Job, Pool, SearchError
+from tuner_plugins.arguments import above
+from tuner_plugins.backends import idle
+from tuner_plugins.backends.joblib_pool import joblib_pool
+from tuner_plugins.backends.local_pool import local_pool
+from tuner_plugins.backends.serial import Serial
+
+logger = logging.getLogger("tuner_core")
 
 
 class Joblib:
     """Runs fits in worker processes that share one memory-mapped copy of the data.
 
+    Under a `joblib.parallel_config` that names another backend than loky, it sends them there.
+
     Parameters
     ----------
     n_jobs : int, optional
-        As in joblib: -1 is all cores, -2 all but one. By default that of a `joblib.parallel_config`, else all cores.
+        As in joblib: -1 is all cores, -2 all but one. By default that of a `joblib.parallel_config`, else all cores,
+        or one process for a model on a GPU. Inside another pool's worker, "all cores" means one.
+    idle_timeout : float, default=300
+        Seconds for which the processes wait for another search.
     """
 
     survives_crashes = True
 
-    def __init__(self, n_jobs: int | None = None) -> None:
+    def __init__(self, n_jobs: int | None = None, idle_timeout: float = idle.SECONDS) -> None:
         if n_jobs is not None and (not hasattr(n_jobs, "__index__") or isinstance(n_jobs, bool) or n_jobs == 0):
             raise ValueError(f"n_jobs must be a number of processes, or -1 for all cores, not {n_jobs!r}.")
         self.n_jobs = n_jobs
+        self.idle_timeout = above("idle_timeout", idle_timeout, 0)
 
-    def size(self) -> int:
-        """Return the number of processes."""
-        n_jobs = int(self.n_jobs or joblib.parallel.get_active_backend()[1] or -1)
-        return n_jobs if n_jobs > 0 else max(1, int(joblib.cpu_count()) + 1 + n_jobs)
+    def open(self, job: Job) -> AbstractContextManager[Pool]:
+        """Return the pool that suits the job and the place."""
+        backend, configured = get_active_backend()
+        n_jobs = int(self.n_jobs or configured or (1 if job.uses_gpu else -1))
+        if _is_in_a_pool(backend):
+            if n_jobs < 2 and not job.wants_processes:
+                return Serial().open(job)
+            n_jobs = max(n_jobs, 1)
+        elif type(backend) is BACKENDS["sequential"]:
+            if not job.wants_processes:
+                return Serial().open(job)
+            n_jobs = 1
+        elif type(backend) is not BACKENDS["loky"]:
+            return joblib_pool(job, backend, n_jobs)
+        size = n_jobs if n_jobs > 0 else max(1, int(joblib.cpu_count()) + 1 + n_jobs)
+        return local_pool(job, size, self.idle_timeout)
+
+
+class Auto(Joblib):
+    """As the joblib backend, but a search that can't be sent to workers runs in this process.
+
+    Parameters
+    ----------
+    n_jobs : int, optional
+        As for the joblib backend.
+    idle_timeout : float, default=300
+        As for the joblib backend.
+    """
 
     @contextmanager
     def open(self, job: Job) -> Iterator[Pool]:
-        """Return a pool whose processes start as tasks arrive."""
-        with closing(LocalPool(job, self.size())) as pool:
+        """Return a pool of workers if one can be had."""
+        with ExitStack() as stack:
+            try:
+                pool = stack.enter_context(super().open(job))
+            except (SearchError, OSError, NotImplementedError) as error:  # the last, where there are no semaphores
+                if job.fit_timeout:
+                    raise
+                logger.warning("The fits run in this process, one at a time. %s", error)
+                pool = stack.enter_context(Serial().open(job))
             yield pool
 
 
-class LocalPool(ThreadedPool):
-    """One thread and one process per slot."""
-
-    def __init__(self, job: Job, size: int) -> None:
-        super().__init__()
-        self.size = size
-        self._job = job
-        # It has no name, so not even a killed driver leaves the data on disk.
-        self._file = tempfile.TemporaryFile()  # noqa: SIM115
-        self._processes: list[Process] = []
-        self._lock = threading.Lock()
-
-    def submit(self, task: Task) -> None:
-        """Queue a task, and start another process if there is room."""
-        super().submit(task)
-        self.add_slot()
-
-    def add_slot(self) -> None:
-        """Start one more process, up to `size`."""
-        with self._lock:
-            if len(self._processes) < self.size and not self.closed.is_set():
-                if not self._processes:
-                    packing.write(packing.pack(self._job), self._file)
-                self._processes.append(Process(self._file, self._job.fit_timeout))
-                self.spawn(partial(self.serve, self._processes[-1]))
-
-    def serve(self, process: Process) -> None:
-        """Feed one process with tasks until the pool closes."""
-        process.start()
-        while not self.closed.is_set():
-            if task := self.next_task():
-                outcomes = process.run(packing.dumps(task), list(task.cells()))
-                for report in reports(task, map(pickle.loads, outcomes)):
-                    self.news.put(report)
-
-    def close(self) -> None:
-        """Kill the processes."""
-        self.closed.set()
-        with self._lock:
-            for process in self._processes:
-                process.close()
-            self._file.close()
+def _is_in_a_pool(backend: Any) -> bool:
+    """Tell whether this is a worker of joblib, multiprocessing, dask or another search."""
+    if "distributed" in sys.modules:
+        with suppress(ValueError):
+            return bool(sys.modules["distributed"].get_worker())
+    return bool(backend.nesting_level or multiprocessing.parent_process())

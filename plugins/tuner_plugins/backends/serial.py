@@ -1,9 +1,9 @@
 """Fits in this process, one after another."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 
-from tuner_core import Job, Outcome, Pool, Report, Task, Worker
+from tuner_core import Job, Pool, Report, Task, Worker
 
 
 class Serial:
@@ -31,11 +31,6 @@ class _InProcess:
     def collect(self) -> Iterator[Report]:
         if self._tasks:
             task = self._tasks.pop(0)
-            yield from reports(task, self._worker.run(task))
-
-
-def reports(task: Task, outcomes: Iterable[Outcome]) -> Iterator[Report]:
-    """Report each outcome as it comes, and then the end of the task."""
-    for outcome in outcomes:
-        yield Report(task.id, [outcome], done=False)
-    yield Report(task.id, [], done=True)
+            for outcome in self._worker.run(task):
+                yield Report(task.id, [outcome], done=False)
+            yield Report(task.id, [], done=True)

@@ -1,47 +1,42 @@
-"""A pool whose slots are threads that wait on other processes, so that the driver never does."""
+"""A pool whose work is done or waited for in other threads, so that the driver never waits."""
 
 import queue
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 
-from tuner_core import Report, Task
+from tuner_core import Report
 
 
 class ThreadedPool:
-    """Hands tasks to threads through one queue, and takes their reports and errors from another."""
+    """Takes the reports and errors of its threads from one queue."""
 
     def __init__(self) -> None:
-        self.tasks: queue.SimpleQueue[Task] = queue.SimpleQueue()
-        self.news: queue.SimpleQueue[Report | Exception] = queue.SimpleQueue()
+        self.news: queue.SimpleQueue[Report | BaseException] = queue.SimpleQueue()
         self.closed = threading.Event()
 
-    def submit(self, task: Task) -> None:
-        """Queue a task for the next free slot."""
-        self.tasks.put(task)
+    def is_open(self) -> bool:
+        """Tell whether the search still wants outcomes."""
+        return not self.closed.is_set()
 
-    def collect(self, wait: float = 0.05) -> Iterator[Report]:
-        """Yield the reports that have arrived, and raise any error of a slot."""
+    def collect(self) -> Iterator[Report]:
+        """Yield the reports that have arrived, and raise any error of a thread."""
         with suppress(queue.Empty):
             for count in range(self.news.qsize() or 1):
-                news = self.news.get(timeout=0 if count else wait)
-                if isinstance(news, Exception):
+                news = self.news.get(timeout=0 if count else 0.05)
+                if isinstance(news, BaseException):
                     raise news
                 yield news
 
-    def next_task(self, wait: float = 0.1) -> Task | None:
-        """Return a queued task, or None if none comes soon."""
-        with suppress(queue.Empty):
-            return self.tasks.get(timeout=wait)
-        return None
-
-    def spawn(self, target: Callable[[], None]) -> None:
+    def spawn(self, target: Callable[[], None]) -> threading.Thread:
         """Run a function in a thread. Its error reaches the driver."""
 
         def guarded() -> None:
             try:
                 target()
-            except Exception as error:
+            except BaseException as error:  # a fit may raise KeyboardInterrupt
                 self.news.put(error)
 
-        threading.Thread(target=guarded, name="tuner", daemon=True).start()
+        thread = threading.Thread(target=guarded, name="tuner", daemon=True)
+        thread.start()
+        return thread

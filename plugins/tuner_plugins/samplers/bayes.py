@@ -1,5 +1,6 @@
 """Model-based search: fit a Gaussian process to the scores so far, and try where it expects a gain."""
 
+import math
 from collections.abc import Iterable, Sequence
 
 import numpy as np
@@ -11,6 +12,10 @@ from tuner_plugins.samplers.designs import Grid, LatinHypercube, fill
 from tuner_plugins.samplers.gaussian import Array, GaussianProcess
 
 _MEMORY = 200  # the model sees the best trials and a sample of the rest, which bounds its cost
+_MOST_BATCHES = 15  # between the start and the last batch
+_WIDE = 24  # batches of this size overlap, and one of them is the start
+_WIDEST = 256  # which bounds the cost of choosing one
+_ELITE = 20
 _POOL = 1000  # points among which it picks
 
 
@@ -20,9 +25,9 @@ class Bayes:
     Parameters
     ----------
     n_initial : int, optional
-        The size of the start: by default 8 more than the number of dimensions.
+        The size of the start: by default 8 more than the number of dimensions, or a whole batch of a large budget.
     batch_size : int, optional
-        Candidates per round: by default 4, and more as the history grows. Raise it to fill a large cluster.
+        Candidates per round: by default at least 4, and a fifteenth of a large budget.
     """
 
     _daring = 1.0
@@ -33,17 +38,32 @@ class Bayes:
 
     def propose(self, space: Space, n: int, history: Sequence[Trial], rng: np.random.Generator) -> Iterable[Params]:
         """Return the next batch."""
-        evidence = compare_trials(history)
-        missing = (self.n_initial or space.n_dims + 8) - len(evidence.trials)
-        size = self._batch_size(n, len(evidence.trials), missing)
-        if missing > 0 or not np.ptp(evidence.scores):
+        evidence, n_initial = compare_trials(history), self.n_initial or space.n_dims + 8
+        size = self._batch_size(n, history, n_initial - len(evidence.trials), n_initial)
+        if len(evidence.trials) < n_initial or not np.ptp(evidence.scores):
             return LatinHypercube().propose(space, size, history, rng)
         return self._by_improvement(space, size, n <= LAST_BATCH, evidence, history, rng)
 
-    def _batch_size(self, n: int, n_tried: int, missing: int) -> int:
-        size = max(missing, self.batch_size or min(max(LAST_BATCH, n_tried // 16), 64))
+    def propose_ahead(
+        self, space: Space, n: int, history: Sequence[Trial], rng: np.random.Generator
+    ) -> Iterable[Params]:
+        """Return the next batch while the last has no scores, if batches are wide enough for that to cost nothing."""
+        is_wide = not self.batch_size and min(n, self._usual_size(n, history, 0)) >= _WIDE
+        return self.propose(space, n, history, rng) if is_wide else ()
+
+    def _usual_size(self, n: int, history: Sequence[Trial], n_initial: int) -> int:
+        """Return a size that follows the budget, so that a large search has work for a large cluster."""
+        budget = n + sum(not trial.is_free for trial in history)
+        n_batches = min(max((budget - 24) // 5, 2), _MOST_BATCHES)
+        return max(LAST_BATCH, min(math.ceil((budget - n_initial - LAST_BATCH) / n_batches), _WIDEST))
+
+    def _batch_size(self, n: int, history: Sequence[Trial], missing: int, n_initial: int) -> int:
+        size = self.batch_size or self._usual_size(n, history, n_initial)
+        is_wide = size >= _WIDE and not self.batch_size
+        size = missing if missing > 0 and not (is_wide or self.batch_size) else max(missing, size)
         # The best-informed batch should be a full one.
-        return min(size, n if n <= LAST_BATCH or missing >= n else n - LAST_BATCH)
+        rest = n if n <= LAST_BATCH or missing >= n else n - LAST_BATCH
+        return rest if is_wide and rest < size + _WIDE else min(size, rest)
 
     def _by_improvement(
         self,
@@ -59,11 +79,11 @@ class Bayes:
         kept = np.append(order[: _MEMORY // 2], rng.permutation(order[_MEMORY // 2 :])[: _MEMORY // 2])
         points = np.array([space.encode(trials[index].params) for index in kept])
         model = GaussianProcess(_features(space, points), _warp(scores[kept]), shares[kept], rng)
-        pool = _pool(space, points, model, rng)
+        pool = _pool(space, points, model, max(_POOL, 8 * size), rng)
         if is_last:  # the largest value brings the smaller ones with it, so it can't do worse
             pool[:, _free_axes(space, history, {trial.family for trial in trials})] = 1
         picks = model.choose(_features(space, pool), 3 * size, self._daring)  # some may decode to known points
-        return fill(pool[picks], space, size, history, rng)
+        return fill((pool[pick] for pick in picks), space, size, history, rng)
 
 
 class GridOrBayes(Bayes):
@@ -114,10 +134,15 @@ def _features(space: Space, points: Array) -> Array:
     return np.array(columns, dtype=float).T
 
 
-def _pool(space: Space, tried: Array, model: GaussianProcess, rng: np.random.Generator) -> Array:
+def _pool(space: Space, tried: Array, model: GaussianProcess, size: int, rng: np.random.Generator) -> Array:
     """Return points to choose among: some anywhere, and more near the best, at several distances."""
-    leaders = tried[np.argsort(-model.mean(_features(space, tried)))[:5]]
-    near = leaders[rng.integers(len(leaders), size=_POOL)]
-    near = near + rng.normal(size=near.shape) * rng.choice([0.03, 0.1, 0.25], size=(_POOL, 1))
+    ranked = tried[np.argsort(-model.mean(_features(space, tried)))]
+    leaders = ranked[:5]
+    near = leaders[rng.integers(len(leaders), size=size)]
+    near = near + rng.normal(size=near.shape) * rng.choice([0.03, 0.1, 0.25], size=(size, 1))
     near = np.where(rng.random(near.shape) < 0.1, rng.random(near.shape), near)
-    return np.vstack([near.clip(0, 1), rng.random((_POOL // 3, space.n_dims))])
+    if len(tried) >= 3 * _ELITE:  # few, wide batches must close in quickly, at the scale that the best have reached
+        centre, count = ranked[:_ELITE].mean(axis=0), 2 * size // 5
+        steps = rng.normal(size=(count, _ELITE)) @ (ranked[:_ELITE] - centre) / np.sqrt(_ELITE)
+        near[:count] = centre + steps * rng.choice([0.3, 1], size=(count, 1))
+    return np.vstack([near.clip(0, 1), rng.random((size // 3, space.n_dims))])

@@ -53,7 +53,7 @@ class Frugal(Bayes):
         else:
             bests = np.array([one.scores.max(initial=-np.inf) for one in evidence])
             ahead = (bests[None] > bests[:, None]).sum(axis=1)
-            size = self._batch_size(n, len(whole.trials), 0)
+            size = self._batch_size(n, history, 0, min(int(starts.sum()), len(whole.trials)))
             counts = _deal(size, starts * _SHARE_OF_NEXT**ahead, tried, room)
         for part, own, count in zip(parts, evidence, counts, strict=True):
             if count and (missing.any() or not np.ptp(own.scores)):

@@ -3,6 +3,8 @@
 scikit-learn's has no priors on its length scales, which twenty points need, and no notion of folds.
 """
 
+from collections.abc import Iterator
+
 import numpy as np
 from numpy.typing import NDArray
 from scipy import linalg, optimize, special
@@ -40,7 +42,7 @@ class GaussianProcess:
         mean: Array = self._signal * self._correlation(X, self._X) @ self._weights
         return mean
 
-    def choose(self, X: Array, count: int, daring: float) -> list[int]:
+    def choose(self, X: Array, count: int, daring: float) -> Iterator[int]:
         """Pick points by expected improvement, with doubts scaled by `daring`.
 
         Each pick counts as known for the next, so that they spread out.
@@ -49,17 +51,19 @@ class GaussianProcess:
         mean, explained = self._weights @ cross, linalg.solve_triangular(self._root, cross, lower=True)
         variance, best = self._signal - (explained**2).sum(axis=0), self.mean(self._X).max()
         picks: list[int] = []
-        for _ in range(min(count, len(X))):
+        known, count = len(explained), min(count, len(X))
+        rows = np.vstack([explained, np.empty((count, len(X)))])
+        for end in range(known, known + count):
             spread = daring * np.sqrt(variance.clip(min=1e-12))
             z = (mean - best) / spread
             improvement = spread * (z * special.ndtr(z) + np.exp(-(z**2) / 2) / np.sqrt(2 * np.pi))
             improvement[picks] = -1
             pick = int(improvement.argmax())
             picks.append(pick)
-            shared = self._signal * self._correlation(X[[pick]], X)[0] - explained[:, pick] @ explained
-            row = shared / np.sqrt(max(variance[pick], 0) + 1e-4)
-            explained, variance, best = np.vstack([explained, row]), variance - row**2, max(best, mean[pick])
-        return picks
+            yield pick
+            shared = self._signal * self._correlation(X[[pick]], X)[0] - rows[:end, pick] @ rows[:end]
+            rows[end] = shared / np.sqrt(max(variance[pick], 0) + 1e-4)
+            variance, best = variance - rows[end] ** 2, max(best, mean[pick])
 
 
 def _matern(distance: Array) -> tuple[Array, Array]:

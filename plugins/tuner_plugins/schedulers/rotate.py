@@ -25,7 +25,10 @@ class Rotate:
     def screen(self, batch: Sequence[Trial], evaluate: Evaluate, history: Sequence[Trial], shape: Shape) -> None:
         """Score the batch on the fold that has been used least."""
         recent = [trial for trial in history[-_RECENT:] if not trial.is_free]
-        folds = min(_fold_sets(shape), key=lambda folds: sum(trial.has(folds[0], 1) for trial in recent))
+        uses = {folds: sum(trial.has(folds[0], 1) for trial in recent) for folds in _fold_sets(shape)}
+        # Workers may begin this batch while the one before it is still to be scored, on the fold used least.
+        uses[min(uses, key=uses.__getitem__)] += sum(not one.fraction for one in set(recent).difference(batch))
+        folds = min(uses, key=uses.__getitem__)
         leaders = best_families(batch, evaluate(batch, folds).mean(axis=1), 1)
         # One trial on all folds shows how they differ in ease, and is a result to fall back on.
         if leaders and not any(trial.status == "complete" for trial in history):

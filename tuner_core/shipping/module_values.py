@@ -3,8 +3,6 @@
 import dis
 import io
 import pickle
-import sys
-import sysconfig
 from contextlib import suppress
 from types import FunctionType
 from typing import Any
@@ -15,9 +13,8 @@ import pandas as pd
 
 from tuner_core.fingerprints.digest import outline
 from tuner_core.model.rows import n_bytes
+from tuner_core.shipping.own_code import is_own
 
-_LIBRARY_FOLDERS = ("site-packages", "dist-packages", sysconfig.get_path("stdlib"))
-_LIBRARIES = ("tuner_core", "tuner_plugins", "sklearn")  # even where they are installed as editable
 _MAX_BYTES = 2**24
 _DEPTH = 3  # how far a value that can't be sent is looked into
 
@@ -59,14 +56,6 @@ def sketch(value: Any, depth: int = _DEPTH) -> str:
     parts = [*inner.keys(), *inner.values()] if isinstance(inner, dict) else inner
     sketches = [sketch(part, depth - 1) for part in parts] if depth and isinstance(parts, list | tuple) else []
     return f"{type(value).__name__}({','.join(sketches)})"
-
-
-def is_own(name: str) -> bool:
-    """Tell whether a module is the user's, and neither a library nor the script."""
-    file = getattr(sys.modules.get(name), "__dict__", {}).get("__file__")
-    if not file or name == "__main__" or name.partition(".")[0] in _LIBRARIES:
-        return False
-    return not any(folder in file for folder in _LIBRARY_FOLDERS)
 
 
 class _Sender(cloudpickle.Pickler):  # type: ignore[misc]

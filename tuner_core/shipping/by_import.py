@@ -1,7 +1,6 @@
-"""Make a worker's copies of the user's own modules agree with the driver's.
+"""For code that can't be sent: have a worker import the user's modules, and make them agree with the driver's.
 
-A worker imports them afresh. So it would miss a value that was set since, as from a command line, and would run a file
-that was edited since.
+It would otherwise miss a value that was set since, as from a command line, and would run a file that was edited since.
 """
 
 import importlib
@@ -26,7 +25,8 @@ from tuner_core.fingerprints.graph import hash_graph
 from tuner_core.fingerprints.installed import STARTED
 from tuner_core.fingerprints.mentions import mentions
 from tuner_core.fingerprints.pieces import Outline
-from tuner_core.worker.module_values import assigned_by, assigned_name, is_large_table, is_own, pickled, sketch
+from tuner_core.shipping.module_values import assigned_by, assigned_name, is_large_table, pickled, sketch
+from tuner_core.shipping.own_code import is_own
 
 
 class ModuleState(NamedTuple):
@@ -70,6 +70,8 @@ def _describe(module: ModuleType, name: str, walk: "_Walk") -> ModuleState:
     is_plain = type(module.__loader__) is SourceFileLoader and os.path.exists(module.__file__ or "")
     is_edited = is_plain and os.path.getmtime(module.__file__ or "") > STARTED
     for path, value in _members(module):
+        if _is_proxy(value):
+            continue
         if function := _defined_as(value, name, path):
             if is_edited:
                 state.code[path] = outline(function.__code__)
@@ -161,7 +163,7 @@ def _set(module: ModuleType, path: str, old: Any, new: Any) -> None:
 def _members(module: ModuleType) -> Iterator[tuple[str, Any]]:
     """Yield what a module holds, and in place of each class that it defines, what that holds."""
     for name, value in list(vars(module).items()):
-        if isinstance(value, type) and (value.__module__, value.__name__) == (module.__name__, name):
+        if issubclass(type(value), type) and (value.__module__, value.__name__) == (module.__name__, name):
             yield from ((f"{name}.{inner}", member) for inner, member in vars(value).items())
         else:
             yield name, value
@@ -175,6 +177,13 @@ def _defined_as(member: Any, module: str, path: str) -> FunctionType | None:
             function = inspect.unwrap(cast(Any, function))
     is_defined = isinstance(function, FunctionType) and (function.__module__, function.__qualname__) == (module, path)
     return function if is_defined else None
+
+
+def _is_proxy(value: Any) -> bool:
+    """Tell whether a value fails even when asked for its class, as a dead weak proxy does."""
+    with suppress(Exception):
+        return not value.__class__
+    return True
 
 
 def _is_special(path: str, value: Any) -> bool:

@@ -1,0 +1,98 @@
+"""Fits in worker processes on this machine, which are kept from one search to the next."""
+
+import queue
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+
+from tuner_core import Job, PackedJob, Pool, Report, SearchError, Task
+from tuner_plugins.backends import idle
+from tuner_plugins.backends.job_file import JobFile
+from tuner_plugins.backends.slot import Slot
+from tuner_plugins.backends.threaded import ThreadedPool
+
+_FIRST_SLOTS = 8  # more are started only when there are tasks for them
+
+
+@contextmanager
+def local_pool(job: Job, size: int, idle_seconds: float) -> Iterator[Pool]:
+    """Return a pool of which one process is ready. Raise SearchError if the job can't get there."""
+    packed = PackedJob(job)
+    with ExitStack() as stack:
+        try:
+            pool = stack.enter_context(_LocalPool(packed, size, job.fit_timeout, idle_seconds).started())
+        except SearchError:
+            if packed.by_import:
+                raise
+            # Some classes pickle, but can't be put together again.
+            packed = PackedJob(job, by_import=True)
+            pool = stack.enter_context(_LocalPool(packed, size, job.fit_timeout, idle_seconds).started())
+        yield pool
+
+
+class _LocalPool(ThreadedPool):
+    """One thread and one process per slot."""
+
+    def __init__(self, packed: PackedJob, size: int, fit_timeout: float | None, idle_seconds: float) -> None:
+        super().__init__()
+        self.size = size
+        self._packed, self._fit_timeout, self._idle_seconds = packed, fit_timeout, idle_seconds
+        self._file = JobFile(packed.parts)
+        self._tasks: queue.SimpleQueue[Task | None] = queue.SimpleQueue()
+        self._threads: list[threading.Thread] = []
+        self._ready = threading.Event()
+        self._n_submitted = 0
+        self._has_failed = False
+
+    @contextmanager
+    def started(self) -> Iterator[Pool]:
+        """Wait for the first process. At the end, kill those that are at work and keep the others."""
+        try:
+            self._add_slots(_FIRST_SLOTS)
+            while not self._ready.wait(0.02):
+                if not self.news.empty():
+                    list(self.collect())  # raises a thread's error
+            yield self
+        except BaseException:
+            self._has_failed = True
+            raise
+        finally:
+            self.closed.set()
+            for _ in self._threads:
+                self._tasks.put(None)
+            for thread in self._threads:
+                thread.join()
+            del self._file  # an error's traceback may hold this pool for long
+
+    def submit(self, task: Task) -> None:
+        """Queue a task, and start another process if there is room."""
+        self._tasks.put(task)
+        self._n_submitted += 1
+        self._add_slots(self._n_submitted)
+
+    def _add_slots(self, count: int) -> None:
+        while len(self._threads) < min(count, self.size):
+            self._threads.append(self.spawn(self._serve))
+
+    def _serve(self) -> None:
+        """Feed one process with tasks until the pool closes."""
+        slot = idle.slots().take(self._file)
+        try:
+            while self.is_open() and slot.load(self._file, self.is_open):
+                self._ready.set()
+                if not (task := self._tasks.get()):
+                    return
+                self._run(slot, task)
+            if self._has_failed and not slot.file:  # it may be the load that hangs
+                slot.kill()
+        finally:
+            slot.unload()
+            idle.slots().keep(slot, self._idle_seconds)
+
+    def _run(self, slot: Slot, task: Task) -> None:
+        if self.is_open() and slot.load(self._file, self.is_open):  # it may have died while it waited
+            start = time.monotonic()
+            for outcome in slot.run(self._packed.pack(task), list(task.cells()), self._fit_timeout, self.is_open):
+                self.news.put(Report(task.id, [self._packed.unpack(outcome)], done=False))
+            self.news.put(Report(task.id, [], done=True, seconds=time.monotonic() - start))

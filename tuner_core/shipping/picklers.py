@@ -1,0 +1,146 @@
+"""Picklers that keep what a plain pickle would lose, and that refer to the user's code by number."""
+
+import functools
+import io
+import marshal
+import pickle
+import random
+from collections.abc import Callable, Iterable, Sequence
+from types import CodeType, FunctionType, ModuleType
+from typing import Any, NamedTuple
+
+import cloudpickle
+import numpy as np
+
+from tuner_core.shipping.own_code import is_own_or_script
+
+Cached = type(functools.cache(len))
+
+
+class Pickle(NamedTuple):
+    """A pickle, and the arrays that were left out of it so as not to copy them."""
+
+    data: Any
+    buffers: Sequence[Any]
+
+
+class Pickler(cloudpickle.Pickler):  # type: ignore[misc]
+    """Keeps `np.nan` and the global generators themselves, where a pickle would make copies.
+
+    Among objects, a dict finds NaN by identity alone. A copy of a generator would miss each fit's seed.
+    """
+
+    def __init__(self) -> None:
+        self._file, self._buffers = io.BytesIO(), list[pickle.PickleBuffer]()
+        super().__init__(self._file, protocol=5, buffer_callback=self._buffers.append)
+
+    def persistent_id(self, value: Any) -> int | None:
+        """Return a number for one of those values."""
+        return _PLACES.get(id(value))
+
+    def reducer_override(self, value: Any) -> Any:
+        """Keep the name of the file that code comes from, for tracebacks."""
+        if type(value) is CodeType:
+            return marshal.loads, (marshal.dumps(value),)
+        return super().reducer_override(value)
+
+    def result(self) -> Pickle:
+        """Return all that was dumped."""
+        return Pickle(pickle.PickleBuffer(self._file.getvalue()), self._buffers)
+
+
+class Unpickler(pickle.Unpickler):
+    """Loads the pickles of this module, given the code that their numbers stand for."""
+
+    def __init__(self, data: Any, buffers: Iterable[Any] = (), code: Sequence[Any] = ()) -> None:
+        super().__init__(io.BytesIO(data), buffers=buffers)
+        self._code = code
+
+    def persistent_load(self, place: int) -> Any:
+        """Return this process's own value."""
+        return _KEPT[place]
+
+    def find_class(self, module: str, name: str) -> Any:
+        """Return a function or class by its name."""
+        if (module, name) == (__name__, _numbered.__name__):
+            return self._code.__getitem__
+        return super().find_class(module, name)
+
+
+class Code:
+    """The user's functions, classes and modules that a job holds. Driver and worker number them alike.
+
+    They are sent once, with the job. A task then costs no more for naming one, and an exception that comes back is of
+    the user's own class.
+    """
+
+    def __init__(self, items: Iterable[Any] = ()) -> None:
+        self.items = list(items)
+        self._numbers = {id(item): number for number, item in enumerate(self.items)}
+
+    def collect(self, value: Any) -> Pickle:
+        """Return a value's pickle, and add to this list the code that it holds."""
+        pickler = _Numbering(self._add)
+        pickler.dump(value)
+        return pickler.result()
+
+    def dumps(self, value: Any, holds_rows: bool = False) -> bytes:
+        """Return a value's pickle. To look for NaN takes time, and is needed only among rows."""
+        pickler = (_ReferringInRows if holds_rows else _Referring)(file := io.BytesIO())
+        pickler.numbers = self._numbers
+        pickler.dump(value)
+        return file.getvalue()
+
+    def loads(self, data: Any, buffers: Iterable[Any] = ()) -> Any:
+        """Return the value in a pickle."""
+        return Unpickler(data, buffers, self.items).load()
+
+    def _add(self, value: Any) -> int:
+        if id(value) not in self._numbers:
+            self._numbers[id(value)] = len(self.items)
+            self.items.append(value)
+        return self._numbers[id(value)]
+
+
+def home_of(value: Any) -> str | None:
+    """Return the name of the user's module that a function, class or module belongs to, or None for anything else."""
+    kind = type(value)  # a proxy may fail on `isinstance`
+    if issubclass(kind, ModuleType):
+        name = value.__name__
+    elif issubclass(kind, FunctionType | Cached | type):
+        name = getattr(value, "__module__", None)
+    else:
+        return None
+    return name if is_own_or_script(name) else None
+
+
+def _numbered(number: int) -> Any:
+    raise pickle.UnpicklingError("This pickle can be loaded only beside the job that it belongs to.")
+
+
+class _Numbering(Pickler):
+    def __init__(self, add: Callable[[Any], int]) -> None:
+        super().__init__()
+        self._add = add
+
+    def reducer_override(self, value: Any) -> Any:
+        if home_of(value) or type(value) is object:  # a marker is known by its identity
+            return _numbered, (self._add(value),)
+        return super().reducer_override(value)
+
+
+class _Referring(cloudpickle.Pickler):  # type: ignore[misc]
+    numbers: dict[int, int]
+
+    def reducer_override(self, value: Any) -> Any:
+        if id(value) in self.numbers:
+            return _numbered, (self.numbers[id(value)],)
+        return super().reducer_override(value)
+
+
+class _ReferringInRows(_Referring):
+    persistent_id = Pickler.persistent_id
+
+
+_KEPT = np.nan, random.seed.__self__, np.random.rand.__self__  # type: ignore[attr-defined]
+_PLACES = {id(value): place for place, value in enumerate(_KEPT)}
