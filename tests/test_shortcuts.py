@@ -8,17 +8,17 @@ import pytest
 import sklearn
 from lightgbm import LGBMClassifier, LGBMRegressor
 from scipy import sparse
-from sklearn import ensemble
+from sklearn import ensemble, model_selection
 from sklearn.base import is_classifier
-from sklearn.linear_model import Ridge
+from sklearn.linear_model import Lasso, Ridge
 from sklearn.neighbors import KNeighborsClassifier, KNeighborsRegressor
 from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.preprocessing import FunctionTransformer, StandardScaler
 from xgboost import XGBClassifier, XGBRegressor
 
-from comparing import FEATURES, LABELS, against_no_sharing, against_scikit_learn, offering
+from comparing import FEATURES, LABELS, against_no_sharing, against_scikit_learn, assert_same_scores, offering
 from models import TWO_JOBS, Noisy, Toy, X, Y
-from tuner_core import SharedFit, tune
+from tuner_core import GridSearchCV, SharedFit, tune
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 
@@ -233,3 +233,16 @@ def test_an_estimators_own_error_is_not_blamed_on_the_shortcut(caplog):
     result = against_no_sharing(ensemble.RandomForestClassifier(), space, FEATURES, LABELS)
     assert [trial.status for trial in result.trials] == ["failed"] * 2 + ["complete"] * 2
     assert not caplog.messages
+
+
+@pytest.mark.parametrize(("cls", "limits"), [(Ridge, [None]), (Lasso, [1000]), (Lasso, [1000, 500])])
+def test_a_linear_model_that_centres_in_place_scores_as_one_that_copies(cls, limits):
+    rows = np.random.default_rng(0).normal(3, size=(440, 4)).astype(np.float32)
+    grid = {"model__alpha": [0.01, 0.1], "model__max_iter": limits}
+    # The lasso writes only into rows that are stored by columns.
+    steps = [("step", FunctionTransformer(np.asfortranarray))]
+    ours, theirs = (
+        search(Pipeline([*steps, ("model", cls(copy_X=copies))]), grid, cv=2, return_train_score=True)
+        for search, copies in [(GridSearchCV, False), (model_selection.GridSearchCV, True)]
+    )
+    assert_same_scores(ours.fit(rows, rows.sum(axis=1)), theirs.fit(rows, rows.sum(axis=1)))

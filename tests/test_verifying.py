@@ -5,9 +5,12 @@ from contextlib import closing, contextmanager
 
 import numpy as np
 import pytest
+from scipy import sparse
 from sklearn.datasets import make_classification
-from sklearn.ensemble import GradientBoostingClassifier, RandomForestClassifier
+from sklearn.ensemble import GradientBoostingClassifier, RandomForestClassifier, RandomForestRegressor
 from sklearn.linear_model import Lasso
+from sklearn.pipeline import Pipeline
+from sklearn.preprocessing import FunctionTransformer
 from sklearn.svm import SVC
 from sklearn.tree import DecisionTreeClassifier
 
@@ -17,6 +20,7 @@ from tuner_core import GridSearchCV, Report, SharedFit, tune
 from tuner_plugins.sharing import linear
 from tuner_plugins.sharing.growing import LeanGrower
 from tuner_plugins.sharing.kernels import Kernel
+from tuner_plugins.sharing.trees import Forest
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 
@@ -137,3 +141,48 @@ def test_the_check_has_a_candidate_that_needs_its_own_tree(monkeypatch, caplog):
     spoilt(monkeypatch, LeanGrower, "grow", lambda tree, *_: tree.fit(X, 1 - Y))
     against_scikit_learn(DecisionTreeClassifier(random_state=0), {"max_depth": [None, 20, 10, 1]}, X, Y)
     assert len(caplog.messages) == 1
+
+
+@pytest.mark.parametrize("alphas", [[0.01, 0.02, 50], [0.01, 50]])
+def test_a_lasso_without_coefficients_proves_nothing(monkeypatch, caplog, alphas):
+    spoilt(monkeypatch, linear, "enet_path", lambda path, *_: (path[0], path[1] / 2, *path[2:]))
+    against_scikit_learn(Lasso(), {"alpha": alphas}, X, X[:, 0] + Y)
+    assert len(caplog.messages) == 1
+
+
+def test_trees_without_a_split_prove_nothing(monkeypatch, caplog):
+    spoilt(monkeypatch, Forest, "shrink", lambda _, __, fitted, size: fitted)
+    monkeypatch.setattr(Forest, "by_size", lambda *_: None)
+    forest = RandomForestRegressor(min_samples_leaf=40, max_features=1, bootstrap=False, random_state=0)
+    against_scikit_learn(forest, {"n_estimators": [2, 4]}, X, Y)
+    assert len(caplog.messages) == 1
+
+
+def test_a_model_that_knows_only_its_training_rows_is_checked_on_those(monkeypatch):
+    fits, real = [], SVC.fit
+    monkeypatch.setattr(SVC, "fit", lambda self, X, y: fits.append((len(X), self.kernel)) or real(self, X, y))
+    GridSearchCV(SVC(gamma=1e4), {"C": [1, 2]}, refit=False).fit(X, Y)
+    assert [fit for fit in fits if fit[0] != 60] == [(320, "precomputed")] * 10
+
+
+def test_plain_fits_on_sparse_rows_dont_vouch_for_a_gram_matrix(monkeypatch, caplog):
+    spoilt(monkeypatch, linear, "enet_path", lambda path, *_: (path[0], path[1] / 2, *path[2:]))
+    pipeline = Pipeline([("step", FunctionTransformer()), ("model", Lasso())])
+    grid = {"step__func": [sparse.csr_matrix, None], "model__alpha": [0.01, 0.02]}
+    against_scikit_learn(pipeline, grid, X, X[:, 0] + Y)
+    assert len(caplog.messages) == 1
+
+
+class Solved(Scaled):
+    solver = property(lambda self: self.a)
+
+
+class LyingAboutSolvers(Lying):
+    def parameters(self, estimator):
+        return ["a", "solver"]
+
+
+def test_a_group_of_several_solvers_is_taken_back_whole():
+    options = {"plugins": offering(LyingAboutSolvers), "backend": AllAtOnce(), "scoring": "accuracy"}
+    result = against_no_sharing(Solved(), {"a": [-2, 0, 2], "b": [0, 0.1]}, X, Y, **options)
+    assert result.n_shared == 0

@@ -200,7 +200,9 @@ class Sharing:
             with skipping(name, self._shortcuts):
                 if (group := shortcut.group(estimator) if hasattr(shortcut, "group") else "") is not None:
                     fixed = self._space.key({key: value for key, value in params.items() if key not in varying})
-                    way = repr([name, type(estimator).__name__, *(getattr(estimator, one, None) for one in _SOLVERS)])
+                    # A group has one verdict, so what may differ within it is no part of the way.
+                    solvers = [getattr(estimator, one, None) for one in _SOLVERS if one not in varying]
+                    way = repr([name, type(estimator).__name__, *solvers])
                     order = tuple(shortcut.order(estimator)) if hasattr(shortcut, "order") else ()
                     return _Membership(f"{fixed}|{group}", way, order)
         return None

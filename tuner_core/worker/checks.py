@@ -1,4 +1,4 @@
-"""Check a shortcut against one cheap plain fit: up to three candidates of a real group, on a few of its rows."""
+"""Check a shortcut against cheap plain fits: up to three candidates of a real group, on a few of its rows."""
 
 import copy
 from collections.abc import Callable, Iterator, Sequence
@@ -10,7 +10,7 @@ import pandas as pd
 
 from tuner_core.model.building import seed_unset
 from tuner_core.model.fitting import fit_parameters
-from tuner_core.model.rows import Data, Index, n_rows, take
+from tuner_core.model.rows import Data, Index, fresh, n_rows, take
 from tuner_core.process.generators import GeneratorState
 from tuner_core.sharing.faults import fault_note
 from tuner_core.sharing.graph import Node, ShortcutGroup
@@ -53,34 +53,43 @@ class Check:
             for count in _row_counts(len(data)):
                 with suppress(Exception):  # the estimator's own, as when these rows are too few
                     some = data.take(_spread(data.y, len(data), count))
-                    if verdict := self._compare(some, take(X, _spread(None, n_rows(X) or 0, count)), generators):
+                    others = take(X, _spread(None, n_rows(X) or 0, count))
+                    if verdict := self._compare(some, others, generators, has_all_rows=count == len(data)):
                         return verdict
         finally:
             generators.restore()
         return None
 
-    def _compare(self, data: Data, X: Any, generators: GeneratorState) -> Verdict | None:
-        def separately(estimator: Any) -> SeparateFit:
+    def _compare(self, data: Data, X: Any, generators: GeneratorState, has_all_rows: bool) -> Verdict | None:
+        training = fresh(data.X)
+
+        def separately(estimator: Any) -> tuple[SeparateFit, Any]:
+            """Return a plain fit, and rows that it tells apart. A narrow kernel does so only for those it has seen."""
             generators.restore()
             fit = SeparateFit(estimator, data.X, data.y, fit_parameters([estimator], data, self._nodes[0].path))
-            fit.answers(X)
-            return fit
+            return fit, next((rows for rows in (X, training) if fit.tells_apart(rows)), None)
 
+        difference, is_shown = None, False
         try:
             estimators, own = self._estimators(), data.copy()
             params = fit_parameters(estimators, own, self._nodes[0].path)
             generators.restore()
             # A copy, so that whatever the shortcut remembers is of real work alone.
             fits = iter(copy.copy(self._group.shortcut).fit(estimators, own.X, own.y, **params))
-            shared = [next(fits) for _ in estimators]
+            given = {place: one for place in range(len(estimators)) if (one := next(fits))}
             # After the first fit, those that leaned on another are compared. So is the last, which may not have.
-            given = [(place, one) for place, one in enumerate(shared) if one and (place or len(shared) == 1)]
-            compared = [(place, one) for place, one in given if not one.fitted or one is given[-1][1]]
+            later = [place for place in given if place or len(estimators) == 1]
+            compared = [place for place in later if not given[place].fitted or place == later[-1]]
             if not compared:
                 return None
             plain = self._estimators()
-            differences = (separately(plain[place]).difference(one, X, _TOLERANCE) for place, one in compared)
-            difference = next(filter(None, differences), None)
+            # A model with one answer for all rows, as under a heavy penalty, hides faults. The others then stand in.
+            for place in dict.fromkeys([*compared, *given]):
+                if difference or (is_shown and place not in compared):
+                    break
+                fit, rows = separately(plain[place])
+                difference = fit.difference(given[place], X if rows is None else rows, _TOLERANCE)
+                is_shown |= rows is not None
         except Exception as error:
             for estimator in self._estimators():  # it is the shortcut's fault only if these work
                 separately(estimator)
@@ -91,7 +100,7 @@ class Check:
                 "Its candidates are fitted plainly, so the scores are right."
             )
             return Verdict(False, note)
-        return Verdict(True)
+        return Verdict(True) if is_shown or has_all_rows else None
 
     def _estimators(self) -> list[Any]:
         """Return the candidates, seeded and made small."""

@@ -21,13 +21,19 @@ class SeparateFit:
             self._output = estimator.fit_transform(fresh(X), fresh(y), **params)
         else:
             estimator.fit(fresh(X), fresh(y), **params)
+        self._asked: Any = None
         self._answers: dict[str, Any] = {}
 
     def answers(self, X: Any) -> dict[str, Any]:
         """Return the result of each method for the rows to compare on."""
-        if not self._answers:
+        if X is not self._asked:
             self._answers = {method: getattr(self._model, method)(fresh(X)) for method in methods_of(self._model)}
+            self._asked = X
         return self._answers
+
+    def tells_apart(self, X: Any) -> bool:
+        """Tell whether some of the rows get another result than the rest."""
+        return any(map(_varies, self.answers(X).values()))
 
     def difference(self, shared: SharedFit, X: Any, tolerance: float) -> str | None:
         """Say where a shortcut's fit differs from this one on some rows, or return None if it doesn't."""
@@ -45,6 +51,16 @@ class SeparateFit:
                 if result is not None and not are_close(result, right, tolerance):
                     return f"by its {way}, {method} differs"
         return None
+
+
+def _varies(result: Any) -> bool:
+    if sparse.issparse(result):
+        rows = result.tocsr()
+        return bool((rows[1:] != rows[:-1]).nnz)
+    if isinstance(result, list):  # rows of any kind, or an array for each of several outputs
+        return any(not np.array_equal(one, result[0]) for one in result)
+    rows = np.asarray(result)
+    return bool(np.any(rows != rows[:1]))
 
 
 def methods_of(fitted: Any) -> list[str]:

@@ -1,5 +1,6 @@
 """Linear models: one Gram matrix for every penalty, and one fit for settings that make no difference."""
 
+import copy
 import time
 from abc import abstractmethod
 from collections.abc import Iterator, Sequence
@@ -92,14 +93,16 @@ class _Gram(Reuse):
 
     quicker_from = 200
 
-    def fitter(self, estimators: Sequence[Any], X: Any, y: Any, params: dict[str, Any]) -> Fitter:
+    def fitter(self, estimators: Sequence[Any], X: Any, y: Any, params: dict[str, Any]) -> Fitter | None:
         """Work out the products once, if the data is dense and the weights are an array."""
         weights, start = params.get("sample_weight"), time.perf_counter()
         is_usual = (weights is None or np.ndim(weights) == 1) and np.shape(y)[1:] != (1,)
         is_sparse = sparse.issparse(X) or hasattr(X, "sparse")
         solve = self.solver(estimators[0], X, y, weights) if is_usual and not is_sparse else None
         if solve is None:
-            return super().fitter(estimators, X, y, params)
+            # Only `max_iter` is left to share. A check that passed on mere plain fits would vouch for the products too.
+            has_limits = len(set(map(self.limit, estimators))) > 1
+            return (lambda estimator: SharedFit(_own_fit(estimator, X, y, weights))) if has_limits else None
         shared_seconds = time.perf_counter() - start
 
         def fit(estimator: Any) -> SharedFit:
@@ -116,6 +119,11 @@ class _Gram(Reuse):
         """Multiply the rows, which are checked once, by the coefficients."""
         answer = rows.checked(fitted, accept_sparse=["csr", "csc", "coo"]) @ fitted.coef_.T + fitted.intercept_
         return lambda size: answer
+
+
+def _own_fit(estimator: Any, X: Any, y: Any, weights: Any) -> Any:
+    """Fit as usual. Without `copy_X` that may centre the rows in place, which the next candidate needs as they are."""
+    return estimator.fit(X if estimator.copy_X else copy.deepcopy(X), y, sample_weight=weights)
 
 
 class Ridge(_Gram):
@@ -144,7 +152,7 @@ class Ridge(_Gram):
             try:
                 solution = linalg.solve(penalised, right, assume_a="pos", overwrite_a=True)
             except linalg.LinAlgError:  # its own fit knows another way
-                return estimator.fit(X, y, sample_weight=weights)
+                return _own_fit(estimator, X, y, weights)
             coefficients = (data.X.T @ solution if is_wide else solution).T
             flat = coefficients.ravel() if data.y.ndim == 1 else coefficients
             return data.fitted(estimator, flat, n_iter_=None, solver_="cholesky")

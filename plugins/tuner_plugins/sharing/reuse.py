@@ -72,8 +72,8 @@ class Reuse(ABC):
         """Return what matters of `sometimes_ignored`, or None to have the candidate fitted plainly."""
         return ()
 
-    def fitter(self, estimators: Sequence[Any], X: Any, y: Any, params: dict[str, Any]) -> Fitter:
-        """Return what makes a group's real fits."""
+    def fitter(self, estimators: Sequence[Any], X: Any, y: Any, params: dict[str, Any]) -> Fitter | None:
+        """Return what makes a group's real fits, or None to have them all made plainly."""
         return lambda estimator: SharedFit(estimator.fit(X, y, **params))
 
     def limit(self, estimator: Any) -> float:
@@ -140,7 +140,9 @@ class Reuse(ABC):
         rows: dict[int, Rows] = {}
         latest = None
         for place, estimator in enumerate(estimators):
-            if latest and latest.answers_for(estimator):
+            if fitter is None:
+                yield None
+            elif latest and latest.answers_for(estimator):
                 yield latest.share(estimator)
             else:
                 latest = None  # frees the model before the next is fitted
