@@ -40,6 +40,7 @@ class Repeats:
         self._is_on = not any(metric.is_function for metric in job.metrics)
         self._sides: list[Side] = ["test", "train"] if job.return_train_score else ["test"]
         self._inputs: dict[tuple[Any, str], _Input] = {}  # by the fold, and the key of the node that made the rows
+        self._size = 0  # of the inputs, each of which counts once however many keys it has
 
     def find(self, graph: TrialGraph, fold: Fold, parts: Parts) -> Outcome | None:
         """Return a candidate's outcome, if the same model has been scored on the same rows."""
@@ -51,7 +52,8 @@ class Repeats:
             with suppress(Exception):  # the cell will meet that error itself
                 data = parts.shared_input(graph.nodes[-1])
                 for earlier in known:
-                    if _same(earlier.rows[0], data.X) and all(map(_same, earlier.rows, self._rows(graph, parts))):
+                    may_match = _are_alike(earlier.rows[0], data.X)  # which spares transforming the rows to score
+                    if may_match and all(map(_are_alike, earlier.rows, self._rows(graph, parts))):
                         self._inputs[fold.key, source] = earlier
                         break
         found = self._inputs.get((fold.key, source))
@@ -68,12 +70,17 @@ class Repeats:
                 rows = self._rows(graph, parts)
             except Exception:  # as when a transform is random
                 return
-            self._inputs[fold.key, source] = _Input(rows, sum(map(n_bytes, rows)))
+            self._inputs[fold.key, source] = new = _Input(rows, sum(map(n_bytes, rows)))
+            self._size += new.size
         found = self._inputs[fold.key, source]
         found.outcomes[model] = outcome  # itself, since the worker has yet to add its warnings
-        found.size += _OUTCOME_BYTES + sum(map(n_bytes, (outcome.predictions or {}).values()))
-        while len(self._inputs) > _MAX_INPUTS or sum(one.size for one in {*self._inputs.values()}) > cache.MEMORY / 2:
-            del self._inputs[next(iter(self._inputs))]
+        size = _OUTCOME_BYTES + sum(map(n_bytes, (outcome.predictions or {}).values()))
+        found.size += size
+        self._size += size
+        while len(self._inputs) > _MAX_INPUTS or self._size > cache.MEMORY / 2:
+            oldest = self._inputs.pop(next(iter(self._inputs)))
+            if oldest not in self._inputs.values():
+                self._size -= oldest.size
 
     def _applies(self, graph: TrialGraph, fold: Fold) -> bool:
         return self._is_on and not fold.stops and graph.has_tuned_parts
@@ -91,14 +98,17 @@ def _keys(graph: TrialGraph) -> tuple[str, str]:
     return source, model.key.removesuffix(f"<{source}>")
 
 
-def _same(first: Any, second: Any) -> bool:
-    """Tell whether no model could tell two sets of rows apart. Where that is hard to know, say no."""
+def _are_alike(first: Any, second: Any) -> bool:
+    """Tell whether no model could tell two sets of rows apart. Where that is hard to know, say no.
+
+    `same_rows` won't do: it looks for writes into a copy, and so takes types, layout and sparse indices for granted.
+    """
     if first is second:
         return True
     if type(first) is not type(second) or getattr(first, "shape", None) != getattr(second, "shape", None):
         return False
     if sparse.issparse(first) and first.format in ("csr", "csc"):
-        return all(_same(getattr(first, name), getattr(second, name)) for name in ("indptr", "indices", "data"))
+        return all(_are_alike(getattr(first, name), getattr(second, name)) for name in ("indptr", "indices", "data"))
     if isinstance(first, pd.DataFrame | pd.Series):
         has_categories = "category" in np.ravel(first.dtypes).tolist()  # whose order `equals` overlooks
         return not has_categories and bool(first.equals(second))

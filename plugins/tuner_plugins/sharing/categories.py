@@ -11,6 +11,7 @@ from sklearn.utils.validation import validate_data
 
 from tuner_core import SharedFit
 from tuner_plugins.sharing.models import changed, is_exactly
+from tuner_plugins.sharing.reuse import SeenRows
 
 
 class OneHot:
@@ -54,7 +55,7 @@ class _Numbering:
         self.categories = [
             np.array(sorted(values, key=lambda value: (value != value, value)), object) for values, _ in columns
         ]
-        self._others: dict[int, tuple[Any, Any]] = {}
+        self._seen = SeenRows()
 
     def codes(self, columns: Sequence[_Column]) -> Any:
         """Return the number of each value, or -1 for one that is unknown."""
@@ -63,11 +64,13 @@ class _Numbering:
 
     def transform(self, encoder: Any, model: Any, method: str, X: Any) -> Any:
         """Return what an encoder of the numbers makes of other rows, if those are text too."""
-        if id(X) not in self._others:
+
+        def number() -> Any:
             validate_data(model, X, reset=False, skip_check_array=True)
             columns = _columns_of_text(X)
-            self._others[id(X)] = X, None if columns is None else self.codes(columns)
-        codes = self._others[id(X)][1]
+            return None if columns is None else self.codes(columns)
+
+        codes = self._seen.of(X).once("codes", number)
         return None if codes is None else encoder.transform(codes)
 
 

@@ -12,6 +12,7 @@ from sklearn.utils import _safe_indexing
 
 from tuner_core import SharedFit
 from tuner_plugins.sharing.models import changed, is_exactly, is_valid, values_of
+from tuner_plugins.sharing.reuse import SeenRows
 
 _PER_COMPONENT = ("components_", "explained_variance_", "explained_variance_ratio_", "singular_values_")
 
@@ -31,14 +32,16 @@ class BestColumns:
     def fit(self, estimators: Sequence[Any], X: Any, y: Any, **params: Any) -> Iterator[SharedFit | None]:
         """Score the columns once. A `k` above their number has a fit of its own, for the warning."""
         scored = estimators[0].fit(X, y, **params)
-        by_columns: dict[int, tuple[Any, Any]] = {}
+        seen = SeenRows()
 
         def transform(model: Any, method: str, rows: Any) -> Any:
-            if id(rows) not in by_columns:
+            def by_columns() -> Any:
                 model.transform(rows)  # which checks them once for all
-                by_columns[id(rows)] = rows, np.asfortranarray(rows) if type(rows) is np.ndarray else rows
+                return np.asfortranarray(rows) if type(rows) is np.ndarray else rows
+
+            checked = seen.of(rows).once("by columns", by_columns)
             with config_context(assume_finite=True):
-                return model.transform(by_columns[id(rows)][1])
+                return model.transform(checked)
 
         for estimator in estimators:
             own = values_of(estimator, self.parameters(estimator))

@@ -35,13 +35,27 @@ class Rows:
     def __init__(self, X: Any) -> None:
         self.X = X
         self.known: dict[Any, Any] = {}
-        self._checked: Any = None
+
+    def once(self, key: Any, work_out: Callable[[], Any]) -> Any:
+        """Return what is known under a key, which is worked out the first time."""
+        if key not in self.known:
+            self.known[key] = work_out()
+        return self.known[key]
 
     def checked(self, fitted: Any, **options: Any) -> Any:
         """Return them as an array, checked only once: for a frame that takes longer than a small model's answer."""
-        if self._checked is None:
-            self._checked = validate_data(fitted, self.X, reset=False, **options)
-        return self._checked
+        return self.once("checked", lambda: validate_data(fitted, self.X, reset=False, **options))
+
+
+class SeenRows:
+    """All the `Rows` that a group has been asked about. A search gives it one object for each side of a fold."""
+
+    def __init__(self) -> None:
+        self._by_id: dict[int, Rows] = {}  # each holds its X, so no other object can get that id
+
+    def of(self, X: Any) -> Rows:
+        """Return the `Rows` of this very object."""
+        return self._by_id.setdefault(id(X), Rows(X))
 
 
 class Reuse(ABC):
@@ -137,7 +151,7 @@ class Reuse(ABC):
     def fit(self, estimators: Sequence[Any], X: Any, y: Any, **params: Any) -> Iterator[SharedFit | None]:
         """Yield each candidate's own fit, or its share of the latest one."""
         fitter = self.fitter(estimators, X, y, params)
-        rows: dict[int, Rows] = {}
+        seen = SeenRows()
         latest = None
         for place, estimator in enumerate(estimators):
             if fitter is None:
@@ -146,7 +160,7 @@ class Reuse(ABC):
                 yield latest.share(estimator)
             else:
                 latest = None  # frees the model before the next is fitted
-                latest = _RealFit(self, fitter, estimators[place:], rows)
+                latest = _RealFit(self, fitter, estimators[place:], seen)
                 yield latest.own
 
     def _varying(self, estimator: Any) -> list[str]:
@@ -158,12 +172,12 @@ class Reuse(ABC):
 class _RealFit:
     """The fit of the first of some candidates, with the predictions that have been made from it."""
 
-    def __init__(self, shortcut: Reuse, fitter: Fitter, candidates: Sequence[Any], rows: dict[int, Rows]) -> None:
+    def __init__(self, shortcut: Reuse, fitter: Fitter, candidates: Sequence[Any], seen: SeenRows) -> None:
         first = candidates[0]
-        self._shortcut, self._candidates, self._rows = shortcut, candidates, rows
+        self._shortcut, self._candidates, self._seen = shortcut, candidates, seen
         self._order, self._size = shortcut.order(first), shortcut.size(first)
         self._fit = fitter(first)
-        self._known: dict[tuple[str, int], ByCandidate | None] = {}
+        self._known: dict[tuple[str, Rows], ByCandidate | None] = {}
 
     @property
     def own(self) -> SharedFit:
@@ -191,12 +205,12 @@ class _RealFit:
         return SharedFit(fit.model, False, partial(self._predict, candidate), build, seconds=seconds)
 
     def _predict(self, candidate: Any, method: str, X: Any) -> Any:
-        key, shortcut = (method, id(X)), self._shortcut
+        rows, shortcut = self._seen.of(X), self._shortcut
+        key = method, rows
         if key not in self._known:
             self._known[key] = None  # so that a failure isn't repeated
             n_sizes = len({shortcut.size(one) for one in self._candidates}) if self._size else 0
             if n_sizes * np.shape(X)[0] <= _MAX_PREDICTIONS:
-                rows = self._rows.setdefault(id(X), Rows(X))
                 self._known[key] = shortcut.predictions(self._fit.model, rows, method, self._candidates)
         by_candidate = self._known[key]
         return by_candidate(candidate) if by_candidate else None

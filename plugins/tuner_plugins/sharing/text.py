@@ -16,6 +16,7 @@ from sklearn.feature_extraction.text import TfidfTransformer
 
 from tuner_core import SharedFit
 from tuner_plugins.sharing.models import is_exactly, is_valid, values_of
+from tuner_plugins.sharing.reuse import SeenRows
 
 _WEIGHTING = ("norm", "use_idf", "smooth_idf", "sublinear_tf")
 _AFTER_COUNTING = ("min_df", "max_df", "max_features", "binary", *_WEIGHTING)
@@ -135,7 +136,7 @@ class _Fold:
         self.terms, self.counts = terms[alphabetical], counts[:, alphabetical]
         self._corpus, self._in_corpus = corpus, as_met[alphabetical]
         self._n_texts_with = np.bincount(self.counts.indices, minlength=len(terms))
-        self._others: dict[int, tuple[Any, Any]] = {}
+        self._seen = SeenRows()
 
     def columns_for(self, estimator: Any) -> Any:
         """Return the columns that a candidate keeps."""
@@ -150,14 +151,18 @@ class _Fold:
 
     def transform(self, estimator: Any, columns: Any, method: str, X: Any) -> Any:
         """Return what a fitted candidate makes of other texts."""
-        if id(X) not in self._others:
-            if not _are_texts(texts := list(X)):
-                return None
-            counts = self._corpus.counts(texts)[:, self._in_corpus]
-            counts.sort_indices()
-            self._others[id(X)] = X, counts
-        output = _as_given_by(estimator, self._others[id(X)][1][:, columns])
+        counts = self._seen.of(X).once("counts", lambda: self._counts_of(list(X)))
+        if counts is None:
+            return None
+        output = _as_given_by(estimator, counts[:, columns])
         return estimator._tfidf.transform(output, copy=False) if hasattr(estimator, "norm") else output
+
+    def _counts_of(self, texts: Sequence[Any]) -> Any:
+        if not _are_texts(texts):
+            return None
+        counts = self._corpus.counts(texts)[:, self._in_corpus]
+        counts.sort_indices()
+        return counts
 
 
 def _are_texts(values: Sequence[Any]) -> bool:

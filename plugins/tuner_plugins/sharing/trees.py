@@ -21,6 +21,7 @@ class _Trees(Reuse):
     """What single trees and forests have in common."""
 
     sometimes_ignored = ("criterion",)
+    # These may differ within a group. `order` reads them itself, as their texts wouldn't put the loosest first.
     sharing_work = ("max_features", "min_samples_split", "max_depth", "ccp_alpha")
 
     def meaning(self, estimator: Any) -> Any:
