@@ -76,7 +76,8 @@ def under_fire(seed, store, cluster, rng, kills):
                 cluster.add_worker()
             else:
                 parents = [psutil.Process(one.pid) for one in cluster.workers] if cluster else [driver]
-                rng.choice([child for parent in parents for child in parent.children()]).kill()
+                children = [child for parent in parents for child in parent.children()]
+                rng.choice([child for child in children if "--process-name" in child.cmdline()]).kill()
             kills[victim] += 1
     return driver.communicate(timeout=120)[0]
 

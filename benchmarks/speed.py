@@ -1,6 +1,6 @@
 """The same grid search in Tuner and its peers: how much sooner, and with equal scores?
 
-python benchmarks/speed.py DATA [--parts typical steps cpu parallel defaults memory]
+python benchmarks/speed.py DATA [--parts typical steps cpu parallel repeated defaults memory]
 """
 
 import argparse
@@ -142,6 +142,24 @@ def parallel():
             print(f"{name:16}serial {times['serial']:.1f} s", *ratios, sep="   ")
 
 
+def repeated():
+    print("Wall seconds of a repeated search with n_jobs=2 on both sides")
+    print(f"{'':16}{'scikit-learn':>13}{'Tuner':>8}{'ratio':>8}")
+    searches = {
+        "tiny": workloads.Workload(SVC(), {"C": [1, 10]}, *load_iris(return_X_y=True), None),
+        **{name: wild.WILD[name]() for name in ("density", "xgb_random", "logistic_solvers")},
+    }
+    for name, work in searches.items():
+        modules = model_selection, tuner_core
+        runs = {module: partial(grid_search, module.GridSearchCV, work, n_jobs=2) for module in modules}
+        for run in runs.values():  # starts the workers
+            run()
+        times, results = best_times(runs, time.perf_counter)
+        assert same(results[tuner_core], results[model_selection]), f"the scores differ on {name}"
+        theirs, ours = times.values()
+        print(f"{name:16}{theirs:13.3f}{ours:8.3f}{ours / theirs:8.2f}")
+
+
 def defaults():
     print("Wall seconds with default settings on both sides")
     print(f"{'':16}{'scikit-learn':>13}{'GridSearchCV':>14}{'tune':>8}")
@@ -187,7 +205,7 @@ def memory():
 
 
 def main():
-    parts = {part.__name__: part for part in (typical, steps, cpu, parallel, defaults, memory)}
+    parts = {part.__name__: part for part in (typical, steps, cpu, parallel, repeated, defaults, memory)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path)
     parser.add_argument("--parts", nargs="+", choices=parts, default=list(parts))

@@ -41,6 +41,7 @@ def test_built_in_shortcuts_pass(factory):
     check_shortcut(factory())
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("factory", tuner_plugins.tuner_backends().values())
 def test_built_in_backends_pass(factory):
     check_backend(Dask(n_workers=1) if factory is Dask else factory())
@@ -92,6 +93,7 @@ def test_faulty_backends_are_caught(tamper, rule):
         check_backend(Faulty(), timeout=1)
 
 
+@pytest.mark.slow
 def test_a_backend_is_held_to_what_it_claims():
     class Boasting(Serial):
         survives_crashes = True

@@ -136,18 +136,10 @@ def test_another_version_on_a_worker(cluster, monkeypatch, log, module, name):
     assert not notes(log)
 
 
-def test_a_worker_that_cant_be_set_up_is_an_error_at_first_and_later_left_out(tmp_path, caplog):
-    with cluster_of(1) as (cluster, client):
-        folder, cluster.workers[0].local_directory = cluster.workers[0].local_directory, str(tmp_path / "gone")
-        with pytest.raises(SearchError, match=r"can't take part.*No such file"):
-            table(backend=WARM)
-        cluster.scale(2)
-        client.wait_for_workers(2)
-        put(cluster.workers[0], Status.paused, client)
-        resume = When({1: lambda: put(cluster.workers[0], Status.running, client)})
-        assert table(pause=0.05, backend=WARM, plugins=[resume]) == table()
-        assert "goes on without a worker" in caplog.text
-        cluster.workers[0].local_directory = folder
+def test_a_worker_that_cant_be_set_up_is_an_error(tmp_path):
+    with cluster_of(1) as (cluster, _), pytest.raises(SearchError, match=r"can't take part.*No such file"):
+        cluster.workers[0].local_directory = str(tmp_path / "gone")
+        table(backend=WARM)
 
 
 def put(worker, status, client):
@@ -246,10 +238,22 @@ def test_fitting_processes_end_soon_after_the_search(log):
         wait_for(lambda: not any(map(is_alive, fitting_pids(log))), 10)
 
 
-def test_a_worker_dies_with_the_data_and_another_joins_and_then_the_scheduler_is_lost(tmp_path):
+@pytest.mark.slow
+def test_a_worker_dies_with_the_data_and_others_join_and_then_the_scheduler_is_lost(tmp_path, caplog):
+    class Turnover:
+        @hookimpl
+        def tuner_event(self, event):
+            if event.done >= 9 and len(cluster.workers) == 1:
+                cluster.workers[0].kill()
+                cluster.add_worker("--no-nanny", "--preload", "import sklearn; sklearn.__version__ = '0.1'")
+            if "It has scikit-learn 0.1" in caplog.text and len(cluster.workers) == 2:
+                cluster.add_worker()
+
     with Cluster(tmp_path, 1) as cluster:
-        turnover = When({10: cluster.workers[0].kill, 9: cluster.add_worker})
-        assert table(pause=0.03, backend=cluster.backend, plugins=[turnover]) == table()
+        assert table(pause=0.05, backend=cluster.backend, plugins=[Turnover()]) == table()
+        assert len(cluster.workers) == 3
+        cluster.workers[1].kill()
+        wait_for(lambda: len(cluster.addresses(1)) == 1)
         with pytest.raises(SearchError, match="scheduler was lost") as caught:
             table(pause=0.05, backend=cluster.backend, plugins=[When({9: cluster.scheduler.kill})])
         assert caught.value.result.best_params

@@ -142,6 +142,7 @@ def test_a_store_needs_seeds(tmp_path):
     assert [search.fit(X, Y).result_.n_fits for _ in range(2)] == [5, 0]
 
 
+@pytest.mark.slow
 def test_scikit_learns_own_tests(tmp_path):
     command = [sys.executable, "-m", "pytest", "-p", "swap_in", "-q", "-rf", "-k", "not callback and not array_api"]
     command += ["-p", "no:cacheprovider", "--pyargs", "sklearn.model_selection.tests.test_search"]

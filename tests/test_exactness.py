@@ -228,6 +228,7 @@ def test_every_built_in_shortcut_has_a_case():
     assert set(Registry().catalogue("shortcut")) == set(CASES)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", CASES)
 @settings(max_examples=6, phases=[Phase.generate])
 @given(rng=st.randoms(use_true_random=True))

@@ -93,6 +93,7 @@ def test_a_killed_worker_is_not_the_candidates_fault(log):
     assert result.to_frame().equals(tune(Toy(), {"a": range(10)}, X, Y, cv=2).to_frame())
 
 
+@pytest.mark.slow
 def test_a_killed_driver_loses_nothing_stored_and_leaves_no_process(processes, tmp_path, log):
     processes = {**processes, "idle_timeout": 1}
     code = f"""

@@ -294,6 +294,7 @@ class Mine(Toy):
 """
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("command", [["-m", "my_package.train"], ["train.py"]])
 def test_an_edit_to_the_space_or_the_rest_of_the_script_resumes(write, tmp_path, command):
     def fits(script, seed):

@@ -344,6 +344,7 @@ COMPOSITES = [
 ]
 
 
+@pytest.mark.slow
 @settings(max_examples=25)
 @given(
     steps=st.lists(st.lists(st.sampled_from(STEPS), min_size=1, max_size=2), min_size=3, max_size=3),

@@ -96,6 +96,7 @@ for _ in range(2):
 """
 
 
+@pytest.mark.slow
 def test_changed_source_is_another_run_but_a_counter_is_not(tmp_path):
     def fits(**changes):
         return run_python(SCRIPT.format(**{"bonus": 0, "helper": 0, "method": 0} | changes), tmp_path).split()

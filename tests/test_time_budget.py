@@ -21,12 +21,15 @@ def test_a_time_budget_ends_with_a_refitted_winner(scheduler):
 def test_a_time_budget_kills_a_hang_and_without_a_score_is_an_error(monkeypatch):
     monkeypatch.setattr(time_budget, "_GRACE", 1)
     with pytest.raises(ValueError, match="time_budget") as caught:
-        tune(Toy(fault="hang"), {"a": [1]}, X, Y, time_budget=2)
+        tune(Toy(fault="hang"), {"a": [1]}, X, Y, time_budget=2, backend="auto")
     assert caught.value.result.stopped == "time"
 
 
+@pytest.mark.slow
 def test_a_huge_value_leaves_time_for_the_small_ones(iris):
-    result = tune(RandomForestClassifier(), {"n_estimators": [2, 4, 10**5]}, *iris, cv=2, time_budget=10)
+    result = tune(
+        RandomForestClassifier(), {"n_estimators": [2, 4, 10**5]}, *iris, cv=2, time_budget=10, backend="auto"
+    )
     assert [trial.status for trial in result.trials] == ["complete"] * 2
 
 

@@ -188,6 +188,7 @@ def search(model, y=Y, space=None, **options):
     return tune(model, space or {}, ROWS, y, sample_weight=WEIGHTS, **options)
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore:y contains no unlabeled")
 @pytest.mark.parametrize("name", WRAPPERS)
 def test_weights_pass_through_wrappers(routing, name):

@@ -24,6 +24,7 @@ class Sampler(Protocol):
     A sampler that can run out may also have `count(space)`, which is then the default `n_trials`.
     If it has `free_values = True`, each proposal brings along some smaller values that its fit answers for, as of
     `n_estimators`. These join the proposal's family, and don't count against `n_trials`.
+    If it has `propose_ahead`, that is asked like `propose` while the latest batch has no scores yet, and may decline.
     """
 
     def propose(self, space: Space, n: int, history: Sequence[Trial], rng: np.random.Generator) -> Iterable[Params]:

@@ -61,6 +61,7 @@ class Loop:
                     self._run_stage(index, stage)
             self._complete_finalists()
         except OutOfTime:
+            self._dispatcher.ahead.expect(False, [])
             with suppress(OutOfTime):
                 self._complete(itertools.islice(self._time_budget.leaders(), 1))
                 self._complete_finalists()

@@ -10,7 +10,7 @@ import sys
 import threading
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
-from functools import cached_property, lru_cache
+from functools import cache, cached_property, lru_cache
 from types import FunctionType, ModuleType
 from typing import Any
 
@@ -52,6 +52,7 @@ class _ByValue(Pickler):
         self._homes: set[str] = set()  # modules that some code comes from
         self._held: set[str] = set()  # modules that some code holds or imports, and may ask for an attribute
         self._whole: set[str] = set()  # modules of which some code may read any member
+        self._home = cache(_Home)  # one object for each module, so that it is pickled once
         self._attributes = {"__getattr__", "__all__"}
         self._globals: set[tuple[str, str]] = set()
         self._code: set[int] = set()
@@ -64,7 +65,7 @@ class _ByValue(Pickler):
             for name, value in {"__name__": module, **vars(sys.modules[module])}.items():
                 if (module, name) not in self._sent and self._is_needed(module, name, value):
                     self._sent.add((module, name))
-                    members.append((_Home(module), name, value))
+                    members.append((self._home(module), name, value))
         return members
 
     def _is_needed(self, module: str, name: str, value: Any) -> bool:
@@ -83,7 +84,7 @@ class _ByValue(Pickler):
             return self._bound_to_its_module(value, super().reducer_override(value))
         if isinstance(value, ModuleType):
             self._held.add(home)
-            return _Home(home).__reduce__()
+            return self._home(home).__reduce__()
         self._homes.add(home)
         self._code.add(id(value))
         if isinstance(value, Cached):
@@ -104,7 +105,7 @@ class _ByValue(Pickler):
             return reduced
         self._homes.add(module)
         make, arguments, *rest = reduced
-        return make, tuple(_Globals(module) if type(one) is dict else one for one in arguments), *rest
+        return make, tuple(_Globals(self._home(module)) if type(one) is dict else one for one in arguments), *rest
 
     def _note_mentions(self, function: FunctionType, module: str) -> None:
         found = mentions(function.__code__, function.__globals__.get("__package__"))
@@ -134,11 +135,14 @@ class _Home:
         return stand_in, (describe(self._name),)
 
 
-class _Globals(_Home):
+class _Globals:
     """Unpickles as the globals of a module's stand-in."""
 
+    def __init__(self, home: _Home) -> None:
+        self._home = home
+
     def __reduce__(self) -> tuple[Any, ...]:
-        return vars, (_Home(self._name),)
+        return vars, (self._home,)
 
 
 def _can_be_sent(value: Any) -> bool:

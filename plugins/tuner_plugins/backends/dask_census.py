@@ -1,12 +1,14 @@
 """What a dask cluster can do for a search just now, and whether it is worth waiting for."""
 
+import math
 import time
 from collections.abc import Mapping
 from typing import Any
 
 from tuner_core import SearchError
 
-_GRACE = 60.0  # seconds in which lost workers may be restarted, or a scheduler may answer
+_GRACE = 60.0  # seconds in which lost workers may be restarted
+_SILENCE, _LEAST_SILENCE = 60.0, 5.0  # seconds for which a scheduler may not answer
 
 
 class Census:
@@ -27,15 +29,17 @@ class Census:
         self.threads: dict[str, int] = {}
         self.unfit: set[str] = set()
         self._heard = self._staffed = time.monotonic()
+        self._asked: float | None = None
         self._had_workers = False
         self._manager: str | None = None
 
     async def update(self) -> None:
         """Ask the scheduler."""
+        self._asked = self._asked or time.monotonic()
         workers = (await self._client.scheduler.identity(n_workers=-1))["workers"]
         able = {address: one for address, one in workers.items() if address not in self.unfit and self._room(one)}
         self.threads = {address: self._room(one) for address, one in able.items() if one["status"] == "running"}
-        self._heard = time.monotonic()
+        self._heard, self._asked = time.monotonic(), None
         if able:
             self._staffed, self._had_workers = self._heard, True
         else:
@@ -43,7 +47,8 @@ class Census:
 
     def check(self) -> None:
         """Raise if no outcome is to be expected any more."""
-        if self._client.status != "running" or time.monotonic() - self._heard > (self._worker_timeout or _GRACE):
+        silence = time.monotonic() - (self._asked or math.inf)
+        if self._client.status != "running" or silence > max(self._worker_timeout or _SILENCE, _LEAST_SILENCE):
             raise SearchError("The dask scheduler was lost. Start it and run the search again; store= resumes it.")
         waited = self._heard - self._staffed
         if self._worker_timeout and waited > self._worker_timeout:

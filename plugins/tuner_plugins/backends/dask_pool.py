@@ -85,14 +85,22 @@ class ClusterPool(ThreadedPool):
     async def _start(self) -> None:
         await self._census.update()
         if workers := list(self._census.threads):
-            asking = self._client.run(partial(eval, *self._call("objection")), workers=workers, on_error="ignore")
-            with suppress(TimeoutError):  # each task checks too
-                for worker, objection in (await asyncio.wait_for(asking, _FIRST_IMPORT)).items():
-                    self._hear({"worker": worker, "objection": objection})
+            checks = [self._spawn(self._check(worker)) for worker in workers]
+            await asyncio.wait(checks, timeout=_FIRST_IMPORT, return_when=asyncio.FIRST_COMPLETED)
+            await asyncio.wait(checks, timeout=_PATIENCE)  # no more, since each task checks too
+            for check in checks:
+                if check.done():
+                    check.result()
         for worker in workers:
             self._set_up(worker)
         self._opened = time.monotonic()
         self._spawn(self._watch())
+
+    async def _check(self, worker: str) -> None:
+        with suppress(OSError, KeyError):  # it has just gone
+            call = partial(eval, *self._call("objection"))
+            objections = await self._client.run(call, workers=[worker], on_error="ignore")
+            self._hear({"worker": worker, "objection": objections[worker]})
 
     async def _close(self) -> None:
         for coroutine in self._coroutines:

@@ -5,7 +5,6 @@ import multiprocessing
 import sys
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
-from typing import Any
 
 import joblib
 from joblib.parallel import BACKENDS, get_active_backend
@@ -46,16 +45,14 @@ class Joblib:
         """Return the pool that suits the job and the place."""
         backend, configured = get_active_backend()
         n_jobs = int(self.n_jobs or configured or (1 if job.uses_gpu else -1))
-        if _is_in_a_pool(backend):
-            if n_jobs < 2 and not job.wants_processes:
-                return Serial().open(job)
-            n_jobs = max(n_jobs, 1)
-        elif type(backend) is BACKENDS["sequential"]:
-            if not job.wants_processes:
-                return Serial().open(job)
-            n_jobs = 1
-        elif type(backend) is not BACKENDS["loky"]:
+        is_sequential = type(backend) is BACKENDS["sequential"]
+        is_nested = bool(backend.nesting_level) or _is_in_dask_task()
+        if not (is_nested or is_sequential or type(backend) is BACKENDS["loky"]):
             return joblib_pool(job, backend, n_jobs)
+        # In another pool's worker the cores are taken, so only a number of processes that was asked for is started.
+        is_asked_for = n_jobs > 1 or self.n_jobs == 1
+        if (is_nested or is_sequential or multiprocessing.parent_process()) and not is_asked_for:
+            return local_pool(job, 1, self.idle_timeout) if job.wants_processes else Serial().open(job)
         size = n_jobs if n_jobs > 0 else max(1, int(joblib.cpu_count()) + 1 + n_jobs)
         return local_pool(job, size, self.idle_timeout)
 
@@ -85,9 +82,7 @@ class Auto(Joblib):
             yield pool
 
 
-def _is_in_a_pool(backend: Any) -> bool:
-    """Tell whether this is a worker of joblib, multiprocessing, dask or another search."""
-    if "distributed" in sys.modules:
-        with suppress(ValueError):
-            return bool(sys.modules["distributed"].get_worker())
-    return bool(backend.nesting_level or multiprocessing.parent_process())
+def _is_in_dask_task() -> bool:
+    with suppress(KeyError, ValueError):
+        return bool(sys.modules["distributed"].get_worker())
+    return False
