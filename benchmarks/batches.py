@@ -16,11 +16,11 @@ from tuner_plugins.samplers.frugal import Frugal
 
 
 class Narrow(Frugal):
-    """Batches of four, or of a sixteenth of the trials so far. Each sees all earlier scores."""
+    """The start of `bayes`, and batches of four, or of a sixteenth of the trials so far. Each sees all earlier scores."""
 
     def propose(self, space, n, history, rng):
         n_tried = sum(not trial.is_free for trial in history)
-        return Frugal(batch_size=max(4, n_tried // 16)).propose(space, n, history, rng)
+        return Frugal(space.n_dims + 8, batch_size=max(4, n_tried // 16)).propose(space, n, history, rng)
 
     def propose_ahead(self, space, n, history, rng):
         return ()

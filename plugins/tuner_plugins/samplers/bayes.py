@@ -31,6 +31,7 @@ class Bayes:
     """
 
     _daring = 1.0
+    _extra_start = 8
 
     def __init__(self, n_initial: int | None = None, batch_size: int | None = None) -> None:
         self.n_initial = None if n_initial is None else whole("n_initial", n_initial, 2)
@@ -38,7 +39,7 @@ class Bayes:
 
     def propose(self, space: Space, n: int, history: Sequence[Trial], rng: np.random.Generator) -> Iterable[Params]:
         """Return the next batch."""
-        evidence, n_initial = compare_trials(history), self.n_initial or space.n_dims + 8
+        evidence, n_initial = compare_trials(history), self.n_initial or space.n_dims + self._extra_start
         size = self._batch_size(n, history, n_initial - len(evidence.trials), n_initial)
         if len(evidence.trials) < n_initial or not np.ptp(evidence.scores):
             return LatinHypercube().propose(space, size, history, rng)

@@ -16,13 +16,14 @@ _SHARE_OF_NEXT = 0.5  # an alternative gets this share of the trials of the one 
 
 
 class Frugal(Bayes):
-    """`Bayes`, but a little bolder, with free values and a budget that follows the dimensions.
+    """`Bayes`, but a little bolder, with a shorter start, free values and a budget that follows the dimensions.
 
     Alternatives, such as several models, are each searched on their own. The better ones get more of each batch.
     """
 
     free_values = True
     _daring = 1.3
+    _extra_start = 4  # its few batches are wide, and so explore for themselves
 
     def count(self, space: Space) -> int:
         """Return the default number of candidates."""
