@@ -16,7 +16,7 @@ from tuner_plugins.samplers.frugal import Frugal
 
 
 class Narrow(Frugal):
-    """The start of `bayes`, and batches of four, or of a sixteenth of the trials so far. Each sees all earlier scores."""
+    """The start of `bayes`, and batches of four, or of a sixteenth of the trials so far. None overlap."""
 
     def propose(self, space, n, history, rng):
         n_tried = sum(not trial.is_free for trial in history)

@@ -1,4 +1,32 @@
-"""What the recommended plan's sampler and scheduler agree on."""
+"""How many candidates a Bayesian sampler proposes at once. That follows the budget, and never the workers."""
 
-# The size of a Bayesian sampler's last batch. Those proposals are its best informed, so `rotate` races them all.
-LAST_BATCH = 4
+import math
+from collections.abc import Sequence
+
+from tuner_core import Trial
+
+LAST_BATCH = 4  # these proposals are the best informed, so `rotate` races them all
+WIDE = 24  # batches of this size overlap, and the first of them is the start
+
+_FEWEST, _MOST = 2, 15  # batches between the start and the last
+_WIDEST = 256  # which bounds the cost of choosing one
+
+
+def usual_size(n_left: int, history: Sequence[Trial], n_initial: int) -> int:
+    """Return the size of the batches between the start and the last. Past 100 trials, their number stays the same."""
+    budget = n_left + sum(not trial.is_free for trial in history)
+    n_batches = min(max((budget - 24) // 5, _FEWEST), _MOST)
+    return max(LAST_BATCH, min(math.ceil((budget - n_initial - LAST_BATCH) / n_batches), _WIDEST))
+
+
+def next_size(n_left: int, history: Sequence[Trial], n_initial: int, n_missing: int, fixed: int | None) -> int:
+    """Return the size of the next batch, given what is missing of the start, and any size that the user has fixed."""
+    if n_left <= max(LAST_BATCH, n_missing):
+        return n_left
+    room = n_left - LAST_BATCH
+    size = fixed or usual_size(n_left, history, n_initial)
+    if fixed:
+        return min(max(n_missing, size), room)
+    if size < WIDE:
+        return min(n_missing if n_missing > 0 else size, room)
+    return room if room < size + WIDE else min(max(n_missing, size), room)  # a narrow rest would cost a round

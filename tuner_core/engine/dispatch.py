@@ -6,11 +6,11 @@ import math
 import time
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
 from tuner_core.engine.backend import Pool, Report
+from tuner_core.engine.errands import run_errand
 from tuner_core.engine.history import History
 from tuner_core.engine.progress import Progress
 from tuner_core.engine.queue import UnitQueue
@@ -129,25 +129,8 @@ class Dispatcher:
         """
         # It may be queued behind a fit that the time budget has abandoned, or else have to wait for a worker to start.
         is_blocked = len(self._running) > self._n_guesses
-        end = time.monotonic() + (2 * seconds if is_blocked else 3 * seconds + _START_SECONDS)
-        with suppress(SearchError):  # the search is done, and mustn't be lost over this
-            for _ in range(_KILLS):
-                outcomes = self._outcomes_of(Task(next(self._ids), 1.0, (), errand), end)
-                if outcomes and outcomes[0].cause != "killed":
-                    return outcomes[0].answer
-        return None
-
-    def _outcomes_of(self, task: Task, end: float) -> list[Outcome]:
-        outcomes: list[Outcome] = []
-        with blame(self._label):
-            self._pool.submit(task)
-        while time.monotonic() < end:
-            for report in self._collect():
-                if report.task == task.id:
-                    outcomes += report.outcomes
-                    if report.done:
-                        return outcomes
-        raise TimeoutError
+        patience = 2 * seconds if is_blocked else 3 * seconds + _START_SECONDS
+        return run_errand(self._pool, self._label, self._ids, errand, patience)
 
     def _check_clock(self, deadline: Callable[[], Deadline]) -> None:
         self._progress.tick(self._pool)

@@ -1,21 +1,17 @@
 """Model-based search: fit a Gaussian process to the scores so far, and try where it expects a gain."""
 
-import math
 from collections.abc import Iterable, Sequence
 
 import numpy as np
 
 from tuner_core import Evidence, Params, Space, Trial, compare_trials
 from tuner_plugins.arguments import whole
-from tuner_plugins.batches import LAST_BATCH
+from tuner_plugins.batches import LAST_BATCH, WIDE, next_size, usual_size
 from tuner_plugins.samplers.designs import Grid, LatinHypercube, fill
 from tuner_plugins.samplers.gaussian import Array, GaussianProcess
 
 _MEMORY = 200  # the model sees the best trials and a sample of the rest, which bounds its cost
-_MOST_BATCHES = 15  # between the start and the last batch
-_WIDE = 24  # batches of this size overlap, and one of them is the start
-_WIDEST = 256  # which bounds the cost of choosing one
-_ELITE = 20
+_ELITE = 20  # the best trials, whose spread says how far from them to look
 _POOL = 1000  # points among which it picks
 
 
@@ -40,7 +36,7 @@ class Bayes:
     def propose(self, space: Space, n: int, history: Sequence[Trial], rng: np.random.Generator) -> Iterable[Params]:
         """Return the next batch."""
         evidence, n_initial = compare_trials(history), self.n_initial or space.n_dims + self._extra_start
-        size = self._batch_size(n, history, n_initial - len(evidence.trials), n_initial)
+        size = next_size(n, history, n_initial, n_initial - len(evidence.trials), self.batch_size)
         if len(evidence.trials) < n_initial or not np.ptp(evidence.scores):
             return LatinHypercube().propose(space, size, history, rng)
         return self._by_improvement(space, size, n <= LAST_BATCH, evidence, history, rng)
@@ -49,22 +45,8 @@ class Bayes:
         self, space: Space, n: int, history: Sequence[Trial], rng: np.random.Generator
     ) -> Iterable[Params]:
         """Return the next batch while the last has no scores, if batches are wide enough for that to cost nothing."""
-        is_wide = not self.batch_size and min(n, self._usual_size(n, history, 0)) >= _WIDE
+        is_wide = not self.batch_size and min(n, usual_size(n, history, 0)) >= WIDE
         return self.propose(space, n, history, rng) if is_wide else ()
-
-    def _usual_size(self, n: int, history: Sequence[Trial], n_initial: int) -> int:
-        """Return a size that follows the budget, so that a large search has work for a large cluster."""
-        budget = n + sum(not trial.is_free for trial in history)
-        n_batches = min(max((budget - 24) // 5, 2), _MOST_BATCHES)
-        return max(LAST_BATCH, min(math.ceil((budget - n_initial - LAST_BATCH) / n_batches), _WIDEST))
-
-    def _batch_size(self, n: int, history: Sequence[Trial], missing: int, n_initial: int) -> int:
-        size = self.batch_size or self._usual_size(n, history, n_initial)
-        is_wide = size >= _WIDE and not self.batch_size
-        size = missing if missing > 0 and not (is_wide or self.batch_size) else max(missing, size)
-        # The best-informed batch should be a full one.
-        rest = n if n <= LAST_BATCH or missing >= n else n - LAST_BATCH
-        return rest if is_wide and rest < size + _WIDE else min(size, rest)
 
     def _by_improvement(
         self,

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tuner_core import Dimension, Int, Params, Space, Trial, compare_trials
-from tuner_plugins.batches import LAST_BATCH
+from tuner_plugins.batches import LAST_BATCH, next_size
 from tuner_plugins.samplers.bayes import Bayes
 from tuner_plugins.samplers.designs import LatinHypercube
 
@@ -54,7 +54,7 @@ class Frugal(Bayes):
         else:
             bests = np.array([one.scores.max(initial=-np.inf) for one in evidence])
             ahead = (bests[None] > bests[:, None]).sum(axis=1)
-            size = self._batch_size(n, history, 0, min(int(starts.sum()), len(whole.trials)))
+            size = next_size(n, history, min(int(starts.sum()), len(whole.trials)), 0, self.batch_size)
             counts = _deal(size, starts * _SHARE_OF_NEXT**ahead, tried, room)
         for part, own, count in zip(parts, evidence, counts, strict=True):
             if count and (missing.any() or not np.ptp(own.scores)):

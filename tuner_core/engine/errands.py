@@ -1,0 +1,39 @@
+"""Have a worker call a function, once the search is over."""
+
+import time
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from typing import Any
+
+from tuner_core.engine.backend import Pool
+from tuner_core.errors import SearchError, blame
+from tuner_core.trials import Outcome
+from tuner_core.worker.task import Task
+
+_TRIES = 3
+
+
+def run_errand(pool: Pool, label: str, ids: Iterator[int], errand: Callable[[Any], Any], seconds: float) -> Any:
+    """Return what a function of the job gives, or None if that was lost. Raise TimeoutError after `seconds`."""
+    end = time.monotonic() + seconds
+    with suppress(SearchError):  # the search is done, and mustn't be lost over this
+        for _ in range(_TRIES):
+            with blame(label):
+                outcomes = _outcomes_of(pool, Task(next(ids), 1.0, (), errand), end)
+            if outcomes is None:
+                raise TimeoutError
+            if outcomes and outcomes[0].cause != "killed":
+                return outcomes[0].answer
+    return None
+
+
+def _outcomes_of(pool: Pool, task: Task, end: float) -> list[Outcome] | None:
+    outcomes: list[Outcome] = []
+    pool.submit(task)
+    while time.monotonic() < end:
+        for report in pool.collect():
+            if report.task == task.id:
+                outcomes += report.outcomes
+                if report.done:
+                    return outcomes
+    return None
