@@ -24,6 +24,7 @@ nav:
       - spaces.md
       - options.md
       - strategies.md
+      - limits.md
       - trust.md
       - splitting.md
       - results.md

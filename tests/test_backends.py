@@ -129,6 +129,32 @@ print(*joblib.Parallel(2)(joblib.delayed(len)(np.ones(10**6)) for _ in range(2))
     assert not any(map(is_alive, fitting_pids(log)))
 
 
+def test_a_search_may_outlast_the_main_thread_and_one_in_a_daemon_doesnt_hold_up_the_exit(tmp_path, log):
+    code = f"""
+import multiprocessing, threading
+from models import *
+from tuner_core import tune
+
+def score(model, X, y):
+    with multiprocessing.Pool(1) as pool:
+        return pool.apply(own)
+
+def own():
+    return 5
+
+def last():
+    threading.main_thread().join()
+    wait_for(lambda: notes({log!r}))
+    print(tune(Toy(), {{}}, X, Y, scoring=score, cv="holdout", refit=False, backend={ONE_JOB}).cv_score)
+
+threading.Thread(target=last).start()
+hang = Toy(fault="hang", log={log!r}), {{}}, X, Y
+threading.Thread(target=tune, args=hang, kwargs=dict(backend={ONE_JOB}), daemon=True).start()
+"""
+    assert run_python(code, tmp_path) == "5.0\n"
+    assert not any(map(is_alive, fitting_pids(log)))
+
+
 def test_a_default_socket_timeout():
     socket.setdefaulttimeout(30)
     try:

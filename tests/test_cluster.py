@@ -212,7 +212,9 @@ def test_a_worker_that_pauses_holds_nothing_up():
     with cluster_of(2) as (cluster, client):
         pause = When({3: lambda: put(cluster.workers[0], Status.paused, client)})
         assert table(pause=0.03, backend=WARM, plugins=[pause]) == table()
-        assert cluster.workers[0].status == Status.paused
+        put(cluster.workers[1], Status.paused, client)
+        with pytest.raises(SearchError, match="no usable workers"):
+            table(backend={**WARM, "worker_timeout": 0.3})
 
 
 @pytest.mark.parametrize("backend", [WARM, "auto"], ids=["dask", "auto"])

@@ -13,6 +13,7 @@ from sklearn.pipeline import Pipeline
 from models import Fickle, Shift, X, Y
 from tuner_core import Int, Real, Report, SearchError, tune
 from tuner_core.loading import load
+from tuner_plugins.schedulers.full import Full
 
 
 class Shuffling:
@@ -119,6 +120,20 @@ def test_a_large_budget_needs_no_more_rounds_and_its_batches_overlap():
     assert large.n_steps < small.n_steps
     assert sum(not trial.is_free for trial in result.trials) == 500
     assert result.to_frame().equals(in_steps("serial", n_trials=500).to_frame())
+
+
+def test_a_time_budget_keeps_the_start_short_however_many_trials_are_allowed():
+    sizes = []
+
+    class Watching(Full):
+        def screen(self, batch, *rest):
+            sizes.append(len(batch))
+            assert len(sizes) < 4, "enough"
+            super().screen(batch, *rest)
+
+    with pytest.raises(SearchError, match="enough"):
+        in_steps("serial", sampler="frugal", scheduler=Watching(), n_trials=10_000, time_budget=99)
+    assert max(sizes) < 10
 
 
 def test_a_guess_that_raises_is_not_held_against_the_search():

@@ -7,6 +7,7 @@ import threading
 import weakref
 
 import numpy as np
+import pandas as pd
 import pytest
 
 from models import TWO_JOBS, Toy, X, Y
@@ -149,6 +150,64 @@ def score(model, X, y): return Setting.size
     module = project(source)
     module.Setting.size = 4
     assert score(module.score) == 4
+
+
+UNUSUAL = {
+    "a registry": """
+STEPS = []
+class Step:
+    def __init_subclass__(cls): STEPS.append(cls)
+class First(Step): pass
+def score(model, X, y): return len(STEPS)
+""",
+    "a shared variable": """
+def make():
+    count = 0
+    def note():
+        nonlocal count
+        count = 1
+    return note, lambda: count
+note, read = make()
+def score(model, X, y): return note() or read()
+""",
+    "a computed name": """
+import sys
+def score(model, X, y): return getattr(sys.modules[__name__], "RATE".title())
+Rate = 0
+""",
+    "subclasses": "class A: pass\nclass B(A): pass\ndef score(model, X, y): return len(A.__subclasses__())",
+    "an enum with attributes": """
+import enum
+class Planet(enum.Enum):
+    EARTH = 1, 2
+    def __init__(self, mass, radius): self.mass = mass
+def score(model, X, y): return Planet.EARTH.mass
+""",
+    "a change to a library": """
+import collections.abc
+class Rows: pass
+collections.abc.Sized.register(Rows)
+def score(model, X, y): return isinstance(Rows(), collections.abc.Sized)
+""",
+}
+
+
+@pytest.mark.parametrize("name", UNUSUAL)
+def test_code_that_a_plain_pickle_would_change(project, name):
+    module = project(UNUSUAL[name])
+    module.Rate = 1
+    assert score(module.score) == 1
+
+
+def test_pandas_options_are_the_drivers_and_a_fits_own_dont_last():
+    def precision(model, X, y):
+        value = pd.get_option("display.precision")
+        pd.set_option("display.max_rows", 3)
+        return value
+
+    with pd.option_context("display.precision", 2):
+        assert score(precision) == 2
+    assert score(lambda *_: pd.get_option("display.precision") + pd.get_option("display.max_rows")) == 66
 
 
 # Code that reads a lock or a connection can't be sent, so workers import it.

@@ -114,7 +114,7 @@ def test_every_hook_takes_a_plugin():
     result = tune(Toy(), "auto", X, Y, plugins=[Plugin()], **options)
     assert [trial.status for trial in result.trials] == ["complete", "dropped"]
     assert (result.metric, result.cv_score) == ("size", 3)
-    assert [event.kind for event in events if event.kind != "progress"] == ["start", "trial", "end"]
+    assert [event.kind for event in events if event.kind != "progress"] == ["start", "trial", "trial", "end"]
     assert (events[-1].done, events[-1].best) == (3, 3)
 
 

@@ -91,7 +91,7 @@ def test_the_observer_at_fault_is_named_and_the_others_hear_the_end(function, op
             plugin("Outer", passes, wrapper=True),
             plugin("Old", passes_in_the_old_style, hookwrapper=True),
         )
-    assert kinds == ["start", "end"]
+    assert kinds == ["start", "progress", "end"]
 
 
 def test_a_wrapper_can_catch_an_observers_error():

@@ -38,7 +38,7 @@ def test_without_a_complete_trial_the_leader_is_refitted_and_a_finding_says_so(w
     monkeypatch.setattr(time_budget, "_GRACE", 60)  # for a busy machine
     with pytest.warns(UserWarning, match="leader after . of 10 folds"):
         result = tune(Toy(pause=0.3), {"a": Real(0, 9)}, X, Y, cv=10, time_budget=0.2, backend=where)
-    assert result.findings[-1].code == "time"
+    assert "time" in [finding.code for finding in result.findings]
     assert result.best_estimator.a == result.best_params["a"]
     assert math.isfinite(result.cv_score + result.test_score)
 

@@ -7,6 +7,7 @@ from tuner_core.errors import SearchError, SearchInterrupted
 from tuner_core.estimators import SearchCV
 from tuner_core.evidence import Evidence, compare_trials
 from tuner_core.hookspecs import hookimpl
+from tuner_core.loading import load
 from tuner_core.protocols import Decomposer, Evaluate, Part, PartInput, Plan, Sampler, Scheduler, SharedFit, Shortcut
 from tuner_core.records import Event, Finding, Shape, Stage
 from tuner_core.result import Result
@@ -60,6 +61,7 @@ __all__ = [
     "Worker",
     "compare_trials",
     "hookimpl",
+    "load",
     "trials_needed",
     "tune",
 ]

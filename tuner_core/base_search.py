@@ -112,8 +112,8 @@ class BaseSearch(MetaEstimatorMixin, BaseEstimator):  # type: ignore[misc]
         self.scorer_ = scorers if several else scorers[metrics[0].name]
 
     def __sklearn_clone__(self) -> Self:
-        # Plugins may be modules or observers, and a backend may hold a connection. None of them is to be copied.
-        kept = {name: value for name, value in vars(self).items() if name in ("plugins", "backend")}
+        # Plugins may be modules or observers, a backend may hold a connection, and a start may be a fitted search.
+        kept = {name: value for name, value in vars(self).items() if name in ("plugins", "backend", "start_from")}
         bare = copy.copy(self)
         bare.__dict__.update(dict.fromkeys(kept))
         twin: Self = BaseEstimator.__sklearn_clone__(bare)

@@ -8,9 +8,11 @@ from pathlib import Path
 from typing import NoReturn
 
 from tuner_core.errors import SearchError
-from tuner_core.loading import load
+from tuner_core.loading import as_result, load
 from tuner_core.registry import KINDS, Registry
+from tuner_core.store.reading import read_runs
 from tuner_core.values import printable
+from tuner_core.views.runs import compare_runs
 
 
 class _Parser(argparse.ArgumentParser):
@@ -24,19 +26,24 @@ def main(argv: Sequence[str] | None = None) -> int:
     parser.add_argument("--version", action="version", version=f"tuner {metadata.version('tuner-framework')}")
     commands = parser.add_subparsers(dest="command", required=True)
     commands.add_parser("plugins", help="list the installed plugins, and those that fail to load")
-    show = commands.add_parser("show", help="summarise the latest run in a store, even while it is going")
-    report = commands.add_parser("report", help="write the latest run in a store as an HTML page")
-    for command in (show, report):
+    show = commands.add_parser("show", help="summarise a run in a store, even while it is going")
+    report = commands.add_parser("report", help="write a run in a store as an HTML page")
+    runs = commands.add_parser("runs", help="compare the runs in a store")
+    for command in (show, report, runs):
         command.add_argument("store", type=Path, help="the file that was given as store=")
+    for command in (show, report):
+        command.add_argument("--run", type=int, default=-1, help="its number in tuner runs; default: the latest")
     report.add_argument("-o", "--output", type=Path, default=Path("report.html"), help="default: report.html")
     args = parser.parse_args(argv)
     try:
         if args.command == "plugins":
             print(_plugins())
         elif args.command == "show":
-            print(load(args.store))
+            print(load(args.store, args.run))
+        elif args.command == "runs":
+            print(compare_runs([(run.problem, run.started, as_result(run)) for run in read_runs(args.store)]))
         else:
-            _report(args.store, args.output)
+            _report(args.store, args.run, args.output)
     except (SearchError, OSError, ValueError) as error:
         print(f"tuner: {printable(str(error))}", file=sys.stderr)
         return 1
@@ -55,8 +62,8 @@ def _plugins() -> str:
     return "\n".join(map(printable, lines))
 
 
-def _report(store: Path, output: Path) -> None:
-    result = load(store)
+def _report(store: Path, run: int, output: Path) -> None:
+    result = load(store, run)
     if output.exists() and output.samefile(store):
         raise ValueError("The report would overwrite the store: choose another --output.")
     result.report(output)

@@ -1,12 +1,13 @@
 """A search's options, merged from arguments, a config and the environment."""
 
+import functools
 import math
 import os
 import tomllib
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, fields
 from pathlib import Path
-from typing import Any
+from typing import Any, ParamSpec, TypeVar
 
 import numpy as np
 
@@ -15,11 +16,14 @@ from tuner_core.records import Stage
 from tuner_core.space.dimensions import Int, Real
 from tuner_core.values import is_count, is_number
 
+P = ParamSpec("P")
+T = TypeVar("T")
+
 Named = str | Mapping[str, Any]  # a plugin's name, or a mapping of "name" and its arguments
 UNSET: Any = "unset"  # an option that the call leaves to `config`; scikit-learn allows only plain values as defaults
 
 _ENVIRONMENT_KEYS = ("backend", "progress")
-_PYTHON_ONLY = ("groups", "sample_weight", "fit_params", "test", "plugins")
+_PYTHON_ONLY = ("groups", "sample_weight", "fit_params", "test", "plugins", "where")
 
 
 @dataclass(frozen=True)
@@ -32,8 +36,11 @@ class Options:
     scheduler: Any = "auto"
     n_trials: float | None = None
     stages: Any = None
+    start_from: Any = None
+    where: Any = None
     cv: Any = 5
     scoring: Any = "auto"
+    limits: Any = None
     select: Any = "best"
     refit: bool | str = True
     threshold: bool | str = "auto"
@@ -76,6 +83,8 @@ _RULES: dict[str, tuple[Callable[[Any], bool], str]] = {
         lambda value: value is None or (isinstance(value, list | tuple) and {*map(type, value)} == {Stage}),
         'a list such as [Stage("random", n_trials=30), Stage("grid", narrow=True)]',
     ),
+    "where": (lambda value: value is None or callable(value), "a function that takes a dict of parameters"),
+    "limits": (lambda value: isinstance(value, Mapping | None), 'a dict such as {"precision": {"min": 0.9}}'),
     "refit": (_flag_or("ensemble", "best-fold"), 'True, False, "ensemble" or "best-fold"'),
     "threshold": (_flag_or("auto"), 'True, False or "auto"'),
     "return_train_score": (_flag_or(), "True or False"),
@@ -103,9 +112,15 @@ _RULES: dict[str, tuple[Callable[[Any], bool], str]] = {
 }
 
 
-def check_option_names(names: Iterable[str]) -> None:
-    """Refuse a name that isn't an option, and say which one may be meant."""
-    _check_keys([name for name in names if name != "config"], "option")
+def explaining_unknown_options(function: Callable[P, T]) -> Callable[P, T]:
+    """Answer a wrong keyword with the option that may be meant, where Python would only refuse it."""
+
+    @functools.wraps(function)
+    def checked(*args: P.args, **kwargs: P.kwargs) -> T:
+        _check_keys(kwargs.keys() - {"estimator", "X", "y", "config"}, "option")
+        return function(*args, **kwargs)
+
+    return checked
 
 
 def resolve(arguments: Mapping[str, Any]) -> Options:
@@ -180,14 +195,22 @@ def _check_keys(given: Iterable[str], what: str, record: type = Options) -> None
     known = [field.name for field in fields(record)]
     for key in given:
         if key not in known:
-            raise ValueError(unknown(what, key, known) + _HINTS.get(key, ""))
+            raise ValueError(f"Unknown {what} {key!r}. {_HINTS[key]}" if key in _HINTS else unknown(what, key, known))
 
 
+# What Optuna and scikit-learn call our options.
 _HINTS = {
-    "n_jobs": ' For workers, write backend={"name": "joblib", "n_jobs": 2}.',
-    "n_iter": " The number of candidates is n_trials.",
-    "seed": " The seed is random_state.",
-    "address": ' A cluster\'s address goes under [backend], with name = "dask".',
+    "n_jobs": 'All cores are used by default. For fewer, write backend={"name": "joblib", "n_jobs": 2}.',
+    "n_iter": "The number of candidates is n_trials.",
+    "seed": "The seed is random_state.",
+    "timeout": "Seconds for the whole search are time_budget, and for one fit, fit_timeout.",
+    "address": 'A cluster\'s address goes under [backend], with name = "dask".',
+    "storage": "The file to resume from is store.",
+    "pruner": "Trials are dropped by the scheduler.",
+    "callbacks": "To observe a search, give an object with a tuner_event hook in plugins.",
+    "direction": "Higher scores are always better, so give scoring a negated error.",
+    **dict.fromkeys(("param_grid", "param_distributions"), "The parameters to search are the space."),
+    **dict.fromkeys(("verbose", "show_progress_bar"), "The bar is shown by progress."),
 }
 
 
@@ -201,11 +224,11 @@ def _space(table: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def _range(name: str, table: Mapping[str, Any]) -> Real | Int:
-    kinds = table.keys() - {"log"}
+    kinds = table.keys() - {"log", "step"}
     ends, log = table.get("real", table.get("int")), table.get("log", False)
     if kinds not in ({"real"}, {"int"}) or not isinstance(ends, list | tuple) or len(ends) != 2 or log not in (0, 1):
         raise ValueError(
             f"{name!r} in the config's space must be a list, {{real = [low, high]}} or {{int = [low, high]}}, "
-            f"with log = true if wanted, not {dict(table)!r}. A step's parameter is written step__parameter."
+            f"with log = true or a step if wanted, not {dict(table)!r}. A step's parameter is written step__parameter."
         )
-    return (Real if "real" in table else Int)(ends[0], ends[1], log)
+    return (Real if "real" in table else Int)(ends[0], ends[1], log, step=table.get("step"))

@@ -14,7 +14,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from tuner_core.base_search import BaseSearch
 from tuner_core.cloning import clone
-from tuner_core.config import UNSET, Named, Options, resolve
+from tuner_core.config import UNSET, Named, Options, explaining_unknown_options, resolve
 from tuner_core.engine.backend import Backend
 from tuner_core.finish.final_model import choose_final_model
 from tuner_core.finish.selection import make_rule
@@ -47,7 +47,7 @@ class SearchCV(BaseSearch):
         As in `tune`.
     plan, sampler, scheduler, n_trials, stages, cv, scoring, select, refit, threshold, return_train_score, error_score
         As in `tune`. An option left "unset" comes from `config`, or has its default.
-    backend, share, store, time_budget, fit_timeout, random_state, progress, config, plugins
+    start_from, where, limits, backend, share, store, time_budget, fit_timeout, random_state, progress, config, plugins
         Likewise.
     time : str, False or None
         The column or index level of X that holds each row's time. False ignores time, and None looks for it.
@@ -71,6 +71,7 @@ class SearchCV(BaseSearch):
     _routes_weights = True
     _default_backend = UNSET
 
+    @explaining_unknown_options
     def __init__(
         self,
         estimator: Any,
@@ -81,9 +82,12 @@ class SearchCV(BaseSearch):
         scheduler: Named | Scheduler = UNSET,
         n_trials: float | None = UNSET,
         stages: Sequence[Stage] | None = UNSET,
+        start_from: Any = UNSET,
+        where: Callable[[dict[str, Any]], Any] | None = UNSET,
         cv: Any = UNSET,
         time: Any = UNSET,
         scoring: Any = UNSET,
+        limits: Mapping[str, Mapping[str, float]] | None = UNSET,
         select: Named | Callable[[Sequence[Trial]], Trial] = UNSET,
         refit: bool | Literal["ensemble", "best-fold"] = UNSET,
         threshold: bool | Literal["auto"] = UNSET,
@@ -106,9 +110,12 @@ class SearchCV(BaseSearch):
         self.scheduler = scheduler
         self.n_trials = n_trials
         self.stages = stages
+        self.start_from = start_from
+        self.where = where
         self.cv = cv
         self.time = time
         self.scoring = scoring
+        self.limits = limits
         self.select = select
         self.refit = refit
         self.threshold = threshold

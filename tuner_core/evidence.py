@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.stats import rankdata
 
 from tuner_core.trials import Trial
 
@@ -19,7 +20,8 @@ class Evidence(NamedTuple):
     trials : list of Trial
         The best of each family.
     scores : ndarray
-        Mean scores, less the ease of the cells that they came from. A failed trial has the worst.
+        Mean scores, less the ease of the cells that they came from. A failed trial has the worst, and one
+        outside the limits has a lower one the further out it is.
     shares : ndarray
         A row per trial and a column per fold: the weight that each fold has in its score.
     """
@@ -55,6 +57,7 @@ def compare_trials(history: Sequence[Trial]) -> Evidence:
             cells[:] = [trial.scores_at(fraction) for fraction in fractions]
     known = np.isfinite(table)
     merits = _merits(np.where(known, table, 0).reshape(len(begun), -1), known.reshape(len(begun), -1))
+    merits = _penalised(merits, np.array([0.0 if one.status == "failed" else one.excess for one in begun]))
     families: dict[int, list[int]] = {}
     for row, trial in enumerate(begun):
         families.setdefault(trial.family, []).append(row)
@@ -70,6 +73,19 @@ def most_promising(history: Sequence[Trial]) -> list[Trial]:
         history = sorted(begun, key=lambda one: (-one.fraction, -len(one.splits), -one.mean_score))[:_MOST_COMPARED]
     trials, scores, _ = compare_trials(history)
     return [trials[place] for place in np.argsort(-scores, kind="stable") if trials[place].status != "failed"]
+
+
+def _penalised(merits: NDArray[np.float64], excess: NDArray[np.float64]) -> NDArray[np.float64]:
+    """Put the trials outside the limits behind the best one within, so that scores rise towards the bounds."""
+    if not (is_outside := excess > 0).any():
+        return merits
+    remoteness = rankdata(excess[is_outside]) / is_outside.sum()
+    within = merits[~is_outside]
+    best = within.max() if len(within) else merits.min()
+    spread = (best - np.median(within) if len(within) > 2 else 0) or merits.std() or 1
+    penalised = merits.copy()
+    penalised[is_outside] = np.minimum(merits[is_outside], best) - spread * (0.2 + 3 * remoteness)
+    return penalised
 
 
 def _merits(scores: NDArray[np.float64], known: NDArray[np.bool_]) -> NDArray[np.float64]:

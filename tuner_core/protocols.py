@@ -37,7 +37,10 @@ class Evaluate(Protocol):
     def __call__(
         self, candidates: Sequence[Trial], splits: Iterable[int], fraction: float = 1.0
     ) -> NDArray[np.float64]:
-        """Return the scores, a row per candidate and a column per split, with NaN for a failure."""
+        """Return the scores, a row per candidate and a column per split, with NaN for a failure.
+
+        A candidate outside the search's `limits` gets made-up scores, below those of all that are within.
+        """
 
 
 class Scheduler(Protocol):

@@ -54,7 +54,7 @@ class Finding(NamedTuple):
 
     Attributes
     ----------
-    code : {"edge", "tie", "no_effect", "baseline", "untuned", "threshold", "time", "failures"}
+    code : {"edge", "tie", "no_effect", "baseline", "untuned", "threshold", "time", "limits", "failures"}
         The kind of finding.
     message : str
         One sentence, with what to do next.
@@ -70,7 +70,8 @@ class Event(NamedTuple):
     Attributes
     ----------
     kind : {"start", "progress", "trial", "end"}
-        "progress" comes about ten times a second, and "trial" when a trial has all its folds.
+        "progress" comes about ten times a second, and "trial" once for each trial: when it has all its folds, or else
+        when the fits are over. "end" comes last, after the refit and the test, however the search ends.
     search : int
         Tells apart the searches of one process.
     progress : bool or "auto"
@@ -95,6 +96,10 @@ class Event(NamedTuple):
         The subject of a "trial" event.
     waiting : bool
         Whether the search has no worker just now, as when its jobs are in a cluster's queue.
+    searching : bool
+        False once the fits are over.
+    result : Result or None
+        In the "end" event, the search's result.
     """
 
     kind: str
@@ -112,3 +117,5 @@ class Event(NamedTuple):
     elapsed: float
     trial: trials.Trial | None = None
     waiting: bool = False
+    searching: bool = True
+    result: Any = None

@@ -4,7 +4,8 @@ import os
 from typing import TYPE_CHECKING, Any
 
 from tuner_core.result_fields import ResultFields
-from tuner_core.views import summary, tables
+from tuner_core.trials import Trial
+from tuner_core.views import summary, tables, tradeoffs
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -69,7 +70,7 @@ class Result(ResultFields):
         pandas.DataFrame
             It holds no times, so it is equal for equal searches.
         """
-        return tables.frame(self.trials)
+        return tables.frame(self.trials, self.limits)
 
     def oof_predictions(self, method: str = "predict") -> "pd.Series | pd.DataFrame":
         """Return what the winner predicted for each row, in the fold that didn't train on it.
@@ -91,16 +92,27 @@ class Result(ResultFields):
             raise ValueError("Only a result with a winner, from tune or SearchCV, has out-of-fold predictions.")
         return self.out_of_fold.table(self.trials[self.best_index], method)
 
+    def pareto(self) -> list[Trial]:
+        """Return the complete trials that no other beats on every metric. A time with a limit counts as a metric.
+
+        Returns
+        -------
+        list of Trial
+            The best by the selecting metric first. It includes trials outside the limits.
+        """
+        return tradeoffs.front(self.trials, tradeoffs.measures(self))
+
     def plot(self, kind: str = "history", **options: Any) -> "Figure":
         """Draw the search.
 
         Parameters
         ----------
-        kind : {"history", "coverage", "curve", "importance", "rounds"}, default="history"
+        kind : {"history", "coverage", "curve", "importance", "rounds", "tradeoff"}, default="history"
             What to draw.
         **options
             `ax`, to draw one panel into your own axes; `by="time"` for "history";
-            `params`, two names for "coverage" and one or more for "curve".
+            `params`, two names for "coverage" and one or more for "curve"; `metric`, to draw another than the
+            selecting one, or for "tradeoff" the metric or time to set against it.
 
         Returns
         -------

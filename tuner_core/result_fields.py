@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, fields
 from typing import Any, NamedTuple, TypeAlias
 
 from tuner_core.records import Finding
-from tuner_core.trials import Trial
+from tuner_core.trials import Limit, Trial
 
 # For what is None only after an unusual search, so that type checkers don't ask every user to check for it.
 MaybeNone: TypeAlias = Any
@@ -60,6 +60,9 @@ class ResultFields:
     predict_seconds: tuple[float, float] | None = None
     models: Sequence[ModelTrials] = ()
     out_of_fold: Any = None
+    negated_metrics: Sequence[str] = ()
+    limits: Sequence[Limit] = ()
+    call: str | None = None  # a digest of the call, if it started from its own store
 
     @property
     def ensemble(self) -> list[tuple[float, Trial]]:

@@ -36,24 +36,25 @@ def run_search(
     job, options, registry, result = problem.job, problem.options, problem.registry, _blank_result(problem)
     backend, label = registry.make("backend", options.backend), registry.label("backend", options.backend)
     with _opened_store(problem, result) as store, _carrying(result), interrupts.watch():
-        history = History(job, store)
+        history = History(job, store, problem.limits)
         progress = Progress(job, history, registry.notify, options.progress)
         result.stopped = "error"
-        try:
-            with backend.open(job) as pool, job.settings():
-                ahead = WorkAhead(history, problem.sharing.graph_of)
-                dispatcher = Dispatcher(pool, label, history, progress, ahead, job.raises)
-                loop = Loop(job, problem.space, problem.sharing, problem.finalists, history, progress, dispatcher)
-                try:
-                    result.stopped = loop.run(problem.stages)
-                finally:
-                    _copy_history(problem, history, result)
-                use_workers(result, dispatcher.run_errand)
-        finally:
-            keep(result)
-            progress.end()
-        history.warnings.show()
-        yield result
+        with progress.ending(result):
+            try:
+                with backend.open(job) as pool, job.settings():
+                    ahead = WorkAhead(history, problem.sharing.graph_of)
+                    dispatcher = Dispatcher(pool, label, history, progress, ahead, job.raises)
+                    loop = Loop(job, problem.space, problem.sharing, problem.finalists, history, progress, dispatcher)
+                    try:
+                        result.stopped = loop.run(problem.stages, problem.starts)
+                    finally:
+                        _copy_history(problem, history, result)
+                    use_workers(result, dispatcher.run_errand)
+            finally:
+                keep(result)
+                progress.end_fits()
+            history.warnings.show()
+            yield result
 
 
 def _blank_result(problem: Problem) -> Result:
@@ -62,8 +63,9 @@ def _blank_result(problem: Problem) -> Result:
     name = "Pipeline" if path.removesuffix("__") in problem.space.dimensions else type(model).__name__
     if job.chooses_model:
         name = counted(len(models.labels(problem.space)), "model")
-    result = Result(name, metric.name, metric.is_negated, len(job.folds), problem.splitting, problem.space.scales())
-    result.time_budget = job.time_budget
+    result = Result(name, metric.name, metric.is_negated, len(job.folds), problem.splitting, problem.scales)
+    result.time_budget, result.limits, result.call = job.time_budget, problem.limits, problem.call
+    result.negated_metrics = [one.name for one in job.metrics if one.is_negated]
     return result
 
 
@@ -73,7 +75,8 @@ def _copy_history(problem: Problem, history: History, result: Result) -> None:
     result.n_fits, result.n_shared, result.n_stored = history.n_fits, history.n_shared, history.n_stored
     if best := tied_for_best(result.trials):
         result.best_index = result.trials.index(best[0])
-    result.is_exhausted = sum(trial.status != "dropped" for trial in result.trials) >= problem.space.size
+    outside = sum(trial.params not in problem.space for trial in history.trials[: history.n_starts])
+    result.is_exhausted = sum(trial.status != "dropped" for trial in result.trials) - outside >= problem.space.size
     if problem.job.keeps is not None:
         result.out_of_fold = OutOfFold(problem.job, history.predictions.by_trial, problem.positions)
     if problem.job.chooses_model:

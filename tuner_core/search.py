@@ -1,11 +1,10 @@
 """`tune`: hold out, search, refit, test."""
 
-import functools
 import os
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, Literal, ParamSpec, TypeVar
+from typing import Any, Literal
 
-from tuner_core.config import UNSET, Named, check_option_names, resolve
+from tuner_core.config import UNSET, Named, explaining_unknown_options, resolve
 from tuner_core.engine.backend import Backend
 from tuner_core.finish.final_model import choose_final_model
 from tuner_core.finish.holdout import test_winner
@@ -23,22 +22,8 @@ from tuner_core.result import Result
 from tuner_core.run import run_search
 from tuner_core.trials import Trial
 
-P = ParamSpec("P")
-T = TypeVar("T")
 
-
-def _explaining_unknown_options(function: Callable[P, T]) -> Callable[P, T]:
-    """Answer a wrong keyword with the option that may be meant, where Python would only refuse it."""
-
-    @functools.wraps(function)
-    def checked(*args: P.args, **kwargs: P.kwargs) -> T:
-        check_option_names(kwargs.keys() - {"estimator", "X", "y"})
-        return function(*args, **kwargs)
-
-    return checked
-
-
-@_explaining_unknown_options
+@explaining_unknown_options
 def tune(
     estimator: Any,
     space: Any,
@@ -50,9 +35,12 @@ def tune(
     scheduler: Named | Scheduler = UNSET,
     n_trials: float | None = UNSET,
     stages: Sequence[Stage] | None = UNSET,
+    start_from: Any = UNSET,
+    where: Callable[[dict[str, Any]], Any] | None = UNSET,
     cv: Any = UNSET,
     time: Any = UNSET,
     scoring: Any = UNSET,
+    limits: Mapping[str, Mapping[str, float]] | None = UNSET,
     select: Named | Callable[[Sequence[Trial]], Trial] = UNSET,
     refit: bool | Literal["ensemble", "best-fold"] = UNSET,
     threshold: bool | Literal["auto"] = UNSET,
@@ -101,6 +89,11 @@ def tune(
         `math.inf` goes on until `time_budget` is up.
     stages : list of Stage, default=None
         A search in several parts, which run one after another.
+    start_from : list, default=None
+        Dicts of parameters, earlier results or paths of stores. Their best settings are tried first, on every fold,
+        and don't count against `n_trials`. Their other trials inform the sampler, if they were on the same problem.
+    where : callable, default=None
+        Takes a candidate's dict of parameters, and tells whether it may be tried.
     cv : int, str, mapping, splitter or list of splits, default=5
         The folds. A number keeps groups whole, runs time forwards and stratifies classes.
     time : str, array-like or False, default=None
@@ -109,6 +102,9 @@ def tune(
     scoring : str, callable, list, dict or None, default="auto"
         Anything that scikit-learn takes. Of several metrics, the first selects. "auto" is R², accuracy, or balanced
         accuracy when one class has 90% of the rows.
+    limits : dict, default=None
+        Bounds that the winner must keep, on metrics, "fit_time", "score_time" or "model_size", as in
+        `{"precision": {"min": 0.9}}`.
     select : str, mapping or callable, default="best"
         Picks the winner: the best mean score, the rule "one_se", or a function of the complete trials.
     refit : bool, "ensemble" or "best-fold", default=True

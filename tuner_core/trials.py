@@ -2,8 +2,8 @@
 
 import math
 from array import array
-from collections.abc import Iterable
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal, NamedTuple
 
 from tuner_core.values import is_estimator, is_number, printable
@@ -73,6 +73,27 @@ class Failure(NamedTuple):
     error: str
 
 
+class Limit(NamedTuple):
+    """Bounds on the mean of a column, after it is multiplied by `sign`. `name` is what the user called that."""
+
+    name: str
+    column: str
+    sign: int
+    low: float
+    high: float
+
+    def value(self, trial: "Trial") -> float:
+        """Return a trial's mean, as the bounds are meant."""
+        return self.sign * trial.mean(self.column)
+
+    def excess(self, trial: "Trial") -> float:
+        """Return how far outside a trial lies, as a share of the bound that it breaks. Infinity if it has no value."""
+        if self.low <= (value := self.value(trial)) <= self.high:
+            return 0.0
+        bound = self.low if value < self.low else self.high
+        return abs(value - bound) / (abs(bound) or 1) if math.isfinite(value) else math.inf
+
+
 class SplitTable:
     """One trial's outcomes at one fraction of the rows: a row per split, kept in columns so that millions fit."""
 
@@ -94,6 +115,7 @@ class TrialLog:
     tables: dict[float, SplitTable] = field(default_factory=dict)
     rounds: list[Standing] = field(default_factory=list)
     finished: float = 0.0
+    limits: Sequence[Limit] = ()
 
     def add(self, outcome: Outcome, fraction: float) -> None:
         """Write an outcome into its split's row."""
@@ -137,7 +159,7 @@ class Trial:
 
     @property
     def number(self) -> int:
-        """Its place in the order proposed."""
+        """Its place in the order proposed. A sampler may also see trials of `start_from`, numbered below zero."""
         return self._number
 
     @property
@@ -177,6 +199,11 @@ class Trial:
         if table.failures:
             return "failed"
         return "complete" if self.fraction == 1 and all(table.done) else "dropped"
+
+    @property
+    def excess(self) -> float:
+        """How far its means so far lie outside the search's `limits`, in shares of the bounds. Only 0 can win."""
+        return sum(limit.excess(self) for limit in self._log.limits) if self._log.limits and self._log.tables else 0.0
 
     @property
     def fractions(self) -> list[float]:
@@ -262,6 +289,15 @@ class Trial:
         """Seconds from the start of the search to its latest score."""
         return self._log.finished
 
+    def renamed(self, number: int, params: dict[str, Any], key: str, family: int, limits: Sequence[Limit]) -> "Trial":
+        """Return the same scores as a trial of another search, under those of its limits that it has values for."""
+        known = [limit for limit in limits if limit.column in self.columns]
+        return Trial(number, params, key, family, replace(self._log, limits=known))
+
+    def by_metric(self, metric: str) -> "Trial":
+        """Return the same trial with another of its metrics as the selecting one, and without its `rounds`."""
+        return Trial(self._number, self._params, self._key, self._family, replace(self._log, metric=metric, rounds=[]))
+
     def _table(self, fraction: float | None) -> SplitTable:
         tables = self._log.tables
         return tables.get(fraction or max(tables, default=0.0)) or SplitTable(self.n_splits)
@@ -270,9 +306,14 @@ class Trial:
         return printable(f"Trial({self._params!r}, mean_score={self.mean_score:.4g}, status={self.status!r})")
 
 
+def can_win(trial: Trial) -> bool:
+    """Tell whether a trial is complete and within the limits."""
+    return trial.status == "complete" and not trial.excess
+
+
 def tied_for_best(trials: Iterable[Trial]) -> list[Trial]:
-    """Return the complete trials with the highest score, in an order that doesn't depend on how they were listed."""
-    scored = [(trial.mean_score, trial) for trial in trials if trial.status == "complete"]
+    """Return the best of the trials that can win, in an order that doesn't depend on how they were listed."""
+    scored = [(trial.mean_score, trial) for trial in trials if can_win(trial)]
     top = max((score for score, _ in scored), default=0.0)
     tied = [trial for score, trial in scored if math.isclose(score, top, rel_tol=1e-13)]
     return sorted(tied, key=lambda trial: (_order(trial.params), trial.key))

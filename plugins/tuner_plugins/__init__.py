@@ -20,6 +20,7 @@ from tuner_plugins.schedulers.full import Full
 from tuner_plugins.schedulers.halving import Halving
 from tuner_plugins.schedulers.race import Race
 from tuner_plugins.schedulers.rotate import Rotate
+from tuner_plugins.scorers import NegatedSize
 from tuner_plugins.sharing.boosters import CatBoost, LightGBM, XGBoost
 from tuner_plugins.sharing.boosting import GradientBoosting, HistGradientBoosting
 from tuner_plugins.sharing.branches import ColumnTransformer, FeatureUnion
@@ -85,8 +86,8 @@ def tuner_splitters() -> dict[str, Callable[..., Any]]:
 
 @hookimpl
 def tuner_scorers() -> dict[str, Callable[..., Any]]:
-    """Offer all of scikit-learn's named scorers."""
-    return {name: partial(get_scorer, name) for name in get_scorer_names()}
+    """Offer all of scikit-learn's named scorers, and the model's size."""
+    return {name: partial(get_scorer, name) for name in get_scorer_names()} | {"neg_model_size": NegatedSize}
 
 
 @hookimpl

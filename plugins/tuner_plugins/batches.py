@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from tuner_core import Trial
 
 LAST_BATCH = 4  # these proposals are the best informed, so `rotate` races them all
-WIDE = 24  # batches of this size overlap, and the first of them is the start
+WIDE = 24  # batches of this size overlap, so the first two are both the start
 
 _FEWEST, _MOST = 2, 15  # batches between the start and the last
 _WIDEST = 256  # which bounds the cost of choosing one
@@ -15,7 +15,7 @@ _WIDEST = 256  # which bounds the cost of choosing one
 def usual_size(n_left: int, history: Sequence[Trial], n_initial: int) -> int:
     """Return the size of the batches between the start and the last. Past 100 trials, their number stays the same."""
     budget = n_left + sum(not trial.is_free for trial in history)
-    n_batches = min(max((budget - 24) // 5, _FEWEST), _MOST)
+    n_batches = min(max((budget - 24) // 5, _FEWEST), _MOST)  # the fewest up to 38 trials, the most from 99
     return max(LAST_BATCH, min(math.ceil((budget - n_initial - LAST_BATCH) / n_batches), _WIDEST))
 
 
@@ -29,4 +29,4 @@ def next_size(n_left: int, history: Sequence[Trial], n_initial: int, n_missing: 
         return min(max(n_missing, size), room)
     if size < WIDE:
         return min(n_missing if n_missing > 0 else size, room)
-    return room if room < size + WIDE else min(max(n_missing, size), room)  # a narrow rest would cost a round
+    return room if room <= 1.25 * size else min(max(n_missing, size), room)  # a narrow rest would cost a round

@@ -25,11 +25,11 @@ def observe(event: Event) -> None:
         with _screen:
             if not _bars:  # a search within another, or beside it in a thread, leaves the screen to the first
                 _bars[event.search] = _Bar(event)
-    elif event.kind == "progress" and event.search in _bars:
-        _bars[event.search].update(event)
-    elif event.kind == "end" and event.search in _bars:
+    elif not event.searching and event.search in _bars:
         with _screen:
             _bars.pop(event.search).close(event)
+    elif event.kind == "progress" and event.search in _bars:
+        _bars[event.search].update(event)
 
 
 def _log(event: Event) -> None:
@@ -40,11 +40,11 @@ def _log(event: Event) -> None:
         logger.info("%s", _opening(event))
     elif event.trial is not None:
         logger.debug("%r", event.trial)
-    elif event.kind == "end" and _last_logged.pop(event.search, None) is not None:
+    elif not event.searching and _last_logged.pop(event.search, None) is not None:
         logger.info("Search ended after %d fits in %.1f s: %s", event.done, event.elapsed, _standing(event))
     elif event.waiting:
         _log_wait(event)
-    elif event.kind == "progress" and event.elapsed - _last_logged.get(event.search, 0) > _LOG_SECONDS:
+    elif event.searching and event.elapsed - _last_logged.get(event.search, 0) > _LOG_SECONDS:
         _last_logged[event.search] = event.elapsed
         logger.info("%d of %d fits: %s", event.done, event.planned, _standing(event))
 
@@ -111,7 +111,7 @@ class _Bar:
 
     def update(self, event: Event) -> None:
         """Redraw."""
-        lead = "left," if event.kind != "end" else "in all,"
+        lead = "left," if event.searching else "in all,"
         if event.waiting:
             lead = "waiting for workers,"
         self._bar.update(

@@ -148,7 +148,7 @@ class Dispatcher:
                 queue.spread_last_units(size)
             self._start(queue.take(max(1, int(cells)), idle), fraction)
             self._width = max(self._width, len(self._running) - self._n_guesses)
-        while len(self._running) < size and (unit := self.ahead.take(size, size - self._width - self._n_guesses)):
+        while len(self._running) < size and (unit := self.ahead.take(size, self._n_guesses, self._width)):
             self._start((unit,), 1.0, is_guess=True)
 
     def _backlog(self, seconds_left: float) -> int:

@@ -5,7 +5,9 @@ from typing import NamedTuple
 
 from tuner_core.evidence import most_promising
 from tuner_core.space.space import Space
-from tuner_core.trials import Trial
+from tuner_core.trials import Trial, can_win
+
+_AT_ONCE = 3
 
 
 class Finalists(NamedTuple):
@@ -30,6 +32,9 @@ class Finalists(NamedTuple):
 
     def missing(self, trials: Sequence[Trial], space: Space) -> list[Trial]:
         """Return the dropped trials to complete next, or none if there are enough."""
+        if any(trial.excess for trial in trials) and not any(map(can_win, trials)):  # the leaders broke a limit late
+            hopeful = [trial for trial in trials if trial.status == "dropped" and not trial.excess]
+            return most_promising(hopeful)[:_AT_ONCE]
         if self == Finalists():
             return []
         complete = {trial.family: trial for trial in trials if trial.status == "complete"}

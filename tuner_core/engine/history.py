@@ -7,9 +7,9 @@ from collections.abc import Callable, Iterable, Sequence
 from tuner_core.engine.kept import KeptPredictions
 from tuner_core.model.rows import n_bytes
 from tuner_core.process.fit_warnings import Tally
-from tuner_core.space.space import Params
+from tuner_core.space.space import Params, Space
 from tuner_core.store.database import Store
-from tuner_core.trials import Outcome, Trial, TrialLog
+from tuner_core.trials import Limit, Outcome, Trial, TrialLog
 from tuner_core.worker.job import Job
 
 Listener = Callable[[Trial, Outcome, float], None]
@@ -22,6 +22,10 @@ class History:
     ----------
     metric : str
         The selecting metric.
+    earlier : list of Trial
+        Trials of other searches on the same problem. Only samplers see them.
+    n_starts : int
+        How many of the first trials came from `start_from`, and so may lie outside the space.
     n_fits, n_shared, n_stored : int
         Cells that were fitted, answered by another cell's fit, and read from the store.
     predictions : KeptPredictions
@@ -32,12 +36,15 @@ class History:
         Each is called with the trial, the outcome and its fraction of the rows, whenever an outcome is added.
     """
 
-    def __init__(self, job: Job, store: Store | None) -> None:
+    def __init__(self, job: Job, store: Store | None, limits: Sequence[Limit] = ()) -> None:
         self._job, self._store = job, store
         self._logs: list[TrialLog] = []
         self._start = time.monotonic()
         self.metric = job.metrics[0].name
         self.trials: list[Trial] = []
+        self.limits = tuple(limits)
+        self.earlier: list[Trial] = []
+        self.n_starts = 0
         self.by_key: dict[str, Trial] = {}
         self.n_fits = self.n_shared = self.n_stored = 0
         self.warnings = Tally()
@@ -57,11 +64,24 @@ class History:
     def add_trial(self, params: Params, key: str, family: int | None = None) -> Trial:
         """Add a candidate that has no outcome yet."""
         number, job = len(self.trials), self._job
-        log = TrialLog(self.metric, len(job.folds), math.nan if job.raises else float(job.error_score))
+        log = TrialLog(
+            self.metric, len(job.folds), math.nan if job.raises else float(job.error_score), limits=self.limits
+        )
         trial = self.by_key[key] = Trial(number, dict(params), key, number if family is None else family, log)
         self._logs.append(log)
         self.trials.append(trial)
         return trial
+
+    def without(self, trials: Sequence[Trial]) -> tuple[Trial, ...]:
+        """Return all trials, but for those of some that haven't begun."""
+        left_out = {trial for trial in trials if not trial.fraction}
+        return tuple(trial for trial in self.trials if trial not in left_out) if left_out else tuple(self.trials)
+
+    def for_sampler(self, space: Space, is_whole: bool) -> tuple[Trial, ...]:
+        """Return the trials that lie in a space. If that is the search's whole space, most are known to."""
+        doubtful = self.n_starts if is_whole else len(self.trials)
+        inside = (trial for trial in (*self.earlier, *self.trials[:doubtful]) if trial.params in space)
+        return (*inside, *self.trials[doubtful:])
 
     def restore(self, trials: Sequence[Trial], splits: Sequence[int], fraction: float) -> None:
         """Take from the store the cells that a round asks for, and no others, so that a replay decides alike."""

@@ -16,6 +16,7 @@ from tuner_core.engine.finalists import Finalists
 from tuner_core.engine.history import History
 from tuner_core.engine.progress import Progress
 from tuner_core.engine.stages import CheckedStage, Proposals
+from tuner_core.engine.starts import Start, add_starts, earlier_trials
 from tuner_core.engine.time_budget import OutOfTime, TimeBudget
 from tuner_core.engine.work_ahead import LEAST_WORKERS
 from tuner_core.errors import blame
@@ -49,10 +50,12 @@ class Loop:
         self._job, self._space, self._sharing, self._finalists = job, space, sharing, finalists
         self._history, self._progress, self._dispatcher = history, progress, dispatcher
         self._time_budget = TimeBudget(job.time_budget, history, finalists.n_complete)
+        self._starts: Sequence[Start] = ()  # until they have been tried
         self._engine_error: Exception | None = None
 
-    def run(self, stages: Sequence[CheckedStage]) -> str:
+    def run(self, stages: Sequence[CheckedStage], starts: Sequence[Start] = ()) -> str:
         """Search, and return why it stopped: "finished" or "time"."""
+        self._starts = starts
         try:
             for index, stage in enumerate(stages):
                 if stage.n_trials == math.inf:
@@ -93,25 +96,35 @@ class Loop:
 
     def _run_stage(self, index: int, stage: CheckedStage) -> None:
         history, space, folds, scheduler = self._history, self._space, self._job.folds, stage.scheduler
-        if stage.narrow and (best := tied_for_best(history.trials)):
+        if stage.narrow and (best := tied_for_best(history.for_sampler(space, is_whole=True))):
             space = space.around(best[0].params)
         n_rows = min(len(train) for train, _ in folds.splits)
         shape = Shape(stage.budget(space), len(folds), n_rows, self._finalists.n_raced)
         with self._blaming(stage):
             n_fits = scheduler.count(shape) if hasattr(scheduler, "count") else shape.n_trials * shape.n_splits
-        self._progress.begin_stage(shape.n_trials, n_fits)
+        self._progress.begin_stage(shape.n_trials + len(self._starts), n_fits + len(self._starts) * len(folds))
         self._dispatcher.trust.n_planned += n_fits
-        proposals = Proposals(stage, space, self._space, history, self._sharing)
+        self._try_starts()
+        proposals = Proposals(
+            stage, space, self._space, history, self._sharing, may_end_early=bool(self._job.time_budget)
+        )
         for batch in proposals.batches(shape.n_trials, [self._job.seed or 0, index]):
             upcoming = proposals.upcoming
             with self._blaming(stage):
                 next_cells = self._peek(scheduler, upcoming, shape)
                 self._dispatcher.ahead.expect(bool(proposals.n_left or upcoming), next_cells)
-                earlier = history.trials[: -len(upcoming)] if upcoming else history.trials
-                scheduler.screen(batch, self._evaluate, tuple(earlier), shape)
+                earlier = history.without(upcoming)
+                scheduler.screen(batch, self._evaluate, earlier, shape)
         self._dispatcher.ahead.expect(False, [])
         with self._blaming(stage):
             scheduler.finish(list(proposals.trials), self._evaluate, tuple(history.trials), shape)
+
+    def _try_starts(self) -> None:
+        if starts := self._starts:
+            self._starts, trials = (), add_starts(starts, self._space, self._history)
+            self._history.n_starts = len(self._history.trials)
+            self._complete([trials])
+            self._history.earlier = earlier_trials(starts, trials, self._space, self._history)
 
     def _peek(self, scheduler: Scheduler, batch: Sequence[Trial], shape: Shape) -> list[tuple[Trial, int]]:
         """Return the cells that a scheduler would first ask for, given a batch. It keeps no state, so it won't know."""
@@ -140,7 +153,8 @@ class Loop:
         except Exception as error:
             self._engine_error = error
             raise
-        return np.array([trial.scores_at(fraction) for trial in trials]).reshape(-1, n_splits)[:, splits]
+        scores = np.array([trial.scores_at(fraction) for trial in trials]).reshape(-1, n_splits)[:, splits]
+        return _behind_if_outside(scores, trials) if self._history.limits else scores
 
     def _run_round(self, trials: Sequence[Trial], splits: Sequence[int], fraction: float) -> None:
         self._history.restore(trials, splits, fraction)
@@ -165,3 +179,10 @@ class Loop:
                 raise
             with blame(stage.scheduler_label):
                 raise
+
+
+def _behind_if_outside(scores: NDArray[np.float64], trials: Sequence[Trial]) -> NDArray[np.float64]:
+    """Give trials outside the limits lower scores than all others, and the lowest to those furthest out."""
+    excess = np.array([trial.excess for trial in trials]).reshape(-1, 1)
+    lowest = scores[np.isfinite(scores)].min(initial=0)
+    return np.where((excess > 0) & np.isfinite(scores), (lowest - 1) * (2 + np.arctan(excess)), scores)

@@ -1,11 +1,13 @@
 """How far a search has come, and the events that tell its observers."""
 
 import itertools
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 
 from tuner_core.engine.backend import Pool
 from tuner_core.engine.history import History
 from tuner_core.records import Event
+from tuner_core.result_fields import ResultFields
 from tuner_core.trials import Outcome, Trial
 from tuner_core.worker.job import Job
 
@@ -24,7 +26,7 @@ class Progress:
         self._leading: float | None = None
         self._failed: set[int] = set()
         self._has_started, self._last_tick = False, 0.0
-        self._is_waiting = False
+        self._is_waiting, self._is_searching = False, True
         history.listeners.append(self._count)
 
     def begin_stage(self, n_trials: int, n_fits: int) -> None:
@@ -40,9 +42,27 @@ class Progress:
             self._last_tick, self._is_waiting = elapsed, not pool.size
             self._emit("progress")
 
-    def end(self) -> None:
-        """Send the last event."""
-        self._emit("end")
+    def end_fits(self) -> None:
+        """Say that the fits are over, and tell of the trials that never had all their folds."""
+        self._is_searching = False
+        self._emit("progress")
+        for trial in self._history.trials:
+            if trial.fraction and not self._has_all_folds(trial):
+                self._emit("trial", trial)
+
+    @contextmanager
+    def ending(self, result: ResultFields) -> Iterator[None]:
+        """Send the last event on leaving, with the result as it then is."""
+        try:
+            yield
+        except KeyboardInterrupt:
+            result.stopped = "interrupted"
+            raise
+        finally:
+            self._emit("end", result=result)
+
+    def _has_all_folds(self, trial: Trial) -> bool:
+        return trial.fraction == 1 and len(trial.splits) == self._n_splits
 
     def _count(self, trial: Trial, outcome: Outcome, fraction: float) -> None:
         if not trial.is_free:
@@ -51,12 +71,12 @@ class Progress:
             self._leading = _higher(self._leading, outcome.values[f"test_{self._history.metric}"])
         elif fraction == 1:
             self._failed.add(trial.number)
-        if fraction == 1 and len(trial.splits) == self._n_splits:
-            if trial.number not in self._failed:
+        if fraction == 1 and self._has_all_folds(trial):
+            if trial.number not in self._failed and not trial.excess:
                 self._best = _higher(self._best, trial.mean_score)
             self._emit("trial", trial)
 
-    def _emit(self, kind: str, trial: Trial | None = None) -> None:
+    def _emit(self, kind: str, trial: Trial | None = None, result: ResultFields | None = None) -> None:
         event = Event(
             kind=kind,
             search=self._id,
@@ -72,7 +92,9 @@ class Progress:
             leading=self._leading,
             elapsed=self._history.elapsed,
             trial=trial,
-            waiting=self._is_waiting and kind == "progress",
+            searching=self._is_searching,
+            result=result,
+            waiting=self._is_waiting and self._is_searching and kind == "progress",
         )
         self._notify(event)
 

@@ -18,6 +18,7 @@ from tuner_core.trials import Trial
 Family = list[Trial]  # a proposed trial, followed by its free values
 
 _DEFAULT_TRIALS = 60
+_SURE_TRIALS = 100  # up to this many, a time budget has no effect on the size of batches
 _WINDOW = 10_000  # a longer batch reaches the scheduler in parts, so that fits start at once
 _REPEATS = 1000  # a sampler that proposes this many known points in a row is exhausted...
 _ASKS = 100  # ...as is one that proposes nothing new in this many batches
@@ -49,6 +50,8 @@ class Proposals:
     ----------
     space, whole_space : Space
         The stage's own space, which may be narrowed, and the search's.
+    may_end_early : bool
+        Whether there is a time budget, so that `n_trials` may be far more than will be tried.
 
     Attributes
     ----------
@@ -61,10 +64,17 @@ class Proposals:
     """
 
     def __init__(
-        self, stage: CheckedStage, space: Space, whole_space: Space, history: History, sharing: Sharing
+        self,
+        stage: CheckedStage,
+        space: Space,
+        whole_space: Space,
+        history: History,
+        sharing: Sharing,
+        may_end_early: bool,
     ) -> None:
         self._stage, self._space, self._whole_space = stage, space, whole_space
         self._history, self._sharing = history, sharing
+        self._may_end_early = may_end_early
         self.trials: dict[Trial, None] = {}
         self.n_left = 0
         self.upcoming: list[Trial] = []
@@ -90,11 +100,20 @@ class Proposals:
 
     def _ask(self, method: str, seed: list[int]) -> Iterator[list[Trial]]:
         """Yield one batch, in parts if it is huge."""
-        rng, left = np.random.default_rng([*seed, len(self._history.trials)]), self.n_left
+        rng, left = np.random.default_rng([*seed, len(self._history.trials)]), self._offer()
         families = itertools.islice(self._families(method, left, rng), min(left, sys.maxsize))  # a grid may be larger
         while window := self._window(families):
             self.n_left -= len(window)
             yield [trial for family in window for trial in family]
+
+    def _offer(self) -> int:
+        """Return the budget that the sampler is told of. If it sized batches by too much, time would end its start."""
+        sizes_by_budget = hasattr(self._stage.sampler, "propose_ahead") and self._space.size > self.n_left + len(
+            self.trials
+        )
+        if self._may_end_early and sizes_by_budget:
+            return min(self.n_left, max(_SURE_TRIALS, len(self.trials)))
+        return self.n_left
 
     def _window(self, families: Iterator[Family]) -> list[Family]:
         with blame(self._stage.sampler_label):
@@ -103,7 +122,7 @@ class Proposals:
     def _families(self, method: str, n: int, rng: np.random.Generator) -> Iterator[Family]:
         """Yield the family of each proposal of one batch. A batch of known points alone is asked for again."""
         history, space, repeats = self._history, self._space, 0
-        earlier = tuple(trial for trial in history.trials if space is self._whole_space or trial.params in space)
+        earlier = history.for_sampler(space, is_whole=space is self._whole_space)
         for _ in range(_ASKS):
             found = False
             for params in getattr(self._stage.sampler, method)(space, n, earlier, rng):
@@ -113,7 +132,7 @@ class Proposals:
                     )
                 known = history.by_key.get(key := space.key(params))
                 # What an earlier stage dropped gets another chance.
-                if known and (known in self.trials or known.status != "dropped"):
+                if not space.allows(params) or (known and (known in self.trials or known.status != "dropped")):
                     repeats += 1
                     if repeats >= _REPEATS + len(history.trials):
                         return
@@ -129,6 +148,6 @@ class Proposals:
         family = [trial]
         if getattr(self._stage.sampler, "free_values", False) and trial.params in self._space:
             for params in free_values(self._sharing.root_of(trial.params), self._space):
-                if (key := self._space.key(params)) not in self._history.by_key:
+                if (key := self._space.key(params)) not in self._history.by_key and self._space.allows(params):
                     family.append(self._history.add_trial(params, key, trial.number))
         return family

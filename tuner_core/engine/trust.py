@@ -10,7 +10,8 @@ class Trust:
     """Collects the workers' verdicts on shortcuts.
 
     A worker leans on a shortcut only once a check has passed. But until the first verdict arrives, each worker makes a
-    check of its own, so one may find a fault after another has gone ahead. That is always within one round.
+    check of its own, so one may find a fault after another has gone ahead. Those checks are within one round, and
+    only that round is taken back. A guess's check may fail later still: then nothing more leans on the shortcut.
 
     Attributes
     ----------

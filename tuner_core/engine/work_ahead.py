@@ -4,6 +4,7 @@ import itertools
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
+from tuner_core.engine import kept
 from tuner_core.engine.history import History
 from tuner_core.evidence import most_promising
 from tuner_core.sharing.graph import TrialGraph
@@ -14,6 +15,7 @@ from tuner_core.worker.task import Unit
 Cell = tuple[int, int]  # a trial's number and a split, with all training rows
 
 LEAST_WORKERS = 16  # a laptop's rounds are nearly full as they are, and wrong guesses would only heat it
+_MOST_GUESSING = 0.8  # of the workers. A guess can't be taken back, and may be slow.
 _SURVIVORS = 1 / 3  # about this share of the trials gets one fold more
 _RANKINGS = 20  # the trials are ranked afresh when one in this many has a new score
 
@@ -38,6 +40,7 @@ class WorkAhead:
     def __init__(self, history: History, graph_of: Callable[[Trial], TrialGraph]) -> None:
         self._history, self._graph_of = history, graph_of
         self._hidden: dict[Cell, Outcome] = {}
+        self._hidden_bytes = 0
         self._running: set[Cell] = set()
         self._guessed: set[Cell] = set()
         self.awaited: set[Cell] = set()
@@ -69,12 +72,18 @@ class WorkAhead:
                 units.setdefault((trial.family, split), []).append(trial)
         self._upcoming = [_Guess(0, family, split) for (_, split), family in reversed(units.items())]
 
-    def take(self, n_workers: int, n_spare: int) -> Unit | None:
-        """Return the best guess. A long shot is made only for a spare worker, which the next round won't miss."""
+    def take(self, n_workers: int, n_guesses: int, width: int) -> Unit | None:
+        """Return the best guess, given how many are running, and the most tasks that the round has had at once.
+
+        A long shot is made only for a spare worker, which another round of that width won't miss.
+        """
         if self._is_stopped or n_workers < LEAST_WORKERS:
             return None
         if self._upcoming:
             return self._begin(self._upcoming.pop())
+        n_spare = n_workers - width - n_guesses
+        if n_guesses >= _MOST_GUESSING * n_workers:
+            return None
         if not self._is_partial or (self._expects_candidates and n_spare <= 0):  # they may displace today's leaders
             return None
         if self._history.n_cells >= self._rank_again_at:
@@ -104,10 +113,16 @@ class WorkAhead:
             if cell in self.awaited:
                 asked.append(outcome)
             elif not outcome.transient:
-                self._hidden[cell] = outcome
+                self._hide(outcome)
             self._running.discard(cell)
             self.awaited.discard(cell)
         return asked
+
+    def _hide(self, outcome: Outcome) -> None:
+        self._hidden_bytes += sum(int(array.nbytes) for array in (outcome.predictions or {}).values())
+        if self._hidden_bytes > kept.MEMORY:  # they are made again if they turn out to be needed
+            outcome.predictions = None
+        self._hidden[outcome.trial, outcome.split] = outcome
 
     def end(self, cells: Iterator[Cell]) -> None:
         """Note that a guess's task has ended."""
@@ -126,7 +141,7 @@ class WorkAhead:
         for trial in trials:
             families.setdefault(trial.family, []).append(trial)
         ranked = [trial.family for trial in most_promising(trials) if trial.status == "dropped"]
-        unscored = {trials[number].family for number in self._numbers if not trials[number].fraction}
+        unscored = {trials[number].family for number in self._numbers if not trials[number].fraction} - set(ranked)
         places = itertools.chain(zip(ranked, itertools.count(1)), ((one, len(families) / 2) for one in unscored))
         for family, place in places:
             members = families[family]

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from sklearn.metrics import confusion_matrix, precision_recall_fscore_support
 
+from tuner_core.model.responses import response_method
 from tuner_core.model.rows import Data
 from tuner_core.model.scoring import Predictions
 
@@ -29,5 +30,26 @@ def details(predictions: Predictions, test: Data, task: str | None) -> dict[str,
         details = {"labels": [str(label) for label in labels], "per_class": np.transpose(figures).tolist()}
         if 1 < len(labels) <= _MAX_CLASSES:
             details["confusion"] = confusion_matrix(y, predicted, **options).tolist()
+        with suppress(Exception):  # as when the model has nothing but labels
+            details["ranking"] = _ranking(predictions, test)
         return details
     return {}
+
+
+def _ranking(predictions: Predictions, test: Data) -> dict[str, Any] | None:
+    """Return how a model of two classes has ranked the test rows, or an even sample of them."""
+    method = response_method(predictions)
+    if len(predictions.classes_) != 2 or method == "predict":
+        return None
+    scores, positive = np.asarray(getattr(predictions, method)(test.X), float), predictions.classes_[1]
+    scores, truth = scores[:, 1] if scores.ndim == 2 else scores, np.asarray(test.y) == positive
+    shown = np.lexsort((scores, truth))[:: math.ceil(len(truth) / _MAX_RESIDUALS)]
+    if len(set(truth[shown])) < 2 or not np.isfinite(scores).all():
+        return None
+    return {
+        "positive": str(positive),
+        "truth": truth[shown].astype(int).tolist(),
+        "scores": scores[shown].tolist(),
+        "weights": None if test.weights is None else np.asarray(test.weights, float)[shown].tolist(),
+        "are_probabilities": method == "predict_proba",
+    }

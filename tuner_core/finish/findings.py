@@ -19,6 +19,7 @@ from tuner_core.space.space import Params
 from tuner_core.trials import Trial, tied_for_best
 from tuner_core.values import as_text, counted
 
+_LEAST_RIVALS = 8  # among fewer draws from a long range, the best often lies near an end by chance
 _MARGIN = 0.05  # the share of a long range that counts as its end
 
 
@@ -72,6 +73,18 @@ def incomplete(winner: Trial) -> Finding:
         f"of {winner.n_splits} folds{rows}: for a surer choice, raise the budget, or use fewer folds or rows."
     )
     return Finding("time", message)
+
+
+def broken_limits(result: ResultFields) -> Iterator[Finding]:
+    """Name each limit that the winner kept in the folds, and that the final model breaks in the test."""
+    for limit in result.limits:
+        value = limit.sign * result.test_scores.get(limit.column.removeprefix("test_"), math.nan)
+        if value < limit.low or value > limit.high:
+            message = (
+                f"The final model, fitted on more rows and scored on others, has a {limit.name} of {value:.6g} in the "
+                "test. That is outside the limit, so tighten it for a margin and search again."
+            )
+            yield Finding("limits", message)
 
 
 def threshold_would_gain(result: ResultFields, before: float, after: float) -> Finding:
@@ -135,11 +148,13 @@ def without_effect(problem: Problem, trials: Sequence[Trial]) -> Iterator[Findin
 
 
 def _edges(problem: Problem, trials: Sequence[Trial], tied: Sequence[Trial], winner: Trial) -> Iterator[Finding]:
-    alternative = problem.space.alternatives[problem.space.alternative_of(winner.params) or 0]
-    for name, dimension in alternative.items():
+    if (place := problem.space.alternative_of(winner.params)) is None:  # a start that lies outside the space
+        return
+    for name, dimension in problem.space.alternatives[place].items():
         if not dimension.numeric or dimension.size < 3 or isinstance(dimension, Distribution):
             continue
         rivals = [trial for trial in trials if trial.status != "failed" and trial.params.get(name) in dimension]
+        rivals = [trial for trial in rivals if not trial.excess]
         for end, side in enumerate(("lower", "upper")):
             if _presses(end, name, dimension, tied, rivals) and not _is_limit(problem, winner, name, dimension, end):
                 value = winner.params[name]
@@ -161,9 +176,20 @@ def _presses(end: int, name: str, dimension: Dimension, tied: Sequence[Trial], r
     if any(gap(trial) > max(_MARGIN, min(gap(outermost), 0.25)) for trial in tied):
         return False
     if dimension.size <= 1 / _MARGIN:
-        return all(trial.params[name] == dimension.decode(end) for trial in tied)
+        inner = [trial for trial in rivals if trial.params[name] != dimension.decode(end)]
+        return all(trial.params[name] == dimension.decode(end) for trial in tied) and _beats_any(tied[0], inner)
     leaders = sorted(rivals, key=lambda trial: (trial.status != "complete", -trial.mean_score))[: len(rivals) // 5 + 1]
-    return bool(np.median([gap(trial) for trial in leaders]) < 0.25)
+    is_near = bool(np.median([gap(trial) for trial in leaders]) < 0.25)
+    return is_near and len(rivals) >= _LEAST_RIVALS and _beats_any(tied[0], [one for one in rivals if gap(one) > 0.25])
+
+
+def _beats_any(winner: Trial, others: Sequence[Trial]) -> bool:
+    """Tell whether the winner is ahead of some other trial by more than the folds disagree."""
+    for other in others:
+        gains = np.subtract(winner.scores, other.scores)[other.splits]
+        if gains.mean() > 2 * (gains.std(ddof=1) if len(gains) > 1 else winner.std_score) / math.sqrt(len(gains)):
+            return True
+    return not others
 
 
 def _is_limit(problem: Problem, winner: Trial, name: str, dimension: Dimension, end: int) -> bool:

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from tuner_core.finish import baseline
+from tuner_core.finish import baseline, findings
 from tuner_core.finish.contestant import Contestant
 from tuner_core.finish.details import details
 from tuner_core.finish.ensemble import Member
@@ -41,6 +41,7 @@ def _test(model: Any, problem: Problem, result: ResultFields, test: Rows, untune
         result.test_scores[other.name] = math.nan
         with suppress(Exception):  # as in the search, only the selecting metric must work
             result.test_scores |= winner.score_by(other)
+    result.findings += findings.broken_limits(result)
     result.test_details = details(winner.predictions, test.data, problem.task)
 
     with warnings.catch_warnings(action="ignore"):  # about dummies and samples, which the user never asked for

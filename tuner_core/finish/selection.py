@@ -50,7 +50,8 @@ def _one_standard_error(simpler: Mapping[str, str], space: Space, trials: Sequen
             return math.inf
         if is_number(value):
             return float(value)
-        return space.alternatives[space.alternative_of(trial.params) or 0][name].encode(value)  # its place in the list
+        listed = (one[name] for one in space.alternatives if name in one and value in one[name])
+        return next((one.encode(value) for one in listed), math.inf)  # its place in the list
 
     near = [trial for trial in trials if trial.mean_score >= floor]
     for name, way in simpler.items():

@@ -99,5 +99,5 @@ def compare(result: ResultFields, untuned: Untuned, winner: Scores, samples: Sam
     """Add the untuned score and the gain over it, given the winner's scores on the same samples."""
     result.untuned_score = untuned.scores.whole
     result.gain_interval = interval(winner - untuned.scores, samples)
-    if is_clear(untuned.scores - winner, samples):
+    if not result.limits and is_clear(untuned.scores - winner, samples):  # or it may owe its lead to breaking them
         result.findings.append(findings.UNTUNED_IS_BETTER)

@@ -8,12 +8,13 @@ from tuner_core.finish.selection import Rule
 from tuner_core.prepare.problem import Problem
 from tuner_core.process.fit_warnings import warn
 from tuner_core.result_fields import ResultFields
-from tuner_core.trials import Trial
+from tuner_core.trials import Limit, Trial, can_win
+from tuner_core.values import as_text
 
 
 def choose_winner(problem: Problem, result: ResultFields, rule: Rule) -> None:
     """Apply the selection rule and add the findings, or explain why nothing can win."""
-    complete = [trial for trial in result.trials if trial.status == "complete"]
+    complete = [trial for trial in result.trials if can_win(trial)]
     winner = rule(complete) if complete else leader_of(result)
     result.findings = findings.search_findings(problem, result.trials, winner)
     if winner is None:
@@ -30,14 +31,20 @@ def leader_of(result: ResultFields) -> Trial | None:
     """Return the best complete trial. If the time ran out before there was one, return the most promising."""
     if result.best_index is not None:
         return result.trials[result.best_index]
-    return next(iter(most_promising(result.trials)), None) if result.stopped == "time" else None
+    return (
+        next((one for one in most_promising(result.trials) if not one.excess), None)
+        if result.stopped == "time"
+        else None
+    )
 
 
 def explain_no_winner(result: ResultFields) -> str:
-    """Say why no trial is complete."""
+    """Say why no trial can win."""
+    if outside := [trial for trial in result.trials if trial.status != "failed" and trial.excess]:
+        return _explain_limits(result, min(outside, key=lambda trial: trial.excess))
     errors = [failure.error for trial in result.trials for failure in trial.failures().values()]
     if result.stopped == "time":
-        text = "No trial had a score when the time_budget ran out: raise it, or use fewer rows."
+        text = "No trial had a score when the time_budget ran out: raise it, use fewer rows, or check for workers."
     elif errors:
         text = f"None of the {len(result.trials)} candidates has a score on every fold."
     else:
@@ -48,3 +55,18 @@ def explain_no_winner(result: ResultFields) -> str:
     # Each cause is told once: the first one by its traceback.
     first = f"{text} {len(errors)} fits failed, the first with:\n{errors[0]}"
     return first if len(causes) == 1 else "\n".join([first, "By cause:", *causes])
+
+
+def _explain_limits(result: ResultFields, nearest: Trial) -> str:
+    def breach(limit: Limit) -> str:
+        value = limit.value(nearest)
+        return f"{limit.name} {value:.4g}, " + (
+            f"below {limit.low:g}" if value < limit.low else f"above {limit.high:g}"
+        )
+
+    setting = ", ".join(f"{name}={as_text(value)}" for name, value in nearest.params.items())
+    breaches = " and ".join(breach(limit) for limit in result.limits if limit.excess(nearest))
+    return (
+        f"None of the {len(result.trials)} trials is within the limits. The nearest, trial {nearest.number} "
+        f"({setting}), has {breaches}. Loosen the limits, or extend the space beyond that setting."
+    )

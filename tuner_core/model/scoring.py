@@ -54,7 +54,9 @@ class Metric:
     @property
     def is_negated(self) -> bool:
         """Whether its values are errors with their sign turned."""
-        return self.reads_predictions_only and "greater_is_better=False" in repr(self.scorer)
+        if self.reads_predictions_only:
+            return "greater_is_better=False" in repr(self.scorer)
+        return (self.standard or "").startswith("neg_")
 
 
 def standard_score(model: Any) -> str | None:

@@ -8,6 +8,7 @@ from tuner_core.cloning import clone
 from tuner_core.config import Options
 from tuner_core.engine.finalists import Finalists
 from tuner_core.engine.stages import CheckedStage
+from tuner_core.engine.starts import Start
 from tuner_core.model.building import is_pairwise, seed_unset
 from tuner_core.model.devices import uses_gpu
 from tuner_core.model.routing import routing_enabled
@@ -15,6 +16,7 @@ from tuner_core.model.rows import Index, n_columns
 from tuner_core.model.scoring import Metric
 from tuner_core.prepare import inputs, spaces
 from tuner_core.prepare.finishing import ThresholdUse
+from tuner_core.prepare.limits import TIMES, make_limits
 from tuner_core.prepare.models import (
     MODEL,
     held_params,
@@ -25,15 +27,18 @@ from tuner_core.prepare.models import (
     refuse_misled_calibration,
 )
 from tuner_core.prepare.policy import Policy
+from tuner_core.prepare.rules import apply_rule
 from tuner_core.prepare.sharing import make_sharing
 from tuner_core.prepare.splitting.cv import make_cv
 from tuner_core.prepare.splitting.description import describe_split
 from tuner_core.prepare.splitting.layout import Layout, Rows
 from tuner_core.prepare.splitting.split import split
 from tuner_core.prepare.stages import make_stages
+from tuner_core.prepare.starts import make_starts, name_call
 from tuner_core.registry import Registry
 from tuner_core.sharing.sharing import Sharing
 from tuner_core.space.space import Space
+from tuner_core.trials import Limit
 from tuner_core.worker.job import Job
 
 _ENSEMBLE_FINALISTS = 6
@@ -55,6 +60,10 @@ class Problem:
         Whether the decision threshold is tuned, or a finding may say what that would gain.
     positions : ndarray or None
         Where the job's rows are in X, unless they are all of it.
+    scales : dict
+        How each parameter is best drawn.
+    call : str or None
+        A digest of the call, if it starts from its own store.
     """
 
     job: Job
@@ -67,6 +76,10 @@ class Problem:
     splitting: str
     threshold: ThresholdUse
     positions: Index | None
+    starts: Sequence[Start]
+    limits: Sequence[Limit]
+    scales: dict[str, str]
+    call: str | None
 
     @property
     def finalists(self) -> Finalists:
@@ -95,12 +108,18 @@ def prepare(estimator: Any, X: Any, y: Any, policy: Policy) -> tuple[Problem, Ro
         space = spaces.make_space(options.space, estimator, size, registry)
     else:
         space = joint_space(options.space, listed, size, options.scoring, data.X, registry)
-    models = spaces.models_in(estimator, space, data.X)
-    policy.check_space(estimator, space)
+    apply_rule(space, options.where)
+    call = name_call(estimator, space, data, options)
+    starts = make_starts(estimator, space, options, call)
+    tried = _with_starts(space, starts)
+    if listed and labels(tried).keys() != labels(space).keys():
+        raise ValueError("A setting in start_from is for a model that isn't listed: list that too, exactly as before.")
+    models = spaces.models_in(estimator, tried, data.X)
+    policy.check_space(estimator, tried)
     spaces.refuse_missing_target(models, y)
 
     layout = policy.layout(data, params.get("groups"), models)
-    metrics = policy.metrics(models, layout, registry)
+    limits, metrics = make_limits(options, policy.metrics(models, layout, registry), registry)
     cv = make_cv(options.cv, registry, seed)
     data, split_params = inputs.route(data, params, estimator, metrics, cv.splitter)
     if listed and not routing_enabled():
@@ -110,7 +129,7 @@ def prepare(estimator: Any, X: Any, y: Any, policy: Policy) -> tuple[Problem, Ro
     train, test, folds = split(rows, cv, options.test_size, own_test)
     policy.check_search(cv, train, test, folds, models, metrics)
     refuse_misled_calibration(listed or [], metrics, train.layout)
-    folds = policy.with_stops(folds, cv, train, models, space)
+    folds = policy.with_stops(folds, cv, train, models, tried)
     threshold, keeps = policy.finishing(train, folds, models, metrics[0])
 
     job = Job(
@@ -119,24 +138,34 @@ def prepare(estimator: Any, X: Any, y: Any, policy: Policy) -> tuple[Problem, Ro
         folds,
         metrics,
         seed,
-        objects=space.objects(),
+        objects=tried.objects(),
         return_train_score=options.return_train_score,
         error_score=options.error_score,
         fit_timeout=options.fit_timeout,
         time_budget=options.time_budget,
         wants_processes=bool(options.store or options.fit_timeout or options.time_budget),
-        uses_gpu=uses_gpu(models, space),
+        uses_gpu=uses_gpu(models, tried),
         chooses_model=listed is not None,
         tunes_threshold=threshold == "tune",
         keeps=keeps,
         pinned=policy.pins_threads,
     )
     stages = make_stages(options, space, len(folds), registry)
-    sharing, own_plugins = make_sharing(job, space, options.share, registry)
+    is_timed = any(limit.name in TIMES for limit in limits)  # shared work has only estimated times
+    sharing, own_plugins = make_sharing(job, space, options.share and not is_timed, registry)
     job = replace(job, objects=[*job.objects, *own_plugins])
     splitting = describe_split(cv, train, test, len(folds), len(data))
     task = spaces.task_of(models)
-    return Problem(job, space, stages, sharing, options, registry, task, splitting, threshold, train.index), test
+    parts = job, space, stages, sharing, options, registry, task, splitting, threshold, train.index
+    return Problem(*parts, starts=starts, limits=limits, scales=tried.scales(), call=call), test
+
+
+def _with_starts(space: Space, starts: Sequence[Start]) -> Space:
+    """Return a space of all that the search may try, to be checked as one."""
+    outside = [start.params for start in starts if start.params not in space]
+    if not outside:
+        return space
+    return Space([*space.alternatives, *({name: [value] for name, value in one.items()} for one in outside)])
 
 
 def _fold_rows(n_rows: int, options: Options) -> int:

@@ -4,34 +4,41 @@ cloudpickle does most of this. But it gives functions globals of their own, apar
 either whole or not at all. Here a function keeps its module, which brings the members that some code mentions.
 """
 
+import enum
 import importlib.util
+import pickle
 import re
 import sys
 import threading
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from functools import cache, cached_property, lru_cache
-from types import FunctionType, ModuleType
+from pathlib import PurePath
+from types import CellType, FunctionType, ModuleType
 from typing import Any
 
 import cloudpickle
+import numpy as np
 
 from tuner_core.fingerprints.mentions import mentions
 from tuner_core.shipping.own_code import is_own, is_own_or_script, lies_in_own_folder
 from tuner_core.shipping.picklers import Cached, Code, Pickle, Pickler, Unpickler, home_of
 from tuner_core.shipping.stand_ins import describe, stand_in
+from tuner_core.values import ATOMS
 
+_SETTING_ITEMS = 10_000
 _registering = threading.Lock()
 
 
-def dump(items: Sequence[Any]) -> Pickle:
-    """Return a pickle of some functions, classes and modules, followed by the members of their modules."""
+def dump(items: Sequence[Any]) -> tuple[Pickle, set[str]]:
+    """Return a pickle of some functions, classes and modules with the members that they need, and those modules."""
     pickler = _ByValue()
     pickler.dump(list(items))
     while members := pickler.unsent_members():
         pickler.dump(members)
     pickler.dump([])
-    return pickler.result()
+    pickler.dump(pickler.registries())
+    return pickler.result(), pickler.modules
 
 
 def load(pickled: Pickle) -> list[Any]:
@@ -41,6 +48,9 @@ def load(pickled: Pickle) -> list[Any]:
     while members := unpickler.load():
         for module, name, value in members:
             setattr(module, name, value)
+    for registry, contents in unpickler.load():
+        registry.clear()
+        (registry.extend if type(registry) is list else registry.update)(contents)
     return items
 
 
@@ -49,19 +59,34 @@ class _ByValue(Pickler):
 
     def __init__(self) -> None:
         super().__init__()
-        self._homes: set[str] = set()  # modules that some code comes from
-        self._held: set[str] = set()  # modules that some code holds or imports, and may ask for an attribute
-        self._whole: set[str] = set()  # modules of which some code may read any member
+        self._homes: set[str] = set()  # modules that some code comes from, as with `from mine import f`
+        self._held: set[str] = set()  # modules that code may ask for an attribute, as with `mine.f`
+        self._whole: set[str] = set()  # modules of which it may read any member, as with `getattr(mine, name)`
         self._home = cache(_Home)  # one object for each module, so that it is pickled once
         self._attributes = {"__getattr__", "__all__"}
         self._globals: set[tuple[str, str]] = set()
-        self._code: set[int] = set()
+        self._code: dict[int, Any] = {}
+        self._cells: dict[int, CellType] = {}
         self._sent: set[tuple[str, str]] = set()
+
+    @property
+    def modules(self) -> set[str]:
+        """The user's modules that have been met."""
+        return self._homes | self._held
+
+    def registries(self) -> list[tuple[Any, Any]]:
+        """Return the containers that a class may add itself to as it is rebuilt, each with its true contents."""
+        classes = [one for one in self._code.values() if isinstance(one, type)]
+        if not any("__init_subclass__" in vars(one) or issubclass(one, type) for one in classes):
+            return []
+        values: list[Any] = [vars(sys.modules[module]).get(name) for module, name in self._sent]
+        values += [value for one in classes for name, value in vars(one).items() if not name.startswith("__")]
+        return [(value, value.copy()) for value in values if type(value) in (list, dict, set)]
 
     def unsent_members(self) -> list[tuple["_Home", str, Any]]:
         """Return the members that are needed and haven't been dumped, each with its module."""
         members = []
-        for module in sorted(self._homes | self._held):
+        for module in sorted(self.modules):
             for name, value in {"__name__": module, **vars(sys.modules[module])}.items():
                 if (module, name) not in self._sent and self._is_needed(module, name, value):
                     self._sent.add((module, name))
@@ -73,7 +98,7 @@ class _ByValue(Pickler):
             return True
         if name.startswith("__") and name not in ("__getattr__", "__all__", "__version__"):
             return False
-        if module in self._held and name in self._attributes:
+        if module in self._held and (name in self._attributes or _is_setting(value)):
             return True
         return module in self._whole and _can_be_sent(value)  # it may well be of no use
 
@@ -86,7 +111,8 @@ class _ByValue(Pickler):
             self._held.add(home)
             return self._home(home).__reduce__()
         self._homes.add(home)
-        self._code.add(id(value))
+        self._code[id(value)] = value
+        _refuse_what_would_change(value)
         if isinstance(value, Cached):
             return _cached, (value.__wrapped__, value.cache_parameters())
         with _by_value(sys.modules[home]):
@@ -101,14 +127,21 @@ class _ByValue(Pickler):
         if not is_own_or_script(module):
             return reduced
         self._note_mentions(value, module)
+        make, (*arguments, empty_cells), *rest = reduced
+        # Functions that share a variable must go on sharing it.
+        pairs = zip(value.__closure__ or (), empty_cells or (), strict=True)
+        cells = tuple(self._cells.setdefault(id(cell), empty) for cell, empty in pairs) or None
         if vars(sys.modules[module]) is not value.__globals__:  # it has been imported afresh since
-            return reduced
+            return make, (*arguments, cells), *rest
         self._homes.add(module)
-        make, arguments, *rest = reduced
-        return make, tuple(_Globals(self._home(module)) if type(one) is dict else one for one in arguments), *rest
+        return make, (*(_Globals(self._home(module)) if type(one) is dict else one for one in arguments), cells), *rest
 
     def _note_mentions(self, function: FunctionType, module: str) -> None:
         found = mentions(function.__code__, function.__globals__.get("__package__"))
+        if "__subclasses__" in found.attributes:
+            raise pickle.PicklingError(f"{function.__qualname__} looks for subclasses")
+        if found.attributes & {"eval", "query", "modules"}:  # pandas' texts, or `sys.modules`, may name any setting
+            self._held.add(module)
         self._attributes |= found.attributes | found.texts
         self._globals |= {(module, name) for name in found.names}
         imported = set(filter(_import_if_own, found.modules))
@@ -143,6 +176,24 @@ class _Globals:
 
     def __reduce__(self) -> tuple[Any, ...]:
         return vars, (self._home,)
+
+
+def _refuse_what_would_change(value: Any) -> None:
+    """Refuse an enum that is more than names and values, which is all that cloudpickle rebuilds."""
+    if issubclass(type(value), enum.EnumType):
+        has_attributes = any(not name.startswith("_") for member in value for name in vars(member))
+        is_made_otherwise = any(home_of(vars(value).get(name)) for name in ("__init__", "_new_member_"))
+        if has_attributes or is_made_otherwise or len(value.__members__) > len(value) or issubclass(value, enum.Flag):
+            raise pickle.PicklingError(f"the enum {value.__name__} has aliases, flags or attributes")
+
+
+def _is_setting(value: Any) -> bool:
+    """Tell whether a value is small, plain data. Code may read that by a computed name, so it is always sent."""
+    if type(value) in (list, tuple, set, frozenset, dict):
+        return len(value) <= _SETTING_ITEMS and all(map(_is_setting, value.items() if type(value) is dict else value))
+    if type(value) is np.ndarray:
+        return value.size <= _SETTING_ITEMS and value.dtype != object
+    return type(value) in ATOMS or issubclass(type(value), np.generic | PurePath)
 
 
 def _can_be_sent(value: Any) -> bool:

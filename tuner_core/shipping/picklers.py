@@ -1,5 +1,6 @@
 """Picklers that keep what a plain pickle would lose, and that refer to the user's code by number."""
 
+import dataclasses
 import functools
 import io
 import marshal
@@ -142,5 +143,5 @@ class _ReferringInRows(_Referring):
     persistent_id = Pickler.persistent_id
 
 
-_KEPT = np.nan, random.seed.__self__, np.random.rand.__self__  # type: ignore[attr-defined]
+_KEPT = np.nan, random.seed.__self__, np.random.rand.__self__, dataclasses.MISSING  # type: ignore[attr-defined]
 _PLACES = {id(value): place for place, value in enumerate(_KEPT)}

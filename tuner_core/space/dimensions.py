@@ -3,7 +3,9 @@
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from decimal import Decimal
+from functools import cached_property
 from numbers import Integral
 from typing import Any
 
@@ -65,7 +67,7 @@ class Dimension(ABC):
         return Real(low, high, self.log) if low < high else Choice([value])
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Real(Dimension):
     """A continuous range.
 
@@ -75,22 +77,40 @@ class Real(Dimension):
         The ends of the range.
     log : bool, default=False
         Spread values by ratio, so that 0.01 to 0.1 is as likely as 1 to 10.
+    step : float, optional
+        Take only `low`, `low + step` and so on, up to `high`.
     """
 
     low: float
     high: float
     log: bool = False
+    step: float | None = field(default=None, kw_only=True)
 
     def __post_init__(self) -> None:
         _settle(self)
 
+    def __repr__(self) -> str:
+        return _shown(self)
+
     @property
     def size(self) -> float:
-        """Infinity."""
-        return math.inf
+        """The number of steps' values, or infinity."""
+        return (
+            int((Decimal(str(self.high)) - Decimal(str(self.low))) / Decimal(str(self.step))) + 1
+            if self.step
+            else math.inf
+        )
+
+    @cached_property
+    def steps(self) -> "Choice":
+        """The values of a stepped range. They are worked out in decimals, so that 3 steps of 0.1 are 0.3."""
+        low, step = Decimal(str(self.low)), Decimal(str(self.step))
+        return Choice([float(low + count * step) for count in range(int(self.size))])
 
     def decode(self, u: float) -> float:
         """Return the value at position `u` of the unit interval."""
+        if self.step:
+            return float(self.steps.decode(u))
         if not 0 < u < 1:
             return float(self.low if u <= 0 else self.high)
         # Rounding makes a log grid hit 0.1 exactly, and a value survive encoding and decoding.
@@ -99,13 +119,13 @@ class Real(Dimension):
 
     def encode(self, value: float) -> float:
         """Return the position of `value` on the unit interval."""
-        return _position(self.low, self.high, value, self.log)
+        return self.steps.encode(value) if self.step else _position(self.low, self.high, value, self.log)
 
     def __contains__(self, value: Any) -> bool:
-        return is_number(value) and bool(self.low <= value <= self.high)
+        return value in self.steps if self.step else is_number(value) and bool(self.low <= value <= self.high)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Int(Dimension):
     """A range of whole numbers.
 
@@ -115,35 +135,48 @@ class Int(Dimension):
         The ends of the range, both included.
     log : bool, default=False
         Spread values by ratio.
+    step : int, optional
+        Take only `low`, `low + step` and so on, up to `high`.
     """
 
     low: int
     high: int
     log: bool = False
+    step: int | None = field(default=None, kw_only=True)
 
     def __post_init__(self) -> None:
         _settle(self)
 
+    def __repr__(self) -> str:
+        return _shown(self)
+
     @property
     def size(self) -> int:
         """The number of values."""
-        return self.high - self.low + 1
+        return (self.high - self.low) // (self.step or 1) + 1
+
+    @cached_property
+    def steps(self) -> "Choice":
+        """The values, as a list."""
+        return Choice(self.grid(0))
 
     def decode(self, u: float) -> int:
         """Return the value at position `u` of the unit interval."""
+        if self.step:
+            return int(self.steps.decode(u))
         value = math.floor(_between(self.low - 0.5, self.high + 0.5, u, self.log) + 0.5)
         return int(min(max(value, self.low), self.high))
 
     def encode(self, value: int) -> float:
         """Return the position of `value` on the unit interval."""
-        return _position(self.low - 0.5, self.high + 0.5, value, self.log)
+        return self.steps.encode(value) if self.step else _position(self.low - 0.5, self.high + 0.5, value, self.log)
 
     def grid(self, points: int) -> range:
         """Return every value."""
-        return range(self.low, self.high + 1)
+        return range(self.low, self.high + 1, self.step or 1)
 
     def __contains__(self, value: Any) -> bool:
-        return _is_whole(value) and self.low <= int(value) <= self.high
+        return _is_whole(value) and int(value) in self.grid(0)
 
 
 class Choice(Dimension):
@@ -288,17 +321,21 @@ class Distribution(Dimension):
 
 def _settle(span: Real | Int) -> None:
     """Refuse a third argument that isn't a bool, and make NumPy's numbers plain, as they overflow and round."""
-    for field in ("low", "high", "log"):
-        if isinstance(value := getattr(span, field), np.generic):
-            object.__setattr__(span, field, value.item())
+    for name in ("low", "high", "log", "step"):
+        if isinstance(value := getattr(span, name), np.generic):
+            object.__setattr__(span, name, value.item())
     if isinstance(span.log, bool):
         return
     start = f"{type(span).__name__}({span.low!r}, {span.high!r}"
     fix = f"Write {start}) for an even scale, or {start}, log=True) for a log scale."
     if is_number(span.log):
-        listing = "range(low, high + 1, step)" if isinstance(span, Int) else "numpy.linspace(low, high, count)"
-        fix += f" For steps, write {listing}."
+        fix += f" For steps, write {start}, step={span.log!r})."
     raise ValueError(f"The third argument of {type(span).__name__} is log, True or False, not {span.log!r}. {fix}")
+
+
+def _shown(span: Real | Int) -> str:
+    step = "" if span.step is None else f", step={span.step!r}"
+    return f"{type(span).__name__}(low={span.low!r}, high={span.high!r}, log={span.log}{step})"
 
 
 def _is_whole(value: Any) -> bool:

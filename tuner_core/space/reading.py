@@ -13,6 +13,7 @@ from tuner_core.space.dimensions import Choice, Dimension, Distribution, Int, Re
 from tuner_core.values import is_number
 
 _OTHER_TUNERS = ("skopt", "optuna", "hyperopt", "ray", "flaml", "ConfigSpace", "sklearn_genetic")
+_MOST_STEPS = 100_000
 _OUR_RANGES = "Real(low, high), Real(low, high, log=True), Int(low, high) or a list of values"
 
 # SciPy's Normal(mu=5, sigma=2) comes out of a copy or a pickle as the standard normal, as its __new__ is then called
@@ -25,6 +26,7 @@ def as_dimension(name: str, values: Any) -> Dimension:
     dimension = _read(name, values)
     if isinstance(dimension, Real | Int):
         _check_range(name, dimension)
+        dimension = dimension.steps if dimension.step else dimension
     if isinstance(dimension, Choice) and not dimension.numeric:
         _check_listed(name, dimension)
     if dimension.size == 0:
@@ -113,6 +115,14 @@ def _check_range(name: str, span: Real | Int) -> None:
         fix = f"low must be below high; for one value write [{span.low!r}]"
     elif span.log and span.low <= 0:
         fix = "a log scale needs a positive low, so raise it above 0 or drop log=True"
+    elif span.step is not None and not (is_number(span.step) and 0 < span.step <= span.high - span.low + 1e-12):
+        fix = "step must be a positive number, and no wider than the range"
+    elif span.step and isinstance(span, Int) and not isinstance(span.step, Integral):
+        fix = "use a whole number as step, or Real"
+    elif span.step and span.log:
+        fix = "steps are even, so drop log=True, or list the values"
+    elif span.step and isinstance(span, Real) and span.size > _MOST_STEPS:
+        fix = f"it has over {_MOST_STEPS:,} steps, so widen step or drop it"
     elif math.isinf(span.high / span.low if span.log else span.high - span.low):
         fix = "it is wider than a float can hold, so narrow it"
     else:

@@ -1,7 +1,8 @@
 """A search space: named dimensions, in one or several alternatives."""
 
+import itertools
 import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -14,6 +15,7 @@ from tuner_core.space.reading import as_dimension
 Params = dict[str, Any]
 
 _REACH = 0.15  # how far a narrowed space reaches to each side, as a share of the whole range
+_MOST_COUNTED = 10_000  # candidates that a rule is tried on one by one
 _FINE_GRID = 100  # the candidates that a grid on a narrowed space aims to stay under
 
 
@@ -34,7 +36,9 @@ class Space:
     n_dims : int
         Axes of the cube: one per parameter, after one that picks the alternative if there are several.
     size : int or float
-        The number of candidates, or infinity.
+        The number of candidates, or infinity. In a large space it includes those that `where` rejects.
+    where : callable or None
+        The user's rule between parameters. A search skips the proposals that it rejects.
     resolution : int or None
         On a narrowed space, the values that a grid should take of each range.
     """
@@ -54,10 +58,33 @@ class Space:
         if len(self.alternatives) > 1:
             self.n_dims += 1
         self.size: float = sum(math.prod(each.size for each in one.values()) for one in self.alternatives)
+        self.is_counted = self.size <= _MOST_COUNTED
+        self.where: Callable[[Params], bool] | None = None
         self.resolution: int | None = None
         self.name_of = Names()
         for value in self.objects():
             self.name_of(value)  # names of lookalike objects follow the order in which they are first seen
+
+    def restrict(self, where: Callable[[Params], bool] | None) -> None:
+        """Leave out the candidates that a rule rejects."""
+        self.where = where
+        if where and self.is_counted:
+            self.size = sum(
+                where(dict(zip(alternative, values, strict=True)))
+                for alternative in self.alternatives
+                for values in itertools.product(*(one.grid(0) for one in alternative.values()))
+            )
+
+    def allows(self, params: Params) -> bool:
+        """Tell whether `where` lets a candidate be tried."""
+        return self.where is None or self.where(params)
+
+    def like(self, spec: Mapping[str, Any] | Sequence[Mapping[str, Any]]) -> "Space":
+        """Return another space with this one's rule, and its keys for equal candidates."""
+        other = Space(spec)
+        other.name_of = self.name_of
+        other.restrict(self.where)
+        return other
 
     def decode(self, point: Iterable[float]) -> Params:
         """Return the parameters at a point of the unit cube."""
@@ -102,24 +129,26 @@ class Space:
         scales = {}
         for name in self.dimensions:
             each = [alternative[name] for alternative in self.alternatives if name in alternative]
-            numeric, log = all(one.numeric for one in each), all(one.log for one in each)
+            numeric = all(one.numeric for one in each)
+            # A lone positive value has no scale of its own.
+            log = (
+                numeric
+                and any(one.log for one in each)
+                and all(one.log or (one.size == 1 and one.decode(0) > 0) for one in each)
+            )
             scales[name] = "category" if not numeric else "log" if log else "linear"
         return scales
 
     def split(self) -> list["Space"]:
         """Return each alternative as a space of its own."""
-        parts = [Space(alternative) for alternative in self.alternatives]
-        for part in parts:
-            part.name_of = self.name_of
-        return parts
+        return [self.like(alternative) for alternative in self.alternatives]
 
     def around(self, params: Mapping[str, Any]) -> "Space":
         """Return the neighbourhood of one candidate: numbers stay near it, and other choices are fixed."""
         alternative = self.alternatives[self.alternative_of(params) or 0]
-        near = Space({name: dimension.around(params[name], _REACH) for name, dimension in alternative.items()})
+        near = self.like({name: dimension.around(params[name], _REACH) for name, dimension in alternative.items()})
         varied = sum(dimension.size > 1 for dimension in near.dimensions.values())
         near.resolution = min(5, max(2, int(_FINE_GRID ** (1 / max(varied, 1)))))
-        near.name_of = self.name_of
         return near
 
 

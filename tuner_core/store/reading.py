@@ -1,31 +1,49 @@
-"""Read a run back from a store."""
+"""Read runs back from a store."""
 
 import json
 import sqlite3
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 from tuner_core.errors import SearchError
 from tuner_core.store.connection import Location, snapshot
 from tuner_core.store.encoding import to_outcome
-from tuner_core.trials import Trial, TrialLog
+from tuner_core.trials import Limit, Trial, TrialLog
 
 
-def read_latest(path: Location) -> tuple[dict[str, Any], list[Trial]]:
-    """Return the summary and the trials of the run that began last."""
+class Run(NamedTuple):
+    """One call's rows in a store. Runs with the same `problem` have the same data, folds, estimator and scoring."""
+
+    problem: int
+    started: float
+    summary: dict[str, Any]
+    trials: list[Trial]
+
+
+def read_runs(path: Location, only: int | None = None) -> list[Run]:
+    """Return the runs in the order in which they began, or `only` the one at that place."""
     with snapshot(path) as db:
-        run = db.execute("SELECT id, problem, summary FROM runs ORDER BY id DESC").fetchone()
-        if run is None:
+        rows = db.execute("SELECT id, problem, started, summary FROM runs ORDER BY id").fetchall()
+        if not rows and only is not None:
             raise SearchError(f"The store {path} holds no search yet.")
-        summary = json.loads(run[2])
-        query = "SELECT number, key, family, params, course, finished FROM trials WHERE run = ? ORDER BY number"
-        trials = [_read_trial(db, run[1], summary, *row) for row in db.execute(query, run[:1])]
-    return summary, [trial for trial in trials if trial.fraction]
+        if only is not None and not -len(rows) <= only < len(rows):
+            raise ValueError(
+                f"The store {path} has no run {only}: its runs are 0 to {len(rows) - 1}, and -1 is the latest."
+            )
+        return [_read_run(db, *row) for row in (rows if only is None else [rows[only]])]
+
+
+def _read_run(db: sqlite3.Connection, run: int, problem: int, started: float, text: str) -> Run:
+    summary = json.loads(text)
+    summary["limits"] = [Limit(*one[:3], *map(float, one[3:])) for one in summary.get("limits", ())]
+    query = "SELECT number, key, family, params, course, finished FROM trials WHERE run = ? ORDER BY number"
+    trials = [_read_trial(db, problem, summary, *row) for row in db.execute(query, (run,))]
+    return Run(problem, started, summary, [trial for trial in trials if trial.fraction])
 
 
 def _read_trial(db: sqlite3.Connection, problem: int, summary: Mapping[str, Any], *row: Any) -> Trial:
     number, key, family, params, course_text, finished = row
-    log = TrialLog(summary["metric"], summary["n_splits"], finished=finished)
+    log = TrialLog(summary["metric"], summary["n_splits"], finished=finished, limits=summary["limits"])
     trial = Trial(number, json.loads(params), key.partition("\n")[0], family, log)
     course = json.loads(course_text or "null")
     if course:

@@ -6,6 +6,7 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+from matplotlib import ticker
 from numpy.typing import NDArray
 
 from tuner_core.result_fields import ResultFields
@@ -51,6 +52,7 @@ class Axis:
         axis.set_label_text(self.label)
         if self.scale == "log":
             ax.set(**{f"{which}scale": "log"})
+            _label_short_log_axis(axis)
         elif self._places:
             step = math.ceil(len(self._places) / _MAX_TICKS)
             labels = [literal(show_value(text, 24)) for text in self._places][::step]
@@ -59,6 +61,15 @@ class Axis:
             ax.set(**{f"{which}lim": (-0.5, len(self._places) - 0.5)})
         elif self._whole:
             axis.get_major_locator().set_params(integer=True)
+
+
+def _label_short_log_axis(axis: Any) -> None:
+    """Give a few plain labels to an axis of under two decades, where matplotlib's long ones would overprint."""
+    low, high = axis.get_view_interval()
+    axis.set_minor_formatter(ticker.NullFormatter())
+    if high < 100 * low:
+        axis.set_major_locator(ticker.LogLocator(subs=(1, 2, 5)) if high > 6 * low else ticker.MaxNLocator(4))
+        axis.set_major_formatter("{x:g}")
 
 
 def _numbers_first(value: Any) -> tuple[int, Any]:

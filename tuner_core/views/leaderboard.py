@@ -3,10 +3,11 @@
 import math
 
 from tuner_core.result_fields import ModelTrials, ResultFields
-from tuner_core.trials import Trial
+from tuner_core.trials import Trial, can_win
 from tuner_core.values import printable
 from tuner_core.views.tables import ranked
-from tuner_core.views.texts import short_name, show_param, show_score, show_settings
+from tuner_core.views.texts import short_name, show_figure, show_param, show_score, show_settings
+from tuner_core.views.tradeoffs import measures
 
 
 def leaderboard(result: ResultFields, n_rows: int) -> tuple[list[str], list[list[str]]]:
@@ -15,22 +16,30 @@ def leaderboard(result: ResultFields, n_rows: int) -> tuple[list[str], list[list
     if result.best_index is not None:
         winner = result.trials[result.best_index]
         order.remove(winner)
-        ahead = (one for one in order if one.status == "complete" and one.mean_score > winner.mean_score)
+        ahead = (one for one in order if can_win(one) and one.mean_score > winner.mean_score)
         order.insert(sum(not math.isclose(one.mean_score, winner.mean_score, rel_tol=1e-13) for one in ahead), winner)
         shown = [(place, one) for place, one in enumerate(order, 1) if place <= n_rows or one is winner]
     else:
         winner, shown = None, list(enumerate(order[:n_rows], 1))
     names = [name for name in result.scales if any(name in trial.params for _, trial in shown)]
+    others = measures(result)[1:]
     rows = [
         [
             f"{place}*" if trial is winner else str(place),
             show_score(result, trial.mean_score),
             _spread(result, trial),
+            *(show_figure(one.value(trial)) for one in others),
             *(show_param(result, trial, name) if name in trial.params else "" for name in names),
         ]
         for place, trial in shown
     ]
-    return ["", "CV score", "± folds", *(short_name(result, name) for name in names)], rows
+    return [
+        "",
+        "CV score",
+        "± folds",
+        *(printable(one.name) for one in others),
+        *(short_name(result, name) for name in names),
+    ], rows
 
 
 def leaders(result: ResultFields) -> tuple[list[str], list[list[str]]]:
@@ -63,4 +72,6 @@ def _by_model(result: ResultFields) -> tuple[list[str], list[list[str]]]:
 
 
 def _spread(result: ResultFields, trial: Trial) -> str:
+    if trial.status == "complete" and trial.excess:
+        return "over limit"
     return show_score(result, trial.std_score).lstrip("-") if trial.status == "complete" else trial.status

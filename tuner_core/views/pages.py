@@ -12,6 +12,7 @@ from tuner_core.result_fields import ResultFields
 from tuner_core.views import summary
 from tuner_core.views.leaderboard import leaderboard, leaders
 from tuner_core.views.texts import show_value
+from tuner_core.views.tradeoffs import measures
 
 _TOP = 200
 _TEMPLATES = jinja2.Environment(
@@ -28,14 +29,17 @@ def write_report(result: ResultFields, path: str | os.PathLike[str]) -> None:
     """Write the report, with its pictures inside it."""
     from matplotlib.figure import Figure
 
-    from tuner_core.views import plots
+    from tuner_core.views import on_test, plots
 
     kinds = [kind for kind in plots.PLOTS if result.trials and (result.scales or kind in ("history", "rounds"))]
-    test_figure = plots.test_details(result)
+    if len(measures(result)) < 2:
+        kinds = [kind for kind in kinds if kind != "tradeoff"]
+    test_figure = on_test.errors(result)
     details = result.test_details
     page = _TEMPLATES.get_template("report.html").render(
         _summary(result),
         pictures={kind: _inline(plots.draw(result, kind, Figure)) for kind in kinds},
+        curves=_inline(curves) if (curves := on_test.curves(result)) else None,
         test_picture=_inline(test_figure) if test_figure else None,
         per_class=list(zip(details.get("labels", ()), details.get("per_class", ()), strict=True))[:_TOP],
         trials=leaderboard(result, _TOP),

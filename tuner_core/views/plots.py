@@ -1,4 +1,4 @@
-"""The five plots. Each draws on the axes that it is given."""
+"""The plots. Each draws on the axes that it is given."""
 
 import itertools
 import math
@@ -14,15 +14,18 @@ from sklearn.inspection import permutation_importance
 
 from tuner_core.errors import unknown
 from tuner_core.result_fields import ResultFields
-from tuner_core.trials import Trial
+from tuner_core.trials import Trial, can_win
 from tuner_core.values import counted
 from tuner_core.views.axes import Axis, literal, read, score_label, zoom
+from tuner_core.views.drawn import heights, in_metric, one_per_family
+from tuner_core.views.tradeoffs import Measure, front, measures
 
 _MARKS: dict[str, dict[str, Any]] = {
     "dropped": {"s": 14, "color": "0.65", "linewidths": 0},
     "complete": {"s": 24, "color": "tab:blue", "linewidths": 0},
 }
 _FAILED: dict[str, Any] = {"marker": "x", "color": "tab:red", "s": 24, "label": "failed"}
+_OUTSIDE, _HOLLOW = "outside the limits", {"s": 20, "facecolors": "none", "edgecolors": "tab:red", "linewidths": 0.7}
 _WINNER: dict[str, Any] = {"marker": "*", "s": 200, "color": "tab:orange", "edgecolors": "k", "zorder": 5}
 _MAX_PANELS = 12
 
@@ -53,6 +56,8 @@ def draw(result: ResultFields, kind: str, new_figure: Callable[..., Figure], ax:
         raise ValueError(unknown("plot", kind, PLOTS))
     if not result.trials:
         raise ValueError("There are no trials to plot.")
+    if kind != "tradeoff" and (metric := options.pop("metric", None)) is not None:
+        result = in_metric(result, metric)
     panels = [options]
     if kind == "curve":
         panels = [{**options, "params": name} for name in _names(result, options.get("params"))[:_MAX_PANELS]]
@@ -85,14 +90,19 @@ def _names(result: ResultFields, params: str | Sequence[str] | None) -> list[str
 
 
 def _with(result: ResultFields, status: str) -> list[Trial]:
-    return [trial for trial in result.trials if trial.status == status]
+    return [trial for trial in one_per_family(result) if trial.status == status]
 
 
-def _scatter(result: ResultFields, ax: Any, place: Callable[[Sequence[Trial]], Any]) -> None:
-    """Draw every trial's score. Failed trials have none, so they lie along the bottom."""
-    for status, marks in _MARKS.items():
-        if trials := _with(result, status):
-            ax.scatter(place(trials), read(result, [trial.mean_score for trial in trials]), label=status, **marks)
+def _scatter(result: ResultFields, ax: Any, place: Callable[[Sequence[Trial]], Any]) -> list[float]:
+    """Draw every candidate's score, and return them. Failed trials have none, so they lie along the bottom."""
+    height = heights(result, one_per_family(result))
+    kinds: dict[str, list[Trial]] = {kind: [] for kind in (*_MARKS, _OUTSIDE)}
+    for trial in height:
+        kinds[_OUTSIDE if trial.excess else trial.status].append(trial)
+    for kind, trials in kinds.items():
+        if trials:
+            marks = _MARKS.get(kind, _HOLLOW)
+            ax.scatter(place(trials), read(result, [height[trial] for trial in trials]), label=kind, **marks)
     if failed := _with(result, "failed"):
         ax.plot(
             place(failed), [0.02] * len(failed), "x", c="tab:red", label="failed", transform=ax.get_xaxis_transform()
@@ -101,6 +111,7 @@ def _scatter(result: ResultFields, ax: Any, place: Callable[[Sequence[Trial]], A
         winner = result.trials[result.best_index]
         ax.scatter(place([winner]), read(result, [winner.mean_score]), label="winner", **_WINNER)
     ax.set_ylabel(score_label(result))
+    return list(height.values())
 
 
 def _history(result: ResultFields, ax: Any, by: str = "trials") -> None:
@@ -108,18 +119,23 @@ def _history(result: ResultFields, ax: Any, by: str = "trials") -> None:
         raise ValueError(unknown("value of by", by, ["trials", "time"]))
 
     def place(trials: Sequence[Trial]) -> list[float]:
-        return [trial.finished if by == "time" else trial.number + 1 for trial in trials]
+        return [trial.finished if by == "time" else order[trial.family] for trial in trials]
 
-    _scatter(result, ax, place)
-    if complete := sorted(_with(result, "complete"), key=lambda trial: place([trial])):
+    order = _order(result)
+    scores = _scatter(result, ax, place)
+    if complete := sorted(filter(can_win, one_per_family(result)), key=lambda trial: place([trial])):
         best = np.maximum.accumulate([trial.mean_score for trial in complete])
         ends = [*place(complete), max(place(result.trials))]
         ax.step(ends, read(result, [*best, best[-1]]), where="post", color="tab:orange", label="best so far")
     if by == "trials":
         ax.xaxis.get_major_locator().set_params(integer=True)
     ax.set_xlabel("seconds" if by == "time" else "trial")
-    zoom(ax, result, [trial.mean_score for trial in result.trials])
+    zoom(ax, result, scores)
     ax.legend(fontsize="small")
+
+
+def _order(result: ResultFields) -> dict[int, int]:
+    return {trial.family: place for place, trial in enumerate(one_per_family(result), 1)}
 
 
 def _coverage(result: ResultFields, ax: Any, params: Sequence[str] | None = None) -> None:
@@ -131,11 +147,11 @@ def _coverage(result: ResultFields, ax: Any, params: Sequence[str] | None = None
         axes = list(max(itertools.combinations(axes, 2), key=lambda pair: _shown(result, pair)))
 
     def place(trials: Sequence[Trial]) -> list[Any]:
-        return [*(axis.positions(trials) for axis in axes), [trial.number + 1 for trial in trials]][:2]
+        return [*(axis.positions(trials) for axis in axes), [order[trial.family] for trial in trials]][:2]
 
-    scored = sorted((trial for trial in result.trials if trial.status != "failed"), key=lambda trial: trial.mean_score)
-    if scored:
-        scores = read(result, [trial.mean_score for trial in scored])
+    order, height = _order(result), heights(result, one_per_family(result))
+    if scored := sorted(height, key=height.__getitem__):
+        scores = read(result, [height[trial] for trial in scored])
         # The worst tenth share a colour, which leaves the scale to the scores that matter.
         low, high = sorted([scores[len(scores) // 10], scores[-1]])
         sizes = [48 if trial.status == "complete" else 16 for trial in scored]
@@ -163,7 +179,7 @@ def _shown(result: ResultFields, pair: Sequence[Axis]) -> tuple[int, ...]:
 
 def _curve(result: ResultFields, ax: Any, params: str) -> None:
     axis = Axis(result, params)
-    _scatter(result, ax, axis.positions)
+    scores = _scatter(result, ax, axis.positions)
     # Each value's best trial makes the line.
     complete = sorted(
         (one for one in _with(result, "complete") if params in one.params), key=lambda one: one.mean_score
@@ -180,21 +196,24 @@ def _curve(result: ResultFields, ax: Any, params: str) -> None:
     if not np.isnan(training).all():
         ax.plot(list(best), read(result, training), "s-" if joined else "s", c="tab:green", ms=3, label="training")
     axis.dress(ax, "x")
-    zoom(ax, result, [*(trial.mean_score for trial in result.trials), *training])
+    zoom(ax, result, [*scores, *training])
     ax.legend(fontsize="small")
 
 
 def _importance(result: ResultFields, ax: Any) -> None:
     """Fit a forest to the scores, and see how much worse it gets with each parameter shuffled."""
-    scored = [trial for trial in result.trials if trial.status != "failed"]
-    scored = [scored[index] for index in np.random.default_rng(0).permutation(len(scored))[:2000]]
+    height, rng = heights(result, result.trials), np.random.default_rng(0)
+    scored = [trial for trial in height if math.isfinite(height[trial])]
+    scored = [scored[index] for index in rng.permutation(len(scored))[:2000]]
     axes = [Axis(result, name) for name in _names(result, None)]
     shares = np.zeros(len(axes))
     if len(scored) > 1 and axes:
-        # Ranks, so that one disaster doesn't explain everything; and of the first round, which every trial had.
-        scores = [trial.rounds[0][2] if trial.rounds else trial.mean_score for trial in scored]
-        y = np.unique(scores, return_inverse=True)[1]
-        X = np.column_stack([np.unique(axis.positions(scored), return_inverse=True)[1] for axis in axes])
+        # Scores on different numbers of rows don't compare, but every trial had the first round.
+        is_mixed = len({trial.fraction for trial in scored}) > 1 and all(trial.rounds for trial in scored)
+        scores = [trial.rounds[0][2] if is_mixed else height[trial] for trial in scored]
+        # The worst tenth count alike, so that one disaster doesn't explain everything.
+        y = np.maximum(scores, np.quantile(scores, 0.1, method="higher" if len(scores) > 9 else "lower"))
+        X = np.column_stack([_filled(axis.positions(scored), rng) for axis in axes])
         forest = RandomForestRegressor(50, random_state=0).fit(X, y)
         shares = permutation_importance(forest, X, y, n_repeats=3, random_state=0).importances_mean.clip(min=0)
     shares, order = shares / (shares.sum() or 1), np.argsort(shares)
@@ -203,12 +222,52 @@ def _importance(result: ResultFields, ax: Any) -> None:
     ax.set(xlabel="share of the differences between trials", xlim=(0, 1.1))
 
 
+def _filled(positions: Any, rng: np.random.Generator) -> Any:
+    """Return ranks, and random ones where a trial lacks the parameter. A gap would tell which alternative it is."""
+    is_absent = np.isnan(positions)
+    if is_absent.all():
+        return np.zeros(len(positions))
+    positions[is_absent] = rng.choice(positions[~is_absent], is_absent.sum())
+    return np.unique(positions, return_inverse=True)[1]
+
+
+def _tradeoff(result: ResultFields, ax: Any, metric: str | None = None) -> None:
+    first, *others = measures(result, all_times=True)
+    by_name = {name: one for one in others for name in (one.name, one.column.removeprefix("test_"))}
+    if metric is not None and metric not in by_name:
+        raise ValueError(unknown("metric to set against the first:", metric, {one.name for one in others}))
+    limited = [one for one in others if any(limit.column == one.column for limit in result.limits)]
+    second = (limited or others)[0] if metric is None else by_name[metric]
+
+    def place(trials: Sequence[Trial]) -> list[float]:
+        return [second.value(trial) for trial in trials]
+
+    scores = _scatter(result, ax, place)
+    if best := front(result.trials, [first, second]):
+        ax.plot(place(best), [first.value(trial) for trial in best], "o-", ms=4, label="unbeaten on both")
+    for limit in (one for one in result.limits if one.column == second.column):
+        for bound in filter(math.isfinite, (limit.low, limit.high)):
+            ax.axvline(bound * limit.sign * second.sign, color="tab:red", linestyle="--", linewidth=1, label="limit")
+    values = place([one for one in result.trials if one.status != "failed"])
+    if values and 0 < 30 * min(values) < max(values):
+        ax.set_xscale("log")
+    ax.set_xlabel(_label(second))
+    zoom(ax, result, scores)
+    ax.legend(fontsize="small")
+
+
+def _label(measure: Measure) -> str:
+    return literal(f"{measure.name} (lower is better)" if measure.is_lower_better else measure.name)
+
+
 def _rounds(result: ResultFields, ax: Any) -> None:
+    if not any(trial.rounds for trial in result.trials):
+        raise ValueError("Rounds are recorded only in the selecting metric: leave out metric=.")
     steps = sorted({step[:2] for trial in result.trials for step in trial.rounds})
     place = {step: index for index, step in enumerate(steps)}
     paths = {
         trial: [(place[step[:2]], float(read(result, [step[2]])[0])) for step in trial.rounds]
-        for trial in result.trials
+        for trial in one_per_family(result)
     }
     for status, marks in _MARKS.items():
         lines = [paths[trial] for trial in _with(result, status)]
@@ -231,32 +290,11 @@ def _rounds(result: ResultFields, ax: Any) -> None:
     ax.legend(fontsize="small")
 
 
-def test_details(result: ResultFields) -> Figure | None:
-    """Draw the winner's confusion matrix or residuals on the test rows."""
-    details, figure = result.test_details, Figure(figsize=(6.4, 4.6), layout="constrained")
-    ax = figure.add_subplot()
-    if "residuals" in details:
-        ax.scatter(np.array(details["predicted"], float), np.array(details["residuals"], float), s=10, alpha=0.5)
-        ax.axhline(0, color="k", linewidth=1)
-        ax.set(xlabel="predicted", ylabel="true minus predicted")
-        return figure
-    if "confusion" not in details:
-        return None
-    counts, labels = np.array(details["confusion"]), [literal(label[:24]) for label in details["labels"]]
-    ax.imshow(counts, cmap="Blues", vmin=0)
-    if len(labels) <= 15:
-        for (row, column), count in np.ndenumerate(counts):
-            ax.text(column, row, f"{count:g}", ha="center", va="center", color="w" if count > counts.max() / 2 else "k")
-    ax.set_xticks(range(len(labels)), labels, rotation=45 if len("".join(labels)) > 25 else 0)
-    ax.set_yticks(range(len(labels)), labels)
-    ax.set(xlabel="predicted", ylabel="true")
-    return figure
-
-
 PLOTS: dict[str, Callable[..., None]] = {
     "history": _history,
     "coverage": _coverage,
     "curve": _curve,
     "importance": _importance,
     "rounds": _rounds,
+    "tradeoff": _tradeoff,
 }

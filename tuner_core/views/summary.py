@@ -1,5 +1,6 @@
 """The one-screen summary, as parts that the terminal and the pages both lay out."""
 
+import math
 import textwrap
 from collections import Counter
 
@@ -7,9 +8,11 @@ from tuner_core.model.early_stopping import ROUNDS
 from tuner_core.prepare.models import MODEL
 from tuner_core.result_fields import ResultFields
 from tuner_core.trials import Trial
-from tuner_core.values import printable
+from tuner_core.values import counted, printable
+from tuner_core.views.drawn import one_per_family
 from tuner_core.views.leaderboard import leaders
-from tuner_core.views.texts import cut, show_metric, show_param, show_score, show_settings, show_value
+from tuner_core.views.texts import cut, show_figure, show_metric, show_param, show_score, show_settings, show_value
+from tuner_core.views.tradeoffs import measures
 
 _WIDTH = 100
 _ENDINGS = {
@@ -22,9 +25,12 @@ _ENDINGS = {
 
 def title(result: ResultFields) -> str:
     """Return the headline."""
-    counts = Counter(trial.status for trial in result.trials)
+    candidates = one_per_family(result)
+    counts = Counter(trial.status for trial in candidates)
     statuses = ", ".join(f"{counts[name]:,} {name}" for name in ("complete", "dropped", "failed") if counts[name])
-    text = f"{result.model}: {len(result.trials):,} trials" + (f" ({statuses})" if counts.keys() - {"complete"} else "")
+    text = f"{result.model}: {len(candidates):,} trials" + (f" ({statuses})" if counts.keys() - {"complete"} else "")
+    if n_free := len(result.trials) - len(candidates):
+        text += f", and {counted(n_free, 'smaller size')} for free"
     return f"{text}, {_ENDINGS[result.stopped]}" if result.stopped in _ENDINGS else text
 
 
@@ -53,6 +59,7 @@ def facts(result: ResultFields) -> list[tuple[str, str]]:
         lines.append(("Untuned", f"no score, as {result.untuned_note}"))
     if result.baseline_score is not None:
         lines.append(("Baseline", f"{show_score(result, result.baseline_score)} (a dummy that ignores X)"))
+    lines += _other_measures(result)
     lines += [("Split", result.splitting), ("Fits", _fits(result))]
     left = (result.time_budget or 0) - result.seconds
     if result.time_budget and result.stopped == "finished" and left > 0.1 * result.time_budget:
@@ -66,6 +73,26 @@ def _described(result: ResultFields, trial: Trial) -> str:
     if result.models:
         return ": ".join(filter(None, [show_param(result, trial, MODEL), show_settings(trial)]))
     return ", ".join(f"{name}={show_value(value, 80)}" for name, value in trial.params.items())
+
+
+def _other_measures(result: ResultFields) -> list[tuple[str, str]]:
+    """Return a line for the winner's other metrics, and one for the limits."""
+    lines: list[tuple[str, str]] = []
+    for measure in measures(result)[1:] if result.best_index is not None else ():
+        text = f"{measure.name}: {show_figure(measure.value(result.trials[result.best_index]))} in CV"
+        if (score := result.test_scores.get(measure.column.removeprefix("test_"))) is not None:
+            text += f", {show_figure(measure.sign * score)} in the test"
+        lines.append(("" if lines else "Also", text))
+    if result.limits:
+        bounds = [
+            f"{limit.name} {word} {bound:,.12g}"
+            for limit in result.limits
+            for word, bound in (("at least", limit.low), ("at most", limit.high))
+            if math.isfinite(bound)
+        ]
+        n_outside = len({trial.family for trial in result.trials if trial.status != "failed" and trial.excess})
+        lines.append(("Limits", f"{', '.join(bounds)} ({counted(n_outside, 'trial')} outside)"))
+    return lines
 
 
 def _ensemble(result: ResultFields) -> list[tuple[str, str]]:

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from scipy.stats import rankdata
 
 from tuner_core.model.early_stopping import ROUNDS
-from tuner_core.trials import Trial
+from tuner_core.trials import Limit, Trial, can_win
 
 
 def metric_names(trials: Sequence[Trial], part: str = "test") -> list[str]:
@@ -50,12 +50,11 @@ def cv_results(trials: Sequence[Trial], params: Sequence[Mapping[str, Any]], sev
 
 
 def status_columns(trials: Sequence[Trial], results: Mapping[str, Any]) -> dict[str, Any]:
-    """Return a `status` column, and ranks in which only complete trials come first."""
+    """Return a `status` column, and ranks in which the trials that can win come first."""
     statuses = np.array([trial.status for trial in trials], dtype=object)
     means = {name: results[name.replace("rank", "mean", 1)] for name in results if name.startswith("rank_")}
-    return {name: _rank(np.where(statuses == "complete", mean, np.nan)) for name, mean in means.items()} | {
-        "status": statuses
-    }
+    eligible = [can_win(trial) for trial in trials]
+    return {name: _rank(np.where(eligible, mean, np.nan)) for name, mean in means.items()} | {"status": statuses}
 
 
 def _rank(means: NDArray[np.float64]) -> Any:
@@ -83,12 +82,12 @@ def ranked(trials: Sequence[Trial]) -> list[Trial]:
     def standing(trial: Trial) -> tuple[Any, ...]:
         if trial.status == "failed":
             return (1,)
-        return 0, -trial.fraction, -len(trial.splits), -trial.mean_score
+        return 0, -trial.fraction, -len(trial.splits), trial.excess, -trial.mean_score
 
     return sorted(trials, key=standing)
 
 
-def frame(trials: Sequence[Trial]) -> Any:
+def frame(trials: Sequence[Trial], limits: Sequence[Limit]) -> Any:
     """Return a pandas frame with a row per trial."""
     import pandas as pd
 
@@ -96,7 +95,7 @@ def frame(trials: Sequence[Trial]) -> Any:
     statuses = np.array([trial.status for trial in trials], dtype=object)
     columns: dict[str, Any] = {
         "status": statuses,
-        "rank": _rank(np.where(statuses == "complete", means, np.nan)),
+        "rank": _rank(np.where([can_win(trial) for trial in trials], means, np.nan)),
         "mean_score": means,
         "std_score": [trial.std_score for trial in trials],
     }
@@ -108,6 +107,8 @@ def frame(trials: Sequence[Trial]) -> Any:
                 columns[f"mean_{part}_{metric}"] = [trial.mean(f"{part}_{metric}") for trial in trials]
     if any(ROUNDS in trial.columns for trial in trials):
         columns[ROUNDS] = [trial.mean(ROUNDS) for trial in trials]
+    if limits:
+        columns["within_limits"] = [not trial.excess for trial in trials]
     columns["fraction"] = [trial.fraction for trial in trials]
     columns["error"] = [trial.error for trial in trials]
     params = {}

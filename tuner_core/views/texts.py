@@ -40,6 +40,13 @@ def show_score(result: ResultFields, score: float) -> str:
     return f"{score:.4f}" if size < 100 else f"{score:,.1f}"
 
 
+def show_figure(value: float) -> str:
+    """Return a value of another metric than the selecting one, with four digits or more."""
+    if math.isnan(value):
+        return "-"
+    return f"{value:,.0f}" if 1000 <= abs(value) < 1e12 else f"{value:.4g}"
+
+
 def short_name(result: ResultFields, name: str) -> str:
     """Return a parameter's name without its steps, unless they tell it from another."""
     own = name.rpartition("__")[2]

@@ -6,13 +6,11 @@ from contextlib import contextmanager, suppress
 from functools import partial
 from typing import Any
 
-import cloudpickle
-
 from tuner_core.errors import SearchError
-from tuner_core.shipping import by_value
-from tuner_core.shipping.by_import import adopt_modules, describe_modules
+from tuner_core.process.pandas_options import current_options, set_options
 from tuner_core.shipping.picklers import Code
 from tuner_core.shipping.stand_ins import passing_modules
+from tuner_core.shipping.ways import load_code, ways_to_send
 from tuner_core.trials import Outcome
 from tuner_core.worker.job import Job
 from tuner_core.worker.task import Task
@@ -34,7 +32,7 @@ class PackedJob:
     parts : list of memoryview
         What to send to each process. The job's arrays are among them, and are not copied.
     by_import : bool
-        Whether workers need the files of the user's modules.
+        Whether workers will try to import the user's modules.
 
     Raises
     ------
@@ -45,22 +43,15 @@ class PackedJob:
     def __init__(self, job: Job, by_import: bool = False) -> None:
         self._code = Code()
         buffers: list[pickle.PickleBuffer] = []
-        obstacle = "it couldn't be loaded" if by_import else None
         try:
-            fields = self._code.collect(vars(job))
-            try:
-                code: Any = None if by_import else by_value.dump(self._code.items)
-            except Exception as error:  # it may read a lock or a connection, which only an import can make
-                obstacle = str(error) or type(error).__name__
-            if obstacle:
-                code = cloudpickle.dumps((self._code.items, describe_modules(self._code.items)))
+            fields, ways = self._code.collect(vars(job)), ways_to_send(self._code.items, by_import)
         except Exception as error:
             raise SearchError(
                 f"The search can't be sent to worker processes: {error}. "
                 'Make the estimator, scorer and data picklable, or pass backend="serial".'
             ) from error
-        self.by_import = bool(obstacle)
-        head = pickle.dumps((obstacle, code, fields), protocol=5, buffer_callback=buffers.append)
+        self.by_import = ways.to_import is not None
+        head = pickle.dumps((ways, fields, current_options()), protocol=5, buffer_callback=buffers.append)
         self.parts = [memoryview(head), *(buffer.raw() for buffer in buffers)]
 
     def pack(self, task: Task) -> bytes:
@@ -79,22 +70,11 @@ class PackedJob:
         The user's modules replace any of the same name, so use this in a process that serves one job at a time.
         """
         with passing_modules():
-            obstacle, packed_code, fields = pickle.loads(parts[0], buffers=parts[1:])
-            code = Code(_imported(packed_code, obstacle) if obstacle else by_value.load(packed_code))
+            ways, fields, options = pickle.loads(parts[0], buffers=parts[1:])
+            set_options(options)
+            code = Code(load_code(ways))
             with Job(**code.loads(*fields)).worker() as worker:
                 yield partial(_run, worker, code)
-
-
-def _imported(packed_code: bytes, obstacle: str) -> Any:
-    try:
-        items, states = pickle.loads(packed_code)
-        adopt_modules(states)
-    except ImportError as error:
-        raise SearchError(
-            f"Your code can't be sent ({obstacle}), and can't be imported there either ({error}). "
-            "Make such values inside the function that uses them, or install your project there."
-        ) from error
-    return items
 
 
 def _run(worker: Worker, code: Code, task: bytes) -> Iterator[bytes]:

@@ -1,15 +1,15 @@
 """What runs in a fitting process. It serves one job at a time, and outlives it."""
 
 import gc
+import multiprocessing
 import os
 import random
 import sys
 import tempfile
 import traceback
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
-from multiprocessing import util
-from typing import Any, NamedTuple, Self
+from contextlib import ExitStack, contextmanager, suppress
+from typing import Any, NamedTuple, NoReturn, Self
 
 import numpy as np
 
@@ -17,12 +17,13 @@ from tuner_core import PackedJob, SearchError
 from tuner_plugins.backends import system
 from tuner_plugins.backends.job_file import map_parts
 
+DONE, INTERRUPTED, FAILED = b"", b"?", b"!"  # any other message is a packed outcome
+
 _THREADS = ("OMP", "OPENBLAS", "MKL", "BLIS", "NUMBA", "NUMEXPR")
 LIMITS = {
     **{f"{library}_NUM_THREADS": "1" for library in _THREADS},
     "VECLIB_MAXIMUM_THREADS": "1",
     "LOKY_MAX_CPU_COUNT": "1",  # LightGBM asks joblib for the number of cores
-    "LOKY_MAX_MEMORY_LEAK_SIZE": "1e18",  # or loky would replace a process that grows by 300 MB, and lose its job
     "TTY_COMPATIBLE": "0",  # a search within a fit must not draw a bar
 }
 _ADVICE = "Every library that the estimator, the space and the scorer use must be installed there."
@@ -34,11 +35,13 @@ class Surroundings(NamedTuple):
     folder: str
     environment: dict[str, str]
     path: list[str]
+    start_method: str | None
 
     @classmethod
     def now(cls) -> Self:
         """Return those of this process."""
-        return cls(os.getcwd(), os.environ | LIMITS, list(map(str, sys.path)))
+        method = multiprocessing.get_start_method(allow_none=True)
+        return cls(os.getcwd(), os.environ | LIMITS, list(map(str, sys.path)), None if method == "loky" else method)
 
     def enter(self) -> None:
         """Make them this process's own."""
@@ -47,6 +50,7 @@ class Surroundings(NamedTuple):
             del os.environ[name]
         os.environ.update(self.environment)
         sys.path[:] = self.path
+        multiprocessing.set_start_method(self.start_method, force=True)  # for a fit that has a pool of its own
 
 
 class _State:
@@ -55,42 +59,42 @@ class _State:
     run: Callable[[bytes], Iterator[bytes]] | None = None
 
 
-def start(lifeline: Any, connection: Any) -> None:
-    """Set up a new process, whose imports are done."""
+def serve(lifeline: Any, connection: Any) -> NoReturn:
+    """Obey the parent until it goes away. A command is one of the functions below, with its arguments."""
     system.die_with_parent(lifeline)
-    util.Finalize(None, system.die, exitpriority=100)  # an orderly exit would keep the parent waiting
     _State.connection = connection
     gc.freeze()
     gc.enable()
+    with suppress(EOFError, OSError):
+        connection.send_bytes(DONE)
+        while True:
+            function, *arguments = connection.recv()
+            function(*arguments)
+    system.die()
 
 
 def load(surroundings: Surroundings) -> None:
     """Take the job whose file comes through the connection, in place of any other."""
     descriptor = system.receive_file(_State.connection)
     unload()
-    try:
-        with _explained():
-            surroundings.enter()
-            # An unseeded search must not go on with the numbers that the last search's seed gave every process.
-            np.random.seed()
-            random.seed()
-            _State.run = _State.job.enter_context(PackedJob.worker(map_parts(descriptor)))
-    finally:
-        os.close(descriptor)
+    with _answering():
+        surroundings.enter()
+        # An unseeded search must not go on with the numbers that the last search's seed gave every process.
+        np.random.seed()
+        random.seed()
+        _State.run = _State.job.enter_context(PackedJob.worker(map_parts(descriptor)))
+    os.close(descriptor)
 
 
-def run() -> None:
-    """Take a task from the connection. Send each outcome as it comes, and then an empty message."""
+def run(task: bytes) -> None:
+    """Send each outcome of a task as it comes."""
     assert _State.run
-    task = _State.connection.recv_bytes()
-    try:
-        with _explained():
-            for outcome in _State.run(task):
-                _State.connection.send_bytes(outcome)
-    finally:
-        _State.connection.send_bytes(b"")
+    with _answering():
+        for outcome in _State.run(task):
+            _State.connection.send_bytes(outcome)
         for stream in filter(None, (sys.stdout, sys.stderr)):
-            stream.flush()
+            with suppress(OSError, ValueError):
+                stream.flush()
 
 
 def unload() -> None:
@@ -104,12 +108,16 @@ def unload() -> None:
 
 
 @contextmanager
-def _explained() -> Iterator[None]:
-    """Raise any error as text, since one that can't be unpickled would break the executor."""
+def _answering() -> Iterator[None]:
+    """Say how a command has ended. An error goes as text, which can always be read."""
+    answer = DONE
     try:
         yield
+    except KeyboardInterrupt:
+        answer = INTERRUPTED
     except (Exception, SystemExit) as error:
         text = str(error)
         if not isinstance(error, SearchError):
             text = f"{type(error).__name__}: {error}. {_ADVICE}\n{traceback.format_exc()}"
-        raise SearchError(f"A worker process couldn't load or run the search. {text}") from None
+        answer = FAILED + text.encode(errors="replace")
+    _State.connection.send_bytes(answer)

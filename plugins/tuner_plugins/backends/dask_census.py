@@ -1,11 +1,14 @@
 """What a dask cluster can do for a search just now, and whether it is worth waiting for."""
 
+import logging
 import math
 import time
 from collections.abc import Mapping
 from typing import Any
 
 from tuner_core import SearchError
+
+logger = logging.getLogger("tuner_core")
 
 _GRACE = 60.0  # seconds in which lost workers may be restarted
 _SILENCE, _LEAST_SILENCE = 60.0, 5.0  # seconds for which a scheduler may not answer
@@ -30,7 +33,7 @@ class Census:
         self.unfit: set[str] = set()
         self._heard = self._staffed = time.monotonic()
         self._asked: float | None = None
-        self._had_workers = False
+        self._had_workers = self._has_warned = False
         self._manager: str | None = None
 
     async def update(self) -> None:
@@ -40,7 +43,10 @@ class Census:
         able = {address: one for address, one in workers.items() if address not in self.unfit and self._room(one)}
         self.threads = {address: self._room(one) for address, one in able.items() if one["status"] == "running"}
         self._heard, self._asked = time.monotonic(), None
-        if able:
+        if workers and self.resources and not able and not self._has_warned:
+            self._has_warned = True
+            logger.warning("None of the cluster's workers has the resources %s.", self.resources)
+        if self.threads if self._worker_timeout else able:  # paused workers aren't lost, but they aren't usable either
             self._staffed, self._had_workers = self._heard, True
         else:
             self._manager = await self._client.get_metadata(["cluster-manager-info", "type"], None)
@@ -64,7 +70,7 @@ class Census:
             )
 
     def _room(self, worker: Mapping[str, Any]) -> int:
-        limits = [worker["resources"].get(name, 0) // amount for name, amount in self.resources.items()]
+        limits = [worker["resources"].get(name, 0) / amount + 1e-9 for name, amount in self.resources.items()]
         return int(min([worker["nthreads"], *limits]))
 
     def _may_get_workers(self) -> bool:

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from tuner_plugins.backends import idle
 from tuner_plugins.backends.job_file import JobFile
-from tuner_plugins.backends.slot import IsWanted
+from tuner_plugins.backends.process import IsWanted
 
 IDLE_SECONDS = 5.0  # enough for the next search of a loop. The machine is other people's too.
 

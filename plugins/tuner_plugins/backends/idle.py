@@ -2,7 +2,6 @@
 
 import os
 import threading
-from multiprocessing import util
 
 from tuner_plugins.backends.job_file import JobFile
 from tuner_plugins.backends.slot import Slot
@@ -16,8 +15,6 @@ class IdleSlots:
     def __init__(self) -> None:
         self._timers: dict[Slot, threading.Timer] = {}
         self._lock = threading.RLock()
-        # A process that multiprocessing has started waits for its children before it exits.
-        util.Finalize(None, self.clear, exitpriority=30)
 
     def take(self, file: JobFile) -> Slot:
         """Return a slot: one that has this job already, else the latest to come back, else a new one."""
@@ -43,12 +40,6 @@ class IdleSlots:
                 self._timers.pop(slot).cancel()
                 slot.unload()
                 self.keep(slot, seconds)
-
-    def clear(self) -> None:
-        """End them all now."""
-        for slot, timer in list(self._timers.items()):
-            timer.cancel()
-            self._end(slot, timer)
 
     def _end(self, slot: Slot, timer: threading.Timer) -> None:
         with self._lock:

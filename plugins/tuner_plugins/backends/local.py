@@ -22,7 +22,7 @@ logger = logging.getLogger("tuner_core")
 class Joblib:
     """Runs fits in worker processes that share one memory-mapped copy of the data.
 
-    Under a `joblib.parallel_config` that names another backend than loky, it sends them there.
+    Under a `joblib.parallel_config` that names another backend than a pool of local processes, it sends them there.
 
     Parameters
     ----------
@@ -45,9 +45,10 @@ class Joblib:
         """Return the pool that suits the job and the place."""
         backend, configured = get_active_backend()
         n_jobs = int(self.n_jobs or configured or (1 if job.uses_gpu else -1))
-        is_sequential = type(backend) is BACKENDS["sequential"]
+        is_sequential = isinstance(backend, BACKENDS["sequential"])
         is_nested = bool(backend.nesting_level) or _is_in_dask_task()
-        if not (is_nested or is_sequential or type(backend) is BACKENDS["loky"]):
+        is_local_pool = type(backend) in (BACKENDS.get("loky"), BACKENDS.get("multiprocessing"))
+        if not (is_nested or is_sequential or is_local_pool):
             return joblib_pool(job, backend, n_jobs)
         # In another pool's worker the cores are taken, so only a number of processes that was asked for is started.
         is_asked_for = n_jobs > 1 or self.n_jobs == 1
@@ -74,7 +75,7 @@ class Auto(Joblib):
         with ExitStack() as stack:
             try:
                 pool = stack.enter_context(super().open(job))
-            except (SearchError, OSError, NotImplementedError) as error:  # the last, where there are no semaphores
+            except (SearchError, OSError) as error:
                 if job.fit_timeout:
                     raise
                 logger.warning("The fits run in this process, one at a time. %s", error)

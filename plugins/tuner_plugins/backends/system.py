@@ -6,33 +6,44 @@ import sys
 import threading
 from contextlib import suppress
 from multiprocessing import reduction
+from multiprocessing.process import BaseProcess
 from typing import Any, NoReturn
 
 if sys.platform == "win32":
     import msvcrt
 
-    def _handle_of(descriptor: int) -> int:
-        return msvcrt.get_osfhandle(descriptor)
+    _GENERIC_READ = 0x80000000
 
-    def _descriptor_of(handle: int) -> int:
-        return msvcrt.open_osfhandle(handle, os.O_RDONLY)
+    def send_file(connection: Any, descriptor: int, pid: int) -> None:
+        """Hand an open file to another process."""
+        connection.send(reduction.DupHandle(msvcrt.get_osfhandle(descriptor), _GENERIC_READ, pid))
 
-    def _restore(connection: Any) -> None:
-        pass
+    def receive_file(connection: Any) -> int:
+        """Return the descriptor of a file that `send_file` has handed over."""
+        return msvcrt.open_osfhandle(connection.recv().detach(), os.O_RDONLY)
 
     def _lead_a_group(lifeline: Any) -> None:
         pass
 
-    def kill_group(pid: int) -> None:
-        """Do nothing, as there are no process groups. loky kills the processes that it can find."""
+    def _kill_group(pid: int) -> None:
+        pass
+
+    def _kill(process: BaseProcess) -> None:
+        process.terminate()
 
 else:
     import fcntl
 
-    _handle_of = _descriptor_of = int
+    def send_file(connection: Any, descriptor: int, pid: int) -> None:
+        """Hand an open file to another process."""
+        reduction.send_handle(connection, descriptor, pid)
+        os.set_blocking(connection.fileno(), True)  # which that undoes under `socket.setdefaulttimeout`
 
-    def _restore(connection: Any) -> None:
-        os.set_blocking(connection.fileno(), True)  # passing a file undoes this, under `socket.setdefaulttimeout`
+    def receive_file(connection: Any) -> int:
+        """Return the descriptor of a file that `send_file` has handed over."""
+        descriptor: int = reduction.recv_handle(connection)
+        os.set_blocking(connection.fileno(), True)
+        return descriptor
 
     def _lead_a_group(lifeline: Any) -> None:
         os.setsid()
@@ -40,23 +51,21 @@ else:
         fcntl.fcntl(lifeline, fcntl.F_SETOWN, -os.getpid())
         fcntl.fcntl(lifeline, fcntl.F_SETFL, os.O_ASYNC)
 
-    def kill_group(pid: int) -> None:
-        """Kill a fitting process, and any that its fits have started."""
+    def _kill_group(pid: int) -> None:
         with suppress(ProcessLookupError, PermissionError):
             os.killpg(pid, signal.SIGKILL)
 
+    def _kill(process: BaseProcess) -> None:
+        if process.pid and process.is_alive():
+            with suppress(ProcessLookupError):
+                os.kill(process.pid, signal.SIGKILL)
 
-def send_file(connection: Any, descriptor: int, pid: int) -> None:
-    """Hand an open file to another process."""
-    reduction.send_handle(connection, _handle_of(descriptor), pid)
-    _restore(connection)
 
-
-def receive_file(connection: Any) -> int:
-    """Return the descriptor of a file that `send_file` has handed over."""
-    handle = reduction.recv_handle(connection)
-    _restore(connection)
-    return _descriptor_of(handle)
+def kill(process: BaseProcess) -> None:
+    """Kill a fitting process, and where there are process groups, any that its fits have started."""
+    if process.pid:
+        _kill(process)
+        _kill_group(process.pid)
 
 
 def die_with_parent(lifeline: Any) -> None:
@@ -73,5 +82,5 @@ def die_with_parent(lifeline: Any) -> None:
 
 def die() -> NoReturn:
     """End this process at once, whatever threads and processes its fits have left running."""
-    kill_group(os.getpid())
+    _kill_group(os.getpid())
     os._exit(0)

@@ -21,7 +21,7 @@ class Bayes:
     Parameters
     ----------
     n_initial : int, optional
-        The size of the start: by default 8 more than the number of dimensions, or a whole batch of a large budget.
+        The size of the start: by default 8 more than the number of dimensions, or two whole batches of a large budget.
     batch_size : int, optional
         Candidates per round: by default at least 4, and a fifteenth of a large budget.
     """
@@ -65,6 +65,8 @@ class Bayes:
         pool = _pool(space, points, model, max(_POOL, 8 * size), rng)
         if is_last:  # the largest value brings the smaller ones with it, so it can't do worse
             pool[:, _free_axes(space, history, {trial.family for trial in trials})] = 1
+        if space.where:  # the model knows nothing of what is rejected, and would be drawn to it
+            pool = pool[[space.allows(space.decode(point)) for point in pool]]
         picks = model.choose(_features(space, pool), 3 * size, self._daring)  # some may decode to known points
         return fill((pool[pick] for pick in picks), space, size, history, rng)
 
@@ -74,7 +76,7 @@ class GridOrBayes(Bayes):
 
     def propose(self, space: Space, n: int, history: Sequence[Trial], rng: np.random.Generator) -> Iterable[Params]:
         """Return the next batch."""
-        if space.size <= n + len(history):
+        if space.size <= n + sum(trial.number >= 0 for trial in history):
             return Grid().propose(space, n, history, rng)
         return super().propose(space, n, history, rng)
 

@@ -11,6 +11,8 @@ from scipy.stats import qmc
 from tuner_core import Params, Space, Trial
 from tuner_plugins.arguments import whole
 
+_MOST_WALKED = 1_000_000  # points of a grid that are counted one by one
+_REJECTIONS = 20_000  # in a row, after which a rule is taken to leave nothing
 _MISSES = 300  # repeats in a row after which chance has run out of new points
 
 
@@ -28,11 +30,13 @@ class Grid:
 
     def count(self, space: Space) -> int:
         """Return the size of the grid."""
-        return sum(math.prod(map(len, axes.values())) for axes in self._axes(space))
+        size = sum(math.prod(map(len, axes.values())) for axes in self._axes(space))
+        return sum(map(space.allows, self.walk(space))) if space.where and size <= _MOST_WALKED else size
 
     def propose(self, space: Space, n: int, history: Sequence[Trial], rng: np.random.Generator) -> Iterator[Params]:
-        """Yield the next `n` points. To be exhaustive, it includes those that an earlier stage dropped."""
-        return untried(self.walk(space), space, n, [trial for trial in history if trial.status != "dropped"])
+        """Yield the next `n` points. To be exhaustive, it includes those dropped earlier, and other searches'."""
+        done = [trial for trial in history if trial.status != "dropped" and trial.number >= 0]
+        return untried(self.walk(space), space, n, done)
 
     def walk(self, space: Space) -> Iterator[Params]:
         """Yield every point."""
@@ -79,11 +83,11 @@ class Sobol:
 
 
 def untried(candidates: Iterable[Params], space: Space, n: int, history: Sequence[Trial]) -> Iterator[Params]:
-    """Yield the first `n` candidates that are neither in the history nor repeats."""
+    """Yield the first `n` candidates that are allowed, and neither in the history nor repeats."""
     seen = {trial.key for trial in history}
     for params in candidates:
         key = space.key(params)
-        if key not in seen:
+        if key not in seen and space.allows(params):
             seen.add(key)
             yield params
             n -= 1
@@ -100,12 +104,15 @@ def fill(
 
 def _draws(space: Space, rng: np.random.Generator) -> Iterator[Params]:
     seen: set[str] = set()
-    misses = 0
-    while misses < _MISSES:
+    misses = rejections = 0
+    while misses < _MISSES and rejections < _REJECTIONS:
         params = space.decode(rng.random(space.n_dims))
+        rejections = 0 if space.allows(params) else rejections + 1
         key = space.key(params)
         misses = misses + 1 if key in seen else 0
         seen.add(key)
         yield params
-    if space.size < math.inf:  # the last few points are too unlikely to wait for
+    if space.size < math.inf and (
+        space.is_counted or not rejections
+    ):  # the last few points are too unlikely to wait for
         yield from Grid().walk(Space(space.alternatives))

@@ -74,9 +74,7 @@ def _by_ratios(space: Space) -> Space:
             return Int(one.low, one.high, log=True)
         return one
 
-    twin = Space([{name: scaled(one) for name, one in alternative.items()} for alternative in space.alternatives])
-    twin.name_of = space.name_of
-    return twin
+    return space.like([{name: scaled(one) for name, one in alternative.items()} for alternative in space.alternatives])
 
 
 def _n_varied(space: Space) -> int:

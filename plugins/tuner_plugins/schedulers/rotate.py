@@ -24,11 +24,7 @@ class Rotate:
 
     def screen(self, batch: Sequence[Trial], evaluate: Evaluate, history: Sequence[Trial], shape: Shape) -> None:
         """Score the batch on the fold that has been used least."""
-        recent = [trial for trial in history[-_RECENT:] if not trial.is_free]
-        uses = {folds: sum(trial.has(folds[0], 1) for trial in recent) for folds in _fold_sets(shape)}
-        # Workers may begin this batch while the one before it is still to be scored, on the fold used least.
-        uses[min(uses, key=uses.__getitem__)] += sum(not one.fraction for one in set(recent).difference(batch))
-        folds = min(uses, key=uses.__getitem__)
+        folds = _least_used(batch, history, shape)
         leaders = best_families(batch, evaluate(batch, folds).mean(axis=1), 1)
         # One trial on all folds shows how they differ in ease, and is a result to fall back on.
         if leaders and not any(trial.status == "complete" for trial in history):
@@ -49,6 +45,15 @@ class Rotate:
                 field = best_families(field, evaluate(field, folds).mean(axis=1), _places(shape, turn))
                 folds += more
             evaluate(field, folds)
+
+
+def _least_used(batch: Sequence[Trial], history: Sequence[Trial], shape: Shape) -> range:
+    recent = [trial for trial in history[-_RECENT:] if not trial.is_free]
+    uses = {folds: sum(trial.has(folds[0], 1) for trial in recent) for folds in _fold_sets(shape)}
+    # Workers may begin this batch early, while the one before it has yet to get what is now the least used.
+    n_waiting = sum(not trial.fraction for trial in set(recent).difference(batch))
+    uses[min(uses, key=uses.__getitem__)] += n_waiting
+    return min(uses, key=uses.__getitem__)
 
 
 def _fold_sets(shape: Shape) -> list[range]:

@@ -1,0 +1,58 @@
+"""Choose how the user's code is sent: by value, unless only an import would do."""
+
+import pickle
+from contextlib import suppress
+from typing import Any, NamedTuple
+
+import cloudpickle
+
+from tuner_core.errors import SearchError
+from tuner_core.shipping import by_value
+from tuner_core.shipping.by_import import adopt_modules, describe_modules
+from tuner_core.shipping.import_effects import changes_a_library
+from tuner_core.shipping.picklers import Pickle
+
+
+class Ways(NamedTuple):
+    """The user's code, in one form or both, and any reason why it can't be sent by value."""
+
+    to_import: bytes | None
+    by_value: Pickle | None
+    obstacle: str
+
+
+def ways_to_send(items: list[Any], by_import: bool) -> Ways:
+    """Return the forms of some functions, classes and modules. Both, if an import is better where it can be had."""
+
+    def to_import() -> bytes:
+        return cloudpickle.dumps((items, describe_modules(items)))  # type: ignore[no-any-return]
+
+    if by_import:
+        return Ways(to_import(), None, "it couldn't be loaded")
+    try:
+        pickled, modules = by_value.dump(items)
+    except Exception as error:  # it may read a lock or a connection, which only an import can make
+        return Ways(to_import(), None, str(error) or type(error).__name__)
+    if any(map(changes_a_library, modules - {"__main__"})):
+        with suppress(Exception):
+            return Ways(to_import(), pickled, "")
+    return Ways(None, pickled, "")
+
+
+def load_code(ways: Ways) -> Any:
+    """Return the items, from the first form that works in this process."""
+    if ways.to_import:
+        try:
+            items, states = pickle.loads(ways.to_import)
+            adopt_modules(states)
+            return items
+        except Exception as error:
+            if not ways.by_value and isinstance(error, ImportError):
+                raise SearchError(
+                    f"Your code can't be sent ({ways.obstacle}), and can't be imported there either ({error}). "
+                    "Make locks and connections inside the function that uses them, or install your project there."
+                ) from error
+            if not ways.by_value:
+                raise
+    assert ways.by_value
+    return by_value.load(ways.by_value)

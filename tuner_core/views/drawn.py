@@ -1,0 +1,43 @@
+"""Which trials the plots draw, and at what height."""
+
+import copy
+
+import numpy as np
+
+from tuner_core.errors import unknown
+from tuner_core.result_fields import ResultFields
+from tuner_core.trials import Trial
+from tuner_core.views.tables import metric_names, ranked
+from tuner_core.views.tradeoffs import is_negated_metric
+
+
+def in_metric(result: ResultFields, metric: str) -> ResultFields:
+    """Return a result as if another of its metrics had been the first. An error may be named without "neg_"."""
+    names = metric_names(result.trials)
+    name = next((one for one in (metric, f"neg_{metric}") if one in names), None)
+    if name is None:
+        raise ValueError(unknown("metric", metric, names))
+    if name == result.metric:
+        return result
+    other = copy.copy(result)
+    other.metric, other.negated = name, is_negated_metric(result, name)
+    other.trials = [trial.by_metric(name) for trial in result.trials]
+    return other
+
+
+def one_per_family(result: ResultFields) -> list[Trial]:
+    """Return a trial for each candidate that was proposed: itself, or the best of the values that came free with it."""
+    winner = [] if result.best_index is None else [result.trials[result.best_index]]
+    chosen = {trial.family: trial for trial in reversed([*winner, *ranked(result.trials)])}
+    return [chosen[family] for family in sorted(chosen)]
+
+
+def heights(result: ResultFields, trials: list[Trial]) -> dict[Trial, float]:
+    """Return each trial's mean score. For a dropped one, estimate that of all folds from how easy its own were."""
+    found = {trial: trial.mean_score for trial in trials if trial.status != "failed"}
+    if result.best_index is None or (winner := result.trials[result.best_index]).status != "complete":
+        return found
+    # The winner is the yardstick, so a dropped trial lies above it only if it beat it on the same folds.
+    ease = np.array(winner.scores) - winner.mean_score
+    dropped = (trial for trial in trials if trial.status == "dropped" and trial.fraction == 1)
+    return found | {trial: trial.mean_score - ease[trial.splits].mean() for trial in dropped}
