@@ -25,6 +25,7 @@ nav:
       - options.md
       - strategies.md
       - limits.md
+      - tracking.md
       - trust.md
       - splitting.md
       - results.md

@@ -88,3 +88,23 @@ def test_is_refused_before_any_fit(arguments, message):
 def test_gp_says_at_once_what_it_lacks():
     with pytest.raises(ValueError, match="PyTorch"):
         Optuna("GPSampler")
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_a_result_as_a_study(tmp_path):
+    import optuna
+    from optuna.visualization import matplotlib as plots
+    from sklearn.datasets import load_diabetes
+    from sklearn.linear_model import Ridge
+
+    from tuner_optuna import to_study
+
+    space = [{"alpha": Real(0.001, 10, log=True), "max_iter": [None, 50]}, {"solver": [("no", "such")]}]
+    options = {"sampler": "random", "scheduler": "race", "n_trials": 12, "scoring": "neg_mean_absolute_error"}
+    result = tune(Ridge(), space, *load_diabetes(return_X_y=True), backend="serial", **options)
+    storage = f"sqlite:///{tmp_path}/study.db"
+    to_study(result, storage=storage, study_name="ridge")
+    study = optuna.load_study(study_name="ridge", storage=storage)
+    assert (study.best_params, study.best_value) == (result.best_params, -result.cv_score)
+    assert {trial.state.name for trial in study.trials} == {"COMPLETE", "PRUNED", "FAIL"}
+    assert plots.plot_slice(study, params=["alpha"]).get_xscale() == "log"

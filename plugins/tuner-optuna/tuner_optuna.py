@@ -1,4 +1,4 @@
-"""Optuna's samplers as a Tuner sampler."""
+"""Optuna's samplers as a Tuner sampler, and results as studies."""
 
 import threading
 from collections.abc import Callable, Sequence
@@ -8,6 +8,9 @@ from typing import Any
 import numpy as np
 
 from tuner_core import Params, Sampler, Space, Trial, hookimpl
+from tuner_optuna_study import to_study
+
+__all__ = ["Optuna", "to_study", "tuner_samplers"]
 
 # These read nothing but a study's parameters and scores. The others keep notes in the study, such as a generation or
 # a place in a sequence. A rebuilt study lacks those, so they would start afresh in each batch and never learn.

@@ -1,0 +1,129 @@
+"""Log each search to MLflow: one parent run with the winner, and a child run for each trial."""
+
+import logging
+import math
+import re
+import sys
+import tempfile
+import threading
+import time
+from collections.abc import Mapping
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Any
+
+from tuner_core import Event, Result, Trial, hookimpl
+
+logger = logging.getLogger("tuner_core")
+
+_SEARCH_TAG = "tuner.search"
+_ENDINGS = {"finished": "FINISHED", "time": "FINISHED", "interrupted": "KILLED"}
+
+_lock = threading.Lock()
+_searches: dict[int, "_Search"] = {}  # by thread. A search within a fit belongs to the one around it.
+_no_autolog = ExitStack()
+
+
+@hookimpl
+def tuner_event(event: Event) -> None:
+    """Follow the searches of a program that has imported MLflow."""
+    thread = threading.get_ident()
+    if event.kind == "start" and "mlflow" in sys.modules and thread not in _searches:
+        _begin(thread, event.search)
+    search = _searches.get(thread)
+    if search is None or search.number != event.search:
+        return
+    try:
+        search.hear(event)
+    finally:
+        if event.kind == "end":
+            _end(thread)
+
+
+def _begin(thread: int, number: int) -> None:
+    from mlflow.utils.autologging_utils import disable_autologging
+
+    with _lock:
+        if not _searches:  # autolog would make an unrelated run of each fit
+            _no_autolog.enter_context(disable_autologging())
+        _searches[thread] = _Search(number)
+
+
+def _end(thread: int) -> None:
+    with _lock:
+        del _searches[thread]
+        if not _searches:
+            _no_autolog.close()
+
+
+class _Search:
+    """The runs of one search. If MLflow fails, the search goes on without it."""
+
+    def __init__(self, number: int) -> None:
+        self.number = number
+        self._parent: Any = None
+        self._is_ours = self._has_failed = False
+
+    def hear(self, event: Event) -> None:
+        if self._has_failed:
+            return
+        try:
+            if event.kind == "start":
+                self._open_parent()
+            elif event.trial is not None:
+                self._log_trial(event.trial)
+            elif event.kind == "end":
+                self._log_result(event.result)
+        except Exception as error:
+            self._has_failed = True
+            logger.warning("The search goes on without MLflow, which failed: %r", error)
+
+    def _open_parent(self) -> None:
+        """Take the active run, or start one if there is none or it has a search already."""
+        import mlflow
+
+        self._client, active = mlflow.MlflowClient(), mlflow.active_run()
+        self._is_ours = not active or _SEARCH_TAG in self._client.get_run(active.info.run_id).data.tags
+        self._parent = (mlflow.start_run(nested=True) if self._is_ours else active).info  # type: ignore[union-attr]
+        self._client.set_tag(self._parent.run_id, _SEARCH_TAG, "true")
+
+    def _log_trial(self, trial: Trial) -> None:
+        tags = {"mlflow.parentRunId": self._parent.run_id, "status": trial.status}
+        if trial.error:
+            tags["error"] = trial.error[-5000:]
+        run = self._client.create_run(self._parent.experiment_id, tags=tags, run_name=f"trial {trial.number}").info
+        means = {f"mean_{name}": trial.mean(name) for name in trial.columns}
+        self._log(run.run_id, trial.params, means | {"folds": len(trial.splits), "fraction": trial.fraction})
+        self._client.set_terminated(run.run_id, "FAILED" if trial.status == "failed" else "FINISHED")
+
+    def _log_result(self, result: Result) -> None:
+        import mlflow
+
+        try:
+            scores = {f"test_{name}": score for name, score in result.test_scores.items()}
+            scores |= {"best_cv_score": result.cv_score, "test_score": result.test_score, "n_fits": result.n_fits}
+            best = {f"best_{name}": value for name, value in (result.best_params or {}).items()}
+            self._log(self._parent.run_id, best, scores)
+            self._client.set_tag(self._parent.run_id, "metric", result.metric)
+            with tempfile.TemporaryDirectory() as folder:
+                result.report(report := Path(folder, "report.html"))
+                self._client.log_artifact(self._parent.run_id, str(report))
+        finally:
+            if self._is_ours:
+                has_winner = result.best_index is not None or result.stopped == "interrupted"
+                mlflow.end_run(_ENDINGS.get(result.stopped, "FAILED") if has_winner else "FAILED")
+
+    def _log(self, run: str, params: Mapping[str, Any], metrics: Mapping[str, float | None]) -> None:
+        from mlflow.entities import Metric, Param
+
+        now = int(1000 * time.time())
+        known = {name: value for name, value in metrics.items() if value is not None and math.isfinite(value)}
+        self._client.log_batch(
+            run,
+            metrics=[Metric(_key(name), float(value), now, 0) for name, value in known.items()],
+            params=[Param(_key(name), str(value)[:6000]) for name, value in params.items()],  # type: ignore[no-untyped-call]
+        )
+
+
+def _key(name: str) -> str:
+    return re.sub(r"[^\w\- ]", "_", name)[:250]  # MLflow refuses other characters
