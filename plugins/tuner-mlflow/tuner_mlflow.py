@@ -121,7 +121,7 @@ class _Search:
         self._client.log_batch(
             run,
             metrics=[Metric(_key(name), float(value), now, 0) for name, value in known.items()],
-            params=[Param(_key(name), str(value)[:6000]) for name, value in params.items()],  # type: ignore[no-untyped-call]
+            params=[Param(_key(name), str(value)[:6000]) for name, value in params.items()],
         )
 
 
