@@ -66,9 +66,9 @@ def measure(sizes, args):
 
 def fits(args):
     runs = [measure(sizes, args) for sizes in ([1, 1, 1, 1], [2, 20, 20, 20], [20, 20, 20, 20])]
+    print("The first search also starts the workers.")
     for n_fits, per_fit, first in runs:
         print(f"{n_fits:>9,} fits: the first after {first:.2f} s, {per_fit * 1e6:,.0f} µs each")
-    print(f"The first fit comes {runs[2][2] - runs[0][2]:.2f} s later than in a search of one candidate.")
     print(f"Time per fit is {runs[2][1] / runs[1][1]:.2f} times that of a tenth of the size.")
     print(f"The driver's peak memory is {resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e3:.0f} MB.")
 

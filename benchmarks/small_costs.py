@@ -8,8 +8,8 @@ import sys
 import time
 
 import numpy as np
+from problems import SPACES
 from threadpoolctl import threadpool_limits
-from workloads import BOOSTING
 
 from tuner_core import Outcome, Space, Trial
 from tuner_core.trials import TrialLog
@@ -19,7 +19,7 @@ IMPORT = "import sklearn.model_selection, time; t = time.time(); import tuner_co
 
 
 def proposal_seconds(n_trials):
-    space, rng, history = Space(BOOSTING), np.random.default_rng(0), []
+    space, rng, history = Space(SPACES["lightgbm"]), np.random.default_rng(0), []
     for number, point in enumerate(rng.random((n_trials, space.n_dims))):
         params = space.decode(point)
         log = TrialLog("score", n_splits=5)
