@@ -113,8 +113,7 @@ class Loop:
             with self._blaming(stage):
                 next_cells = self._peek(scheduler, upcoming, shape)
                 self._dispatcher.ahead.expect(bool(proposals.n_left or upcoming), next_cells)
-                earlier = history.without(upcoming)
-                scheduler.screen(batch, self._evaluate, earlier, shape)
+                scheduler.screen(batch, self._evaluate, history.without(upcoming), shape)
         self._dispatcher.ahead.expect(False, [])
         with self._blaming(stage):
             scheduler.finish(list(proposals.trials), self._evaluate, tuple(history.trials), shape)

@@ -75,6 +75,7 @@ class Proposals:
         self._stage, self._space, self._whole_space = stage, space, whole_space
         self._history, self._sharing = history, sharing
         self._may_end_early = may_end_early
+        self._sizes_by_budget = hasattr(stage.sampler, "propose_ahead")
         self.trials: dict[Trial, None] = {}
         self.n_left = 0
         self.upcoming: list[Trial] = []
@@ -83,20 +84,21 @@ class Proposals:
         """Yield batches until the budget is spent or the sampler is exhausted."""
         self.n_left = budget
         while self.n_left > 0:
-            left, windows = self.n_left, self._ask("propose", seed)
-            if hasattr(self._stage.sampler, "propose_ahead"):
-                yield from self._overlapping([trial for window in windows for trial in window], seed)
-            else:
-                yield from windows
+            left = self.n_left
+            yield from self._overlapping(seed) if self._sizes_by_budget else self._ask("propose", seed)
             if self.n_left == left:
                 return
 
-    def _overlapping(self, batch: list[Trial], seed: list[int]) -> Iterator[list[Trial]]:
+    def _overlapping(self, seed: list[int]) -> Iterator[list[Trial]]:
         """Yield batches for as long as the sampler will propose the next before it sees the scores."""
+        batch = self._ask_whole("propose", seed)
         while batch:
-            self.upcoming = [trial for window in self._ask("propose_ahead", seed) for trial in window]
+            self.upcoming = self._ask_whole("propose_ahead", seed)
             yield batch
             batch = self.upcoming
+
+    def _ask_whole(self, method: str, seed: list[int]) -> list[Trial]:
+        return [trial for window in self._ask(method, seed) for trial in window]
 
     def _ask(self, method: str, seed: list[int]) -> Iterator[list[Trial]]:
         """Yield one batch, in parts if it is huge."""
@@ -108,10 +110,8 @@ class Proposals:
 
     def _offer(self) -> int:
         """Return the budget that the sampler is told of. If it sized batches by too much, time would end its start."""
-        sizes_by_budget = hasattr(self._stage.sampler, "propose_ahead") and self._space.size > self.n_left + len(
-            self.trials
-        )
-        if self._may_end_early and sizes_by_budget:
+        is_sampled = self._space.size > self.n_left + len(self.trials)
+        if self._may_end_early and self._sizes_by_budget and is_sampled:
             return min(self.n_left, max(_SURE_TRIALS, len(self.trials)))
         return self.n_left
 

@@ -150,11 +150,11 @@ def without_effect(problem: Problem, trials: Sequence[Trial]) -> Iterator[Findin
 def _edges(problem: Problem, trials: Sequence[Trial], tied: Sequence[Trial], winner: Trial) -> Iterator[Finding]:
     if (place := problem.space.alternative_of(winner.params)) is None:  # a start that lies outside the space
         return
+    scored = [trial for trial in trials if trial.status != "failed" and not trial.excess]
     for name, dimension in problem.space.alternatives[place].items():
         if not dimension.numeric or dimension.size < 3 or isinstance(dimension, Distribution):
             continue
-        rivals = [trial for trial in trials if trial.status != "failed" and trial.params.get(name) in dimension]
-        rivals = [trial for trial in rivals if not trial.excess]
+        rivals = [trial for trial in scored if trial.params.get(name) in dimension]
         for end, side in enumerate(("lower", "upper")):
             if _presses(end, name, dimension, tied, rivals) and not _is_limit(problem, winner, name, dimension, end):
                 value = winner.params[name]

@@ -31,11 +31,9 @@ def leader_of(result: ResultFields) -> Trial | None:
     """Return the best complete trial. If the time ran out before there was one, return the most promising."""
     if result.best_index is not None:
         return result.trials[result.best_index]
-    return (
-        next((one for one in most_promising(result.trials) if not one.excess), None)
-        if result.stopped == "time"
-        else None
-    )
+    if result.stopped != "time":
+        return None
+    return next((one for one in most_promising(result.trials) if not one.excess), None)
 
 
 def explain_no_winner(result: ResultFields) -> str:

@@ -95,11 +95,9 @@ class Real(Dimension):
     @property
     def size(self) -> float:
         """The number of steps' values, or infinity."""
-        return (
-            int((Decimal(str(self.high)) - Decimal(str(self.low))) / Decimal(str(self.step))) + 1
-            if self.step
-            else math.inf
-        )
+        if not self.step:
+            return math.inf
+        return int((Decimal(str(self.high)) - Decimal(str(self.low))) / Decimal(str(self.step))) + 1
 
     @cached_property
     def steps(self) -> "Choice":

@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from tuner_core.prepare.limits import TIMES
 from tuner_core.result_fields import ResultFields
 from tuner_core.trials import Trial
 from tuner_core.views.tables import metric_names
@@ -33,7 +34,7 @@ def measures(result: ResultFields, all_times: bool = False) -> list[Measure]:
             )
         )
     limited = {limit.column for limit in result.limits}
-    return found + [Measure(one, one, 1, True) for one in ("fit_time", "score_time") if all_times or one in limited]
+    return found + [Measure(one, one, 1, True) for one in TIMES if all_times or one in limited]
 
 
 def is_negated_metric(result: ResultFields, name: str) -> bool:

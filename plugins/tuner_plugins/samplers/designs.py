@@ -112,7 +112,6 @@ def _draws(space: Space, rng: np.random.Generator) -> Iterator[Params]:
         misses = misses + 1 if key in seen else 0
         seen.add(key)
         yield params
-    if space.size < math.inf and (
-        space.is_counted or not rejections
-    ):  # the last few points are too unlikely to wait for
+    # The last few points are too unlikely to wait for. But a large space that a rule has emptied isn't walked.
+    if space.size < math.inf and (space.is_counted or not rejections):
         yield from Grid().walk(Space(space.alternatives))
