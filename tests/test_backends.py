@@ -155,6 +155,17 @@ threading.Thread(target=tune, args=hang, kwargs=dict(backend={ONE_JOB}), daemon=
     assert not any(map(is_alive, fitting_pids(log)))
 
 
+@pytest.mark.filterwarnings("ignore:.*fork")
+def test_a_copy_that_a_fit_has_forked_doesnt_answer():
+    def fork():
+        if not (pid := os.fork()):
+            sys.exit(0)
+        os.waitpid(pid, 0)
+        return 1
+
+    assert [ask_a_worker(fork), ask_a_worker(lambda: 2)] == [1, 2]
+
+
 def test_a_default_socket_timeout():
     socket.setdefaulttimeout(30)
     try:

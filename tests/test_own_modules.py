@@ -183,6 +183,13 @@ class Planet(enum.Enum):
     def __init__(self, mass, radius): self.mass = mass
 def score(model, X, y): return Planet.EARTH.mass
 """,
+    "a change to a library in a block and a function": """
+import collections.abc
+class Rows: pass
+def set_up(): collections.abc.Sized.register(Rows)
+if True: set_up()
+def score(model, X, y): return isinstance(Rows(), collections.abc.Sized)
+""",
     "a change to a library": """
 import collections.abc
 class Rows: pass
@@ -197,6 +204,14 @@ def test_code_that_a_plain_pickle_would_change(project, name):
     module = project(UNUSUAL[name])
     module.Rate = 1
     assert score(module.score) == 1
+
+
+def test_an_import_in_a_worker_doesnt_undo_your_pandas_options(project):
+    source = "import pandas as pd\npd.set_option('display.width', 9)\n"
+    with pd.option_context("display.width", 80):
+        module = project(source + "def score(model, X, y): return pd.get_option('display.width')")
+        pd.set_option("display.width", 11)
+        assert score(module.score) == 11
 
 
 def test_pandas_options_are_the_drivers_and_a_fits_own_dont_last():

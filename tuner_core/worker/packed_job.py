@@ -71,8 +71,8 @@ class PackedJob:
         """
         with passing_modules():
             ways, fields, options = pickle.loads(parts[0], buffers=parts[1:])
-            set_options(options)
             code = Code(load_code(ways))
+            set_options(options)  # after any import, which may set its own
             with Job(**code.loads(*fields)).worker() as worker:
                 yield partial(_run, worker, code)
 

@@ -55,6 +55,7 @@ class Surroundings(NamedTuple):
 
 class _State:
     connection: Any
+    pid: int
     job = ExitStack()
     run: Callable[[bytes], Iterator[bytes]] | None = None
 
@@ -62,7 +63,7 @@ class _State:
 def serve(lifeline: Any, connection: Any) -> NoReturn:
     """Obey the parent until it goes away. A command is one of the functions below, with its arguments."""
     system.die_with_parent(lifeline)
-    _State.connection = connection
+    _State.connection, _State.pid = connection, os.getpid()
     gc.freeze()
     gc.enable()
     with suppress(EOFError, OSError):
@@ -91,7 +92,7 @@ def run(task: bytes) -> None:
     assert _State.run
     with _answering():
         for outcome in _State.run(task):
-            _State.connection.send_bytes(outcome)
+            _send(outcome)
         for stream in filter(None, (sys.stdout, sys.stderr)):
             with suppress(OSError, ValueError):
                 stream.flush()
@@ -120,4 +121,10 @@ def _answering() -> Iterator[None]:
         if not isinstance(error, SearchError):
             text = f"{type(error).__name__}: {error}. {_ADVICE}\n{traceback.format_exc()}"
         answer = FAILED + text.encode(errors="replace")
-    _State.connection.send_bytes(answer)
+    _send(answer)
+
+
+def _send(message: bytes) -> None:
+    if os.getpid() != _State.pid:  # a copy that a fit has forked, and that must not answer in this one's place
+        os._exit(0)
+    _State.connection.send_bytes(message)
