@@ -4,6 +4,7 @@ import importlib
 import sqlite3
 import sys
 import threading
+import time
 import weakref
 
 import numpy as np
@@ -12,6 +13,7 @@ import pytest
 
 from models import TWO_JOBS, Toy, X, Y
 from tuner_core import SearchError, tune
+from tuner_core.shipping.import_effects import changes_a_library
 
 
 @pytest.fixture
@@ -204,6 +206,46 @@ def test_code_that_a_plain_pickle_would_change(project, name):
     module = project(UNUSUAL[name])
     module.Rate = 1
     assert score(module.score) == 1
+
+
+PATCHING = """
+import string
+string.own_patches = getattr(string, "own_patches", 0) + 1
+def score(model, X, y): return string.own_patches
+"""
+
+
+def test_a_change_to_a_library_is_made_once_and_reaches_no_later_search(project, monkeypatch):
+    monkeypatch.setattr("string.own_patches", 0, raising=False)
+    module, backend = project(PATCHING), {"name": "joblib", "n_jobs": 1}
+    assert [score(module.score, backend) for _ in range(2)] == [1, 1]
+    assert not score(lambda *_: hasattr(sys.modules["string"], "own_patches"), backend)
+
+
+@pytest.mark.parametrize(("old", "new", "has_bytecode"), [("return", "return -", False), ("+ 1", "+ 22", True)])
+def test_an_edited_module_that_changes_a_library_is_refused(project, tmp_path, monkeypatch, old, new, has_bytecode):
+    monkeypatch.setattr("string.own_patches", 0, raising=False)
+    monkeypatch.setattr("sys.dont_write_bytecode", not has_bytecode)
+    module = project(PATCHING)
+    time.sleep(0.02)  # a file's time is coarse
+    (tmp_path / "own_main.py").write_text(PATCHING.replace(old, new))
+    with pytest.raises(SearchError, match="edited after you imported it"):
+        score(module.score)
+    assert score(module.score, "auto") == 1
+
+
+@pytest.mark.parametrize(
+    ("source", "changes"),
+    [
+        ("import numpy as np, logging; np.random.seed(0); logging.getLogger('own').info('hello'); print()", False),
+        ("from sklearn import set_config; set_config(); TABLE = {}; TABLE['k'] = 1; a, b = 1, 2", False),
+        ("import pandas as pd; frame = pd.DataFrame(); frame['a'] = 1; pd.options.display.width = 80", False),
+        ("import sys; sys.setrecursionlimit(sys.getrecursionlimit())", True),
+        ("from copyreg import dispatch_table; dispatch_table.update({})", True),
+    ],
+)
+def test_which_top_level_statements_call_for_an_import(project, source, changes):
+    assert changes_a_library(project(source).__name__) == changes
 
 
 def test_an_import_in_a_worker_doesnt_undo_your_pandas_options(project):

@@ -91,14 +91,14 @@ class Proposals:
 
     def _overlapping(self, seed: list[int]) -> Iterator[list[Trial]]:
         """Yield batches for as long as the sampler will propose the next before it sees the scores."""
-        batch = self._ask_whole("propose", seed)
-        while batch:
-            self.upcoming = self._ask_whole("propose_ahead", seed)
-            yield batch
-            batch = self.upcoming
-
-    def _ask_whole(self, method: str, seed: list[int]) -> list[Trial]:
-        return [trial for window in self._ask(method, seed) for trial in window]
+        for batch in self._ask("propose", seed):
+            if len(batch) >= _WINDOW:  # it keeps any cluster busy, and its other parts are still to come
+                yield batch
+                continue
+            while batch:
+                self.upcoming = [trial for window in self._ask("propose_ahead", seed) for trial in window]
+                yield batch
+                batch = self.upcoming
 
     def _ask(self, method: str, seed: list[int]) -> Iterator[list[Trial]]:
         """Yield one batch, in parts if it is huge."""

@@ -28,6 +28,8 @@ from tuner_core.fingerprints.pieces import Outline
 from tuner_core.shipping.module_values import assigned_by, assigned_name, is_large_table, pickled, sketch
 from tuner_core.shipping.own_code import is_own
 
+_EDITED = 'Its file was edited after you imported it: reload the module, or pass backend="serial".'
+
 
 class ModuleState(NamedTuple):
     """One module as the driver has it. Names within a class are dotted.
@@ -69,6 +71,8 @@ def _describe(module: ModuleType, name: str, walk: "_Walk") -> ModuleState:
     # Another loader, such as pytest's, changes the code on import.
     is_plain = type(module.__loader__) is SourceFileLoader and os.path.exists(module.__file__ or "")
     is_edited = is_plain and os.path.getmtime(module.__file__ or "") > STARTED
+    if is_edited and _is_newer_than_its_bytecode(module):
+        raise SearchError(f"{name} can't be sent as you have it, so scores in workers would be wrong. {_EDITED}")
     for path, value in _members(module):
         if _is_proxy(value):
             continue
@@ -85,6 +89,12 @@ def _describe(module: ModuleType, name: str, walk: "_Walk") -> ModuleState:
             if path not in state.values:
                 state.unsent[path] = sketch(value)
     return state
+
+
+def _is_newer_than_its_bytecode(module: ModuleType) -> bool:
+    """Tell whether a file was written after its import. This also shows an edit outside its functions."""
+    cached = vars(module).get("__cached__") or ""
+    return os.path.exists(cached) and os.path.getmtime(module.__file__ or "") > os.path.getmtime(cached)
 
 
 def adopt_modules(states: Sequence[ModuleState]) -> None:
@@ -142,8 +152,7 @@ def _refuse_other_code(state: ModuleState, own: Mapping[str, Any]) -> None:
         function = _defined_as(own.get(path), state.name, path)
         if function and outline(function.__code__) != digest:
             raise SearchError(
-                f"{state.name}.{path} is other code in a worker than in your process, so scores would be wrong. Its "
-                'file was edited after you imported it: reload the module, or pass backend="serial".'
+                f"{state.name}.{path} is other code in a worker than here, so scores would be wrong. {_EDITED}"
             )
 
 

@@ -1,7 +1,6 @@
 """Choose how the user's code is sent: by value, unless only an import would do."""
 
 import pickle
-from contextlib import suppress
 from typing import Any, NamedTuple
 
 import cloudpickle
@@ -34,25 +33,22 @@ def ways_to_send(items: list[Any], by_import: bool) -> Ways:
     except Exception as error:  # it may read a lock or a connection, which only an import can make
         return Ways(to_import(), None, str(error) or type(error).__name__)
     if any(map(changes_a_library, modules - {"__main__"})):
-        with suppress(Exception):
-            return Ways(to_import(), pickled, "")
+        return Ways(to_import(), pickled, "")
     return Ways(None, pickled, "")
 
 
 def load_code(ways: Ways) -> Any:
-    """Return the items, from the first form that works in this process."""
+    """Return the items. A worker that has the user's files must import them: by value, their effect would be lost."""
     if ways.to_import:
         try:
             items, states = pickle.loads(ways.to_import)
             adopt_modules(states)
             return items
-        except Exception as error:
-            if not ways.by_value and isinstance(error, ImportError):
+        except ModuleNotFoundError as error:
+            if not ways.by_value:
                 raise SearchError(
                     f"Your code can't be sent ({ways.obstacle}), and can't be imported there either ({error}). "
                     "Make locks and connections inside the function that uses them, or install your project there."
                 ) from error
-            if not ways.by_value:
-                raise
     assert ways.by_value
     return by_value.load(ways.by_value)

@@ -45,6 +45,8 @@ class PackedJob:
         buffers: list[pickle.PickleBuffer] = []
         try:
             fields, ways = self._code.collect(vars(job)), ways_to_send(self._code.items, by_import)
+        except SearchError:
+            raise
         except Exception as error:
             raise SearchError(
                 f"The search can't be sent to worker processes: {error}. "
@@ -61,6 +63,12 @@ class PackedJob:
     def unpack(self, outcome: bytes) -> Outcome:
         """Return an outcome that a worker has sent."""
         return self._code.loads(outcome)  # type: ignore[no-any-return]
+
+    @staticmethod
+    def imports_files(parts: Sequence[Any]) -> bool:
+        """Tell whether a job imports the user's files. They may change a library, so end that process afterwards."""
+        ways, _, _ = pickle.loads(parts[0], buffers=parts[1:])
+        return ways.to_import is not None
 
     @staticmethod
     @contextmanager

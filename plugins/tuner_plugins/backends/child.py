@@ -41,7 +41,11 @@ class Surroundings(NamedTuple):
     def now(cls) -> Self:
         """Return those of this process."""
         method = multiprocessing.get_start_method(allow_none=True)
-        return cls(os.getcwd(), os.environ | LIMITS, list(map(str, sys.path)), None if method == "loky" else method)
+        try:
+            folder = os.getcwd()
+        except FileNotFoundError as error:
+            raise SearchError("The working folder has been deleted. Change to another, with os.chdir.") from error
+        return cls(folder, os.environ | LIMITS, list(map(str, sys.path)), None if method == "loky" else method)
 
     def enter(self) -> None:
         """Make them this process's own."""
@@ -57,6 +61,7 @@ class _State:
     connection: Any
     pid: int
     job = ExitStack()
+    is_spent = False
     run: Callable[[bytes], Iterator[bytes]] | None = None
 
 
@@ -83,7 +88,9 @@ def load(surroundings: Surroundings) -> None:
         # An unseeded search must not go on with the numbers that the last search's seed gave every process.
         np.random.seed()
         random.seed()
-        _State.run = _State.job.enter_context(PackedJob.worker(map_parts(descriptor)))
+        parts = map_parts(descriptor)
+        _State.is_spent = PackedJob.imports_files(parts)
+        _State.run = _State.job.enter_context(PackedJob.worker(parts))
     os.close(descriptor)
 
 
@@ -100,6 +107,8 @@ def run(task: bytes) -> None:
 
 def unload() -> None:
     """Let go of the job's data, code and settings."""
+    if _State.is_spent:
+        system.die()
     if _State.run:
         _State.run = None
         _State.job.close()
