@@ -32,7 +32,9 @@ def more_rows(work):
         X = X + [f" w{word}" for word in rng.integers(10**5, size=len(X))]
     else:
         table = pd.DataFrame(X)
-        table = table + rng.normal(size=table.shape) * np.where(table.nunique() > 2, 0.1 * table.std(), 0)
+        numbers = table.select_dtypes("number")
+        noise = rng.normal(size=numbers.shape) * np.where(numbers.nunique() > 2, 0.1 * numbers.std(), 0)
+        table[numbers.columns] = numbers + noise
         X = table if isinstance(X, pd.DataFrame) else np.ascontiguousarray(table)
     return work._replace(X=X, y=np.asarray(work.y)[rows])
 
@@ -44,6 +46,7 @@ def more_trees(work):
 SEARCHES = [
     *((name, more_trees) for name in ("forest_classic", "forest_depth", "forest_shallow")),
     *((name, more_rows) for name in ("forest_classic", "forest_text", "tree", "svc_rbf", "svc_kernels", "knn_metric")),
+    *((name, more_rows) for name in ("xgb_grid", "xgb_random", "lgbm_pipeline", "logistic_solvers", "logistic_c")),
     *((name, more_rows) for name in ("mlp", "lasso", "vocabulary", "components")),
 ]
 
@@ -71,7 +74,7 @@ def main():
             (seconds, memory, result), (our_seconds, our_memory, our_result) = (run.result() for run in pair)
             assert same(our_result, result), f"the scores differ on {name}"
             figures = f"{seconds:12.1f}{seconds / our_seconds:10.2f}{memory:8.0f}{our_memory:8.0f}"
-            print(f"{name:16}{enlarge.__name__:12}{figures}", flush=True)
+            print(f"{name:18}{enlarge.__name__:10}{figures}", flush=True)
 
 
 if __name__ == "__main__":
