@@ -114,11 +114,17 @@ def failure_causes(trials: Sequence[Trial], most: int = 3) -> list[str]:
 
 
 def _tie(problem: Problem, tied: Sequence[Trial], is_everyone: bool) -> Finding:
-    names = ", ".join(name for name in sorted(problem.space.dimensions) if _varies(problem, tied, name))
+    varied = (name for name in sorted(problem.space.dimensions) if _varies(problem, tied, name))
+    names = ", ".join(_shown(problem, name) for name in varied)
     message = f"{len(tied)} candidates that differ in {names} share the best score, so "
     if is_everyone:
         return Finding("tie", f"{message}the search had no effect: try values that matter, or a finer metric.")
     return Finding("tie", f"{message}take the cheapest, or tell them apart with more folds or a finer metric.")
+
+
+def _shown(problem: Problem, name: str) -> str:
+    """Return a parameter's name, without the steps that hold one of several models."""
+    return name.rpartition("__")[2] if problem.job.chooses_model else name
 
 
 def _varies(problem: Problem, trials: Sequence[Trial], name: str) -> bool:
@@ -141,8 +147,8 @@ def without_effect(problem: Problem, trials: Sequence[Trial]) -> Iterator[Findin
         }
         if (repeats := len(complete) - len(distinct)) >= len(complete) / 2:
             message = (
-                f"{name} had no effect on {repeats} of {len(complete)} candidates, which differ from another only in "
-                "it and score the same on every fold, so leave it out, or give it values that matter."
+                f"{_shown(problem, name)} had no effect on {repeats} of {len(complete)} candidates, which differ from "
+                "another only in it and score the same on every fold, so leave it out, or give it values that matter."
             )
             yield Finding("no_effect", message)
 
@@ -157,12 +163,18 @@ def _edges(problem: Problem, trials: Sequence[Trial], tied: Sequence[Trial], win
         rivals = [trial for trial in scored if trial.params.get(name) in dimension]
         for end, side in enumerate(("lower", "upper")):
             if _presses(end, name, dimension, tied, rivals) and not _is_limit(problem, winner, name, dimension, end):
-                value = winner.params[name]
-                message = (
-                    f"The best {name}, {f'{value:.4g}' if isinstance(value, float) else as_text(value)}, is at the "
-                    f"{side} end of its range, so extend the range {'up' if end else 'down'}wards and search again."
-                )
-                yield Finding("edge", message)
+                yield _edge(problem, name, winner.params[name], side)
+
+
+def _edge(problem: Problem, name: str, value: Any, side: str) -> Finding:
+    way = "upwards" if side == "upper" else "downwards"
+    is_built_in = isinstance(problem.options.space, str)
+    advice = f"give a space of your own that goes further {way}" if is_built_in else f"extend the range {way}"
+    message = (
+        f"The best {_shown(problem, name)}, {f'{value:.4g}' if isinstance(value, float) else as_text(value)}, is at "
+        f"the {side} end of its range, so {advice} and search again."
+    )
+    return Finding("edge", message)
 
 
 def _presses(end: int, name: str, dimension: Dimension, tied: Sequence[Trial], rivals: Sequence[Trial]) -> bool:

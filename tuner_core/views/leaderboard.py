@@ -7,7 +7,7 @@ from tuner_core.trials import Trial, can_win
 from tuner_core.values import printable
 from tuner_core.views.tables import ranked
 from tuner_core.views.texts import short_name, show_figure, show_param, show_score, show_settings
-from tuner_core.views.tradeoffs import measures
+from tuner_core.views.tradeoffs import Measure, measures
 
 
 def leaderboard(result: ResultFields, n_rows: int) -> tuple[list[str], list[list[str]]]:
@@ -26,20 +26,12 @@ def leaderboard(result: ResultFields, n_rows: int) -> tuple[list[str], list[list
     rows = [
         [
             f"{place}*" if trial is winner else str(place),
-            show_score(result, trial.mean_score),
-            _spread(result, trial),
-            *(show_figure(one.value(trial)) for one in others),
+            *_scores(result, trial, others),
             *(show_param(result, trial, name) if name in trial.params else "" for name in names),
         ]
         for place, trial in shown
     ]
-    return [
-        "",
-        "CV score",
-        "± folds",
-        *(printable(one.name) for one in others),
-        *(short_name(result, name) for name in names),
-    ], rows
+    return [*_score_header(others), *(short_name(result, name) for name in names)], rows
 
 
 def leaders(result: ResultFields) -> tuple[list[str], list[list[str]]]:
@@ -56,19 +48,29 @@ def _by_model(result: ResultFields) -> tuple[list[str], list[list[str]]]:
         place = result.best_index if result.best_index in model.places else model.best
         trials = [result.trials[one] for one in (model.places if place is None else [place])]
         bests |= dict.fromkeys(ranked(trials)[:1], model)
+    others = measures(result)[1:]
     rows = [
         [
             f"{place}*" if result.best_index is not None and trial is result.trials[result.best_index] else str(place),
-            show_score(result, trial.mean_score),
-            _spread(result, trial),
+            *_scores(result, trial, others),
             printable(bests[trial].label),
             str(sum(not result.trials[one].is_free for one in bests[trial].places)),
             show_settings(trial),
         ]
         for place, trial in enumerate(ranked(list(bests)), 1)
     ]
-    rows += [["", "-", "not tried", printable(one.label), "0", ""] for one in result.models if not one.places]
-    return ["", "CV score", "± folds", "model", "tried", "best settings"], rows
+    untried = (printable(one.label) for one in result.models if not one.places)
+    rows += [["", "-", "not tried", *[""] * len(others), label, "0", ""] for label in untried]
+    return [*_score_header(others), "model", "tried", "best settings"], rows
+
+
+def _score_header(others: list[Measure]) -> list[str]:
+    return ["", "CV score", "± folds", *(printable(one.name) for one in others)]
+
+
+def _scores(result: ResultFields, trial: Trial, others: list[Measure]) -> list[str]:
+    figures = (show_figure(one.value(trial)) for one in others)
+    return [show_score(result, trial.mean_score), _spread(result, trial), *figures]
 
 
 def _spread(result: ResultFields, trial: Trial) -> str:

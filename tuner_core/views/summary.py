@@ -80,19 +80,25 @@ def _other_measures(result: ResultFields) -> list[tuple[str, str]]:
     lines: list[tuple[str, str]] = []
     for measure in measures(result)[1:] if result.best_index is not None else ():
         text = f"{measure.name}: {show_figure(measure.value(result.trials[result.best_index]))} in CV"
+        finals = next((limit.finals for limit in result.limits if limit.column == measure.column), {})
         if (score := result.test_scores.get(measure.column.removeprefix("test_"))) is not None:
-            text += f", {show_figure(measure.sign * score)} in the test"
+            text += f", {show_figure(measure.sign * score)} {'for the final model' if finals else 'in the test'}"
         lines.append(("" if lines else "Also", text))
-    if result.limits:
-        bounds = [
-            f"{limit.name} {word} {bound:,.12g}"
-            for limit in result.limits
-            for word, bound in (("at least", limit.low), ("at most", limit.high))
-            if math.isfinite(bound)
-        ]
-        n_outside = len({trial.family for trial in result.trials if trial.status != "failed" and trial.excess})
-        lines.append(("Limits", f"{', '.join(bounds)} ({counted(n_outside, 'trial')} outside)"))
-    return lines
+    return [*lines, ("Limits", _limits(result))] if result.limits else lines
+
+
+def _limits(result: ResultFields) -> str:
+    bounds = [
+        f"{limit.name} {word} {bound:,.12g}"
+        for limit in result.limits
+        for word, bound in (("at least", limit.low), ("at most", limit.high))
+        if math.isfinite(bound)
+    ]
+    outside = [trial for trial in result.trials if trial.status != "failed" and trial.excess]
+    text = f"{counted(len({trial.family for trial in outside}), 'trial')} outside"
+    if n_grown := sum(any(trial.number in limit.finals for limit in result.limits) for trial in outside):
+        text += f", {n_grown} only once fitted on all rows"
+    return f"{', '.join(bounds)} ({text})"
 
 
 def _ensemble(result: ResultFields) -> list[tuple[str, str]]:
