@@ -46,14 +46,13 @@ def with_optuna(problem, limit):
         }
         model = clone(problem.estimator).set_params(**params)
         scores = cross_validate(model, problem.X, problem.y, cv=problem.folds(), scoring=scoring)
-        trial.set_user_attr("excess", -scores["test_size"].mean() / limit - 1)
+        trial.set_constraint("size", -scores["test_size"].mean() / limit - 1)
         return scores["test_score"].mean()
 
-    sampler = optuna.samplers.TPESampler(seed=problem.seed, constraints_func=lambda one: [one.user_attrs["excess"]])
-    study = optuna.create_study(direction="maximize", sampler=sampler)
+    study = optuna.create_study(direction="maximize", sampler=optuna.samplers.TPESampler(seed=problem.seed))
     study.optimize(objective, n_trials=TRIALS)
     model = clone(problem.estimator).set_params(**study.best_params).fit(problem.X, problem.y)
-    return model, 5 * sum(trial.user_attrs["excess"] > 0 for trial in study.trials)
+    return model, 5 * sum(trial.constraints["size"] > 0 for trial in study.trials)
 
 
 def main():
@@ -63,20 +62,18 @@ def main():
     optuna.logging.set_verbosity(optuna.logging.ERROR)
     rows = []
     for name in ("phoneme-forest", "concrete-forest"):
-        for limit, seed in ((limit, seed) for limit in LIMITS for seed in (3, 4, 5)):
+        for limit, seed in ((limit, seed) for limit in LIMITS for seed in range(3, 9)):
             for tuner in (with_optuna, with_tuner):
                 problem, start = problems.PROBLEMS[name](seed), time.process_time()
                 try:
                     model, n_outside = tuner(problem, limit)
-                    error = problem.error(model)
+                    error, is_over = problem.error(model), -NegatedSize()(model, None) > limit
                 except ValueError:  # no trial is within the limit
-                    error = n_outside = np.nan
-                rows.append(
-                    (name, limit, tuner.__name__, error, time.process_time() - start, n_outside, np.isnan(error))
-                )
-    table = pd.DataFrame(
-        rows, columns=["problem", "limit", "tuner", "test error", "CPU s", "fits outside", "none fits"]
-    )
+                    error = n_outside = is_over = np.nan
+                figures = error, time.process_time() - start, n_outside, float(is_over), np.isnan(error)
+                rows.append((name, limit, tuner.__name__, *figures))
+    columns = ["test error", "CPU s", "fits outside", "final model too large", "none fits"]
+    table = pd.DataFrame(rows, columns=["problem", "limit", "tuner", *columns])
     print(table.groupby(["problem", "limit", "tuner"]).mean().round(4).to_string())
 
 

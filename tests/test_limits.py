@@ -7,9 +7,12 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from sklearn.ensemble import RandomForestClassifier
+from sklearn.linear_model import LogisticRegression
+from sklearn.neighbors import KNeighborsClassifier
 
 from models import Toy, X, Y, notes
 from tuner_core import Int, Real, SearchCV, Space, Stage, hookimpl, load, tune
+from tuner_plugins.scorers import NegatedSize
 
 QUICK = {"cv": 3, "refit": False}
 SPACE = {"a": Real(0, 9), "b": Real(0, 1)}
@@ -83,9 +86,10 @@ def test_steps_and_limits_in_a_config(tmp_path):
 def test_only_a_trial_within_the_limits_wins(scheduler, tmp_path):
     options = {"scoring": SCORING, "limits": {"cost": {"max": 2}}, "scheduler": scheduler, "n_trials": 30, **QUICK}
     result = tune(Toy(), SPACE, X, Y, store=tmp_path / "run.db", **options)
-    assert 1.3 < result.best_params["a"] <= 2
+    assert 1.9 < result.best_params["a"] <= 2
     assert result.to_frame()["rank"].idxmin() == result.best_index
-    assert sum(trial.excess > 0 for trial in result.trials[-16:]) <= 8  # of the space, seven ninths are outside
+    # The best lies on the bound, so trials straddle that. Of the space, three quarters are further out.
+    assert sum(trial.excess > 0.1 for trial in result.trials[-16:]) <= 3
     assert repr(load(tmp_path / "run.db")) == repr(pickle.loads(pickle.dumps(result))) == repr(result)
     assert "cost at most 2" in repr(result)
 
@@ -96,15 +100,49 @@ def test_if_nothing_fits_the_error_names_the_nearest():
     assert len(caught.value.result.trials) == 3
 
 
-def test_a_size_limit_on_every_backend_and_a_final_model_that_outgrows_it(backend):
-    def search(limit, **options):
-        limits = {"model_size": {"max": limit}}
-        return tune(RandomForestClassifier(), {"n_estimators": [2, 20]}, X, Y, cv=2, limits=limits, **options)
+def forests(limit, space=None, **options):
+    model, limits = RandomForestClassifier(), {"model_size": {"max": limit}}
+    options |= {"cv": 2, "limits": limits, "scoring": lambda model, X, y: model.n_estimators}
+    return tune(model, space or {"n_estimators": [2, 10, 20]}, X, Y, **options)
 
-    sizes = -search(1e9).to_frame()["mean_test_neg_model_size"]
-    result = search(sizes[0] * 1.02, backend=backend)
-    assert result.best_params == {"n_estimators": 2}
+
+def size_of(model):
+    return -NegatedSize()(model, X)
+
+
+def test_a_trial_whose_final_model_outgrows_a_size_limit_cant_win(backend, tmp_path):
+    free = forests(1e9)
+    sizes = -free.to_frame()["mean_test_neg_model_size"]
+    limit = sizes[free.best_index] * 1.02
+    result = forests(limit, backend=backend, store=tmp_path / "run.db")
+    assert size_of(result.best_estimator) <= limit < size_of(free.best_estimator)
     assert (-result.to_frame()["mean_test_neg_model_size"]).tolist() == sizes.tolist()
+    assert not load(tmp_path / "run.db").to_frame()["within_limits"][free.best_index]
+    assert "1 trial outside, 1 only once fitted on all rows" in repr(result)
+    assert forests(limit, refit=False).best_params == free.best_params
+    with pytest.raises(ValueError, match=r"nearest, trial 0 .*has model_size"):
+        forests(sizes[0] * 1.02)
+
+
+@pytest.mark.parametrize("options", [{}, {"refit": "best-fold"}, {"sampler": "lhs", "scheduler": "race"}])
+def test_a_sampled_search_ends_just_within_a_size_limit(options):
+    result = forests(25_000, {"n_estimators": Int(1, 40), "max_features": Real(0.3, 1)}, **options)
+    assert result.limits[0].finals[result.trials[result.best_index].number] == size_of(result.best_estimator) <= 25_000
+    assert size_of(result.best_estimator) > 20_000
+    assert "limits" not in [finding.code for finding in result.findings]
+
+
+def test_a_model_that_doesnt_grow_isnt_ruled_out_by_one_that_does():
+    models = [KNeighborsClassifier(), LogisticRegression(max_iter=999)]
+    limit = size_of(LogisticRegression(max_iter=999, random_state=0).fit(X, Y)) + 9
+    result = tune(models, {}, X, Y, cv=2, limits={"model_size": {"max": limit}})
+    assert isinstance(result.best_estimator, LogisticRegression)
+    assert "model_size  model" in repr(result)
+
+
+def test_a_metric_that_breaks_its_limit_in_the_test_is_a_finding():
+    scoring = SCORING | {"cost": lambda model, X, y: len(X)}
+    result = tune(Toy(), {}, X, Y, test=(X, Y), scoring=scoring, limits={"cost": {"max": len(X) / 2}})
     assert "limits" in [finding.code for finding in result.findings]
 
 

@@ -24,15 +24,18 @@ class Evidence(NamedTuple):
         outside the limits has a lower one the further out it is.
     shares : ndarray
         A row per trial and a column per fold: the weight that each fold has in its score.
+    merits : ndarray
+        The scores as they would be without limits.
     """
 
     trials: list[Trial]
     scores: NDArray[np.float64]
     shares: NDArray[np.float64]
+    merits: NDArray[np.float64]
 
     def take(self, rows: NDArray[np.intp]) -> "Evidence":
         """Return the evidence on some of the trials."""
-        return Evidence([self.trials[row] for row in rows], self.scores[rows], self.shares[rows])
+        return Evidence([self.trials[row] for row in rows], self.scores[rows], self.shares[rows], self.merits[rows])
 
 
 def compare_trials(history: Sequence[Trial]) -> Evidence:
@@ -49,7 +52,7 @@ def compare_trials(history: Sequence[Trial]) -> Evidence:
     """
     begun = [trial for trial in history if trial.fraction]
     if not begun:
-        return Evidence([], np.empty(0), np.empty((0, 0)))
+        return Evidence([], np.empty(0), np.empty((0, 0)), np.empty(0))
     fractions = sorted({fraction for trial in begun for fraction in trial.fractions})
     table = np.full((len(begun), len(fractions), begun[0].n_splits), np.nan)
     for cells, trial in zip(table, begun, strict=True):
@@ -57,13 +60,13 @@ def compare_trials(history: Sequence[Trial]) -> Evidence:
             cells[:] = [trial.scores_at(fraction) for fraction in fractions]
     known = np.isfinite(table)
     merits = _merits(np.where(known, table, 0).reshape(len(begun), -1), known.reshape(len(begun), -1))
-    merits = _penalised(merits, np.array([0.0 if one.status == "failed" else one.excess for one in begun]))
+    scores = _penalised(merits, np.array([0.0 if one.status == "failed" else one.excess for one in begun]))
     families: dict[int, list[int]] = {}
     for row, trial in enumerate(begun):
         families.setdefault(trial.family, []).append(row)
-    best = [max(rows, key=lambda row: merits[row]) for rows in families.values()]
+    best = [max(rows, key=lambda row: scores[row]) for rows in families.values()]
     folds = known[best].any(axis=1) | ~known[best].any(axis=(1, 2))[:, None]
-    return Evidence([begun[row] for row in best], merits[best], folds / folds.sum(axis=1, keepdims=True))
+    return Evidence([begun[row] for row in best], scores[best], folds / folds.sum(axis=1, keepdims=True), merits[best])
 
 
 def most_promising(history: Sequence[Trial]) -> list[Trial]:
@@ -71,7 +74,7 @@ def most_promising(history: Sequence[Trial]) -> list[Trial]:
     if len(history) > _MOST_COMPARED:
         begun = (trial for trial in history if trial.fraction and trial.status != "failed")
         history = sorted(begun, key=lambda one: (-one.fraction, -len(one.splits), -one.mean_score))[:_MOST_COMPARED]
-    trials, scores, _ = compare_trials(history)
+    trials, scores, *_ = compare_trials(history)
     return [trials[place] for place in np.argsort(-scores, kind="stable") if trials[place].status != "failed"]
 
 

@@ -4,12 +4,14 @@ from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager, suppress
 
 from tuner_core.engine.dispatch import Dispatcher
+from tuner_core.engine.growth import Growth
 from tuner_core.engine.history import History
 from tuner_core.engine.loop import Loop
 from tuner_core.engine.progress import Progress
 from tuner_core.engine.work_ahead import WorkAhead
 from tuner_core.errors import SearchError, SearchInterrupted
 from tuner_core.finish.out_of_fold import OutOfFold
+from tuner_core.finish.selection import make_rule
 from tuner_core.finish.untuned import RunErrand
 from tuner_core.model.building import final_step
 from tuner_core.prepare import models
@@ -44,7 +46,7 @@ def run_search(
                 with backend.open(job) as pool, job.settings():
                     ahead = WorkAhead(history, problem.sharing.graph_of)
                     dispatcher = Dispatcher(pool, label, history, progress, ahead, job.raises)
-                    loop = Loop(job, problem.space, problem.sharing, problem.finalists, history, progress, dispatcher)
+                    loop = _make_loop(problem, history, progress, dispatcher)
                     try:
                         result.stopped = loop.run(problem.stages, problem.starts)
                     finally:
@@ -55,6 +57,12 @@ def run_search(
                 progress.end_fits()
             history.warnings.show()
             yield result
+
+
+def _make_loop(problem: Problem, history: History, progress: Progress, dispatcher: Dispatcher) -> Loop:
+    job, space, options = problem.job, problem.space, problem.options
+    growth = Growth(job, history, dispatcher, options.refit, make_rule(options.select, space))
+    return Loop(job, space, problem.sharing, problem.finalists, history, progress, dispatcher, growth)
 
 
 def _blank_result(problem: Problem) -> Result:

@@ -73,18 +73,29 @@ class Failure(NamedTuple):
     error: str
 
 
-class Limit(NamedTuple):
-    """Bounds on the mean of a column, after it is multiplied by `sign`. `name` is what the user called that."""
+@dataclass
+class Limit:
+    """Bounds on the mean of a column, after it is multiplied by `sign`. `name` is what the user called that.
+
+    Attributes
+    ----------
+    finals : dict
+        For a limit on the model itself: by a trial's number, the value of its final model. That counts in its stead.
+    growth : float
+        While a search runs, the factor by which other trials' final models are expected to exceed their means.
+    """
 
     name: str
     column: str
     sign: int
     low: float
     high: float
+    finals: dict[int, float] = field(default_factory=dict)
+    growth: float = 1.0
 
     def value(self, trial: "Trial") -> float:
-        """Return a trial's mean, as the bounds are meant."""
-        return self.sign * trial.mean(self.column)
+        """Return what the bounds apply to."""
+        return self.finals.get(trial.number, self.growth * self.sign * trial.mean(self.column))
 
     def excess(self, trial: "Trial") -> float:
         """Return how far outside a trial lies, as a share of the bound that it breaks. Infinity if it has no value."""
@@ -92,6 +103,16 @@ class Limit(NamedTuple):
             return 0.0
         bound = self.low if value < self.low else self.high
         return abs(value - bound) / (abs(bound) or 1) if math.isfinite(value) else math.inf
+
+    def overshoots(self, trial: "Trial") -> dict[str, float]:
+        """Return how far a trial is past each bound: about the log of their ratio, but defined for any sign."""
+
+        def past(bound: float) -> float:
+            unit = abs(bound) / 100 or 1
+            return math.asinh(self.value(trial) / unit) - math.asinh(bound / unit)
+
+        ends = ("min", self.low, -1), ("max", self.high, 1)
+        return {f"{end} {self.name}": sign * past(bound) for end, bound, sign in ends if math.isfinite(bound)}
 
 
 class SplitTable:
@@ -204,6 +225,11 @@ class Trial:
     def excess(self) -> float:
         """How far its means so far lie outside the search's `limits`, in shares of the bounds. Only 0 can win."""
         return sum(limit.excess(self) for limit in self._log.limits) if self._log.limits and self._log.tables else 0.0
+
+    @property
+    def overshoots(self) -> dict[str, float]:
+        """For each bound in `limits`, how far it is past that, on a log scale. It is negative within the bound."""
+        return {name: value for limit in self._log.limits for name, value in limit.overshoots(self).items()}
 
     @property
     def fractions(self) -> list[float]:

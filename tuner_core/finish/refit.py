@@ -9,16 +9,13 @@ import numpy as np
 
 from tuner_core.finish.ensemble import Member
 from tuner_core.model import composites
-from tuner_core.model.building import configure
-from tuner_core.model.early_stopping import RATE, ROUNDS, fix_rounds
-from tuner_core.model.fitting import fit, fit_on_split
 from tuner_core.model.rows import Index, n_rows, take
 from tuner_core.model.snapshots import is_stateless, private_copy
 from tuner_core.prepare.problem import Problem
 from tuner_core.process import interrupts
-from tuner_core.process.generators import seeded_generators
 from tuner_core.result_fields import ResultFields
 from tuner_core.trials import Trial
+from tuner_core.worker.final_fit import FinalFit, best_split
 
 _TIMED_ROWS = 500
 
@@ -75,25 +72,11 @@ def _predict_seconds(model: Any, X: Any) -> float:
 
 
 def _fitted(problem: Problem, trial: Trial) -> Any:
-    job = problem.job
-    model = configure(job.estimator, trial.params, job.seed)
-    if problem.options.refit == "best-fold":
-        with job.settings(), seeded_generators(job.seed):
-            fit_on_split(model, job.data, job.folds, _best_split(trial))
-    else:
-        data = job.data.copy()
-        if ROUNDS in trial.columns:
-            data = fix_rounds(model, data, {name: trial.mean(name) for name in (ROUNDS, RATE) if name in trial.columns})
-        with seeded_generators(job.seed):
-            fit(model, data)
+    model = FinalFit.of(trial, problem.options.refit).run(problem.job)
     interrupts.check()
-    return job.unwrap(model)
+    return model
 
 
 def best_fold(problem: Problem, result: ResultFields) -> Index:
     """Return the training rows of the fold on which the winner scored highest."""
-    return problem.job.folds.splits[_best_split(result.trials[result.best_index])][0]
-
-
-def _best_split(trial: Trial) -> int:
-    return max(trial.splits, key=trial.scores.__getitem__)
+    return problem.job.folds.splits[best_split(result.trials[result.best_index])][0]

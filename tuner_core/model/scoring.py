@@ -47,6 +47,11 @@ class Metric:
         return type(self.scorer) is _MADE_SCORER
 
     @property
+    def measures_model(self) -> bool:
+        """Whether the scorer looks at the fitted model itself, and at no rows."""
+        return bool(getattr(self.scorer, "measures_model", False))
+
+    @property
     def is_function(self) -> bool:
         """Whether the scorer is the user's own function of (model, X, y), which may do anything to the model."""
         return self.scorer is not None and not self.reads_predictions_only

@@ -19,7 +19,7 @@ def make_sharing(job: Job, space: Space, share: bool, registry: Registry) -> tup
     decomposers, shortcuts = _all_of("decomposer", registry), _all_of("shortcut", registry)
     if _would_show_rounding(job):
         shortcuts = {name: one for name, one in shortcuts.items() if not getattr(one, "rounds_otherwise", False)}
-    if any(getattr(metric.scorer, "measures_model", False) for metric in job.metrics):
+    if any(metric.measures_model for metric in job.metrics):
         shortcuts = {}  # their models predict as plain ones do, but may be of another size
     sharing = Sharing(
         job.estimator,

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from tuner_core.trials import Outcome
+from tuner_core.trials import Limit, Outcome
 from tuner_core.values import as_text
 
 
@@ -33,6 +33,12 @@ def to_outcome(trial: int, split: int, cell: Mapping[str, Any]) -> Outcome:
     return Outcome(trial, split, values, cell.get("error"), cell.get("cause"), warnings, transient=transient)
 
 
+def to_limit(stored: Mapping[str, Any]) -> Limit:
+    """Return the limit that a stored summary holds."""
+    finals = {int(number): float(value) for number, value in stored["finals"].items()}
+    return Limit(**{**stored, "low": float(stored["low"]), "high": float(stored["high"]), "finals": finals})
+
+
 def dumps(value: Any) -> str:
     """Return any value as strict JSON."""
     return json.dumps(_plain(value), separators=(",", ":"))
@@ -42,6 +48,8 @@ def _plain(value: Any) -> Any:
     """Reduce a value to strict JSON. NaN and the infinities become strings, and so does any other object."""
     if isinstance(value, float):
         return value if math.isfinite(value) else str(value)
+    if isinstance(value, Limit):
+        return _plain(vars(value))
     if isinstance(value, Mapping):
         return {str(key): _plain(item) for key, item in value.items()}
     if isinstance(value, list | tuple):

@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 
 from tuner_core.errors import SearchError
 from tuner_core.store.connection import Location, snapshot
-from tuner_core.store.encoding import to_outcome
-from tuner_core.trials import Limit, Trial, TrialLog
+from tuner_core.store.encoding import to_limit, to_outcome
+from tuner_core.trials import Trial, TrialLog
 
 
 class Run(NamedTuple):
@@ -35,7 +35,7 @@ def read_runs(path: Location, only: int | None = None) -> list[Run]:
 
 def _read_run(db: sqlite3.Connection, run: int, problem: int, started: float, text: str) -> Run:
     summary = json.loads(text)
-    summary["limits"] = [Limit(*one[:3], *map(float, one[3:])) for one in summary.get("limits", ())]
+    summary["limits"] = [to_limit(one) for one in summary.get("limits", ())]
     query = "SELECT number, key, family, params, course, finished FROM trials WHERE run = ? ORDER BY number"
     trials = [_read_trial(db, problem, summary, *row) for row in db.execute(query, (run,))]
     return Run(problem, started, summary, [trial for trial in trials if trial.fraction])

@@ -12,6 +12,8 @@ from tuner_plugins.samplers.gaussian import Array, GaussianProcess
 
 _MEMORY = 200  # the model sees the best trials and a sample of the rest, which bounds its cost
 _ELITE = 20  # the best trials, whose spread says how far from them to look
+_CAUTION = 3  # scores tend to rise past a limit, so the plain chance of keeping it would lure trials outside
+_LONG_ODDS = 0.3  # of the best chance. Once nothing within the limits promises a gain, any less would still be tried.
 _POOL = 1000  # points among which it picks
 
 
@@ -57,17 +59,22 @@ class Bayes:
         history: Sequence[Trial],
         rng: np.random.Generator,
     ) -> Iterable[Params]:
-        trials, scores, shares = evidence
-        order = np.argsort(-scores, kind="stable")
-        kept = np.append(order[: _MEMORY // 2], rng.permutation(order[_MEMORY // 2 :])[: _MEMORY // 2])
-        points = np.array([space.encode(trials[index].params) for index in kept])
-        model = GaussianProcess(_features(space, points), _warp(scores[kept]), shares[kept], rng)
-        pool = _pool(space, points, model, max(_POOL, 8 * size), rng)
+        order = np.argsort(-evidence.scores, kind="stable")
+        kept = evidence.take(np.append(order[: _MEMORY // 2], rng.permutation(order[_MEMORY // 2 :])[: _MEMORY // 2]))
+        points = np.array([space.encode(trial.params) for trial in kept.trials])
+        features = _features(space, points)
+        model = GaussianProcess(features, _warp(kept.merits), kept.shares, rng)
+        means, excess = model.mean(features), np.array([trial.excess for trial in kept.trials])
+        ranking = np.lexsort([-means, excess])
+        pool = _pool(space, points[ranking], max(_POOL, 8 * size), rng)
         if is_last:  # the largest value brings the smaller ones with it, so it can't do worse
-            pool[:, _free_axes(space, history, {trial.family for trial in trials})] = 1
+            pool[:, _free_axes(space, history, {trial.family for trial in evidence.trials})] = 1
         if space.where:  # the model knows nothing of what is rejected, and would be drawn to it
             pool = pool[[space.allows(space.decode(point)) for point in pool]]
-        picks = model.choose(_features(space, pool), 3 * size, self._daring)  # some may decode to known points
+        options = _features(space, pool)
+        chances = _chances_within_limits(kept, features, options, rng) ** _CAUTION
+        best = means.min() if excess.all() else means[ranking[0]]
+        picks = model.choose(options, 3 * size, self._daring, best, chances)  # some may decode to known points
         return fill((pool[pick] for pick in picks), space, size, history, rng)
 
 
@@ -81,6 +88,21 @@ class GridOrBayes(Bayes):
         return super().propose(space, n, history, rng)
 
 
+def _chances_within_limits(evidence: Evidence, features: Array, options: Array, rng: np.random.Generator) -> Array:
+    """Return the probability that each option keeps all limits, from a model of how far trials overshoot each bound."""
+    chances: Array = np.ones(len(options))
+    overshoots = [{} if trial.status == "failed" else trial.overshoots for trial in evidence.trials]
+    for bound in dict.fromkeys(bound for one in overshoots for bound in one):
+        values = np.array([one.get(bound, np.nan) for one in overshoots])
+        is_known = np.isfinite(values)
+        if is_known.any() and (spread := values[is_known].std()):
+            model = GaussianProcess(features[is_known], values[is_known] / spread, evidence.shares[is_known], rng)
+            chances *= model.chance_below(options, 0)
+    chances = chances.clip(min=1e-30)
+    chances[chances < _LONG_ODDS * chances.max()] = 0
+    return chances
+
+
 def _free_axes(space: Space, history: Sequence[Trial], families: set[int]) -> list[int]:
     """Return the axes of the cube along which a fit has answered for other values too."""
     heads = {trial.number: trial.params for trial in history if trial.number in families}
@@ -92,6 +114,8 @@ def _free_axes(space: Space, history: Sequence[Trial], families: set[int]) -> li
 def _warp(scores: Array) -> Array:
     """Squeeze the bad scores, which would otherwise hide the small differences among the good ones."""
     gaps = scores.max() - scores
+    if not gaps.any():  # only the limits tell the trials apart
+        return np.zeros(len(scores))
     warped = -np.log(gaps + 2 * (np.median(gaps) or gaps.mean()))
     return (warped - warped.mean()) / warped.std()  # type: ignore[no-any-return]
 
@@ -119,14 +143,13 @@ def _features(space: Space, points: Array) -> Array:
     return np.array(columns, dtype=float).T
 
 
-def _pool(space: Space, tried: Array, model: GaussianProcess, size: int, rng: np.random.Generator) -> Array:
-    """Return points to choose among: some anywhere, and more near the best, at several distances."""
-    ranked = tried[np.argsort(-model.mean(_features(space, tried)))]
+def _pool(space: Space, ranked: Array, size: int, rng: np.random.Generator) -> Array:
+    """Return points to choose among: some anywhere, and more near the first of those tried, at several distances."""
     leaders = ranked[:5]
     near = leaders[rng.integers(len(leaders), size=size)]
     near = near + rng.normal(size=near.shape) * rng.choice([0.03, 0.1, 0.25], size=(size, 1))
     near = np.where(rng.random(near.shape) < 0.1, rng.random(near.shape), near)
-    if len(tried) >= 3 * _ELITE:  # few, wide batches must close in quickly, at the scale that the best have reached
+    if len(ranked) >= 3 * _ELITE:  # few, wide batches must close in quickly, at the scale that the best have reached
         centre, count = ranked[:_ELITE].mean(axis=0), 2 * size // 5
         steps = rng.normal(size=(count, _ELITE)) @ (ranked[:_ELITE] - centre) / np.sqrt(_ELITE)
         near[:count] = centre + steps * rng.choice([0.3, 1], size=(count, 1))

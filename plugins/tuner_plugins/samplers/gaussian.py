@@ -32,7 +32,8 @@ class GaussianProcess:
         self._root = linalg.cholesky(covariance, lower=True)
         # Most points lie in a good region, so the plain mean would be too hopeful of the unknown.
         level = linalg.cho_solve((self._root, True), np.ones(len(y)))
-        self._weights = linalg.cho_solve((self._root, True), y - level @ y / level.sum())
+        self._level = level @ y / level.sum()
+        self._weights = linalg.cho_solve((self._root, True), y - self._level)
 
     def _correlation(self, A: Array, B: Array) -> Array:
         return _matern(cdist(A / self._scales, B / self._scales))[0]
@@ -42,28 +43,38 @@ class GaussianProcess:
         mean: Array = self._signal * self._correlation(X, self._X) @ self._weights
         return mean
 
-    def choose(self, X: Array, count: int, daring: float) -> Iterator[int]:
-        """Pick points by expected improvement, with doubts scaled by `daring`.
-
-        Each pick counts as known for the next, so that they spread out.
-        """
+    def _explain(self, X: Array) -> tuple[Array, Array, Array]:
+        """Return the mean and the variance at each point, and a root of the covariance that the data explain."""
         cross = self._signal * self._correlation(self._X, X)
-        mean, explained = self._weights @ cross, linalg.solve_triangular(self._root, cross, lower=True)
-        variance, best = self._signal - (explained**2).sum(axis=0), self.mean(self._X).max()
+        explained = linalg.solve_triangular(self._root, cross, lower=True)
+        return self._weights @ cross, self._signal - (explained**2).sum(axis=0), explained
+
+    def chance_below(self, X: Array, bound: float) -> Array:
+        """Return the probability that the value at each point is below a bound."""
+        mean, variance, _ = self._explain(X)
+        chance: Array = special.ndtr((bound - self._level - mean) / np.sqrt(variance.clip(min=1e-12)))
+        return chance
+
+    def choose(self, X: Array, count: int, daring: float, best: float, chances: Array) -> Iterator[int]:
+        """Pick points by the improvement on `best` that they expect, times their `chances` of being allowed.
+
+        Doubts are scaled by `daring`. Each pick counts as known for the next, so that they spread out.
+        """
+        mean, variance, explained = self._explain(X)
         picks: list[int] = []
         known, count = len(explained), min(count, len(X))
         rows = np.vstack([explained, np.empty((count, len(X)))])
         for end in range(known, known + count):
             spread = daring * np.sqrt(variance.clip(min=1e-12))
             z = (mean - best) / spread
-            improvement = spread * (z * special.ndtr(z) + np.exp(-(z**2) / 2) / np.sqrt(2 * np.pi))
+            improvement = chances * spread * (z * special.ndtr(z) + np.exp(-(z**2) / 2) / np.sqrt(2 * np.pi))
             improvement[picks] = -1
             pick = int(improvement.argmax())
             picks.append(pick)
             yield pick
             shared = self._signal * self._correlation(X[[pick]], X)[0] - rows[:end, pick] @ rows[:end]
             rows[end] = shared / np.sqrt(max(variance[pick], 0) + 1e-4)
-            variance, best = variance - rows[end] ** 2, max(best, mean[pick])
+            variance, best = variance - rows[end] ** 2, max(best, best + chances[pick] * (mean[pick] - best))
 
 
 def _matern(distance: Array) -> tuple[Array, Array]:
