@@ -92,6 +92,16 @@ def test_the_rows_to_stop_by_follow_the_policy_and_are_never_scored(options):
             assert max(fitted) + 7 < min(aside) <= max(aside) < min(scored)
 
 
+@pytest.mark.parametrize("name", ["xgboost", "lightgbm", "catboost"])
+def test_a_booster_that_never_stops_early_is_a_finding(name):
+    def advice(rounds):
+        result = tune(BOOSTERS[name](), {"n_estimators": [rounds], "learning_rate": [0.1]}, X, Y, cv=2, refit=False)
+        return [finding.message for finding in result.findings]
+
+    assert "after all 4 rounds" in advice(4)[0]
+    assert not advice(400)
+
+
 def test_lightgbms_callback_and_a_resampler():
     model = with_resampling(RandomOverSampler(), LGBMClassifier(verbose=-1, **COMMON))
     params = {"lgbmclassifier__callbacks": [lightgbm.early_stopping(5, verbose=False)]}

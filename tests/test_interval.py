@@ -12,9 +12,10 @@ from sklearn import metrics
 from sklearn.base import BaseEstimator, ClassifierMixin, clone
 from sklearn.cluster import KMeans
 from sklearn.datasets import load_diabetes, make_blobs
-from sklearn.dummy import DummyRegressor
+from sklearn.dummy import DummyClassifier, DummyRegressor
 from sklearn.feature_selection import RFE
 from sklearn.linear_model import LinearRegression, Ridge
+from sklearn.metrics import make_scorer
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
@@ -210,6 +211,15 @@ def test_a_scorer_that_keeps_state_gets_no_interval():
         return model.score(X, y) + CALLS["score"] / 10**4
 
     assert run(Ridge(), *DIABETES, scoring=drifting).test_interval is None
+
+
+def test_the_dummy_predicts_the_class_that_the_metric_favours():
+    X, y = np.zeros((200, 1)), np.where(np.arange(200) % 4, "no", "yes")
+    cost = make_scorer(
+        lambda true, guess: np.mean((true != guess) * np.where(true == "yes", 9, 1)), greater_is_better=False
+    )
+    result = tune(DummyClassifier(), {}, X, y, scoring=cost)
+    assert (result.test_score, result.baseline_score) == (-2.25, -0.75)
 
 
 def test_the_dummy_is_scored_by_the_winners_metric_or_not_at_all():

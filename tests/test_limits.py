@@ -8,10 +8,13 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.linear_model import LogisticRegression
+from sklearn.metrics import make_scorer
 from sklearn.neighbors import KNeighborsClassifier
 
 from models import Toy, X, Y, notes
 from tuner_core import Int, Real, SearchCV, Space, Stage, hookimpl, load, tune
+from tuner_core.engine import growth
+from tuner_core.engine.final_fit import fit_final
 from tuner_plugins.scorers import NegatedSize
 
 QUICK = {"cv": 3, "refit": False}
@@ -50,6 +53,8 @@ def test_a_rule_shrinks_a_grid_and_spares_no_free_value():
         ({"limits": {"precision": {"min": 1, "max": 0}}}, "swap them"),
         ({"limits": {"neg_log_loss": {"max": 0.3}}}, "on 'log_loss' instead"),
         ({"limits": {"precision": {"min": 0}}, "refit": "ensemble"}, "might break limits"),
+        ({"limits": {"size": {"max": 9}}}, "Did you mean 'model_size'"),
+        ({"scoring": lambda true, predicted: 0}, "pass make_scorer"),
         ({"timeout": 9}, "time_budget"),
         ({"n_iter": 9}, "n_trials"),
         ({"n_jobs": 2}, "backend="),
@@ -118,7 +123,7 @@ def test_a_trial_whose_final_model_outgrows_a_size_limit_cant_win(backend, tmp_p
     assert size_of(result.best_estimator) <= limit < size_of(free.best_estimator)
     assert (-result.to_frame()["mean_test_neg_model_size"]).tolist() == sizes.tolist()
     assert not load(tmp_path / "run.db").to_frame()["within_limits"][free.best_index]
-    assert "1 trial outside, 1 only once fitted on all rows" in repr(result)
+    assert f"over limit  {size_of(free.best_estimator):,.0f}" in repr(result)
     assert forests(limit, refit=False).best_params == free.best_params
     with pytest.raises(ValueError, match=r"nearest, trial 0 .*has model_size"):
         forests(sizes[0] * 1.02)
@@ -127,9 +132,23 @@ def test_a_trial_whose_final_model_outgrows_a_size_limit_cant_win(backend, tmp_p
 @pytest.mark.parametrize("options", [{}, {"refit": "best-fold"}, {"sampler": "lhs", "scheduler": "race"}])
 def test_a_sampled_search_ends_just_within_a_size_limit(options):
     result = forests(25_000, {"n_estimators": Int(1, 40), "max_features": Real(0.3, 1)}, **options)
-    assert result.limits[0].finals[result.trials[result.best_index].number] == size_of(result.best_estimator) <= 25_000
-    assert size_of(result.best_estimator) > 20_000
+    assert result.to_frame()["final_model_size"][result.best_index] == pytest.approx(size_of(result.best_estimator))
+    assert 20_000 < size_of(result.best_estimator) <= 25_000
     assert "limits" not in [finding.code for finding in result.findings]
+
+
+def test_few_final_models_are_fitted_however_many_trials_lie_near_the_limit(monkeypatch):
+    fitted = []
+    monkeypatch.setattr(growth, "fit_final", lambda *given: fitted.append(given) or fit_final(*given))
+    result = forests(25_000, {"n_estimators": range(1, 25)})
+    assert size_of(result.best_estimator) <= 25_000
+    assert len(fitted) <= 6
+
+
+def test_a_limit_on_your_own_cost_bounds_the_cost_as_it_is_shown(iris):
+    cost = make_scorer(lambda true, predicted: np.mean(true != predicted), greater_is_better=False)
+    options = {"scoring": {"k": lambda model, X, y: model.n_neighbors, "cost": cost}, "limits": {"cost": {"max": 0.2}}}
+    assert tune(KNeighborsClassifier(), {"n_neighbors": [3, 95]}, *iris, **options).best_params == {"n_neighbors": 3}
 
 
 def test_a_model_that_doesnt_grow_isnt_ruled_out_by_one_that_does():

@@ -4,7 +4,6 @@ import importlib
 import sqlite3
 import sys
 import threading
-import time
 import weakref
 
 import numpy as np
@@ -227,7 +226,8 @@ def test_an_edited_module_that_changes_a_library_is_refused(project, tmp_path, m
     monkeypatch.setattr("string.own_patches", 0, raising=False)
     monkeypatch.setattr("sys.dont_write_bytecode", not has_bytecode)
     module = project(PATCHING)
-    time.sleep(0.02)  # a file's time is coarse
+    (tmp_path / "own_main.py").write_text(f"# only a comment{PATCHING}")
+    assert score(module.score) == 1
     (tmp_path / "own_main.py").write_text(PATCHING.replace(old, new))
     with pytest.raises(SearchError, match="edited after you imported it"):
         score(module.score)
@@ -240,12 +240,27 @@ def test_an_edited_module_that_changes_a_library_is_refused(project, tmp_path, m
         ("import numpy as np, logging; np.random.seed(0); logging.getLogger('own').info('hello'); print()", False),
         ("from sklearn import set_config; set_config(); TABLE = {}; TABLE['k'] = 1; a, b = 1, 2", False),
         ("import pandas as pd; frame = pd.DataFrame(); frame['a'] = 1; pd.options.display.width = 80", False),
+        ("from pathlib import Path; OUT = Path(); OUT.mkdir(exist_ok=True); C: dict = dict(); C['b'] = 2", False),
+        ("import math\ndef main(): math.sqrt(2)\nmain()\nif __name__ == '__main__': math.pi = 3", False),
+        ("from collections.abc import Sized\nclass A: pass\nA = Sized.register(A)", True),
+        ("from collections.abc import Sized\n@Sized.register\nclass A: pass", True),
+        ("import own_helper", False),
+        ("from own_helper import set_up\nif __name__ != '__main__': set_up()", True),
         ("import sys; sys.setrecursionlimit(sys.getrecursionlimit())", True),
         ("from copyreg import dispatch_table; dispatch_table.update({})", True),
     ],
 )
 def test_which_top_level_statements_call_for_an_import(project, source, changes):
-    assert changes_a_library(project(source).__name__) == changes
+    helper = "def set_up():\n    import string\n    string.digits = string.digits"
+    assert changes_a_library(project({"own_main.py": source, "own_helper.py": helper}).__name__) == changes
+
+
+def test_a_module_that_searches_on_import_starts_no_search_in_a_worker(project, monkeypatch, caplog):
+    monkeypatch.setattr("string.own_patches", 0, raising=False)
+    search = "from models import Toy, X, Y\nfrom tuner_core import tune\n"
+    module = project(f"{PATCHING}{search}RESULT = tune(Toy(), {{}}, X, Y, scoring=score, backend='auto')")
+    assert module.RESULT.cv_score == 1
+    assert "put it under if __name__" in caplog.text
 
 
 def test_an_import_in_a_worker_doesnt_undo_your_pandas_options(project):

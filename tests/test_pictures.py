@@ -32,14 +32,16 @@ def test_the_choice_of_model_gets_its_due(iris):
     assert (ax.get_yticklabels()[-1].get_text(), ax.patches[-1].get_width() > 0.9) == ("model", True)
 
 
-def test_a_trial_dropped_after_an_easy_fold_is_not_drawn_above_the_winner():
+def test_a_trial_dropped_after_an_easy_fold_is_not_drawn_above_the_winner(tmp_path):
     class Uneven(Toy):
         def score(self, X, y):
             return super().score(X, y) + 5 * np.mean(X[:, 1])
 
-    result = tune(Uneven(), {"a": Real(0, 6)}, X, Y, refit=False)
+    result = tune(Uneven(), {"a": Real(0, 6)}, X, Y, refit=False, store=tmp_path / "run.db")
     assert max(trial.mean_score for trial in result.trials) > result.cv_score + 0.1
     assert points(result.plot(), "dropped")[:, 1].max() < result.cv_score + 0.005
+    assert points(result.plot("rounds"), "dropped")[:, 1].max() < result.cv_score + 0.005
+    assert points(load(tmp_path / "run.db").plot("rounds"), "dropped")[:, 1].max() < result.cv_score + 0.005
 
 
 def test_free_values_are_not_counted_or_drawn_as_trials():

@@ -206,6 +206,7 @@ _HINTS = {
     "timeout": "Seconds for the whole search are time_budget, and for one fit, fit_timeout.",
     "address": 'A cluster\'s address goes under [backend], with name = "dask".',
     "storage": "The file to resume from is store.",
+    "gap": 'A gap belongs to the folds, as in cv={"name": "time_series", "gap": 7}.',
     "pruner": "Trials are dropped by the scheduler.",
     "callbacks": "To observe a search, give an object with a tuner_event hook in plugins.",
     "direction": "Higher scores are always better, so give scoring a negated error.",

@@ -93,6 +93,7 @@ def _is_printable(value: object) -> bool:
 def unknown(what: str, name: object, known: Iterable[str]) -> str:
     """Say that `name` is not one of `known`, and offer the nearest."""
     names = sorted(known)
-    nearest = difflib.get_close_matches(str(name).strip().lower(), names, n=1)
+    typed = str(name).strip().lower()
+    nearest = difflib.get_close_matches(typed, names, n=1) or [one for one in names if one.endswith(f"_{typed}")]
     hint = f" Did you mean {nearest[0]!r}?" if nearest else ""
     return f"Unknown {what} {name!r}.{hint} Known: {', '.join(names) or 'none'}."

@@ -62,6 +62,7 @@ class ResultFields:
     out_of_fold: Any = None
     negated_metrics: Sequence[str] = ()
     limits: Sequence[Limit] = ()
+    n_starts: int = 0  # how many of the first trials came from `start_from`
     call: str | None = None  # a digest of the call, if it started from its own store
 
     @property

@@ -19,6 +19,7 @@ from tuner_core.prepare.problem import Problem
 from tuner_core.process import interrupts
 from tuner_core.result import Result
 from tuner_core.result_fields import ModelTrials, to_record
+from tuner_core.shipping.ways import refuse_search_on_import
 from tuner_core.store.database import Store
 from tuner_core.trials import tied_for_best
 from tuner_core.values import counted
@@ -35,6 +36,7 @@ def run_search(
     However that ends, `keep` and the store get the result, and any error, the caller's too, carries it.
     `use_workers` is called when the search is over, before they are let go.
     """
+    refuse_search_on_import()
     job, options, registry, result = problem.job, problem.options, problem.registry, _blank_result(problem)
     backend, label = registry.make("backend", options.backend), registry.label("backend", options.backend)
     with _opened_store(problem, result) as store, _carrying(result), interrupts.watch():
@@ -61,7 +63,7 @@ def run_search(
 
 def _make_loop(problem: Problem, history: History, progress: Progress, dispatcher: Dispatcher) -> Loop:
     job, space, options = problem.job, problem.space, problem.options
-    growth = Growth(job, history, dispatcher, options.refit, make_rule(options.select, space))
+    growth = Growth(job, history, options.refit, make_rule(options.select, space))
     return Loop(job, space, problem.sharing, problem.finalists, history, progress, dispatcher, growth)
 
 
@@ -81,6 +83,7 @@ def _copy_history(problem: Problem, history: History, result: Result) -> None:
     result.trials = [trial for trial in history.trials if trial.fraction]
     result.metric, result.seconds = history.metric, history.elapsed
     result.n_fits, result.n_shared, result.n_stored = history.n_fits, history.n_shared, history.n_stored
+    result.n_starts = history.n_starts
     if best := tied_for_best(result.trials):
         result.best_index = result.trials.index(best[0])
     outside = sum(trial.params not in problem.space for trial in history.trials[: history.n_starts])

@@ -79,10 +79,8 @@ class Limit:
 
     Attributes
     ----------
-    finals : dict
-        For a limit on the model itself: by a trial's number, the value of its final model. That counts in its stead.
-    growth : float
-        While a search runs, the factor by which other trials' final models are expected to exceed their means.
+    growth : dict
+        For a limit on the model itself: by a trial's number, the factor by which its final model exceeds that mean.
     """
 
     name: str
@@ -90,12 +88,11 @@ class Limit:
     sign: int
     low: float
     high: float
-    finals: dict[int, float] = field(default_factory=dict)
-    growth: float = 1.0
+    growth: dict[int, float] = field(default_factory=dict)
 
     def value(self, trial: "Trial") -> float:
         """Return what the bounds apply to."""
-        return self.finals.get(trial.number, self.growth * self.sign * trial.mean(self.column))
+        return self.growth.get(trial.number, 1) * self.sign * trial.mean(self.column)
 
     def excess(self, trial: "Trial") -> float:
         """Return how far outside a trial lies, as a share of the bound that it breaks. Infinity if it has no value."""
@@ -137,6 +134,7 @@ class TrialLog:
     rounds: list[Standing] = field(default_factory=list)
     finished: float = 0.0
     limits: Sequence[Limit] = ()
+    order: Sequence[int] = ()  # the splits, as the rounds brought them
 
     def add(self, outcome: Outcome, fraction: float) -> None:
         """Write an outcome into its split's row."""
@@ -165,7 +163,7 @@ class TrialLog:
         """Note where this log's trial stands, if a round has taken it further."""
         if not self.tables:
             return
-        reached = trial.fraction, len(trial.splits)
+        reached, self.order = (trial.fraction, len(trial.splits)), trial.splits_by_round
         if not self.rounds or self.rounds[-1][:2] != reached:
             self.rounds.append((*reached, trial.mean_score))
 
@@ -245,6 +243,11 @@ class Trial:
     def splits(self) -> list[int]:
         """The splits that were run."""
         return [split for split, done in enumerate(self._table(None).done) if done]
+
+    @property
+    def splits_by_round(self) -> list[int]:
+        """The same splits, those of earlier rounds first."""
+        return [split for split in dict.fromkeys([*self._log.order, *self.splits]) if self.has(split, self.fraction)]
 
     def has(self, split: int, fraction: float) -> bool:
         """Tell whether a split was run with a fraction of the training rows."""

@@ -5,7 +5,7 @@ import pytest
 
 # In a process of its own, since the plugin follows every search of a program that has imported MLflow.
 SCRIPT = """
-import warnings, mlflow
+import os, warnings, mlflow
 from sklearn.datasets import load_iris
 from sklearn.svm import SVC
 from tuner_core import GridSearchCV, tune
@@ -22,6 +22,7 @@ def runs(experiment):
 mlflow.set_experiment("plain")
 result = tune(SVC(), {"C": [-1, 0.01, 0.02, 1, 2]}, X, y, sampler="grid", scheduler="race", backend="serial")
 (parent,), children = runs("plain")
+assert parent.info.run_name == f"SVC {parent.info.run_id[:6]}"
 assert parent.data.params == {"best_C": str(result.best_params["C"])}
 assert (parent.data.metrics["test_score"], parent.info.status) == (result.test_score, "FINISHED")
 assert [one.path for one in mlflow.MlflowClient().list_artifacts(parent.info.run_id)] == ["report.html"]
@@ -38,8 +39,13 @@ with mlflow.start_run() as active:
 (parent,), children = runs("autolog")
 assert (parent.info.run_id, len(children)) == (active.info.run_id, 2)
 assert parent.data.metrics["best_cv_score"] == search.best_score_
+result.plot("importance")
+os.environ["TUNER_MLFLOW"] = "0"
+with mlflow.utils.autologging_utils.disable_autologging():
+    GridSearchCV(SVC(), {"C": [1]}).fit(X, y)
+del os.environ["TUNER_MLFLOW"]
 SVC().fit(X, y)
-assert len(runs("autolog")[1]) == 3  # autolog is back on
+assert len(runs("autolog")[1]) == 3  # autolog is back on, and saw only that fit
 
 mlflow.autolog(disable=True)
 mlflow.set_tracking_uri("nothing://of-the-kind")

@@ -2,6 +2,7 @@
 
 import logging
 import math
+import os
 import re
 import sys
 import tempfile
@@ -28,7 +29,8 @@ _no_autolog = ExitStack()
 def tuner_event(event: Event) -> None:
     """Follow the searches of a program that has imported MLflow."""
     thread = threading.get_ident()
-    if event.kind == "start" and "mlflow" in sys.modules and thread not in _searches:
+    is_wanted = "mlflow" in sys.modules and os.environ.get("TUNER_MLFLOW") != "0"
+    if event.kind == "start" and is_wanted and thread not in _searches:
         _begin(thread, event.search)
     search = _searches.get(thread)
     if search is None or search.number != event.search:
@@ -105,6 +107,9 @@ class _Search:
             best = {f"best_{name}": value for name, value in (result.best_params or {}).items()}
             self._log(self._parent.run_id, best, scores)
             self._client.set_tag(self._parent.run_id, "metric", result.metric)
+            self._client.set_tag(self._parent.run_id, "estimator", result.model)
+            if self._is_ours:  # MLflow's random names repeat, as a search puts the global generator back
+                self._client.update_run(self._parent.run_id, name=f"{result.model} {self._parent.run_id[:6]}")
             with tempfile.TemporaryDirectory() as folder:
                 result.report(report := Path(folder, "report.html"))
                 self._client.log_artifact(self._parent.run_id, str(report))

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from tuner_core.engine.backend import Pool, Report
-from tuner_core.engine.errands import Overdue, run_errand
+from tuner_core.engine.errands import run_errand
 from tuner_core.engine.history import History
 from tuner_core.engine.progress import Progress
 from tuner_core.engine.queue import UnitQueue
@@ -114,8 +114,7 @@ class Dispatcher:
             elif not self._is_waiting():
                 raise OutOfTime
             for report in self._collect():
-                if report.task in self._running:  # and not an errand that was given up on
-                    self._receive(report, queue)
+                self._receive(report, queue)
                 self._check_clock(deadline)
             self._check_clock(deadline)
 
@@ -131,18 +130,7 @@ class Dispatcher:
         # It may be queued behind a fit that the time budget has abandoned, or else have to wait for a worker to start.
         is_blocked = len(self._running) > self._n_guesses
         patience = 2 * seconds if is_blocked else 3 * seconds + _START_SECONDS
-        try:
-            with blame(self._label):
-                return run_errand(self._pool, self._ids, errand, patience, self._hear_guess)
-        except Overdue:
-            raise TimeoutError from None
-        except SearchError:  # the search mustn't be lost over this
-            return None
-
-    def _hear_guess(self, report: Report) -> None:
-        """Keep what workers have done ahead. Any other task that still runs was abandoned."""
-        if report.task in self._running and self._running[report.task].is_guess and not self.ahead.awaited:
-            self._receive(report, UnitQueue([], [], lambda *_: False))
+        return run_errand(self._pool, self._label, self._ids, errand, patience)
 
     def _check_clock(self, deadline: Callable[[], Deadline]) -> None:
         self._progress.tick(self._pool)

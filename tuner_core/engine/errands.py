@@ -1,46 +1,39 @@
-"""Have a worker call a function, between rounds or after the last."""
+"""Have a worker call a function, once the search is over."""
 
 import time
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from typing import Any
 
-from tuner_core.engine.backend import Pool, Report
+from tuner_core.engine.backend import Pool
+from tuner_core.errors import SearchError, blame
 from tuner_core.trials import Outcome
 from tuner_core.worker.task import Task
 
 _TRIES = 3
 
 
-class Overdue(BaseException):
-    """An errand has taken too long. It isn't an Exception, so that the backend isn't blamed."""
-
-
-def run_errand(
-    pool: Pool, ids: Iterator[int], errand: Callable[[Any], Any], seconds: float, hear: Callable[[Report], None]
-) -> Any:
-    """Return what a function of the job gives, or None if that was lost. Raise Overdue after `seconds`.
-
-    Reports on other tasks go to `hear`.
-    """
+def run_errand(pool: Pool, label: str, ids: Iterator[int], errand: Callable[[Any], Any], seconds: float) -> Any:
+    """Return what a function of the job gives, or None if that was lost. Raise TimeoutError after `seconds`."""
     end = time.monotonic() + seconds
-    for _ in range(_TRIES):
-        outcomes = _outcomes_of(pool, Task(next(ids), 1.0, (), errand), end, hear)
-        if outcomes and outcomes[0].cause != "killed":
-            return outcomes[0].answer
+    with suppress(SearchError):  # the search is done, and mustn't be lost over this
+        for _ in range(_TRIES):
+            with blame(label):
+                outcomes = _outcomes_of(pool, Task(next(ids), 1.0, (), errand), end)
+            if outcomes is None:
+                raise TimeoutError
+            if outcomes and outcomes[0].cause != "killed":
+                return outcomes[0].answer
     return None
 
 
-def _outcomes_of(pool: Pool, task: Task, end: float, hear: Callable[[Report], None]) -> list[Outcome]:
+def _outcomes_of(pool: Pool, task: Task, end: float) -> list[Outcome] | None:
     outcomes: list[Outcome] = []
     pool.submit(task)
     while time.monotonic() < end:
-        is_done = False
         for report in pool.collect():
             if report.task == task.id:
                 outcomes += report.outcomes
-                is_done = report.done
-            else:
-                hear(report)
-        if is_done:
-            return outcomes
-    raise Overdue
+                if report.done:
+                    return outcomes
+    return None

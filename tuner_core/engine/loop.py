@@ -66,16 +66,14 @@ class Loop:
                 else:
                     self._run_stage(index, stage)
             self._complete_finalists()
-            while self._growth.tests_a_winner():
-                self._complete_finalists()
+            self._growth.settle(self._complete_finalists)
         except OutOfTime:
             self._dispatcher.ahead.expect(False, [])
             with suppress(OutOfTime):
                 self._complete(itertools.islice(self._time_budget.leaders(), 1))
                 self._complete_finalists()
                 self._complete(self._time_budget.leaders())
-            while self._growth.tests_a_winner():
-                pass
+            self._growth.settle_in_haste()
             return "time"
         return "finished"
 

@@ -3,6 +3,7 @@
 import copy
 import math
 from contextlib import suppress
+from typing import Any
 
 import numpy as np
 from sklearn.dummy import DummyClassifier, DummyRegressor
@@ -17,6 +18,9 @@ from tuner_core.model.scoring import Metric
 from tuner_core.prepare.problem import Problem
 from tuner_core.records import Finding
 
+_BEST_AS_USUAL = ("accuracy", "balanced_accuracy", "roc_auc", "average_precision", "neg_log_loss", "neg_brier_score")
+_MOST_CLASSES = 10
+
 
 def enter_dummy(problem: Problem, test: Data, winner: Contestant) -> Contestant | None:
     """Return a model that ignores X, if there is one that the winner's metric can score."""
@@ -27,11 +31,34 @@ def enter_dummy(problem: Problem, test: Data, winner: Contestant) -> Contestant 
     with suppress(Exception):
         if metric.scorer is None:  # the dummy's own `score` would be another metric, so it borrows the winner's
             metric = Metric(metric.name, type(final_step(winner.model)[1]).score)
-        dummy.fit(np.empty((len(train), 0)), fresh(train.y), sample_weight=train.weights)
+        dummy = _fitted(dummy, train)
+        # With one class always predicted, it might break a limit that the winner has to keep.
+        if problem.task == "classifier" and metric.reads_predictions_only and not _limits_predictions(problem):
+            dummy = _best_guess(dummy, train, metric, winner.name)
         contestant = Contestant(dummy, test, metric, winner.name)
         if math.isfinite(contestant.score):
             return contestant
     return None
+
+
+def _fitted(dummy: Any, train: Data) -> Any:
+    return dummy.fit(np.empty((len(train), 0)), fresh(train.y), sample_weight=train.weights)
+
+
+def _limits_predictions(problem: Problem) -> bool:
+    columns = {f"test_{metric.name}" for metric in problem.job.metrics if not metric.measures_model}
+    return any(limit.column in columns for limit in problem.limits)
+
+
+def _best_guess(usual: Any, train: Data, metric: Metric, name: str) -> Any:
+    """Return the dummy that is best on the training rows. Under a cost or F1, it may always predict a rare class."""
+    if metric.standard in _BEST_AS_USUAL or usual.n_outputs_ > 1 or usual.n_classes_ > _MOST_CLASSES:
+        return usual
+    with suppress(Exception):
+        constants = [DummyClassifier(strategy="constant", constant=[label]) for label in usual.classes_]
+        dummies = [usual, *(_fitted(one, train) for one in constants)]
+        return max(dummies, key=lambda one: Contestant(one, train, metric, name).score)
+    return usual
 
 
 def judge(winner: Contestant, dummy: Contestant, gain: Scores, samples: Samples) -> Finding | None:

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from tuner_core.model.building import configure
+from tuner_core.model.early_stopping import ROUNDS, most_rounds
 from tuner_core.model.rows import n_columns
 from tuner_core.prepare.problem import Problem
 from tuner_core.process.fit_warnings import without_figures
@@ -32,6 +33,8 @@ def search_findings(problem: Problem, trials: Sequence[Trial], winner: Trial | N
         findings += _edges(problem, trials, tied, winner)
         if len(tied) > 1:
             findings.append(_tie(problem, tied, is_everyone))
+    if winner is not None and ROUNDS in winner.columns:
+        findings += _out_of_rounds(problem, winner)
     if not is_everyone:
         findings += without_effect(problem, trials)
     if n_failed := sum(trial.status == "failed" for trial in trials):
@@ -175,6 +178,13 @@ def _edge(problem: Problem, name: str, value: Any, side: str) -> Finding:
         f"the {side} end of its range, so {advice} and search again."
     )
     return Finding("edge", message)
+
+
+def _out_of_rounds(problem: Problem, winner: Trial) -> Iterator[Finding]:
+    most = most_rounds(configure(problem.job.estimator, winner.params, None), problem.job.data.fit_params)
+    if most and winner.mean(ROUNDS) >= (1 - _MARGIN) * most:
+        message = f"The winner was still improving after all {most} rounds, so raise n_estimators and search again."
+        yield Finding("edge", message)
 
 
 def _presses(end: int, name: str, dimension: Dimension, tied: Sequence[Trial], rivals: Sequence[Trial]) -> bool:

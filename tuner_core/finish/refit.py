@@ -7,15 +7,13 @@ from typing import Any
 
 import numpy as np
 
+from tuner_core.engine.final_fit import best_split, fit_final
 from tuner_core.finish.ensemble import Member
 from tuner_core.model import composites
 from tuner_core.model.rows import Index, n_rows, take
 from tuner_core.model.snapshots import is_stateless, private_copy
 from tuner_core.prepare.problem import Problem
-from tuner_core.process import interrupts
 from tuner_core.result_fields import ResultFields
-from tuner_core.trials import Trial
-from tuner_core.worker.final_fit import FinalFit, best_split
 
 _TIMED_ROWS = 500
 
@@ -45,7 +43,7 @@ def _final_model(problem: Problem, result: ResultFields, members: Sequence[Membe
     if len(members) > 1:
         model = _ensemble(problem, result, members)
     else:
-        model = _fitted(problem, result.trials[result.best_index])
+        model = fit_final(problem.job, result.trials[result.best_index], problem.options.refit)
     return model if result.threshold is None else composites.with_threshold(model, result.threshold)
 
 
@@ -54,7 +52,7 @@ def _ensemble(problem: Problem, result: ResultFields, members: Sequence[Member])
     examples = data.take(np.unique(np.asarray(data.y), return_index=True)[1] if is_classifier else np.arange(2))
     models, seconds = {}, []
     for member in members:
-        model = _fitted(problem, member.trial)
+        model = fit_final(problem.job, member.trial, problem.options.refit)
         seconds.append(_predict_seconds(model, take(data.X, np.arange(min(len(data), _TIMED_ROWS)))))
         if member.calibrator is not None:
             model = composites.with_probabilities(model, member.calibrator, examples.copy())
@@ -69,12 +67,6 @@ def _predict_seconds(model: Any, X: Any) -> float:
     with suppress(Exception):  # the user will see that error in their own call
         model.predict(X)
     return (time.perf_counter() - start) / (n_rows(X) or 1)
-
-
-def _fitted(problem: Problem, trial: Trial) -> Any:
-    model = FinalFit.of(trial, problem.options.refit).run(problem.job)
-    interrupts.check()
-    return model
 
 
 def best_fold(problem: Problem, result: ResultFields) -> Index:

@@ -58,9 +58,8 @@ def explain_no_winner(result: ResultFields) -> str:
 def _explain_limits(result: ResultFields, nearest: Trial) -> str:
     def breach(limit: Limit) -> str:
         value = limit.value(nearest)
-        return f"{limit.name} {value:.4g}, " + (
-            f"below {limit.low:g}" if value < limit.low else f"above {limit.high:g}"
-        )
+        side = f"below {limit.low:g}" if value < limit.low else f"above {limit.high:g}"
+        return f"{limit.name} {value:.6g}{' once fitted on all rows' if limit.growth else ''}, {side}"
 
     setting = ", ".join(f"{name}={as_text(value)}" for name, value in nearest.params.items())
     breaches = " and ".join(breach(limit) for limit in result.limits if limit.excess(nearest))

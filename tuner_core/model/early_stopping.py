@@ -111,6 +111,14 @@ def fix_rounds(model: Any, data: Data, learnt: Mapping[str, float]) -> Data:
     return replace(data, fit_params=params)
 
 
+def most_rounds(model: Any, fit_params: Mapping[str, Any]) -> int | None:
+    """Return the rounds after which a model's booster ends, if it doesn't stop early as it asks to."""
+    if not (found := stopping_booster(model, fit_params)):
+        return None
+    given, default = found[1].get_params(deep=False), 1000 if boosters.library_of(found[1]) == "catboost" else 100
+    return max(filter(None, map(given.get, boosters.spellings(found[1], "n_estimators"))), default=default)
+
+
 def _is_stopper(callback: Any) -> bool:
     return "EarlyStopping" in type(callback).__name__ and getattr(callback, "enabled", True)
 

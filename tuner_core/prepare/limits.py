@@ -34,14 +34,19 @@ def make_limits(options: Options, metrics: Sequence[Metric], registry: Registry)
             raise ValueError(f"{name} is never above 0: put the limit on {name.removeprefix('neg_')!r} instead.")
         if found not in own:
             metrics += named_metrics([(found, found)], registry)
-        limits.append(Limit(name, f"test_{found}", 1 if found == name else -1, low, high))
+        # A bound is meant as the summary shows the metric, where an error has its natural sign.
+        is_error = not name.startswith("neg_") and next(one.is_negated for one in metrics if one.name == found)
+        limits.append(Limit(name, f"test_{found}", -1 if is_error or found != name else 1, low, high))
     return limits, metrics
 
 
 def _ends(name: Any, bounds: Any) -> tuple[float, float]:
     is_valid = isinstance(bounds, Mapping) and bounds and bounds.keys() <= {"min", "max"}
     if not is_valid or not all(is_number(end) and not math.isnan(end) for end in bounds.values()):
-        raise ValueError(f'The limit on {name!r} must be like {{"min": 0.9}} or {{"max": 0.01}}, not {bounds!r:.80}.')
+        raise ValueError(
+            f'The limit on {name!r} must be like {{"min": 0.9}} or {{"max": 20000}}, not {bounds!r:.80}. '
+            "Sizes are in bytes, and times in seconds."
+        )
     low, high = float(bounds.get("min", -math.inf)), float(bounds.get("max", math.inf))
     if low > high:
         raise ValueError(f"The limit on {name!r} has a min above its max: swap them.")

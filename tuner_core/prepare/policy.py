@@ -69,6 +69,8 @@ class Policy:
     ) -> None:
         """Refuse a search whose scores would mislead."""
         task = spaces.task_of(models)
+        for metric in metrics:
+            scorers.refuse_bare_metric(metric, train.data)
         scorers.refuse_loss(metrics[0], train.data, task)
         if train.data.weights is not None:
             inputs.refuse_unweighted(train.data, models, metrics, task)

@@ -19,10 +19,8 @@ def apply_rule(space: Space, where: Callable[[Params], Any] | None) -> None:
         try:
             return bool(where(dict(params)))
         except Exception as error:
-            hint = " It gets one dict, which may lack other alternatives' parameters: read those with .get."
             raise ValueError(
-                f"where raised {type(error).__name__}: {error} for the candidate {params!r:.300}."
-                + (hint if isinstance(error, KeyError | TypeError) else "")
+                f"where raised {type(error).__name__}: {error} for the candidate {params!r:.300}." + _hint(error, space)
             ) from error
 
     space.restrict(allows)
@@ -38,3 +36,11 @@ def apply_rule(space: Space, where: Callable[[Params], Any] | None) -> None:
             f"where rejects {rejected}. It must return True for those that may be tried. "
             "If it does, narrow the ranges to what it allows."
         )
+
+
+def _hint(error: Exception, space: Space) -> str:
+    if not isinstance(error, KeyError | TypeError):
+        return ""
+    meant = [name for name in space.dimensions if any(name.endswith(f"__{key}") for key in error.args)]
+    full_name = f" That parameter's full name is {meant[0]!r}." if meant else ""
+    return f"{full_name} It gets one dict, which may lack other alternatives' parameters: read those with .get."

@@ -1,5 +1,6 @@
 """Turn `scoring` into metrics, and refuse those that would mislead."""
 
+import inspect
 import re
 import warnings
 from collections.abc import Mapping, Sequence
@@ -111,6 +112,19 @@ def refuse_missing_score(metrics: Sequence[Metric], models: Sequence[Any]) -> No
     for model in models:
         if not hasattr(model, "score"):
             raise ValueError(f"{type(model).__name__} has no score method: pass scoring=, a name or a function.")
+
+
+def refuse_bare_metric(metric: Metric, data: Data) -> None:
+    """Refuse a function of the true and the predicted values, which can't be called as a scorer."""
+    if data.y is None or not inspect.isfunction(metric.scorer):
+        return
+    try:
+        inspect.signature(metric.scorer, follow_wrapped=False).bind_partial("model", "X", "y")
+    except TypeError:
+        raise ValueError(
+            f"The scoring function {metric.name} must take (model, X, y). If it takes true and predicted values, pass "
+            f"make_scorer({_name(metric.scorer)}), with greater_is_better=False if it is a loss."
+        ) from None
 
 
 def refuse_loss(metric: Metric, data: Data, task: str | None) -> None:

@@ -5,6 +5,7 @@ It would otherwise miss a value that was set since, as from a command line, and 
 
 import importlib
 import inspect
+import marshal
 import os
 import pickle
 import sys
@@ -13,6 +14,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import partial
 from importlib.machinery import SourceFileLoader
+from pathlib import Path
 from types import FunctionType, ModuleType
 from typing import Any, NamedTuple, cast
 
@@ -28,6 +30,7 @@ from tuner_core.fingerprints.pieces import Outline
 from tuner_core.shipping.module_values import assigned_by, assigned_name, is_large_table, pickled, sketch
 from tuner_core.shipping.own_code import is_own
 
+_BYTECODE_HEADER = 16
 _EDITED = 'Its file was edited after you imported it: reload the module, or pass backend="serial".'
 
 
@@ -71,7 +74,7 @@ def _describe(module: ModuleType, name: str, walk: "_Walk") -> ModuleState:
     # Another loader, such as pytest's, changes the code on import.
     is_plain = type(module.__loader__) is SourceFileLoader and os.path.exists(module.__file__ or "")
     is_edited = is_plain and os.path.getmtime(module.__file__ or "") > STARTED
-    if is_edited and _is_newer_than_its_bytecode(module):
+    if is_edited and _differs_from_its_bytecode(module):
         raise SearchError(f"{name} can't be sent as you have it, so scores in workers would be wrong. {_EDITED}")
     for path, value in _members(module):
         if _is_proxy(value):
@@ -91,10 +94,13 @@ def _describe(module: ModuleType, name: str, walk: "_Walk") -> ModuleState:
     return state
 
 
-def _is_newer_than_its_bytecode(module: ModuleType) -> bool:
-    """Tell whether a file was written after its import. This also shows an edit outside its functions."""
-    cached = vars(module).get("__cached__") or ""
-    return os.path.exists(cached) and os.path.getmtime(module.__file__ or "") > os.path.getmtime(cached)
+def _differs_from_its_bytecode(module: ModuleType) -> bool:
+    """Tell whether a file's code has changed since its import. This also shows an edit outside its functions."""
+    with suppress(OSError, EOFError, ValueError, SyntaxError):
+        imported = marshal.loads(Path(vars(module).get("__cached__") or "").read_bytes()[_BYTECODE_HEADER:])
+        present = compile(Path(module.__file__ or "").read_bytes(), imported.co_filename, "exec", dont_inherit=True)
+        return not sys.dont_write_bytecode and outline(imported) != outline(present)
+    return False
 
 
 def adopt_modules(states: Sequence[ModuleState]) -> None:

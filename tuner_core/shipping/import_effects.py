@@ -2,88 +2,113 @@
 
 import ast
 import functools
+import re
 import sys
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
-from types import FunctionType, ModuleType
-from typing import Any
+from typing import NamedTuple
 
-import numpy as np
-import pandas as pd
-
-from tuner_core.shipping.picklers import home_of
+from tuner_core.shipping.own_code import is_own
 
 # Settings that workers are given anyway, and what has no effect on a score.
-_HARMLESS = (
-    *("os", "sys.path", "sys.stdout", "sys.stderr", "warnings", "logging", "dotenv", "matplotlib", "seaborn"),
-    *("random.seed", "numpy.random.seed", "numpy.seterr", "numpy.set_printoptions", "pandas.set_option"),
-    *("pandas.options", "sklearn.set_config"),
+_HARMLESS = re.compile(
+    r"(os|sys\.(path|std\w+|exit)|warnings|logging|dotenv|matplotlib|seaborn|tuner_core|joblib\.dump|json|pickle|time"
+    r"|gc|shutil|pathlib|pprint|(numpy\.)?random\.seed|numpy\.set(err|_printoptions)|pandas\.(set_option|options)"
+    r"|sklearn\.set_config)\b"
 )
+_SOUNDS_LIKE_A_CHANGE = re.compile(r"\.(register|patch|set_|setattr|enable_|update$)")
+_TOP_LEVEL = ""
+
+
+class _Action(NamedTuple):
+    """Something that code calls, imports or assigns to, by its full dotted name."""
+
+    target: str
+    is_change: bool
 
 
 def changes_a_library(name: str) -> bool:
-    """Tell whether a module calls, sets or registers something in a library at its top level."""
-    names = vars(sys.modules[name])
-    with suppress(OSError, SyntaxError, ValueError):  # then it can't be imported either
-        touched = _touched(Path(names.get("__file__") or "").read_bytes())
-        return any(_may_be_library(one, names) for one in touched)
+    """Tell whether a module sets or registers something in a library on import, itself or through the user's code."""
+    waiting = [(name, _TOP_LEVEL)]
+    for module, scope in waiting:
+        for target, is_change in _actions_in(module).get(scope, ()):
+            owner, _, member = target.rpartition(".")
+            if is_own(target) or is_own(owner):
+                place = (target, _TOP_LEVEL) if is_own(target) else (owner, member)
+                waiting += [] if place in waiting else [place]
+            elif is_change and not is_own(target.partition(".")[0]) and not _HARMLESS.match(target):
+                return True
     return False
 
 
-def _may_be_library(dotted: str, names: Mapping[str, Any]) -> bool:
-    """Tell whether to act on a dotted name may change a library. A function of the user's own may do anything."""
-    name, *rest = dotted.split(".")
-    if name not in names:
-        return name in ("", "setattr", "exec")
-    value = names[name]
-    if home_of(value):
-        return type(value) is FunctionType or bool(rest and _may_be_library(".".join(rest), vars(value)))
-    if issubclass(type(value), np.ndarray | pd.DataFrame | pd.Series):
-        return False
-    return not f"{'.'.join([_origin(value), *rest])}.".startswith(tuple(f"{one}." for one in _HARMLESS))
-
-
-def _origin(value: Any) -> str:
-    """Return the dotted name by which a library knows a module or a function, or the class of anything else."""
-    if type(value) is ModuleType:
-        return value.__name__
-    named = value if type(value) is FunctionType else type(value)
-    return f"{named.__module__.partition('.')[0]}.{named.__name__}"
-
-
-def _run_on_import(body: Iterable[ast.AST]) -> Iterator[ast.AST]:
-    """Yield the statements of a module, with those in its blocks but not those under a `__main__` guard."""
-    for statement in body:
-        yield statement
-        is_guard = isinstance(statement, ast.If) and "__name__" in ast.unparse(statement.test)
-        if not is_guard and isinstance(statement, ast.If | ast.Try | ast.ExceptHandler | ast.With | ast.For):
-            yield from _run_on_import(ast.iter_child_nodes(statement))
+def _actions_in(module: str) -> dict[str, list[_Action]]:
+    names = vars(sys.modules[module])
+    with suppress(OSError, SyntaxError, ValueError):  # then it can't be imported either
+        return _read(Path(names.get("__file__") or "").read_bytes(), module, names.get("__package__") or "")
+    return {}
 
 
 @functools.lru_cache(maxsize=256)
-def _touched(source: bytes) -> set[str]:
-    """Return the dotted names on which top-level statements act, and "" for an import that is there for its effect."""
-    targets: list[ast.expr] = []
-    touched, containers = set(), set[str]()
-    for statement in _run_on_import(ast.parse(source).body):
-        if isinstance(statement, ast.Expr) and isinstance(statement.value, ast.Call):
-            targets.append(statement.value)
-        elif isinstance(statement, ast.Assign):
-            targets += [one for one in statement.targets if isinstance(one, ast.Attribute | ast.Subscript)]
-            if isinstance(statement.value, ast.Dict | ast.List | ast.Set):
-                containers.update(map(ast.unparse, statement.targets))
-        elif isinstance(statement, ast.ClassDef | ast.FunctionDef):
-            targets += [one for one in statement.decorator_list if "register" in ast.unparse(one)]
-        elif isinstance(statement, ast.Import | ast.ImportFrom) and "experimental" in ast.unparse(statement):
-            touched.add("")
-    return touched | {".".join(path) for path in map(_path, targets) if path and path[0] not in containers}
+def _read(source: bytes, module: str, package: str) -> dict[str, list[_Action]]:
+    """Return what a module's top level does, and what each of its functions does."""
+    tree = ast.parse(source)
+    functions = [node for node in tree.body if isinstance(node, ast.FunctionDef)]
+    origins = {"setattr": "builtins.setattr"} | {one.name: f"{module}.{one.name}" for one in functions}
+    origins |= {name: origin for node in ast.walk(tree) for name, origin in _imported(node, package)}
+    actions = {
+        name: [_Action(origin, False)] for name, origin in origins.items()
+    }  # another module may take it from here
+    actions |= {one.name: list(_actions(one.body, origins, package, is_top_level=False)) for one in functions}
+    return actions | {_TOP_LEVEL: list(_actions(tree.body, origins, package, is_top_level=True))}
 
 
-def _path(target: ast.expr) -> list[str]:
-    """Return the names in an expression such as `a.b[0].c()`, or none if it doesn't start with a name."""
-    if isinstance(target, ast.Call | ast.Subscript):
-        return _path(target.func if isinstance(target, ast.Call) else target.value)
-    if isinstance(target, ast.Attribute) and (path := _path(target.value)):
-        return [*path, target.attr]
-    return [target.id] if isinstance(target, ast.Name) else []
+def _imported(node: ast.AST, package: str) -> Iterator[tuple[str, str]]:
+    """Yield each name that a statement imports, and what that stands for."""
+    if isinstance(node, ast.Import):
+        for alias in node.names:
+            top = alias.name.partition(".")[0]
+            yield (alias.asname, alias.name) if alias.asname else (top, top)
+    elif isinstance(node, ast.ImportFrom):
+        base = package.rsplit(".", node.level - 1)[0] if node.level else ""
+        for alias in node.names:
+            yield alias.asname or alias.name, ".".join(filter(None, [base, node.module, alias.name]))
+
+
+def _actions(body: Iterable[ast.AST], origins: dict[str, str], package: str, is_top_level: bool) -> Iterator[_Action]:
+    for node in _run(body):
+        for _, origin in _imported(node, package):
+            modules = filter(is_own, [origin, origin.rpartition(".")[0]])
+            yield from (_Action(one, False) for one in modules)
+            if origin.startswith("sklearn.experimental."):
+                yield _Action(origin, True)
+        if isinstance(node, ast.Call) and (name := _dotted(node, origins)):
+            yield _Action(name, bool(_SOUNDS_LIKE_A_CHANGE.search(name)))
+        # A call whose result is dropped is there for its effect. Within a function, that is mostly output.
+        is_dropped = is_top_level and isinstance(node, ast.Expr) and isinstance(node.value, ast.Call)
+        is_assigned = isinstance(node, ast.Attribute | ast.Subscript) and isinstance(node.ctx, ast.Store)
+        if (is_dropped or is_assigned) and (name := _dotted(node, origins)):
+            yield _Action(name, True)
+
+
+def _run(body: Iterable[ast.AST]) -> Iterator[ast.AST]:
+    """Yield the nodes that run with some statements: not the bodies of functions, or those of a `__main__` guard."""
+    for node in body:
+        yield node
+        if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef):
+            yield from _run(ast.Call(one, [], []) for one in node.decorator_list)
+        elif isinstance(node, ast.If) and ast.unparse(node.test) == "__name__ == '__main__'":
+            yield from _run(node.orelse)
+        elif not isinstance(node, ast.Lambda):
+            yield from _run(ast.iter_child_nodes(node))
+
+
+def _dotted(node: ast.AST, origins: dict[str, str]) -> str | None:
+    """Return the full name in an expression such as `a.b[0].c()`, if it starts with an import or a function."""
+    if isinstance(node, ast.Call):
+        return _dotted(node.func, origins)
+    if isinstance(node, ast.Expr | ast.Subscript):
+        return _dotted(node.value, origins)
+    if isinstance(node, ast.Attribute) and not isinstance(node.value, ast.Call):
+        return (owner := _dotted(node.value, origins)) and f"{owner}.{node.attr}"
+    return origins.get(node.id) if isinstance(node, ast.Name) else None

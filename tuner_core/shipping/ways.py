@@ -1,6 +1,7 @@
 """Choose how the user's code is sent: by value, unless only an import would do."""
 
 import pickle
+import threading
 from typing import Any, NamedTuple
 
 import cloudpickle
@@ -10,6 +11,8 @@ from tuner_core.shipping import by_value
 from tuner_core.shipping.by_import import adopt_modules, describe_modules
 from tuner_core.shipping.import_effects import changes_a_library
 from tuner_core.shipping.picklers import Pickle
+
+_is_importing = threading.Event()
 
 
 class Ways(NamedTuple):
@@ -40,6 +43,7 @@ def ways_to_send(items: list[Any], by_import: bool) -> Ways:
 def load_code(ways: Ways) -> Any:
     """Return the items. A worker that has the user's files must import them: by value, their effect would be lost."""
     if ways.to_import:
+        _is_importing.set()
         try:
             items, states = pickle.loads(ways.to_import)
             adopt_modules(states)
@@ -50,5 +54,15 @@ def load_code(ways: Ways) -> Any:
                     f"Your code can't be sent ({ways.obstacle}), and can't be imported there either ({error}). "
                     "Make locks and connections inside the function that uses them, or install your project there."
                 ) from error
+        finally:
+            _is_importing.clear()
     assert ways.by_value
     return by_value.load(ways.by_value)
+
+
+def refuse_search_on_import() -> None:
+    """Refuse a search that a worker's import has started. Its own workers would do the same, without end."""
+    if _is_importing.is_set():
+        raise SearchError(
+            'Workers must import your module, and that starts a search: put it under if __name__ == "__main__":'
+        )

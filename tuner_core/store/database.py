@@ -90,7 +90,7 @@ class Store:
     def summarise(self, summary: Mapping[str, Any], trials: Sequence[Trial]) -> None:
         """Write how the run ended."""
         rows = (
-            (dumps({"rounds": trial.rounds, "done": trial.splits}), trial.finished, self._run, trial.number)
+            (dumps({"rounds": trial.rounds, "done": trial.splits_by_round}), trial.finished, self._run, trial.number)
             for trial in trials
         )
         self._waited = 0.0  # the last commit always waits for the disk

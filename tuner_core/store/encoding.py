@@ -35,8 +35,8 @@ def to_outcome(trial: int, split: int, cell: Mapping[str, Any]) -> Outcome:
 
 def to_limit(stored: Mapping[str, Any]) -> Limit:
     """Return the limit that a stored summary holds."""
-    finals = {int(number): float(value) for number, value in stored["finals"].items()}
-    return Limit(**{**stored, "low": float(stored["low"]), "high": float(stored["high"]), "finals": finals})
+    growth = {int(number): float(value) for number, value in stored["growth"].items()}
+    return Limit(**{**stored, "low": float(stored["low"]), "high": float(stored["high"]), "growth": growth})
 
 
 def dumps(value: Any) -> str:

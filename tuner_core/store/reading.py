@@ -48,6 +48,7 @@ def _read_trial(db: sqlite3.Connection, problem: int, summary: Mapping[str, Any]
     course = json.loads(course_text or "null")
     if course:
         log.rounds = [(fraction, folds, float(score)) for fraction, folds, score in course["rounds"]]
+        log.order = course["done"]
     query = "SELECT fraction, split, outcome FROM cells WHERE problem = ? AND key = ?"
     for fraction, split, text in db.execute(query, (problem, key)):
         # Another run may have taken the same candidate further.

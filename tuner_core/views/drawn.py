@@ -3,10 +3,11 @@
 import copy
 
 import numpy as np
+from numpy.typing import NDArray
 
 from tuner_core.errors import unknown
 from tuner_core.result_fields import ResultFields
-from tuner_core.trials import Trial
+from tuner_core.trials import Standing, Trial
 from tuner_core.views.tables import metric_names, ranked
 from tuner_core.views.tradeoffs import is_negated_metric
 
@@ -34,10 +35,29 @@ def one_per_family(result: ResultFields) -> list[Trial]:
 
 def heights(result: ResultFields, trials: list[Trial]) -> dict[Trial, float]:
     """Return each trial's mean score. For a dropped one, estimate that of all folds from how easy its own were."""
+    ease = _ease(result)
     found = {trial: trial.mean_score for trial in trials if trial.status != "failed"}
-    if result.best_index is None or (winner := result.trials[result.best_index]).status != "complete":
-        return found
-    # The winner is the yardstick, so a dropped trial lies above it only if it beat it on the same folds.
-    ease = np.array(winner.scores) - winner.mean_score
     dropped = (trial for trial in trials if trial.status == "dropped" and trial.fraction == 1)
     return found | {trial: trial.mean_score - ease[trial.splits].mean() for trial in dropped}
+
+
+def heights_by_round(result: ResultFields, trials: list[Trial]) -> dict[Trial, list[Standing]]:
+    """Return each trial's `rounds`, with scores that allow for how easy its folds so far were."""
+    ease = _ease(result)
+    return {
+        trial: [
+            (fraction, count, score - (ease[trial.splits_by_round[:count]].mean() if fraction == 1 else 0))
+            for fraction, count, score in trial.rounds
+        ]
+        for trial in trials
+    }
+
+
+def _ease(result: ResultFields) -> NDArray[np.float64]:
+    """Return how much easier each fold is than their mean.
+
+    The winner is the yardstick, so a dropped trial lies above it only if it beat it on the same folds.
+    """
+    if result.best_index is None or (winner := result.trials[result.best_index]).status != "complete":
+        return np.zeros(result.n_splits)
+    return np.array([score - winner.mean_score for score in winner.scores])

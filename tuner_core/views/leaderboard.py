@@ -76,4 +76,6 @@ def _scores(result: ResultFields, trial: Trial, others: list[Measure]) -> list[s
 def _spread(result: ResultFields, trial: Trial) -> str:
     if trial.status == "complete" and trial.excess:
         return "over limit"
+    if trial.status == "dropped" and trial.fraction == 1:
+        return f"dropped at {len(trial.splits)}/{trial.n_splits}"
     return show_score(result, trial.std_score).lstrip("-") if trial.status == "complete" else trial.status

@@ -7,7 +7,7 @@ from collections import Counter
 from tuner_core.model.early_stopping import ROUNDS
 from tuner_core.prepare.models import MODEL
 from tuner_core.result_fields import ResultFields
-from tuner_core.trials import Trial
+from tuner_core.trials import Trial, tied_for_best
 from tuner_core.values import counted, printable
 from tuner_core.views.drawn import one_per_family
 from tuner_core.views.leaderboard import leaders
@@ -43,7 +43,7 @@ def facts(result: ResultFields) -> list[tuple[str, str]]:
         if ROUNDS in winner.columns:
             lines.append(("Rounds", f"{winner.mean(ROUNDS):.0f}, the mean of its folds' best"))
         lines.append(("CV score", f"{show_score(result, result.cv_score)} (optimistic: the winner was picked by it)"))
-    lines += _ensemble(result)
+    lines += _starts(result) + _ensemble(result)
     if result.threshold is not None:
         lines.append(
             ("Threshold", f"{result.threshold:.4g} and up is class {result.threshold_class} (tuned out of fold)")
@@ -79,10 +79,12 @@ def _other_measures(result: ResultFields) -> list[tuple[str, str]]:
     """Return a line for the winner's other metrics, and one for the limits."""
     lines: list[tuple[str, str]] = []
     for measure in measures(result)[1:] if result.best_index is not None else ():
-        text = f"{measure.name}: {show_figure(measure.value(result.trials[result.best_index]))} in CV"
-        finals = next((limit.finals for limit in result.limits if limit.column == measure.column), {})
-        if (score := result.test_scores.get(measure.column.removeprefix("test_"))) is not None:
-            text += f", {show_figure(measure.sign * score)} {'for the final model' if finals else 'in the test'}"
+        text = f"{measure.name}: {show_figure(measure.value(result.trials[result.best_index]))}"
+        score = result.test_scores.get(measure.column.removeprefix("test_"))
+        if measure.growth:
+            text += " for the final model"
+        else:
+            text += " in CV" if score is None else f" in CV, {show_figure(measure.sign * score)} in the test"
         lines.append(("" if lines else "Also", text))
     return [*lines, ("Limits", _limits(result))] if result.limits else lines
 
@@ -94,11 +96,17 @@ def _limits(result: ResultFields) -> str:
         for word, bound in (("at least", limit.low), ("at most", limit.high))
         if math.isfinite(bound)
     ]
-    outside = [trial for trial in result.trials if trial.status != "failed" and trial.excess]
-    text = f"{counted(len({trial.family for trial in outside}), 'trial')} outside"
-    if n_grown := sum(any(trial.number in limit.finals for limit in result.limits) for trial in outside):
-        text += f", {n_grown} only once fitted on all rows"
-    return f"{', '.join(bounds)} ({text})"
+    n_outside = len({trial.family for trial in result.trials if trial.status != "failed" and trial.excess})
+    return f"{', '.join(bounds)} ({counted(n_outside, 'trial')} outside)"
+
+
+def _starts(result: ResultFields) -> list[tuple[str, str]]:
+    """Return a line on the settings of `start_from`."""
+    starts = [trial for trial in result.trials if trial.number < result.n_starts]
+    if not (best := tied_for_best(starts)):
+        return []
+    text = f"from {counted(len(starts), 'known setting')}, with a best CV score of "
+    return [("Started", text + show_score(result, best[0].mean_score))]
 
 
 def _ensemble(result: ResultFields) -> list[tuple[str, str]]:
@@ -122,7 +130,8 @@ def _untuned(result: ResultFields) -> str:
     def signed(gain: float) -> str:
         return ("-" if gain < 0 else "+") + show_score(result, gain).lstrip("-")
 
-    text = f"the {'best model' if result.models else 'estimator'} as given; tuning gained "
+    text = f"the {'best model' if result.models else 'estimator'} as given"
+    text += ", not held to the limits; tuning gained " if result.limits else "; tuning gained "
     text += signed(result.test_score - result.untuned_score)
     if result.gain_interval:
         text += f", 95% interval {' to '.join(map(signed, result.gain_interval))}"

@@ -107,6 +107,8 @@ def frame(trials: Sequence[Trial], limits: Sequence[Limit]) -> Any:
                 columns[f"mean_{part}_{metric}"] = [trial.mean(f"{part}_{metric}") for trial in trials]
     if any(ROUNDS in trial.columns for trial in trials):
         columns[ROUNDS] = [trial.mean(ROUNDS) for trial in trials]
+    for limit in (one for one in limits if one.growth):
+        columns[f"final_{limit.name}"] = [limit.value(trial) for trial in trials]
     if limits:
         columns["within_limits"] = [not trial.excess for trial in trials]
     columns["fraction"] = [trial.fraction for trial in trials]

@@ -1,5 +1,6 @@
 """The several measures of a search's trials, and the trials that trade them best."""
 
+from collections.abc import Mapping
 from typing import NamedTuple
 
 import numpy as np
@@ -17,23 +18,20 @@ class Measure(NamedTuple):
     column: str
     sign: int
     is_lower_better: bool
+    growth: Mapping[int, float] = {}
 
     def value(self, trial: Trial) -> float:
-        """Return a trial's mean."""
-        return self.sign * trial.mean(self.column) + 0.0
+        """Return a trial's mean, or its final model's value if that is what a limit goes by."""
+        return self.growth.get(trial.number, 1) * self.sign * trial.mean(self.column) + 0.0
 
 
 def measures(result: ResultFields, all_times: bool = False) -> list[Measure]:
     """Return the metrics, the selecting one first, and then the times that have a limit."""
-    found = []
+    found, limited = [], {limit.column: limit.growth for limit in result.limits}
     for name in dict.fromkeys([result.metric, *metric_names(result.trials)]):
-        is_negated = is_negated_metric(result, name)
-        found.append(
-            Measure(
-                name.removeprefix("neg_") if is_negated else name, f"test_{name}", -1 if is_negated else 1, is_negated
-            )
-        )
-    limited = {limit.column for limit in result.limits}
+        column, is_negated = f"test_{name}", is_negated_metric(result, name)
+        shown = name.removeprefix("neg_") if is_negated else name
+        found.append(Measure(shown, column, -1 if is_negated else 1, is_negated, limited.get(column, {})))
     return found + [Measure(one, one, 1, True) for one in TIMES if all_times or one in limited]
 
 

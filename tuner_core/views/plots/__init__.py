@@ -68,6 +68,10 @@ def draw(result: ResultFields, kind: str, new_figure: Callable[..., Figure], ax:
     figure = new_figure(figsize=(6.4, 4.2) if len(panels) == 1 else (4.2 * columns, 3.3 * rows), layout="constrained")
     for index, panel in enumerate(panels, 1):
         PLOTS[kind](result, figure.add_subplot(rows, columns, index), **panel)
+    if len(panels) > 1:
+        for one in figure.axes:
+            is_first = one.get_subplotspec().is_first_col()  # type: ignore[union-attr]
+            one.set_ylabel(one.get_ylabel().replace(" (", "\n(") if is_first else "")
     for later in figure.axes[1:]:
         if later.get_legend():
             later.get_legend().remove()  # type: ignore[union-attr]

@@ -11,8 +11,17 @@ from tuner_core.result_fields import ResultFields
 from tuner_core.trials import Trial, can_win
 from tuner_core.values import counted
 from tuner_core.views.axes import read, score_label, zoom
-from tuner_core.views.drawn import one_per_family
-from tuner_core.views.plots.marks import MARKS, WINNER, family_order, mark_failures, scatter, with_status
+from tuner_core.views.drawn import heights_by_round, one_per_family
+from tuner_core.views.plots.marks import (
+    MARKS,
+    OUTSIDE,
+    WINNER,
+    family_order,
+    is_outside,
+    mark_failures,
+    scatter,
+    with_status,
+)
 
 
 def history(result: ResultFields, ax: Any, by: str = "trials") -> None:
@@ -31,7 +40,7 @@ def history(result: ResultFields, ax: Any, by: str = "trials") -> None:
         ax.step(ends, read(result, [*best, best[-1]]), where="post", color="tab:orange", label="best so far")
     if by == "trials":
         ax.xaxis.get_major_locator().set_params(integer=True)
-    ax.set_xlabel("seconds" if by == "time" else "trial")
+    ax.set_xlabel("seconds" if by == "time" else "trials so far")
     zoom(ax, result, scores)
     ax.legend(fontsize="small")
 
@@ -42,15 +51,18 @@ def rounds(result: ResultFields, ax: Any) -> None:
         raise ValueError("Rounds are recorded only in the selecting metric: leave out metric=.")
     steps = sorted({step[:2] for trial in result.trials for step in trial.rounds})
     place = {step: index for index, step in enumerate(steps)}
+    standings = heights_by_round(result, one_per_family(result))
     paths = {
-        trial: [(place[step[:2]], float(read(result, [step[2]])[0])) for step in trial.rounds]
-        for trial in one_per_family(result)
+        trial: [(place[step[:2]], float(read(result, [step[2]])[0])) for step in own]
+        for trial, own in standings.items()
     }
     for status, marks in MARKS.items():
         lines = [paths[trial] for trial in with_status(result, status)]
         ax.add_collection(LineCollection([line for line in lines if len(line) > 1], color=marks["color"], alpha=0.5))
         if points := [point for line in lines for point in line]:
             ax.scatter(*zip(*points, strict=True), label=status, **marks)
+    if rings := [path[-1] for trial, path in paths.items() if path and is_outside(trial)]:
+        ax.scatter(*zip(*rings, strict=True), **(OUTSIDE | {"s": 70}))
     if ends := [paths[trial][-1][0] for trial in with_status(result, "failed") if paths[trial]]:
         mark_failures(ax, ends)
     if result.best_index is not None and (path := paths[result.trials[result.best_index]]):
@@ -63,5 +75,5 @@ def rounds(result: ResultFields, ax: Any) -> None:
     ]
     ax.set_xticks(range(len(steps)), labels, fontsize="small" if len(steps) < 8 else "xx-small")
     ax.set(xlim=(-0.5, len(steps) - 0.5), ylabel=score_label(result))
-    zoom(ax, result, [step[2] for trial in result.trials for step in trial.rounds])
+    zoom(ax, result, [step[2] for own in standings.values() for step in own])
     ax.legend(fontsize="small")

@@ -13,13 +13,18 @@ MARKS: dict[str, dict[str, Any]] = {
     "complete": {"s": 24, "color": "tab:blue", "linewidths": 0},
 }
 FAILED: dict[str, Any] = {"marker": "x", "color": "tab:red", "s": 24, "label": "failed"}
-_OUTSIDE, _HOLLOW = "outside the limits", {"s": 20, "facecolors": "none", "edgecolors": "tab:red", "linewidths": 0.7}
+OUTSIDE: dict[str, Any] = {"s": 20, "facecolors": "none", "edgecolors": "tab:red", "label": "outside the limits"}
 WINNER: dict[str, Any] = {"marker": "*", "s": 200, "color": "tab:orange", "edgecolors": "k", "zorder": 5}
 
 
 def with_status(result: ResultFields, status: str) -> list[Trial]:
     """Return the candidates that have a status."""
     return [trial for trial in one_per_family(result) if trial.status == status]
+
+
+def is_outside(trial: Trial) -> bool:
+    """Tell whether a trial has a score, and breaks a limit."""
+    return trial.status != "failed" and trial.excess > 0
 
 
 def family_order(result: ResultFields) -> dict[int, int]:
@@ -30,13 +35,13 @@ def family_order(result: ResultFields) -> dict[int, int]:
 def scatter(result: ResultFields, ax: Any, place: Callable[[Sequence[Trial]], Any]) -> list[float]:
     """Draw every candidate's score, and return them."""
     height = heights(result, one_per_family(result))
-    kinds: dict[str, list[Trial]] = {kind: [] for kind in (*MARKS, _OUTSIDE)}
-    for trial in height:
-        kinds[_OUTSIDE if trial.excess else trial.status].append(trial)
-    for kind, trials in kinds.items():
+    groups = [
+        ([trial for trial in height if trial.status == status and not trial.excess], marks | {"label": status})
+        for status, marks in MARKS.items()
+    ]
+    for trials, marks in [*groups, (list(filter(is_outside, height)), OUTSIDE)]:
         if trials:
-            marks = MARKS.get(kind, _HOLLOW)
-            ax.scatter(place(trials), read(result, [height[trial] for trial in trials]), label=kind, **marks)
+            ax.scatter(place(trials), read(result, [height[trial] for trial in trials]), **marks)
     if failed := with_status(result, "failed"):
         mark_failures(ax, place(failed))
     if result.best_index is not None:

@@ -1,5 +1,6 @@
 """Plots of scores against parameters."""
 
+import inspect
 import itertools
 import math
 from collections.abc import Sequence
@@ -10,11 +11,12 @@ from sklearn.ensemble import RandomForestRegressor
 from sklearn.inspection import permutation_importance
 
 from tuner_core.errors import unknown
+from tuner_core.prepare.models import MODEL
 from tuner_core.result_fields import ResultFields
 from tuner_core.trials import Trial
 from tuner_core.views.axes import Axis, read, score_label, zoom
 from tuner_core.views.drawn import heights, one_per_family
-from tuner_core.views.plots.marks import FAILED, MARKS, WINNER, family_order, scatter, with_status
+from tuner_core.views.plots.marks import FAILED, MARKS, OUTSIDE, WINNER, family_order, is_outside, scatter, with_status
 
 
 def parameter_names(result: ResultFields, params: str | Sequence[str] | None) -> list[str]:
@@ -34,7 +36,9 @@ def coverage(result: ResultFields, ax: Any, params: Sequence[str] | None = None)
     if not names or (params is not None and len(names) != 2):
         raise ValueError('The coverage plot takes two parameters, as in params=["C", "gamma"].')
     axes = [Axis(result, name) for name in names]
-    if params is None and len(axes) > 2:  # the winner's, that most trials have, numbers before categories
+    if params is None and result.models:  # any parameter would hide the models that lack it
+        axes = [Axis(result, MODEL)]
+    elif params is None and len(axes) > 2:  # the winner's, that most trials have, numbers before categories
         axes = list(max(itertools.combinations(axes, 2), key=lambda pair: _shown(result, pair)))
 
     def place(trials: Sequence[Trial]) -> list[Any]:
@@ -51,15 +55,25 @@ def coverage(result: ResultFields, ax: Any, params: Sequence[str] | None = None)
         ax.figure.colorbar(dots, ax=ax, label=score_label(result), extend="max" if result.negated else "min")
     if with_status(result, "dropped"):
         ax.scatter([], [], label="dropped (small)", **MARKS["dropped"])
+    if outside := list(filter(is_outside, height)):
+        ax.scatter(*place(outside), **(OUTSIDE | {"s": 110}))
     if failed := with_status(result, "failed"):
         ax.scatter(*place(failed), **FAILED)
     if result.best_index is not None:
         ax.scatter(*place([result.trials[result.best_index]]), label="winner", **WINNER)
-    ax.set_ylabel("trial")
+    ax.set_ylabel("trials so far")
     for axis, which in zip(axes, "xy", strict=False):
         axis.dress(ax, which)
     if ax.get_legend_handles_labels()[0]:
-        ax.legend(fontsize="small", loc="lower right", bbox_to_anchor=(1, 1), ncols=3, frameon=False)
+        ax.legend(
+            fontsize="small",
+            loc="lower right",
+            bbox_to_anchor=(1, 1),
+            ncols=4,
+            columnspacing=0.5,
+            handletextpad=0.2,
+            frameon=False,
+        )
 
 
 def _shown(result: ResultFields, pair: Sequence[Axis]) -> tuple[int, ...]:
@@ -106,7 +120,8 @@ def importance(result: ResultFields, ax: Any) -> None:
         # The worst tenth count alike, so that one disaster doesn't explain everything.
         y = np.maximum(scores, np.quantile(scores, 0.1, method="higher" if len(scores) > 9 else "lower"))
         X = np.column_stack([_filled(axis.positions(scored), rng) for axis in axes])
-        forest = RandomForestRegressor(50, random_state=0).fit(X, y)
+        # Without its wrappers, which a tracker's autologging adds: this isn't one of the user's models.
+        forest = inspect.unwrap(RandomForestRegressor.fit)(RandomForestRegressor(50, random_state=0), X, y)
         shares = permutation_importance(forest, X, y, n_repeats=3, random_state=0).importances_mean.clip(min=0)
     shares, order = shares / (shares.sum() or 1), np.argsort(shares)
     ax.bar_label(ax.barh(range(len(axes)), shares[order]), fmt="{:.0%}", padding=3)

@@ -26,7 +26,7 @@ def tradeoff(result: ResultFields, ax: Any, metric: str | None = None) -> None:
 
     scores = scatter(result, ax, place)
     if best := front(result.trials, [first, second]):
-        ax.plot(place(best), [first.value(trial) for trial in best], "o-", ms=4, label="unbeaten on both")
+        ax.plot(place(best), [first.value(trial) for trial in best], zorder=0, label="unbeaten on both")
     for limit in (one for one in result.limits if one.column == second.column):
         for bound in filter(math.isfinite, (limit.low, limit.high)):
             ax.axvline(bound * limit.sign * second.sign, color="tab:red", linestyle="--", linewidth=1, label="limit")
