@@ -15,7 +15,7 @@ from tuner_core.shipping.own_code import is_own
 _HARMLESS = re.compile(
     r"(os|sys\.(path|std\w+|exit)|warnings|logging|dotenv|matplotlib|seaborn|tuner_core|joblib\.dump|json|pickle|time"
     r"|gc|shutil|pathlib|pprint|(numpy\.)?random\.seed|numpy\.set(err|_printoptions)|pandas\.(set_option|options)"
-    r"|sklearn\.set_config)\b"
+    r"|sklearn\.(set_config|experimental\.enable_halving_search_cv))\b"
 )
 _SOUNDS_LIKE_A_CHANGE = re.compile(r"\.(register|patch|set_|setattr|enable_|update$)")
 _TOP_LEVEL = ""
