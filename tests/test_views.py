@@ -103,6 +103,14 @@ def test_the_command(tmp_path, capsys):
     assert len(capsys.readouterr().err.splitlines()) == 1
 
 
+def test_the_command_reads_a_store_without_importing_the_slow_libraries(tmp_path):
+    tune(Toy(), {"a": [1, 3]}, X, Y, store=tmp_path / "run.db")
+    code = "from tuner_core.cli import *; main(['show', 'run.db']); main(['runs', 'run.db']); print(*sys.modules)"
+    output = subprocess.check_output([sys.executable, "-c", code], cwd=tmp_path, text=True)
+    assert "Toy: 2 trials" in output
+    assert not {"sklearn", "scipy", "pandas"} & set(output.split())
+
+
 SEARCH = "from models import *; from tuner_core import tune; tune(Toy(pause=0.02), {'a': range(4)}, X, Y)"
 
 

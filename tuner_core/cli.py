@@ -9,7 +9,6 @@ from typing import NoReturn
 
 from tuner_core.errors import SearchError
 from tuner_core.loading import as_result, load
-from tuner_core.registry import KINDS, Registry
 from tuner_core.store.reading import read_runs
 from tuner_core.values import printable
 from tuner_core.views.runs import compare_runs
@@ -51,6 +50,8 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 
 def _plugins() -> str:
+    from tuner_core.registry import KINDS, Registry  # slow, and of no use to the other commands
+
     registry = Registry()
     rows = [("KIND", "NAME", "DISTRIBUTION")]
     for kind in KINDS:

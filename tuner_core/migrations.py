@@ -1,10 +1,11 @@
 """Let searches and results that were pickled with release 0.1 open. A pickle names each class by its module."""
 
 import sys
+from importlib import import_module
+from types import ModuleType
 from typing import Any
 
 from tuner_core import records, trials
-from tuner_core.space import dimensions, names
 
 
 class _Sheet:
@@ -39,5 +40,20 @@ class _Trial(trials.Trial):
         self.__class__ = trials.Trial  # type: ignore[assignment]
 
 
+class _Moved(ModuleType):
+    """Answers for a module under its old name, and imports it only once a pickle asks for a class."""
+
+    def __init__(self, old: str, new: str) -> None:
+        super().__init__(old)
+        self._new = new
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("__"):
+            raise AttributeError(name)
+        return getattr(import_module(self._new), name)
+
+
+_MOVED = {"tuner_core.dimensions": "tuner_core.space.dimensions", "tuner_core.identity": "tuner_core.space.names"}
+
 vars(records).update(Sheet=_Sheet, Trial=_Trial)
-sys.modules |= {"tuner_core.dimensions": dimensions, "tuner_core.identity": names}
+sys.modules |= {old: _Moved(old, new) for old, new in _MOVED.items()}

@@ -21,7 +21,7 @@ from tuner_core.result import Result
 from tuner_core.result_fields import ModelTrials, to_record
 from tuner_core.shipping.ways import refuse_search_on_import
 from tuner_core.store.database import Store
-from tuner_core.trials import tied_for_best
+from tuner_core.trials import MODEL, tied_for_best
 from tuner_core.values import counted
 
 
@@ -96,7 +96,7 @@ def _copy_history(problem: Problem, history: History, result: Result) -> None:
 
 def _trials_of(key: str, label: str, problem: Problem, result: Result) -> ModelTrials:
     trials, name_of = result.trials, problem.space.name_of
-    places = [place for place, trial in enumerate(trials) if name_of(trial.params[models.MODEL]) == key]
+    places = [place for place, trial in enumerate(trials) if name_of(trial.params[MODEL]) == key]
     best = tied_for_best(trials[place] for place in places)
     return ModelTrials(label, places, trials.index(best[0]) if best else None)
 

@@ -8,6 +8,10 @@ from typing import Any, Literal, NamedTuple
 
 from tuner_core.values import is_estimator, is_number, printable
 
+MODEL = "model"  # the parameter that chooses among several models
+ROUNDS = "n_rounds"  # the column that holds a booster's best number of rounds
+TIMES = ("fit_time", "score_time")
+
 Standing = tuple[float, int, float]  # after a round: the fraction of the rows, the folds scored, and their mean
 
 
@@ -290,7 +294,7 @@ class Trial:
         values = list(table.columns.get(name, [math.nan] * self.n_splits))
         for split, failure in table.failures.items():
             if math.isnan(values[split]) and failure.cause != "nan":
-                values[split] = 0.0 if name in ("fit_time", "score_time") else self._log.error_score
+                values[split] = 0.0 if name in TIMES else self._log.error_score
         return tuple(values)
 
     def mean(self, name: str) -> float:

@@ -3,11 +3,11 @@
 from typing import Any
 
 from tuner_core.model.building import configure
-from tuner_core.model.early_stopping import RATE, ROUNDS, fix_rounds
+from tuner_core.model.early_stopping import RATE, fix_rounds
 from tuner_core.model.fitting import fit, fit_on_split
 from tuner_core.process import interrupts
 from tuner_core.process.generators import seeded_generators
-from tuner_core.trials import Trial
+from tuner_core.trials import ROUNDS, Trial
 from tuner_core.worker.job import Job
 
 

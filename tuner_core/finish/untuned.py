@@ -14,13 +14,12 @@ from tuner_core.finish.winner import leader_of
 from tuner_core.model.booster_threads import one_thread
 from tuner_core.model.building import configure, final_step, is_skipped
 from tuner_core.model.fitting import fit_on_split
-from tuner_core.prepare.models import MODEL
 from tuner_core.prepare.problem import Problem
 from tuner_core.prepare.splitting.layout import Rows
 from tuner_core.process.generators import seeded_generators
 from tuner_core.result_fields import ResultFields
 from tuner_core.space.space import Params
-from tuner_core.trials import Trial
+from tuner_core.trials import MODEL, Trial
 from tuner_core.worker.job import Job
 
 RunErrand = Callable[[Callable[[Job], Any], float], Any]

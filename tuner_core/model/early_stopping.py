@@ -15,9 +15,9 @@ from tuner_core.cloning import clone
 from tuner_core.model import boosters
 from tuner_core.model.building import is_skipped, within
 from tuner_core.model.rows import Data
+from tuner_core.trials import ROUNDS
 from tuner_core.values import comes_from
 
-ROUNDS = "n_rounds"  # the column of a trial that holds the best number of rounds
 RATE = "chosen_learning_rate"  # the column for CatBoost's own choice, which depends on the rounds that it is allowed
 EVALUATION_SETS = ("eval_set", "eval_X")
 

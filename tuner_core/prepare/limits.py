@@ -9,10 +9,8 @@ from tuner_core.errors import unknown
 from tuner_core.model.scoring import Metric
 from tuner_core.prepare.scorers import named_metrics
 from tuner_core.registry import Registry
-from tuner_core.trials import Limit
+from tuner_core.trials import TIMES, Limit
 from tuner_core.values import is_number
-
-TIMES = ("fit_time", "score_time")
 
 
 def make_limits(options: Options, metrics: Sequence[Metric], registry: Registry) -> tuple[list[Limit], list[Metric]]:

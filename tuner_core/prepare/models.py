@@ -12,8 +12,7 @@ from tuner_core.prepare import scorers, spaces
 from tuner_core.prepare.splitting.layout import Layout
 from tuner_core.registry import Registry
 from tuner_core.space.space import Space
-
-MODEL = "model"
+from tuner_core.trials import MODEL
 
 
 def is_list(estimator: Any) -> bool:

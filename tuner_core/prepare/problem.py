@@ -16,9 +16,8 @@ from tuner_core.model.rows import Index, n_columns
 from tuner_core.model.scoring import Metric
 from tuner_core.prepare import inputs, spaces
 from tuner_core.prepare.finishing import ThresholdUse
-from tuner_core.prepare.limits import TIMES, make_limits
+from tuner_core.prepare.limits import make_limits
 from tuner_core.prepare.models import (
-    MODEL,
     held_params,
     holder,
     is_list,
@@ -38,7 +37,7 @@ from tuner_core.prepare.starts import make_starts, name_call
 from tuner_core.registry import Registry
 from tuner_core.sharing.sharing import Sharing
 from tuner_core.space.space import Space
-from tuner_core.trials import Limit
+from tuner_core.trials import MODEL, TIMES, Limit
 from tuner_core.worker.job import Job
 
 _ENSEMBLE_FINALISTS = 6

@@ -5,10 +5,8 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.stats import rankdata
 
-from tuner_core.model.early_stopping import ROUNDS
-from tuner_core.trials import Limit, Trial, can_win
+from tuner_core.trials import ROUNDS, Limit, Trial, can_win
 
 
 def metric_names(trials: Sequence[Trial], part: str = "test") -> list[str]:
@@ -58,7 +56,8 @@ def status_columns(trials: Sequence[Trial], results: Mapping[str, Any]) -> dict[
 
 
 def _rank(means: NDArray[np.float64]) -> Any:
-    return rankdata(-np.where(np.isnan(means), -np.inf, means), method="min").astype(np.int32)
+    losses = -np.where(np.isnan(means), -np.inf, means)
+    return (np.searchsorted(np.sort(losses), losses) + 1).astype(np.int32)  # a tie shares the best of its places
 
 
 def _masked(values: Mapping[int, Any], n_rows: int) -> Any:

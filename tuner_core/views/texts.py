@@ -4,9 +4,8 @@ import bisect
 import math
 from typing import Any
 
-from tuner_core.prepare.models import MODEL
 from tuner_core.result_fields import ResultFields
-from tuner_core.trials import Trial
+from tuner_core.trials import MODEL, Trial
 from tuner_core.values import as_text, printable
 
 

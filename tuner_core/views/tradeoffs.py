@@ -5,9 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tuner_core.prepare.limits import TIMES
 from tuner_core.result_fields import ResultFields
-from tuner_core.trials import Trial
+from tuner_core.trials import TIMES, Trial
 from tuner_core.views.tables import metric_names
 
 

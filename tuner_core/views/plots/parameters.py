@@ -11,9 +11,8 @@ from sklearn.ensemble import RandomForestRegressor
 from sklearn.inspection import permutation_importance
 
 from tuner_core.errors import unknown
-from tuner_core.prepare.models import MODEL
 from tuner_core.result_fields import ResultFields
-from tuner_core.trials import Trial
+from tuner_core.trials import MODEL, Trial
 from tuner_core.views.axes import Axis, read, score_label, zoom
 from tuner_core.views.drawn import heights, one_per_family
 from tuner_core.views.plots.marks import FAILED, MARKS, OUTSIDE, WINNER, family_order, is_outside, scatter, with_status
