@@ -99,6 +99,7 @@ def test_large_arrays_are_mapped_not_copied_and_let_go_afterwards():
     wait_for(lambda: mapped_bytes(pid) == 0, 10)
 
 
+@pytest.mark.slow
 def test_an_idle_worker_is_let_go_and_a_dead_one_replaced():
     first = int(ask_a_worker(os.getpid))
     psutil.Process(first).kill()
@@ -107,6 +108,7 @@ def test_an_idle_worker_is_let_go_and_a_dead_one_replaced():
     wait_for(lambda: not is_alive(second), 10)
 
 
+@pytest.mark.slow
 def test_a_script_is_protected_from_its_first_fit_and_leaves_nothing_behind(tmp_path, log):
     code = f"""
 import os, pickle, socket, threading, time, joblib, numpy as np
@@ -129,6 +131,7 @@ print(*joblib.Parallel(2)(joblib.delayed(len)(np.ones(10**6)) for _ in range(2))
     assert not any(map(is_alive, fitting_pids(log)))
 
 
+@pytest.mark.slow
 def test_a_search_may_outlast_the_main_thread_and_one_in_a_daemon_doesnt_hold_up_the_exit(tmp_path, log):
     code = f"""
 import multiprocessing, threading
@@ -202,6 +205,7 @@ def test_inside_another_pools_worker_no_cores_are_claimed():
 
 
 @pytest.mark.filterwarnings("ignore:.*fork")
+@pytest.mark.slow
 def test_a_fork_leaves_its_parents_workers_alone():
     pid = ask_a_worker(os.getpid)
     with multiprocessing.get_context("fork").Pool(1) as pool:

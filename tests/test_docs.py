@@ -40,6 +40,7 @@ def test_the_code_in_the_docs_runs(page, elsewhere):
 
 
 @pytest.mark.parametrize("example", sorted(ROOT.glob("examples/*.py")), ids=lambda path: path.name)
+@pytest.mark.slow
 def test_the_examples_run(example, elsewhere, capsys):
     runpy.run_path(str(example), run_name="__main__")
     assert "test" in capsys.readouterr().out.lower()

@@ -43,6 +43,7 @@ def test_an_interrupt_within_a_worker_ends_the_search(processes):
         tune(Giving(), {}, X, Y, cv="holdout", backend=processes)
 
 
+@pytest.mark.slow
 def test_ctrl_c_stops_the_workers(processes, tmp_path, log):
     processes = {**processes, "idle_timeout": 1}
     code = f"""
@@ -64,6 +65,7 @@ except SearchInterrupted as stop:
     wait_for(lambda: not any(map(is_alive, fitting_pids(log))), 10)
 
 
+@pytest.mark.slow
 def test_a_crash_and_a_hang_fail_alone_even_within_a_shared_task(processes, tmp_path):
     def search(**options):
         pipeline = make_pipeline(Shift(), Toy())
@@ -79,6 +81,7 @@ def test_a_crash_and_a_hang_fail_alone_even_within_a_shared_task(processes, tmp_
     assert [search(fit_timeout=limit).n_fits for limit in (2, 1, 2.5)] == [0, 0, 1]
 
 
+@pytest.mark.slow
 def test_a_killed_worker_is_not_the_candidates_fault(log):
     class Killer:
         done = False
@@ -117,6 +120,7 @@ print(result.n_stored, result.n_fits)
     assert fitted == len(notes(log)) - before
 
 
+@pytest.mark.slow
 def test_a_fit_that_holds_the_gil_dies_with_the_driver(tmp_path, log):
     code = "from models import *; from tuner_core import tune\n"
     driver = start_python(

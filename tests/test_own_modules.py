@@ -201,6 +201,7 @@ def score(model, X, y): return isinstance(Rows(), collections.abc.Sized)
 
 
 @pytest.mark.parametrize("name", UNUSUAL)
+@pytest.mark.slow
 def test_code_that_a_plain_pickle_would_change(project, name):
     module = project(UNUSUAL[name])
     module.Rate = 1
@@ -214,6 +215,7 @@ def score(model, X, y): return string.own_patches
 """
 
 
+@pytest.mark.slow
 def test_a_change_to_a_library_is_made_once_and_reaches_no_later_search(project, monkeypatch):
     monkeypatch.setattr("string.own_patches", 0, raising=False)
     module, backend = project(PATCHING), {"name": "joblib", "n_jobs": 1}
@@ -222,6 +224,7 @@ def test_a_change_to_a_library_is_made_once_and_reaches_no_later_search(project,
 
 
 @pytest.mark.parametrize(("old", "new", "has_bytecode"), [("return", "return -", False), ("+ 1", "+ 22", True)])
+@pytest.mark.slow
 def test_an_edited_module_that_changes_a_library_is_refused(project, tmp_path, monkeypatch, old, new, has_bytecode):
     monkeypatch.setattr("string.own_patches", 0, raising=False)
     monkeypatch.setattr("sys.dont_write_bytecode", not has_bytecode)
@@ -255,6 +258,7 @@ def test_which_top_level_statements_call_for_an_import(project, source, changes)
     assert changes_a_library(project({"own_main.py": source, "own_helper.py": helper}).__name__) == changes
 
 
+@pytest.mark.slow
 def test_a_module_that_searches_on_import_starts_no_search_in_a_worker(project, monkeypatch, caplog):
     monkeypatch.setattr("string.own_patches", 0, raising=False)
     search = "from models import Toy, X, Y\nfrom tuner_core import tune\n"
@@ -263,6 +267,7 @@ def test_a_module_that_searches_on_import_starts_no_search_in_a_worker(project, 
     assert "put it under if __name__" in caplog.text
 
 
+@pytest.mark.slow
 def test_an_import_in_a_worker_doesnt_undo_your_pandas_options(project):
     source = "import pandas as pd\npd.set_option('display.width', 9)\n"
     with pd.option_context("display.width", 80):
@@ -304,6 +309,7 @@ def lazy(model, X, y):
 """
 
 
+@pytest.mark.slow
 def test_an_imported_module_gets_your_values_but_must_not_have_been_edited(project, tmp_path, monkeypatch):
     module = project(LOCKED)
     module.CONFIG, module.REBOUND, module.CHANGED[0] = {"k": 2}, [3], 4
@@ -320,6 +326,7 @@ def test_a_cluster_that_can_neither_be_sent_a_module_nor_import_it_says_why(proj
         score(project(LOCKED).plain, cluster.backend)
 
 
+@pytest.mark.slow
 def test_each_worker_opens_its_own_connection(project):
     module = project(LOCKED)
     assert [score(module.lazy, backend) for backend in (TWO_JOBS, "serial", TWO_JOBS)] == [5, 5, 5]
@@ -349,6 +356,7 @@ def score(model, X, y):
         (lambda module: module.set_up(True), "CONNECTION"),
     ],
 )
+@pytest.mark.slow
 def test_a_setting_that_cannot_arrive_is_never_dropped(project, change, name):
     change(module := project(OPENING))
     assert score(module.score, "auto") == 5

@@ -187,6 +187,7 @@ def test_a_group_may_differ_in_any_parameters(backend):
 
 
 @pytest.mark.parametrize("fault", ["raise", "exit", "hang"])
+@pytest.mark.slow
 def test_a_member_that_fails_a_whole_group_fails_alone(fault):
     options = {"cv": "holdout", "plugins": offering(Together), "backend": TWO_JOBS, "fit_timeout": 2}
     result = tune(Toy(), {"fault": [None, fault, "none"]}, X, Y, **options)

@@ -106,6 +106,7 @@ def test_changed_source_is_another_run_but_a_counter_is_not(tmp_path):
         assert fits(**{part: 1}) == ["10", "0"]
 
 
+@pytest.mark.slow
 def test_processes_share_a_file(store, tmp_path):
     code = "from models import *; from tuner_core import tune; import os\n"
     code += f"tune(Toy(b=int(os.environ['B'])), {{'a': range(50)}}, X, Y, store={str(store)!r}, backend='serial')"
@@ -139,6 +140,7 @@ def test_a_file_that_isnt_ours_to_write_is_refused_untouched(store, kind):
     assert list(store.parent.iterdir()) == [store]
 
 
+@pytest.mark.slow
 def test_a_full_disk_gives_the_result_so_far(tmp_path):
     code = """
 import resource

@@ -114,6 +114,7 @@ def test_the_command_reads_a_store_without_importing_the_slow_libraries(tmp_path
 SEARCH = "from models import *; from tuner_core import tune; tune(Toy(pause=0.02), {'a': range(4)}, X, Y)"
 
 
+@pytest.mark.slow
 def test_a_terminal_gets_a_bar_and_a_pipe_nothing(tmp_path):
     ours, theirs = pty.openpty()
     env = environment(TERM="xterm", COLUMNS=100)

@@ -51,8 +51,7 @@ class Axis:
         axis = getattr(ax, f"{which}axis")
         axis.set_label_text(self.label)
         if self.scale == "log":
-            ax.set(**{f"{which}scale": "log"})
-            _label_short_log_axis(axis)
+            make_log(ax, which)
         elif self._places:
             step = math.ceil(len(self._places) / _MAX_TICKS)
             labels = [literal(show_value(text, 24)) for text in self._places][::step]
@@ -63,8 +62,10 @@ class Axis:
             axis.get_major_locator().set_params(integer=True)
 
 
-def _label_short_log_axis(axis: Any) -> None:
-    """Give a few plain labels to an axis of under two decades, where matplotlib's long ones would overprint."""
+def make_log(ax: Any, which: str) -> None:
+    """Put the "x" or "y" axis on a log scale. Under two decades it gets plain labels: matplotlib's would overprint."""
+    ax.set(**{f"{which}scale": "log"})
+    axis = getattr(ax, f"{which}axis")
     low, high = axis.get_view_interval()
     axis.set_minor_formatter(ticker.NullFormatter())
     if high < 100 * low:

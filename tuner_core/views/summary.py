@@ -41,7 +41,7 @@ def facts(result: ResultFields) -> list[tuple[str, str]]:
         if ROUNDS in winner.columns:
             lines.append(("Rounds", f"{winner.mean(ROUNDS):.0f}, the mean of its folds' best"))
         lines.append(("CV score", f"{show_score(result, result.cv_score)} (optimistic: the winner was picked by it)"))
-    lines += _starts(result) + _ensemble(result)
+    lines += _ensemble(result)
     if result.threshold is not None:
         lines.append(
             ("Threshold", f"{result.threshold:.4g} and up is class {result.threshold_class} (tuned out of fold)")
@@ -57,7 +57,7 @@ def facts(result: ResultFields) -> list[tuple[str, str]]:
         lines.append(("Untuned", f"no score, as {result.untuned_note}"))
     if result.baseline_score is not None:
         lines.append(("Baseline", f"{show_score(result, result.baseline_score)} (a dummy that ignores X)"))
-    lines += _other_measures(result)
+    lines += _other_measures(result) + _starts(result)
     lines += [("Split", result.splitting), ("Fits", _fits(result))]
     left = (result.time_budget or 0) - result.seconds
     if result.time_budget and result.stopped == "finished" and left > 0.1 * result.time_budget:

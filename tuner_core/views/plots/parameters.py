@@ -91,7 +91,7 @@ def curve(result: ResultFields, ax: Any, params: str) -> None:
     )
     best = dict(sorted(dict(zip(axis.positions(complete), complete, strict=True)).items()))
     alone = len(parameter_names(result, None)) == 1
-    joined = axis.scale != "category" and (alone or 2 * len(best) <= len(complete))
+    joined = axis.scale != "category" and not result.models and (alone or 2 * len(best) <= len(complete))
     if joined:
         means = read(result, [trial.mean_score for trial in best.values()])
         spreads = np.array([trial.std_score for trial in best.values()])

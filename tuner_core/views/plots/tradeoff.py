@@ -7,7 +7,7 @@ from typing import Any
 from tuner_core.errors import unknown
 from tuner_core.result_fields import ResultFields
 from tuner_core.trials import Trial
-from tuner_core.views.axes import literal, zoom
+from tuner_core.views.axes import literal, make_log, zoom
 from tuner_core.views.plots.marks import scatter
 from tuner_core.views.tradeoffs import Measure, front, measures
 
@@ -32,7 +32,7 @@ def tradeoff(result: ResultFields, ax: Any, metric: str | None = None) -> None:
             ax.axvline(bound * limit.sign * second.sign, color="tab:red", linestyle="--", linewidth=1, label="limit")
     values = place([one for one in result.trials if one.status != "failed"])
     if values and 0 < 30 * min(values) < max(values):
-        ax.set_xscale("log")
+        make_log(ax, "x")
     ax.set_xlabel(_label(second))
     zoom(ax, result, scores)
     ax.legend(fontsize="small")
