@@ -1,6 +1,7 @@
 """Rules between parameters, steps, limits on other metrics, and trade-offs."""
 
 import pickle
+from functools import partial
 
 import numpy as np
 import pytest
@@ -53,6 +54,8 @@ def test_a_rule_shrinks_a_grid_and_spares_no_free_value():
         ({"limits": {"precision": {"min": 1, "max": 0}}}, "swap them"),
         ({"limits": {"neg_log_loss": {"max": 0.3}}}, "on 'log_loss' instead"),
         ({"limits": {"precision": {"min": 0}}, "refit": "ensemble"}, "might break limits"),
+        ({"limits": {"log_loss": {"min": -0.3}}}, "give a positive max"),
+        ({"scoring": partial(lambda y_true, y_pred, sample_weight=None: 0)}, "pass make_scorer"),
         ({"limits": {"size": {"max": 9}}}, "Did you mean 'model_size'"),
         ({"scoring": lambda true, predicted: 0}, "pass make_scorer"),
         ({"timeout": 9}, "time_budget"),

@@ -248,6 +248,11 @@ def test_an_edited_module_that_changes_a_library_is_refused(project, tmp_path, m
         ("from collections.abc import Sized\nclass A: pass\nA = Sized.register(A)", True),
         ("from collections.abc import Sized\n@Sized.register\nclass A: pass", True),
         ("import own_helper", False),
+        ("import json as data\ndef load():\n    data = {}\n    data['k'] = 1\nload()\nsetattr(load, 'k', 1)", False),
+        ("from own_helper import *\nset_up()", True),
+        ("import string\nfor one in [string]: one.digits = one.digits", True),
+        ("import string\nclass A:\n    def go(self): string.digits = string.digits\nA().go()", True),
+        ("import math\ndef add(to): return lambda new: setattr(to, 'pi', to.pi)\n@add(math)\ndef f(): 0", True),
         ("from own_helper import set_up\nif __name__ != '__main__': set_up()", True),
         ("import sys; sys.setrecursionlimit(sys.getrecursionlimit())", True),
         ("from copyreg import dispatch_table; dispatch_table.update({})", True),
@@ -256,6 +261,11 @@ def test_an_edited_module_that_changes_a_library_is_refused(project, tmp_path, m
 def test_which_top_level_statements_call_for_an_import(project, source, changes):
     helper = "def set_up():\n    import string\n    string.digits = string.digits"
     assert changes_a_library(project({"own_main.py": source, "own_helper.py": helper}).__name__) == changes
+
+
+def test_a_change_that_the_package_makes_counts_for_its_modules(project):
+    files = {"own_kit/scores.py": "", "own_kit/__init__.py": "from . import patches"}
+    assert changes_a_library(project(files | {"own_kit/patches.py": "import math; math.pi = math.pi"}).__name__)
 
 
 @pytest.mark.slow

@@ -207,3 +207,7 @@ def test_a_copy_of_a_search_keeps_its_distribution(name):
     search = SearchCV(Toy(), {"a": NEW[name]()}, sampler="lhs", n_trials=3, cv=2)
     for copy in clone(search), pickle.loads(pickle.dumps(search)):
         assert copy.fit(X, Y).best_params_ == search.fit(X, Y).best_params_
+
+
+def test_a_space_is_found_under_the_name_that_release_0_1_pickled_it_by():
+    assert pickle.loads(b"ctuner_core.space\nSpace\n.") is Space

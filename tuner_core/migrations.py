@@ -5,7 +5,7 @@ from importlib import import_module
 from types import ModuleType
 from typing import Any
 
-from tuner_core import records, trials
+from tuner_core import records, space, trials
 
 
 class _Sheet:
@@ -56,4 +56,5 @@ class _Moved(ModuleType):
 _MOVED = {"tuner_core.dimensions": "tuner_core.space.dimensions", "tuner_core.identity": "tuner_core.space.names"}
 
 vars(records).update(Sheet=_Sheet, Trial=_Trial)
+vars(space)["__getattr__"] = _Moved(space.__name__, "tuner_core.space.space").__getattr__
 sys.modules |= {old: _Moved(old, new) for old, new in _MOVED.items()}

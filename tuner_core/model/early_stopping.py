@@ -116,7 +116,8 @@ def most_rounds(model: Any, fit_params: Mapping[str, Any]) -> int | None:
     if not (found := stopping_booster(model, fit_params)):
         return None
     given, default = found[1].get_params(deep=False), 1000 if boosters.library_of(found[1]) == "catboost" else 100
-    return max(filter(None, map(given.get, boosters.spellings(found[1], "n_estimators"))), default=default)
+    names = [*sorted(boosters.spellings(found[1], "n_estimators") - {"n_estimators"}), "n_estimators"]  # an alias wins
+    return next(filter(None, map(given.get, names)), default)
 
 
 def _is_stopper(callback: Any) -> bool:

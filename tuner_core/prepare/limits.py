@@ -33,8 +33,11 @@ def make_limits(options: Options, metrics: Sequence[Metric], registry: Registry)
         if found not in own:
             metrics += named_metrics([(found, found)], registry)
         # A bound is meant as the summary shows the metric, where an error has its natural sign.
-        is_error = not name.startswith("neg_") and next(one.is_negated for one in metrics if one.name == found)
-        limits.append(Limit(name, f"test_{found}", -1 if is_error or found != name else 1, low, high))
+        metric = next(one for one in metrics if one.name == found)
+        is_error = found != name or (metric.is_negated and not name.startswith("neg_"))
+        if is_error and metric.standard and (high < 0 or -math.inf < low < 0):
+            raise ValueError(f"The limit on {name!r} bounds an error, which is never below 0: give a positive max.")
+        limits.append(Limit(name, f"test_{found}", -1 if is_error else 1, low, high))
     return limits, metrics
 
 

@@ -4,6 +4,7 @@ import inspect
 import re
 import warnings
 from collections.abc import Mapping, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -116,15 +117,17 @@ def refuse_missing_score(metrics: Sequence[Metric], models: Sequence[Any]) -> No
 
 def refuse_bare_metric(metric: Metric, data: Data) -> None:
     """Refuse a function of the true and the predicted values, which can't be called as a scorer."""
-    if data.y is None or not inspect.isfunction(metric.scorer):
+    if data.y is None or not (inspect.isfunction(metric.scorer) or isinstance(metric.scorer, partial)):
         return
     try:
-        inspect.signature(metric.scorer, follow_wrapped=False).bind_partial("model", "X", "y")
+        given = inspect.signature(metric.scorer, follow_wrapped=False).bind_partial("model", "X", "y").arguments
     except TypeError:
+        given = {}
+    if not given or "y_true" in list(given)[:1]:
         raise ValueError(
             f"The scoring function {metric.name} must take (model, X, y). If it takes true and predicted values, pass "
             f"make_scorer({_name(metric.scorer)}), with greater_is_better=False if it is a loss."
-        ) from None
+        )
 
 
 def refuse_loss(metric: Metric, data: Data, task: str | None) -> None:

@@ -43,6 +43,10 @@ class Space:
         On a narrowed space, the values that a grid should take of each range.
     """
 
+    # A space that was pickled without these falls back on them.
+    where: Callable[[Params], bool] | None = None
+    is_counted = False
+
     def __init__(self, spec: Mapping[str, Any] | Sequence[Mapping[str, Any]]) -> None:
         specs = [spec] if isinstance(spec, Mapping) else spec
         if not isinstance(specs, list | tuple) or not specs or not all(isinstance(one, Mapping) for one in specs):
@@ -59,7 +63,6 @@ class Space:
             self.n_dims += 1
         self.size: float = sum(math.prod(each.size for each in one.values()) for one in self.alternatives)
         self.is_counted = self.size <= _MOST_COUNTED
-        self.where: Callable[[Params], bool] | None = None
         self.resolution: int | None = None
         self.name_of = Names()
         for value in self.objects():
