@@ -15,7 +15,7 @@ from tuner_core import Outcome, Space, Trial
 from tuner_core.trials import TrialLog
 from tuner_plugins.samplers.bayes import Bayes
 
-IMPORT = "import sklearn.model_selection, time; t = time.time(); import tuner_core; print(time.time() - t)"
+IMPORT = "import sklearn.model_selection, time; t = time.time(); from tuner_core import tune; print(time.time() - t)"
 
 
 def proposal_seconds(n_trials):
@@ -33,7 +33,7 @@ def proposal_seconds(n_trials):
 
 if __name__ == "__main__":
     seconds = min(float(subprocess.check_output([sys.executable, "-c", IMPORT])) for _ in range(3))
-    print(f"import tuner_core adds {seconds:.3f} s to sklearn.model_selection")
+    print(f"importing tune adds {seconds:.3f} s to sklearn.model_selection")
     with threadpool_limits(1):
         for n_trials in (200, 2000, 20_000):
             seconds = min(proposal_seconds(n_trials) for _ in range(3))
