@@ -36,12 +36,16 @@ def final_step(estimator: Any, path: str = "") -> tuple[str, Any]:
 
 
 def configure(estimator: Any, params: Mapping[str, Any], seed: int | None) -> Any:
-    """Return an unfitted copy with a candidate's parameters. The template is seeded already, but they are not."""
+    """Return an unfitted copy with a candidate's parameters."""
+    return with_params(clone(estimator), params, seed)
+
+
+def with_params(model: Any, params: Mapping[str, Any], seed: int | None) -> Any:
+    """Give a new model a candidate's parameters. Its template is seeded already, but they are not."""
     values = {name: value if type(value) in ATOMS else clone(value) for name, value in params.items()}
     if seed is not None:
         for value in values.values():
             seed_unset(value, seed)
-    model = clone(estimator)
     if values:
         changed = model.set_params(**values)
         model = changed if is_estimator(changed) else model  # some return a new object, and some nothing

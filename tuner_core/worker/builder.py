@@ -4,8 +4,9 @@ import copy
 from collections.abc import Sequence
 from typing import Any
 
+from tuner_core.cloning import clone
 from tuner_core.model.booster_threads import one_thread
-from tuner_core.model.building import configure, parts_by_path
+from tuner_core.model.building import parts_by_path, with_params
 from tuner_core.sharing.graph import Node
 from tuner_core.values import ATOMS
 
@@ -18,7 +19,8 @@ class Builder:
     def __init__(self, estimator: Any, seed: int | None, pinned: bool) -> None:
         self._given = parts_by_path(estimator)
         self._seed, self._pinned = seed, pinned
-        self._plain: dict[str, Any] = {}
+        self._plain: dict[str, Any] = {}  # by node
+        self._plain_templates: dict[str, Any] = {}  # by path
 
     def build_group(self, nodes: Sequence[Node]) -> list[Any]:
         """Return a new model for each node of a group. Those that differ only in size are quicker to copy."""
@@ -33,13 +35,26 @@ class Builder:
         """Return a new model. `clone` takes longer than a small fit, so one of plain values is copied for each fold."""
         if node.key in self._plain and not node.parts:
             return copy.copy(self._plain[node.key])
-        template = self._given[node.path] if node.template is None else node.template
-        model = configure(template, node.params, self._seed)
+        model = self._new_model(node.path) if node.template is None else clone(node.template)
+        model = with_params(model, node.params, self._seed)
         if self._pinned:
             one_thread(model)
-        state = getattr(model, "__dict__", None)
-        if state and all(type(value) in ATOMS for value in state.values()):
+        if _is_plain(model):
             if len(self._plain) >= _KEPT:
                 self._plain.clear()
             self._plain[node.key] = copy.copy(model)
         return model
+
+    def _new_model(self, path: str) -> Any:
+        if path in self._plain_templates:
+            return copy.copy(self._plain_templates[path])
+        model = clone(self._given[path])
+        if _is_plain(model):
+            self._plain_templates[path] = copy.copy(model)
+        return model
+
+
+def _is_plain(model: Any) -> bool:
+    """Tell whether a model holds only values that can't change, so that a shallow copy is as good as a clone."""
+    state = getattr(model, "__dict__", {})
+    return bool(state) and all(type(value) in ATOMS for value in state.values())
