@@ -102,6 +102,11 @@ def test_a_booster_that_never_stops_early_is_a_finding(name):
     assert not advice(400)
 
 
+def test_that_finding_names_the_alias_that_sets_the_rounds():
+    result = tune(BOOSTERS["lightgbm"](), {"num_iterations": [4]}, X, Y, cv=2, refit=False)
+    assert "raise num_iterations" in result.findings[0].message
+
+
 def test_lightgbms_callback_and_a_resampler():
     model = with_resampling(RandomOverSampler(), LGBMClassifier(verbose=-1, **COMMON))
     params = {"lgbmclassifier__callbacks": [lightgbm.early_stopping(5, verbose=False)]}

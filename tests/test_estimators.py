@@ -170,3 +170,14 @@ def test_what_release_0_1_pickled_opens_whole():
     for search in (saved["SearchCV"], saved["GridSearchCV"]):
         assert search.score(X, Y) == search.best_estimator_.score(X, Y)
         assert clone(search).fit(X, Y).best_params_ == search.best_params_
+
+
+def test_a_model_that_can_be_pickled_only_once_fitted():
+    class Compact(Ridge):
+        def __getstate__(self):
+            return vars(self) | {"coef_": self.coef_.tolist()}
+
+    ours, theirs = (
+        cls(Compact(), {"alpha": [1, 9]}, cv=2).fit(X, Y) for cls in (GridSearchCV, model_selection.GridSearchCV)
+    )
+    assert ours.best_score_ == pytest.approx(theirs.best_score_)

@@ -9,7 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.linear_model import LogisticRegression
-from sklearn.metrics import make_scorer
+from sklearn.metrics import f1_score, make_scorer
 from sklearn.neighbors import KNeighborsClassifier
 
 from models import Toy, X, Y, notes
@@ -56,6 +56,7 @@ def test_a_rule_shrinks_a_grid_and_spares_no_free_value():
         ({"limits": {"precision": {"min": 0}}, "refit": "ensemble"}, "might break limits"),
         ({"limits": {"log_loss": {"min": -0.3}}}, "give a positive max"),
         ({"scoring": partial(lambda y_true, y_pred, sample_weight=None: 0)}, "pass make_scorer"),
+        ({"scoring": partial(f1_score, average="macro")}, "scoring=f1_score looks like"),
         ({"limits": {"size": {"max": 9}}}, "Did you mean 'model_size'"),
         ({"scoring": lambda true, predicted: 0}, "pass make_scorer"),
         ({"timeout": 9}, "time_budget"),

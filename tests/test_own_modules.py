@@ -1,6 +1,7 @@
 """Workers run the user's code as the driver has it."""
 
 import importlib
+import os
 import sqlite3
 import sys
 import threading
@@ -232,6 +233,7 @@ def test_an_edited_module_that_changes_a_library_is_refused(project, tmp_path, m
     (tmp_path / "own_main.py").write_text(f"# only a comment{PATCHING}")
     assert score(module.score) == 1
     (tmp_path / "own_main.py").write_text(PATCHING.replace(old, new))
+    os.utime(tmp_path / "own_main.py", (1e9, 1e9))  # as if Tuner were imported only after the edit
     with pytest.raises(SearchError, match="edited after you imported it"):
         score(module.score)
     assert score(module.score, "auto") == 1
@@ -250,6 +252,12 @@ def test_an_edited_module_that_changes_a_library_is_refused(project, tmp_path, m
         ("import own_helper", False),
         ("import json as data\ndef load():\n    data = {}\n    data['k'] = 1\nload()\nsetattr(load, 'k', 1)", False),
         ("from own_helper import *\nset_up()", True),
+        ("import functools, math\n@functools.cache\ndef go(): math.pi = math.pi\ngo()", True),
+        ("import math\ndef timed(f): return lambda: f()\n@timed\ndef go(): math.pi = math.pi\ngo()", True),
+        ("import math\ndef go(): math.pi = math.pi\ngo()\ndel go", True),
+        ("from own_helper import set_up\nset_up()\ndel set_up", True),
+        ("from own_helper import *\nset_up_once()", True),
+        ("class A:\n    @classmethod\n    def of(cls, k): new = cls(); setattr(new, k, 1)\nONE = A()", False),
         ("import string\nfor one in [string]: one.digits = one.digits", True),
         ("import string\nclass A:\n    def go(self): string.digits = string.digits\nA().go()", True),
         ("import math\ndef add(to): return lambda new: setattr(to, 'pi', to.pi)\n@add(math)\ndef f(): 0", True),
@@ -260,6 +268,7 @@ def test_an_edited_module_that_changes_a_library_is_refused(project, tmp_path, m
 )
 def test_which_top_level_statements_call_for_an_import(project, source, changes):
     helper = "def set_up():\n    import string\n    string.digits = string.digits"
+    helper += "\nimport functools\n@functools.cache\ndef set_up_once(): set_up()"
     assert changes_a_library(project({"own_main.py": source, "own_helper.py": helper}).__name__) == changes
 
 

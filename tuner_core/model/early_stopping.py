@@ -111,13 +111,13 @@ def fix_rounds(model: Any, data: Data, learnt: Mapping[str, float]) -> Data:
     return replace(data, fit_params=params)
 
 
-def most_rounds(model: Any, fit_params: Mapping[str, Any]) -> int | None:
-    """Return the rounds after which a model's booster ends, if it doesn't stop early as it asks to."""
+def most_rounds(model: Any, fit_params: Mapping[str, Any]) -> tuple[str, int] | None:
+    """Return the parameter that ends a model's booster if it doesn't stop early as it asks to, and its value."""
     if not (found := stopping_booster(model, fit_params)):
         return None
     given, default = found[1].get_params(deep=False), 1000 if boosters.library_of(found[1]) == "catboost" else 100
     names = [*sorted(boosters.spellings(found[1], "n_estimators") - {"n_estimators"}), "n_estimators"]  # an alias wins
-    return next(filter(None, map(given.get, names)), default)
+    return next(((name, given[name]) for name in names if given.get(name)), ("n_estimators", default))
 
 
 def _is_stopper(callback: Any) -> bool:

@@ -85,13 +85,18 @@ def _name(spec: Any) -> str:
     return name if name.isidentifier() else "score"
 
 
+def _without_partial(spec: Any) -> Any:
+    return spec.func if isinstance(spec, partial) else spec
+
+
 def _metric(name: str, spec: Any, registry: Registry) -> Metric:
     if spec is None:
         return Metric(name, None)
-    if re.match(r"sklearn\.metrics\.(?!_scorer|tests)", getattr(spec, "__module__", None) or ""):
+    function = _without_partial(spec)
+    if re.match(r"sklearn\.metrics\.(?!_scorer|tests)", getattr(function, "__module__", None) or ""):
         raise ValueError(
-            f"scoring={_name(spec)} looks like it is a metric function rather than a scorer. Use its name, "
-            f"or make_scorer({_name(spec)}), with greater_is_better=False if it is a loss."
+            f"scoring={_name(function)} looks like it is a metric function rather than a scorer. Use its name, "
+            f"or make_scorer({_name(function)}), with greater_is_better=False if it is a loss."
         )
     return Metric(name, registry.make("scorer", spec), spec if isinstance(spec, str) else None)
 
@@ -124,9 +129,10 @@ def refuse_bare_metric(metric: Metric, data: Data) -> None:
     except TypeError:
         given = {}
     if not given or "y_true" in list(given)[:1]:
+        name = _name(_without_partial(metric.scorer))
         raise ValueError(
-            f"The scoring function {metric.name} must take (model, X, y). If it takes true and predicted values, pass "
-            f"make_scorer({_name(metric.scorer)}), with greater_is_better=False if it is a loss."
+            f"The scoring function {name} must take (model, X, y). If it takes true and predicted values, pass "
+            f"make_scorer({name}), with greater_is_better=False if it is a loss."
         )
 
 

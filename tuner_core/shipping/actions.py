@@ -9,6 +9,7 @@ from typing import NamedTuple
 TOP_LEVEL = "<module>"
 
 _SOUNDS_LIKE_A_CHANGE = re.compile(r"copyreg|(^|\.)(register|patch|set_|enable_|update$)")
+_SOUNDS_LIKE_A_CLASS = re.compile(r"^cls$|(^|\.)[A-Z]\w*$")
 _GUARDS = ("__name__ == '__main__'", "'__main__' == __name__")
 _FUNCTIONS = ast.FunctionDef | ast.AsyncFunctionDef
 
@@ -49,7 +50,8 @@ def read(source: bytes, package: str) -> Reading:
         reading.origins.update({name: origin for name, origin, _ in imported})
         reading.imports[scope] = [full_name for _, _, full_name in imported]
         own = set() if scope == TOP_LEVEL else _locals(nodes)
-        actions = (action for node in nodes for action in _actions(node, own, scope == TOP_LEVEL))
+        unknown = own - _instances(nodes)
+        actions = (action for node in nodes for action in _actions(node, unknown, scope == TOP_LEVEL))
         reading.actions[scope] = [one for one in actions if one.name and one.name.partition(".")[0] not in own]
     for name in _locals(top):  # bound anew, so only the running module can say what it is
         reading.origins.pop(name, None)
@@ -90,12 +92,19 @@ def _locals(nodes: Iterable[ast.AST]) -> set[str]:
     }
 
 
-def _actions(node: ast.AST, own: set[str], is_top_level: bool) -> Iterator[Action]:
+def _instances(nodes: Iterable[ast.AST]) -> set[str]:
+    """Return `self`, and the variables that are given a new instance of a class."""
+    calls = [(node, node.value) for node in nodes if isinstance(node, ast.Assign) and isinstance(node.value, ast.Call)]
+    targets = (one for node, call in calls if _SOUNDS_LIKE_A_CLASS.search(_dotted(call.func)) for one in node.targets)
+    return {"self", *map(_dotted, targets)}
+
+
+def _actions(node: ast.AST, unknown: set[str], is_top_level: bool) -> Iterator[Action]:
     if isinstance(node, ast.Attribute | ast.Subscript) and isinstance(node.ctx, ast.Store):
         yield Action(_dotted(node, through_calls=True), True)
     elif isinstance(node, ast.Call) and _dotted(node.func) == "setattr":
         owner = _dotted(node.args[0]) if node.args else ""
-        yield Action("setattr" if owner in own - {"self"} else owner, True)  # a variable may hold anything
+        yield Action("setattr" if owner in unknown else owner, True)  # a variable may hold anything
     elif isinstance(node, ast.Call):
         yield Action(name := _dotted(node.func), bool(_SOUNDS_LIKE_A_CHANGE.search(name)))
     elif is_top_level and isinstance(node, ast.Expr) and isinstance(node.value, ast.Call):

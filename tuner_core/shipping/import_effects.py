@@ -1,5 +1,6 @@
 """Tell whether importing one of the user's modules changes a library, which sending its code would not repeat."""
 
+import functools
 import itertools
 import re
 import sys
@@ -18,6 +19,7 @@ _HARMLESS = re.compile(
     r"|pandas\.(set_option|options)|sklearn\.set_config)\b"
 )
 _CHANGES_BY_IMPORT = "sklearn.experimental.enable_iterative_imputer"
+_DEFINITIONS = (type, FunctionType, type(functools.cache(len)))
 
 Place = tuple[str, str]  # one of the user's modules, and a scope in it
 
@@ -36,11 +38,11 @@ def changes_a_library(name: str) -> bool:
             return True
         places = [place for one in imports for place in _run_by_import(one)]
         for target, is_change in reading_of(module).actions.get(scope, ()):
-            full_name = _resolved(target, module, reading_of(module))
-            if owners := [owner for owner, _ in _run_by_import(full_name)]:
-                places.append((owners[-1], full_name.removeprefix(f"{owners[-1]}.").partition(".")[0]))
-            elif is_change and full_name and not _HARMLESS.match(full_name):
+            root, full_name = target.partition(".")[0], _resolved(target, module, reading_of(module))
+            if is_change and full_name and not _definition(full_name) and not _HARMLESS.match(full_name):
                 return True
+            # A decorator or `del` hides a function from the running module, so the name as written is followed too.
+            places += _definition(full_name) + _definition(reading_of(module).origins.get(root, f"{module}.{root}"))
         waiting += [place for place in dict.fromkeys(places) if place not in waiting]
     return False
 
@@ -49,6 +51,12 @@ def _run_by_import(name: str) -> Iterator[Place]:
     """Yield the top level of each of the user's packages and modules along a dotted name."""
     prefixes = itertools.accumulate(name.split("."), "{}.{}".format)
     return ((one, TOP_LEVEL) for one in prefixes if is_own(one))
+
+
+def _definition(name: str) -> list[Place]:
+    """Return the scope in the user's code that a full name leads to, if any."""
+    owners = [owner for owner, _ in _run_by_import(name)]
+    return [(owner, name.removeprefix(f"{owner}.").partition(".")[0]) for owner in owners[-1:]]
 
 
 def _reading_of(module: str) -> Reading:
@@ -67,6 +75,6 @@ def _resolved(target: str, module: str, reading: Reading) -> str:
             value = vars(value)[rest.pop(0)]
         if type(value) is ModuleType:
             origin = value.__name__
-        elif issubclass(type(value), type | FunctionType):
+        elif issubclass(type(value), _DEFINITIONS):
             origin = f"{value.__module__}.{value.__name__}"  # type: ignore[union-attr]
     return ".".join([origin, *rest]) if origin else ""

@@ -4,6 +4,8 @@ import copy
 from collections.abc import Sequence
 from typing import Any
 
+from sklearn.base import BaseEstimator
+
 from tuner_core.cloning import clone
 from tuner_core.model.booster_threads import one_thread
 from tuner_core.model.building import parts_by_path, with_params
@@ -11,6 +13,7 @@ from tuner_core.sharing.graph import Node
 from tuner_core.values import ATOMS
 
 _KEPT = 1000  # plain models that are kept to copy from
+_COPY_HOOKS = ("__getstate__", "__setstate__", "__reduce__", "__reduce_ex__", "__copy__", "__sklearn_clone__")
 
 
 class Builder:
@@ -57,4 +60,12 @@ class Builder:
 def _is_plain(model: Any) -> bool:
     """Tell whether a model holds only values that can't change, so that a shallow copy is as good as a clone."""
     state = getattr(model, "__dict__", {})
-    return bool(state) and all(type(value) in ATOMS for value in state.values())
+    return bool(state) and all(type(value) in ATOMS for value in state.values()) and _copies_as_usual(type(model))
+
+
+def _copies_as_usual(cls: type) -> bool:
+    """Tell whether a class leaves copying alone. A way of its own may work only once the model is fitted."""
+    return all(
+        getattr(cls, hook, None) in (getattr(BaseEstimator, hook, None), getattr(object, hook, None))
+        for hook in _COPY_HOOKS
+    )
