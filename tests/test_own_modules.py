@@ -9,6 +9,7 @@ import weakref
 
 import numpy as np
 import pandas as pd
+import psutil
 import pytest
 
 from models import TWO_JOBS, Toy, X, Y
@@ -233,7 +234,8 @@ def test_an_edited_module_that_changes_a_library_is_refused(project, tmp_path, m
     (tmp_path / "own_main.py").write_text(f"# only a comment{PATCHING}")
     assert score(module.score) == 1
     (tmp_path / "own_main.py").write_text(PATCHING.replace(old, new))
-    os.utime(tmp_path / "own_main.py", (1e9, 1e9))  # as if Tuner were imported only after the edit
+    before_tuners_import = psutil.Process().create_time() + 0.01
+    os.utime(tmp_path / "own_main.py", (before_tuners_import, before_tuners_import))
     with pytest.raises(SearchError, match="edited after you imported it"):
         score(module.score)
     assert score(module.score, "auto") == 1
@@ -250,6 +252,7 @@ def test_an_edited_module_that_changes_a_library_is_refused(project, tmp_path, m
         ("from collections.abc import Sized\nclass A: pass\nA = Sized.register(A)", True),
         ("from collections.abc import Sized\n@Sized.register\nclass A: pass", True),
         ("import own_helper", False),
+        ("from functools import cache, partial\nnearest = cache(partial(round, 1.5))\nONE = nearest(0)", False),
         ("import json as data\ndef load():\n    data = {}\n    data['k'] = 1\nload()\nsetattr(load, 'k', 1)", False),
         ("from own_helper import *\nset_up()", True),
         ("import functools, math\n@functools.cache\ndef go(): math.pi = math.pi\ngo()", True),

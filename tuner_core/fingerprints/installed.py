@@ -16,7 +16,7 @@ from typing import NamedTuple
 
 from tuner_core.fingerprints.graph import hash_text
 
-_STARTED, _THIS_PROCESS = time.time(), uuid.uuid4().hex
+STARTED, _THIS_PROCESS = time.time(), uuid.uuid4().hex
 
 
 class Record(NamedTuple):
@@ -90,7 +90,7 @@ def _record(path: Path, written: float) -> Record:
     # Scripts, compiled files and the installer's notes differ between installs of the same code.
     hashes = {row[0]: row[1] for row in rows if not re.search(r"^\.\./|\.pyc$|\.dist-info/", row[0])}
     text = f"{path.parent.name} {sorted(hashes.items())}"
-    if written > _STARTED:  # this process may be running the code that was there before
+    if written > STARTED:  # this process may be running the code that was there before
         text += _THIS_PROCESS
     lines = metadata.PathDistribution(path.parent).requires or []
     requires = [_normal(re.split(r"[^\w.-]", line)[0]) for line in lines if not re.search(r";.*\bextra\b", line)]

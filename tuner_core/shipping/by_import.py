@@ -20,10 +20,12 @@ from typing import Any, NamedTuple, cast
 
 import numpy as np
 import pandas as pd
+import psutil
 
 from tuner_core.errors import SearchError
 from tuner_core.fingerprints.digest import outline
 from tuner_core.fingerprints.graph import hash_graph
+from tuner_core.fingerprints.installed import STARTED
 from tuner_core.fingerprints.mentions import mentions
 from tuner_core.fingerprints.pieces import Outline
 from tuner_core.shipping.module_values import assigned_by, assigned_name, is_large_table, pickled, sketch
@@ -39,7 +41,7 @@ class ModuleState(NamedTuple):
     Attributes
     ----------
     code : dict
-        A digest of each function that it defines.
+        A digest of each function that it defines, if its file was written during this process.
     values : dict
         A digest and a pickle of each other value.
     unsent : dict
@@ -72,13 +74,15 @@ def _describe(module: ModuleType, name: str, walk: "_Walk") -> ModuleState:
     state = ModuleState(name, {}, {}, {}, set(), walk.assigned[name], name in walk.late)
     # Another loader, such as pytest's, changes the code on import.
     is_plain = type(module.__loader__) is SourceFileLoader and os.path.exists(module.__file__ or "")
-    if is_plain and _differs_from_its_bytecode(module):
+    started = min(psutil.Process().create_time(), STARTED)  # in a container, the first can lie in the future
+    is_edited = is_plain and os.path.getmtime(module.__file__ or "") > started
+    if is_edited and _differs_from_its_bytecode(module):
         raise SearchError(f"{name} can't be sent as you have it, so scores in workers would be wrong. {_EDITED}")
     for path, value in _members(module):
         if _is_proxy(value):
             continue
         if function := _defined_as(value, name, path):
-            if is_plain:
+            if is_edited and function.__code__.co_filename == module.__file__:  # generated code may vary
                 state.code[path] = outline(function.__code__)
         elif not _is_special(path, value):
             if id(value) in walk.defaults:

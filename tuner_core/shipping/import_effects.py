@@ -75,6 +75,6 @@ def _resolved(target: str, module: str, reading: Reading) -> str:
             value = vars(value)[rest.pop(0)]
         if type(value) is ModuleType:
             origin = value.__name__
-        elif issubclass(type(value), _DEFINITIONS):
+        elif issubclass(type(value), _DEFINITIONS) and hasattr(value, "__name__"):
             origin = f"{value.__module__}.{value.__name__}"  # type: ignore[union-attr]
     return ".".join([origin, *rest]) if origin else ""
