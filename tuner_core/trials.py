@@ -251,7 +251,8 @@ class Trial:
     @property
     def splits_by_round(self) -> list[int]:
         """The same splits, those of earlier rounds first."""
-        return [split for split in dict.fromkeys([*self._log.order, *self.splits]) if self.has(split, self.fraction)]
+        done = self._table(None).done
+        return [split for split in dict.fromkeys([*self._log.order, *range(len(done))]) if done[split]]
 
     def has(self, split: int, fraction: float) -> bool:
         """Tell whether a split was run with a fraction of the training rows."""

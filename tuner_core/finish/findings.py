@@ -182,8 +182,10 @@ def _edge(problem: Problem, name: str, value: Any, side: str) -> Finding:
 
 def _out_of_rounds(problem: Problem, winner: Trial) -> Iterator[Finding]:
     limit = most_rounds(configure(problem.job.estimator, winner.params, None), problem.job.data.fit_params)
-    name, most = limit or ("", 0)
-    if most and winner.mean(ROUNDS) >= (1 - _MARGIN) * most:
+    if limit is None:
+        return
+    name, most = limit
+    if winner.mean(ROUNDS) >= (1 - _MARGIN) * most:
         message = f"The winner was still improving after all {most} rounds, so raise {name} and search again."
         yield Finding("edge", message)
 

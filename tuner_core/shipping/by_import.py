@@ -67,14 +67,14 @@ def describe_modules(root: Any) -> list[ModuleState]:
     """Return the state of the user's own modules that the code behind `root` reaches."""
     walk = _Walk()
     hash_graph(root, walk)
-    return [_describe(sys.modules[name], name, walk) for name in sorted(walk.own)]
+    started = min(psutil.Process().create_time(), STARTED)  # in a container, the first can lie in the future
+    return [_describe(sys.modules[name], name, walk, started) for name in sorted(walk.own)]
 
 
-def _describe(module: ModuleType, name: str, walk: "_Walk") -> ModuleState:
+def _describe(module: ModuleType, name: str, walk: "_Walk", started: float) -> ModuleState:
     state = ModuleState(name, {}, {}, {}, set(), walk.assigned[name], name in walk.late)
     # Another loader, such as pytest's, changes the code on import.
     is_plain = type(module.__loader__) is SourceFileLoader and os.path.exists(module.__file__ or "")
-    started = min(psutil.Process().create_time(), STARTED)  # in a container, the first can lie in the future
     is_edited = is_plain and os.path.getmtime(module.__file__ or "") > started
     if is_edited and _differs_from_its_bytecode(module):
         raise SearchError(f"{name} can't be sent as you have it, so scores in workers would be wrong. {_EDITED}")
@@ -98,10 +98,12 @@ def _describe(module: ModuleType, name: str, walk: "_Walk") -> ModuleState:
 
 def _differs_from_its_bytecode(module: ModuleType) -> bool:
     """Tell whether a file's code has changed since its import. This also shows an edit outside its functions."""
+    if sys.dont_write_bytecode:  # any bytecode may be older than the import
+        return False
     with suppress(OSError, EOFError, ValueError, SyntaxError):
         imported = marshal.loads(Path(vars(module).get("__cached__") or "").read_bytes()[_BYTECODE_HEADER:])
         present = compile(Path(module.__file__ or "").read_bytes(), imported.co_filename, "exec", dont_inherit=True)
-        return not sys.dont_write_bytecode and outline(imported) != outline(present)
+        return outline(imported) != outline(present)
     return False
 
 

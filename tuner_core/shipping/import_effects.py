@@ -26,23 +26,21 @@ Place = tuple[str, str]  # one of the user's modules, and a scope in it
 
 def changes_a_library(name: str) -> bool:
     """Tell whether a module sets or registers something in a library on import, itself or through the user's code."""
-    readings: dict[str, Reading] = {}
-
-    def reading_of(module: str) -> Reading:
-        return readings.get(module) or readings.setdefault(module, _reading_of(module))
-
+    reading_of = functools.cache(_reading_of)  # for this call alone, as a file may be edited
     waiting = list(_run_by_import(name))
     for module, scope in waiting:
-        imports = reading_of(module).imports.get(scope, [])
+        reading = reading_of(module)
+        imports = reading.imports.get(scope, [])
         if _CHANGES_BY_IMPORT in imports:
             return True
         places = [place for one in imports for place in _run_by_import(one)]
-        for target, is_change in reading_of(module).actions.get(scope, ()):
-            root, full_name = target.partition(".")[0], _resolved(target, module, reading_of(module))
-            if is_change and full_name and not _definition(full_name) and not _HARMLESS.match(full_name):
+        for target, is_change in reading.actions.get(scope, ()):
+            root, full_name = target.partition(".")[0], _resolved(target, module, reading)
+            own = _definition(full_name)
+            if is_change and full_name and not own and not _HARMLESS.match(full_name):
                 return True
             # A decorator or `del` hides a function from the running module, so the name as written is followed too.
-            places += _definition(full_name) + _definition(reading_of(module).origins.get(root, f"{module}.{root}"))
+            places += own + _definition(reading.origins.get(root, f"{module}.{root}"))
         waiting += [place for place in dict.fromkeys(places) if place not in waiting]
     return False
 
