@@ -14,8 +14,8 @@ from sklearn.preprocessing import FunctionTransformer, StandardScaler
 from models import HERE, Toy, X, Y, notes, run_python, start_python, wait_for
 from tuner_core import SearchError, tune
 from tuner_core.loading import load
+from tuner_core.outcomes import Outcome
 from tuner_core.store.encoding import to_cell
-from tuner_core.trials import Outcome
 
 
 @pytest.fixture

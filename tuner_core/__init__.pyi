@@ -5,13 +5,14 @@ from .estimators import SearchCV
 from .evidence import Evidence, compare_trials
 from .hookspecs import hookimpl
 from .loading import load
+from .outcomes import Failure, Outcome
 from .protocols import Decomposer, Evaluate, Part, PartInput, Plan, Sampler, Scheduler, SharedFit, Shortcut
 from .records import Event, Finding, Shape, Stage
 from .result import Result
 from .search import tune
 from .space.dimensions import Choice, Dimension, Int, Real
 from .space.space import Params, Space, trials_needed
-from .trials import Failure, Outcome, Trial
+from .trials import Trial
 from .worker.job import Job
 from .worker.packed_job import PackedJob
 from .worker.task import Task

@@ -3,11 +3,11 @@
 import os
 from numbers import Integral
 
+from tuner_core.ranking import tied_for_best
 from tuner_core.records import Finding
 from tuner_core.result import Result
 from tuner_core.result_fields import ModelTrials
 from tuner_core.store.reading import Run, read_runs
-from tuner_core.trials import tied_for_best
 
 
 def load(path: str | os.PathLike[str], run: int = -1) -> Result:

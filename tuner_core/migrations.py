@@ -5,7 +5,7 @@ from importlib import import_module
 from types import ModuleType
 from typing import Any
 
-from tuner_core import records, space, trials
+from tuner_core import outcomes, records, space, trials
 
 
 class _Sheet:
@@ -21,7 +21,7 @@ class _Sheet:
     def as_table(self) -> trials.SplitTable:
         table = trials.SplitTable(len(self.done))
         table.done, table.columns = self.done, self.columns
-        table.failures = {split: trials.Failure(*error) for split, error in self.errors.items()}
+        table.failures = {split: outcomes.Failure(*error) for split, error in self.errors.items()}
         return table
 
 

@@ -17,11 +17,12 @@ from tuner_core.model.building import final_step
 from tuner_core.prepare import models
 from tuner_core.prepare.problem import Problem
 from tuner_core.process import interrupts
+from tuner_core.ranking import tied_for_best
 from tuner_core.result import Result
 from tuner_core.result_fields import ModelTrials, to_record
 from tuner_core.shipping.ways import refuse_search_on_import
 from tuner_core.store.database import Store
-from tuner_core.trials import MODEL, tied_for_best
+from tuner_core.trials import MODEL
 from tuner_core.values import counted
 
 

@@ -1,80 +1,19 @@
-"""A trial, and the outcomes that it is made of."""
+"""A trial: its scores so far, and how they stand against the limits."""
 
 import math
 from array import array
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal
 
-from tuner_core.values import is_estimator, is_number, printable
+from tuner_core.outcomes import Failure, Outcome
+from tuner_core.values import printable
 
 MODEL = "model"  # the parameter that chooses among several models
 ROUNDS = "n_rounds"  # the column that holds a booster's best number of rounds
 TIMES = ("fit_time", "score_time")
 
 Standing = tuple[float, int, float]  # after a round: the fraction of the rows, the folds scored, and their mean
-
-
-@dataclass(slots=True)
-class Outcome:
-    """What became of one cell: a trial, on one split, with a fraction of the training rows.
-
-    Attributes
-    ----------
-    trial, split : int
-        Which trial and split.
-    values : dict
-        `fit_time`, `score_time`, and `test_<metric>` and `train_<metric>` for each metric.
-    error : str or None
-        The traceback or other reason why the cell has no score.
-    cause : {"fit", "score", "nan", "crash", "killed", "timeout"} or None
-        The kind of error. A cell whose process was "killed" from outside is tried again.
-    warnings : tuple of (str, str)
-        The qualified class name and the message of each warning.
-    fitted : bool
-        False if another cell's fit answered for this one.
-    exception : BaseException or None
-        What to raise on the driver, under `error_score="raise"`.
-    transient : bool
-        Whether a fault of the machine, such as a lack of memory, spoilt it. A resumed search runs it again.
-    notes : tuple of str
-        What the driver should log, such as a shortcut that failed.
-    verdicts : tuple of (str, bool)
-        The shortcuts that were checked against a plain fit on its turn, and whether each passed.
-    predictions : dict or None
-        By a method's name, what the model predicted for the rows that were scored, beside its `classes_`.
-    answer : object
-        What a task's errand returned.
-    """
-
-    trial: int
-    split: int
-    values: dict[str, float] = field(default_factory=dict)
-    error: str | None = None
-    cause: str | None = None
-    warnings: tuple[tuple[str, str], ...] = ()
-    fitted: bool = True
-    exception: BaseException | None = None
-    transient: bool = False
-    notes: tuple[str, ...] = ()
-    verdicts: tuple[tuple[str, bool], ...] = ()
-    predictions: dict[str, Any] | None = None
-    answer: Any = None
-
-
-class Failure(NamedTuple):
-    """Why a trial has no score on a split.
-
-    Attributes
-    ----------
-    cause : {"fit", "score", "nan", "crash", "timeout"}
-        The kind of error.
-    error : str
-        The traceback, or another explanation.
-    """
-
-    cause: str
-    error: str
 
 
 @dataclass
@@ -338,31 +277,3 @@ class Trial:
 
     def __repr__(self) -> str:
         return printable(f"Trial({self._params!r}, mean_score={self.mean_score:.4g}, status={self.status!r})")
-
-
-def can_win(trial: Trial) -> bool:
-    """Tell whether a trial is complete and within the limits."""
-    return trial.status == "complete" and not trial.excess
-
-
-def tied_for_best(trials: Iterable[Trial]) -> list[Trial]:
-    """Return the best of the trials that can win, in an order that doesn't depend on how they were listed."""
-    scored = [(trial.mean_score, trial) for trial in trials if can_win(trial)]
-    top = max((score for score, _ in scored), default=0.0)
-    tied = [trial for score, trial in scored if math.isclose(score, top, rel_tol=1e-13)]
-    return sorted(tied, key=lambda trial: (_order(trial.params), trial.key))
-
-
-def _order(value: Any) -> tuple[Any, ...]:
-    """Put any values in one order: small numbers first, and None, which mostly means no limit, last."""
-    if is_number(value) or isinstance(value, bool):
-        return 0, value
-    if isinstance(value, str):
-        return 1, value
-    if isinstance(value, tuple | list):
-        return 2, [_order(item) for item in value]
-    if isinstance(value, dict):
-        return 3, sorted((str(name), _order(item)) for name, item in value.items())
-    if is_estimator(value):
-        return 4, type(value).__name__, _order(value.get_params(deep=False))
-    return (5,)

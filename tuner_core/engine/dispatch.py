@@ -18,8 +18,8 @@ from tuner_core.engine.time_budget import Deadline, OutOfTime
 from tuner_core.engine.trust import Trust
 from tuner_core.engine.work_ahead import WorkAhead
 from tuner_core.errors import SearchError, blame
+from tuner_core.outcomes import Outcome
 from tuner_core.sharing.graph import TrialGraph
-from tuner_core.trials import Outcome
 from tuner_core.worker.task import Task, Unit
 
 logger = logging.getLogger("tuner_core")

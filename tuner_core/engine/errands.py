@@ -7,7 +7,7 @@ from typing import Any
 
 from tuner_core.engine.backend import Pool
 from tuner_core.errors import SearchError, blame
-from tuner_core.trials import Outcome
+from tuner_core.outcomes import Outcome
 from tuner_core.worker.task import Task
 
 _TRIES = 3

@@ -9,7 +9,8 @@ from tuner_core.engine.final_fit import fit_final
 from tuner_core.engine.history import History
 from tuner_core.evidence import most_promising
 from tuner_core.model.composites import with_threshold
-from tuner_core.trials import Trial, can_win
+from tuner_core.ranking import can_win
+from tuner_core.trials import Trial
 from tuner_core.values import is_estimator
 from tuner_core.worker.job import Job
 

@@ -6,10 +6,11 @@ from collections.abc import Callable, Iterable, Sequence
 
 from tuner_core.engine.kept import KeptPredictions
 from tuner_core.model.rows import n_bytes
+from tuner_core.outcomes import Outcome
 from tuner_core.process.fit_warnings import Tally
 from tuner_core.space.space import Params, Space
 from tuner_core.store.database import Store
-from tuner_core.trials import Limit, Outcome, Trial, TrialLog
+from tuner_core.trials import Limit, Trial, TrialLog
 from tuner_core.worker.job import Job
 
 Listener = Callable[[Trial, Outcome, float], None]

@@ -22,10 +22,11 @@ from tuner_core.engine.time_budget import OutOfTime, TimeBudget
 from tuner_core.engine.work_ahead import LEAST_WORKERS
 from tuner_core.errors import blame
 from tuner_core.protocols import Scheduler
+from tuner_core.ranking import tied_for_best
 from tuner_core.records import Shape
 from tuner_core.sharing.sharing import Sharing
 from tuner_core.space.space import Space
-from tuner_core.trials import Trial, tied_for_best
+from tuner_core.trials import Trial
 from tuner_core.worker.job import Job
 
 _LONGEST_PASS = 2000  # candidates of an endless stage, after which its scheduler finishes the best

@@ -6,9 +6,10 @@ from contextlib import contextmanager
 
 from tuner_core.engine.backend import Pool
 from tuner_core.engine.history import History
+from tuner_core.outcomes import Outcome
 from tuner_core.records import Event
 from tuner_core.result_fields import ResultFields
-from tuner_core.trials import Outcome, Trial
+from tuner_core.trials import Trial
 from tuner_core.worker.job import Job
 
 _SEARCH_IDS = itertools.count()

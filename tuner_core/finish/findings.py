@@ -13,11 +13,12 @@ from tuner_core.model.early_stopping import most_rounds
 from tuner_core.model.rows import n_columns
 from tuner_core.prepare.problem import Problem
 from tuner_core.process.fit_warnings import without_figures
+from tuner_core.ranking import tied_for_best
 from tuner_core.records import Finding
 from tuner_core.result_fields import ResultFields
 from tuner_core.space.dimensions import Dimension, Distribution
 from tuner_core.space.space import Params
-from tuner_core.trials import ROUNDS, Trial, tied_for_best
+from tuner_core.trials import ROUNDS, Trial
 from tuner_core.values import as_text, counted
 
 _LEAST_RIVALS = 8  # among fewer draws from a long range, the best often lies near an end by chance

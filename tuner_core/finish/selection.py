@@ -6,8 +6,9 @@ from functools import partial
 from typing import Any
 
 from tuner_core.errors import unknown
+from tuner_core.ranking import tied_for_best
 from tuner_core.space.space import Space
-from tuner_core.trials import Trial, tied_for_best
+from tuner_core.trials import Trial
 from tuner_core.values import is_number
 
 Rule = Callable[[Sequence[Trial]], Trial]

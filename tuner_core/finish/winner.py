@@ -7,8 +7,9 @@ from tuner_core.finish import findings
 from tuner_core.finish.selection import Rule
 from tuner_core.prepare.problem import Problem
 from tuner_core.process.fit_warnings import warn
+from tuner_core.ranking import can_win
 from tuner_core.result_fields import ResultFields
-from tuner_core.trials import Limit, Trial, can_win
+from tuner_core.trials import Limit, Trial
 from tuner_core.values import as_text
 
 

@@ -11,12 +11,13 @@ from tuner_core.engine.starts import Start
 from tuner_core.fingerprints.digest import fingerprint
 from tuner_core.model.building import configure
 from tuner_core.model.rows import Data
+from tuner_core.ranking import tied_for_best
 from tuner_core.result_fields import ResultFields
 from tuner_core.space.dimensions import Choice
 from tuner_core.space.space import Params, Space
 from tuner_core.store.encoding import dumps
 from tuner_core.store.reading import read_runs
-from tuner_core.trials import MODEL, Trial, tied_for_best
+from tuner_core.trials import MODEL, Trial
 from tuner_core.values import is_estimator
 
 

@@ -9,10 +9,11 @@ from contextlib import contextmanager
 from typing import Any
 
 from tuner_core.errors import SearchError
+from tuner_core.outcomes import Outcome
 from tuner_core.store.connection import Location, open_to_write, refusing
 from tuner_core.store.encoding import dumps, to_cell, to_outcome
 from tuner_core.store.identity import Identity
-from tuner_core.trials import Outcome, Trial
+from tuner_core.trials import Trial
 from tuner_core.worker.job import Job
 
 _SYNC_SHARE = 0.1  # of a search's time, that commits may spend waiting for the disk

@@ -7,7 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from tuner_core.trials import Limit, Outcome
+from tuner_core.outcomes import Outcome
+from tuner_core.trials import Limit
 from tuner_core.values import as_text
 
 

@@ -2,8 +2,9 @@
 
 import math
 
+from tuner_core.ranking import can_win
 from tuner_core.result_fields import ModelTrials, ResultFields
-from tuner_core.trials import Trial, can_win
+from tuner_core.trials import Trial
 from tuner_core.values import printable
 from tuner_core.views.tables import ranked
 from tuner_core.views.texts import short_name, show_figure, show_param, show_score, show_settings

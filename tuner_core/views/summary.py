@@ -4,8 +4,9 @@ import math
 import textwrap
 from collections import Counter
 
+from tuner_core.ranking import tied_for_best
 from tuner_core.result_fields import ResultFields
-from tuner_core.trials import MODEL, ROUNDS, Trial, tied_for_best
+from tuner_core.trials import MODEL, ROUNDS, Trial
 from tuner_core.values import counted, printable
 from tuner_core.views.drawn import one_per_family
 from tuner_core.views.leaderboard import leaders

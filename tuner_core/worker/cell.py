@@ -14,9 +14,9 @@ from tuner_core.model.composites import with_threshold
 from tuner_core.model.responses import RESPONSE, response_method
 from tuner_core.model.scoring import Metric, Predictions
 from tuner_core.model.thresholds import Scored, best_threshold, cut_at
+from tuner_core.outcomes import Outcome
 from tuner_core.process.generators import seeded_generators
 from tuner_core.sharing.graph import TrialGraph
-from tuner_core.trials import Outcome
 from tuner_core.values import ATOMS, printable_lines
 from tuner_core.worker.builder import Builder
 from tuner_core.worker.cache import FoldCache

@@ -7,11 +7,11 @@ from functools import partial
 from typing import Any
 
 from tuner_core.errors import SearchError
+from tuner_core.outcomes import Outcome
 from tuner_core.process.pandas_options import current_options, set_options
 from tuner_core.shipping.picklers import Code
 from tuner_core.shipping.stand_ins import passing_modules
 from tuner_core.shipping.ways import load_code, ways_to_send
-from tuner_core.trials import Outcome
 from tuner_core.worker.job import Job
 from tuner_core.worker.task import Task
 from tuner_core.worker.worker import Worker

@@ -9,10 +9,10 @@ from typing import TYPE_CHECKING
 from tuner_core.model.building import configure, is_pairwise
 from tuner_core.model.early_stopping import stopping_booster
 from tuner_core.model.rows import n_columns
+from tuner_core.outcomes import Outcome
 from tuner_core.process import interrupts
 from tuner_core.process.fit_warnings import Recorder
 from tuner_core.sharing.graph import TrialGraph
-from tuner_core.trials import Outcome
 from tuner_core.worker import cache
 from tuner_core.worker.builder import Builder
 from tuner_core.worker.cache import FoldCache

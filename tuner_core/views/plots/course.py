@@ -7,8 +7,9 @@ import numpy as np
 from matplotlib.collections import LineCollection
 
 from tuner_core.errors import unknown
+from tuner_core.ranking import can_win
 from tuner_core.result_fields import ResultFields
-from tuner_core.trials import Trial, can_win
+from tuner_core.trials import Trial
 from tuner_core.values import counted
 from tuner_core.views.axes import read, score_label, zoom
 from tuner_core.views.drawn import heights_by_round, one_per_family
