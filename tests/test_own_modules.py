@@ -343,6 +343,15 @@ def test_an_imported_module_gets_your_values_but_must_not_have_been_edited(proje
     assert score(module.plain, "auto") == 121341
 
 
+@pytest.mark.slow
+def test_a_file_with_other_code_is_refused_however_old_it_is(project, tmp_path):
+    module = project(LOCKED)
+    (tmp_path / "own_main.py").write_text(LOCKED.replace("return int", "return -  int"))
+    os.utime(tmp_path / "own_main.py", (1e9, 1e9))
+    with pytest.raises(SearchError, match=r"own_main.plain is other code in a worker"):
+        score(module.plain)
+
+
 def test_a_cluster_that_can_neither_be_sent_a_module_nor_import_it_says_why(project, cluster):
     with pytest.raises(SearchError, match=r"can't be sent .*lock.*No module named 'own_main'"):
         score(project(LOCKED).plain, cluster.backend)

@@ -32,7 +32,6 @@ from tuner_core.shipping.module_values import assigned_by, assigned_name, is_lar
 from tuner_core.shipping.own_code import is_own
 
 _BYTECODE_HEADER = 16
-_EDITED = 'Its file was edited after you imported it: reload the module, or pass backend="serial".'
 
 
 class ModuleState(NamedTuple):
@@ -41,7 +40,7 @@ class ModuleState(NamedTuple):
     Attributes
     ----------
     code : dict
-        A digest of each function that it defines, if its file was written during this process.
+        A digest of each function that it defines. A worker may have another file, however old this one is.
     values : dict
         A digest and a pickle of each other value.
     unsent : dict
@@ -77,12 +76,15 @@ def _describe(module: ModuleType, name: str, walk: "_Walk", started: float) -> M
     is_plain = type(module.__loader__) is SourceFileLoader and os.path.exists(module.__file__ or "")
     is_edited = is_plain and os.path.getmtime(module.__file__ or "") > started
     if is_edited and _differs_from_its_bytecode(module):
-        raise SearchError(f"{name} can't be sent as you have it, so scores in workers would be wrong. {_EDITED}")
+        raise SearchError(
+            f"{name} can't be sent as you have it, so scores in workers would be wrong. Its file was edited after you "
+            'imported it: reload the module, or pass backend="serial".'
+        )
     for path, value in _members(module):
         if _is_proxy(value):
             continue
         if function := _defined_as(value, name, path):
-            if is_edited and function.__code__.co_filename == module.__file__:  # generated code may vary
+            if is_plain and function.__code__.co_filename == module.__file__:  # generated code may vary
                 state.code[path] = outline(function.__code__)
         elif not _is_special(path, value):
             if id(value) in walk.defaults:
@@ -162,7 +164,9 @@ def _refuse_other_code(state: ModuleState, own: Mapping[str, Any]) -> None:
         function = _defined_as(own.get(path), state.name, path)
         if function and outline(function.__code__) != digest:
             raise SearchError(
-                f"{state.name}.{path} is other code in a worker than here, so scores would be wrong. {_EDITED}"
+                f"{state.name}.{path} is other code in a worker than here, so scores would be wrong. Either its file "
+                "was edited after you imported it, or the worker has another copy: reload the module, update that "
+                'copy, or pass backend="serial".'
             )
 
 

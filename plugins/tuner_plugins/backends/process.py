@@ -4,6 +4,7 @@ import functools
 import math
 import multiprocessing.context
 import signal
+import sys
 import threading
 import time
 from collections.abc import Callable, Iterator
@@ -105,7 +106,8 @@ def _start(names: dict[str, Any]) -> BaseProcess:
     with _starting:
         if util.is_exiting():
             raise SearchError("No worker can be started, as Python is shutting down.")
-        process: BaseProcess = _loky_process()(target=exec, args=(_PROGRAM, names), env=child.LIMITS, daemon=False)
+        env = child.LIMITS | {"PYTHONOPTIMIZE": str(sys.flags.optimize)}  # so that it compiles the same code
+        process: BaseProcess = _loky_process()(target=exec, args=(_PROGRAM, names), env=env, daemon=False)
         # A daemon, such as a dask worker, may have no children lest they outlive it. Ours don't.
         this = multiprocessing.current_process()
         is_daemon, this.daemon = this.daemon, False
