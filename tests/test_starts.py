@@ -4,6 +4,7 @@ import shutil
 
 import pytest
 from sklearn.base import clone
+from sklearn.model_selection import GridSearchCV
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.neural_network import MLPClassifier
 from sklearn.svm import SVC
@@ -109,3 +110,19 @@ def test_the_runs_of_format_1_are_listed(tmp_path, capsys):
     assert main(["runs", str(store)]) == 0
     assert load(store, 0).trials
     assert capsys.readouterr().out.splitlines()[1].startswith("0 ")
+
+
+def test_a_rule_neednt_cope_with_a_default_outside_the_space():
+    first = tune(SVC(), {"C": [2]}, X, Y, **QUICK)
+    space, options = {"C": [1, 2], "gamma": [0.1, 9]}, {"where": lambda p: p["C"] / p["gamma"] > 1, **QUICK}
+    for start in (first, first.best_params, GridSearchCV(SVC(), {"C": [2]}).fit(X, Y)):
+        result = tune(SVC(), space, X, Y, start_from=[start], **options)
+        assert [trial.params["gamma"] for trial in result.trials] == ["scale", 0.1, 0.1]
+
+
+def test_going_on_with_one_of_several_models():
+    first = tune([SVC(), KNeighborsClassifier()], [{"C": [1]}, {"n_neighbors": [1]}], X, Y, **QUICK)
+    model = first.best_params["model"]
+    with pytest.raises(ValueError, match="in a list of one"):
+        tune(model, {}, X, Y, start_from=[first])
+    assert tune([model], {}, X, Y, start_from=[first], **QUICK).trials[0].mean_score == first.cv_score

@@ -33,15 +33,16 @@ def name_call(estimator: Any, space: Space, data: Data, options: Options) -> str
 def make_starts(estimator: Any, space: Space, options: Options, call: str | None) -> list[Start]:
     """Return a start for each dict, for the winner of each result, and for that of each run in a store."""
     starts = []
-    for source in _sources(options):
+    for given in _sources(options):
+        source = given.result_ if hasattr(given, "result_") else getattr(given, "best_params_", given)
         if isinstance(source, Mapping):
             starts.append(Start(_completed(source, estimator, space)))
-            if not space.allows(starts[-1].params):
+            if not _is_allowed(starts[-1].params, space):
                 raise ValueError(f"where rejects {dict(source)!r} in start_from: change one of them.")
-        elif isinstance(result := getattr(source, "result_", source), ResultFields):
-            if result.best_index is None:
+        elif isinstance(source, ResultFields):
+            if source.best_index is None:
                 raise ValueError("A result in start_from has no winner: give a dict of parameters in its place.")
-            starts += _from_trials(result.trials, result.trials[result.best_index], estimator, space)
+            starts += _from_trials(source.trials, source.trials[source.best_index], estimator, space)
         elif isinstance(source, str | os.PathLike):
             starts += _from_store(source, estimator, space, options, call)
         else:
@@ -90,8 +91,18 @@ def _from_trials(trials: list[Trial], winner: Trial, estimator: Any, space: Spac
             except ValueError:
                 continue
 
-    if space.allows(params := params_of(winner)):
+    if _is_allowed(params := params_of(winner), space):
         yield Start(params, winner, earlier)
+
+
+def _is_allowed(params: Params, space: Space) -> bool:
+    """Ask `where`. It was written for the space, so it may fail on a value outside, such as a default of None."""
+    try:
+        return space.allows(params)
+    except ValueError:
+        if params in space:
+            raise
+        return True
 
 
 def _revived(trial: Trial, space: Space) -> Params:
@@ -140,6 +151,10 @@ def _completed(setting: Mapping[str, Any], estimator: Any, space: Space) -> Para
     try:
         own = configure(estimator, params, None).get_params()
     except (ValueError, AttributeError, TypeError) as error:
-        hint = f' Of several models, name a parameter as in "{MODEL}__C".' if MODEL in params else ""
+        hint = ""
+        if MODEL in params and MODEL in alternative:
+            hint = f' Of several models, name a parameter as in "{MODEL}__C".'
+        elif MODEL in params:
+            hint = " To go on with one of several models, give it in a list of one."
         raise ValueError(f"The estimator refused {dict(setting)!r:.200} in start_from: {error}{hint}") from error
     return {name: params.get(name, own.get(name)) for name in alternative if name in params or name in own} | params
