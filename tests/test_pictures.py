@@ -8,6 +8,7 @@ from matplotlib import pyplot
 from sklearn.dummy import DummyClassifier
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.linear_model import LogisticRegression
+from sklearn.model_selection import KFold
 from sklearn.svm import SVC
 
 from models import Toy, X, Y
@@ -42,6 +43,31 @@ def test_a_trial_dropped_after_an_easy_fold_is_not_drawn_above_the_winner(tmp_pa
     assert points(result.plot(), "dropped")[:, 1].max() < result.cv_score + 0.005
     assert points(result.plot("rounds"), "dropped")[:, 1].max() < result.cv_score + 0.005
     assert points(load(tmp_path / "run.db").plot("rounds"), "dropped")[:, 1].max() < result.cv_score + 0.005
+
+
+def test_nor_is_one_that_beat_the_winner_on_its_only_fold():
+    class FirstGoesOn:
+        def screen(self, candidates, evaluate, history, shape):
+            evaluate(candidates, [0])
+
+        def finish(self, candidates, evaluate, history, shape):
+            evaluate(candidates[:1], [0, 1])
+
+    def score(model, X, y):
+        return 0.25 if model.a == 2 else float(X[0, 0] > 0)
+
+    options = {"sampler": "grid", "scheduler": FirstGoesOn(), "cv": KFold(2), "test_size": None, "refit": False}
+    result = tune(Toy(), {"a": [1, 2]}, np.arange(len(Y))[:, None], Y, scoring=score, **options)
+    assert [(trial.status, trial.scores[0]) for trial in result.trials] == [("complete", 0), ("dropped", 0.25)]
+    for kind in ("history", "rounds"):
+        assert points(result.plot(kind), "dropped")[:, 1].max() == result.cv_score
+
+
+def test_a_start_without_a_number_leaves_the_axis_as_the_space_has_it():
+    space = {"max_samples": Real(0.1, 1, log=True), "max_depth": Int(1, 5)}
+    result = tune(RandomForestClassifier(2), space, X, Y, n_trials=6, cv=2, start_from=[{"max_depth": 3}])
+    assert result.trials[0].params["max_samples"] is None
+    assert result.plot("curve", params="max_samples").axes[0].get_xscale() == "log"
 
 
 def test_free_values_are_not_counted_or_drawn_as_trials():

@@ -108,3 +108,11 @@ def test_a_result_as_a_study(tmp_path):
     assert (study.best_params, study.best_value) == (result.best_params, -result.cv_score)
     assert {trial.state.name for trial in study.trials} == {"COMPLETE", "PRUNED", "FAIL"}
     assert plots.plot_slice(study, params=["alpha"]).get_xscale() == "log"
+
+
+def test_a_study_holds_a_start_that_has_no_number_for_a_range():
+    from tuner_optuna import to_study
+
+    options = {"start_from": [{}], "sampler": "random", "n_trials": 2, "backend": "serial"}
+    result = tune(SVC(), {"gamma": Real(0.1, 1, log=True)}, *load_iris(return_X_y=True), **options)
+    assert to_study(result).trials[0].params == {"gamma": "scale"}

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from numbers import Real
 from typing import Any
 
 from tuner_core import Result, Trial
@@ -46,7 +47,7 @@ def to_study(result: Result, **options: Any) -> Any:
 def _distribution(values: Sequence[Any], scale: str) -> Any:
     from optuna import distributions
 
-    if scale == "category":
+    if scale == "category" or not all(isinstance(value, Real) for value in values):  # a start may bring None
         return distributions.CategoricalDistribution(list(dict.fromkeys(map(_plain, values))))
     is_whole = all(isinstance(value, int) for value in values)
     kind = distributions.IntDistribution if is_whole else distributions.FloatDistribution

@@ -156,7 +156,7 @@ def prepare(estimator: Any, X: Any, y: Any, policy: Policy) -> tuple[Problem, Ro
     splitting = describe_split(cv, train, test, len(folds), len(data))
     task = spaces.task_of(models)
     parts = job, space, stages, sharing, options, registry, task, splitting, threshold, train.index
-    return Problem(*parts, starts=starts, limits=limits, scales=tried.scales(), call=call), test
+    return Problem(*parts, starts=starts, limits=limits, scales=_scales(space, tried), call=call), test
 
 
 def _with_starts(space: Space, starts: Sequence[Start]) -> Space:
@@ -165,6 +165,12 @@ def _with_starts(space: Space, starts: Sequence[Start]) -> Space:
     if not outside:
         return space
     return Space([*space.alternatives, *({name: [value] for name, value in one.items()} for one in outside)])
+
+
+def _scales(space: Space, tried: Space) -> dict[str, str]:
+    """Return how to draw each parameter. A start's None or text doesn't turn a range into categories."""
+    own = space.scales()
+    return {name: own.get(name, scale) if scale == "category" else scale for name, scale in tried.scales().items()}
 
 
 def _fold_rows(n_rows: int, options: Options) -> int:

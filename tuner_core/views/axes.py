@@ -29,7 +29,7 @@ class Axis:
 
     def __init__(self, result: ResultFields, name: str) -> None:
         self.name, self.label, self.scale = name, literal(short_name(result, name)), result.scales[name]
-        having = [trial for trial in result.trials if name in trial.params]
+        having = list(filter(self.shows, result.trials))
         self._whole = all(isinstance(trial.params[name], int) for trial in having)
         self._text = partial(show_param, result, name=name, width=999)
         self.varies = len(having) < len(result.trials) or len(set(map(self._text, having))) > 1
@@ -37,12 +37,17 @@ class Axis:
         texts = dict.fromkeys(map(self._text, ordered)) if self.scale == "category" else {}
         self._places = {text: place for place, text in enumerate(texts)}
 
+    def shows(self, trial: Trial) -> bool:
+        """Tell whether a trial has a place: not without the parameter, nor on a range without a number."""
+        params = trial.params
+        return self.name in params and (self.scale == "category" or is_number(params[self.name]))
+
     def positions(self, trials: Sequence[Trial]) -> Array:
-        """Return each trial's position, or NaN where the parameter belongs to another alternative."""
+        """Return each trial's position, or NaN where it has none."""
         return np.array([self._position(trial) for trial in trials], dtype=float)
 
     def _position(self, trial: Trial) -> Any:
-        if self.name not in trial.params:
+        if not self.shows(trial):
             return math.nan
         return self._places[self._text(trial)] if self._places else trial.params[self.name]
 

@@ -1,11 +1,13 @@
 """Which trials the plots draw, and at what height."""
 
 import copy
+import math
 
 import numpy as np
 from numpy.typing import NDArray
 
 from tuner_core.errors import unknown
+from tuner_core.ranking import can_win
 from tuner_core.result_fields import ResultFields
 from tuner_core.trials import Standing, Trial
 from tuner_core.views.tables import metric_names, ranked
@@ -35,29 +37,36 @@ def one_per_family(result: ResultFields) -> list[Trial]:
 
 def heights(result: ResultFields, trials: list[Trial]) -> dict[Trial, float]:
     """Return each trial's mean score. For a dropped one, estimate that of all folds from how easy its own were."""
-    ease = _ease(result)
+    ease, top = _ease(result), _top(result)
     found = {trial: trial.mean_score for trial in trials if trial.status != "failed"}
     dropped = (trial for trial in trials if trial.status == "dropped" and trial.fraction == 1)
-    return found | {trial: trial.mean_score - ease[trial.splits].mean() for trial in dropped}
+    return found | {trial: _capped(trial, trial.mean_score - ease[trial.splits].mean(), top) for trial in dropped}
 
 
 def heights_by_round(result: ResultFields, trials: list[Trial]) -> dict[Trial, list[Standing]]:
     """Return each trial's `rounds`, with scores that allow for how easy its folds so far were."""
-    ease = _ease(result)
-    return {
-        trial: [
-            (fraction, count, score - (ease[trial.splits_by_round[:count]].mean() if fraction == 1 else 0))
-            for fraction, count, score in trial.rounds
-        ]
-        for trial in trials
-    }
+    ease, top = _ease(result), _top(result)
+
+    def standing(trial: Trial, fraction: float, count: int, score: float) -> Standing:
+        if fraction == 1:
+            score = _capped(trial, score - ease[trial.splits_by_round[:count]].mean(), top)
+        return fraction, count, score
+
+    return {trial: [standing(trial, *one) for one in trial.rounds] for trial in trials}
+
+
+def _top(result: ResultFields) -> float:
+    """Return the best score that could win. Another metric, which has no `rounds`, sets no ceiling."""
+    return max((trial.mean_score for trial in result.trials if can_win(trial) and trial.rounds), default=math.inf)
+
+
+def _capped(trial: Trial, estimate: float, top: float) -> float:
+    """Hold a dropped trial's estimate to `top`: a fold where the winner was unlucky doesn't show that it is better."""
+    return min(estimate, top) if trial.status == "dropped" and not trial.excess else estimate
 
 
 def _ease(result: ResultFields) -> NDArray[np.float64]:
-    """Return how much easier each fold is than their mean.
-
-    The winner is the yardstick, so a dropped trial lies above it only if it beat it on the same folds.
-    """
+    """Return how much easier each fold is than their mean, going by the winner."""
     if result.best_index is None or (winner := result.trials[result.best_index]).status != "complete":
         return np.zeros(result.n_splits)
     return np.array([score - winner.mean_score for score in winner.scores])
