@@ -67,7 +67,16 @@ def test_a_start_without_a_number_leaves_the_axis_as_the_space_has_it():
     space = {"max_samples": Real(0.1, 1, log=True), "max_depth": Int(1, 5)}
     result = tune(RandomForestClassifier(2), space, X, Y, n_trials=6, cv=2, start_from=[{"max_depth": 3}])
     assert result.trials[0].params["max_samples"] is None
-    assert result.plot("curve", params="max_samples").axes[0].get_xscale() == "log"
+    ax = result.plot("curve", params="max_samples").axes[0]
+    assert (ax.get_xscale(), ax.get_xticklabels()[-1].get_text()) == ("log", "None")
+    assert points(ax.figure, "complete")[:, 0].max() == ax.get_xticks()[-1] > 1
+
+
+def test_log_ranges_that_no_trial_has_together_or_at_all():
+    space = [{name: Real(0.1, 1, log=True)} for name in ("a", "b", "pause")]
+    result = tune(Toy(), space, X, Y, start_from=[{"a": 0.5}, {"b": 0.5}], n_trials=1, cv=2)
+    assert result.plot("coverage", params=["a", "b"]).axes[0].get_xscale() == "log"
+    assert len(result.plot("curve").axes) == 3
 
 
 def test_free_values_are_not_counted_or_drawn_as_trials():

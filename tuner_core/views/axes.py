@@ -17,6 +17,7 @@ from tuner_core.views.texts import short_name, show_metric, show_param, show_val
 Array = NDArray[np.float64]
 
 _MAX_TICKS = 15
+_APART = 0.2  # of a range: how far beyond it a value that is no number lies
 
 
 def literal(text: str) -> str:
@@ -29,42 +30,63 @@ class Axis:
 
     def __init__(self, result: ResultFields, name: str) -> None:
         self.name, self.label, self.scale = name, literal(short_name(result, name)), result.scales[name]
-        having = list(filter(self.shows, result.trials))
-        self._whole = all(isinstance(trial.params[name], int) for trial in having)
+        having = [trial for trial in result.trials if name in trial.params]
+        self._numbers = [value for trial in having if is_number(value := trial.params[name])]
+        self.scale = self.scale if self._numbers else "category"
         self._text = partial(show_param, result, name=name, width=999)
         self.varies = len(having) < len(result.trials) or len(set(map(self._text, having))) > 1
         ordered = sorted(having, key=lambda trial: _numbers_first(trial.params[name]))
-        texts = dict.fromkeys(map(self._text, ordered)) if self.scale == "category" else {}
-        self._places = {text: place for place, text in enumerate(texts)}
+        texts = dict.fromkeys(self._text(trial) for trial in ordered if self._is_labelled(trial))
+        self._places = {text: self._place(index) for index, text in enumerate(texts)}
+        self.is_all_numbers = not self._places
 
-    def shows(self, trial: Trial) -> bool:
-        """Tell whether a trial has a place: not without the parameter, nor on a range without a number."""
-        params = trial.params
-        return self.name in params and (self.scale == "category" or is_number(params[self.name]))
+    def _is_labelled(self, trial: Trial) -> bool:
+        return self.scale == "category" or not is_number(trial.params[self.name])
+
+    def _place(self, index: int) -> float:
+        """Return where a label goes. On a range, that is beyond its end: a start may bring None or text."""
+        if self.scale == "category":
+            return index
+        low, high, steps = float(min(self._numbers)), float(max(self._numbers)), _APART * (index + 1)
+        if self.scale == "log" and low > 0:
+            return high * math.pow(max(high / low, 2), steps)
+        return high + steps * (high - low or abs(high) or 1)
 
     def positions(self, trials: Sequence[Trial]) -> Array:
-        """Return each trial's position, or NaN where it has none."""
+        """Return each trial's position, or NaN where the parameter belongs to another alternative."""
         return np.array([self._position(trial) for trial in trials], dtype=float)
 
     def _position(self, trial: Trial) -> Any:
-        if not self.shows(trial):
+        if self.name not in trial.params:
             return math.nan
-        return self._places[self._text(trial)] if self._places else trial.params[self.name]
+        return self._places[self._text(trial)] if self._is_labelled(trial) else trial.params[self.name]
 
     def dress(self, ax: Any, which: str) -> None:
         """Set the label, scale and ticks of the "x" or "y" axis."""
         axis = getattr(ax, f"{which}axis")
         axis.set_label_text(self.label)
-        if self.scale == "log":
-            make_log(ax, which)
+        if self.scale != "category":
+            self._dress_range(ax, which)
         elif self._places:
             step = math.ceil(len(self._places) / _MAX_TICKS)
             labels = [literal(show_value(text, 24)) for text in self._places][::step]
             slant = {"rotation": 25, "ha": "right"} if which == "x" and len("".join(labels)) > 30 else {}
             axis.set_ticks(range(0, len(self._places), step), labels, **slant)
             ax.set(**{f"{which}lim": (-0.5, len(self._places) - 0.5)})
-        elif self._whole:
+
+    def _dress_range(self, ax: Any, which: str) -> None:
+        axis = getattr(ax, f"{which}axis")
+        if self.scale == "log":
+            if not np.isfinite(axis.get_data_interval()).all():  # no trial has both parameters, so nothing is drawn
+                ax.set(**{f"{which}lim": (min(self._numbers) / 2, 2 * max(self._numbers))})
+            make_log(ax, which)
+        elif all(isinstance(value, int) for value in self._numbers):
             axis.get_major_locator().set_params(integer=True)
+        if self._places:
+            low, high = axis.get_view_interval()[0], max(self._numbers)
+            ticks = {f"{tick:g}": tick for tick in axis.get_majorticklocs() if low <= tick <= high} | self._places
+            axis.set_ticks(list(ticks.values()), [literal(show_value(text, 24)) for text in ticks])
+            axis.set_ticks([], minor=True)
 
 
 def make_log(ax: Any, which: str) -> None:

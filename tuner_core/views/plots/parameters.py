@@ -77,7 +77,7 @@ def coverage(result: ResultFields, ax: Any, params: Sequence[str] | None = None)
 
 def _shown(result: ResultFields, pair: Sequence[Axis]) -> tuple[int, ...]:
     winner = sum(axis.name in (result.best_params or {}) for axis in pair)
-    both = sum(all(axis.shows(trial) for axis in pair) for trial in result.trials)
+    both = sum(all(axis.name in trial.params for axis in pair) for trial in result.trials)
     return winner, both, sum(axis.scale != "category" for axis in pair)
 
 
@@ -86,10 +86,12 @@ def curve(result: ResultFields, ax: Any, params: str) -> None:
     axis = Axis(result, params)
     scores = scatter(result, ax, axis.positions)
     # Each value's best trial makes the line.
-    complete = sorted(filter(axis.shows, with_status(result, "complete")), key=lambda one: one.mean_score)
+    complete = sorted(
+        (one for one in with_status(result, "complete") if params in one.params), key=lambda one: one.mean_score
+    )
     best = dict(sorted(dict(zip(axis.positions(complete), complete, strict=True)).items()))
     alone = len(parameter_names(result, None)) == 1
-    joined = axis.scale != "category" and not result.models and (alone or 2 * len(best) <= len(complete))
+    joined = axis.is_all_numbers and not result.models and (alone or 2 * len(best) <= len(complete))
     if joined:
         means = read(result, [trial.mean_score for trial in best.values()])
         spreads = np.array([trial.std_score for trial in best.values()])
