@@ -3,12 +3,18 @@ import random
 import numpy as np
 import pandas as pd
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 from sklearn import model_selection as ms
 from sklearn.dummy import DummyClassifier
-from sklearn.model_selection import KFold, ShuffleSplit, TimeSeriesSplit
+from sklearn.neighbors import KNeighborsClassifier
 
+from models import Toy
 from splits import numbered, rows_of, searched, split_line
-from tuner_core import GridSearchCV
+from tuner_core import GridSearchCV, SearchCV, tune
+from tuner_core.config import Options
+from tuner_core.prepare.policy import Policy
+from tuner_core.prepare.problem import prepare
 
 X = numbered(200)
 DAYS = pd.date_range("2021", periods=200)
@@ -29,8 +35,107 @@ def around(rows, check):
     return np.setdiff1d(rows, check), check
 
 
+def like(splitter, groups=lambda X: None):
+    """Return an own splitter that does what one of scikit-learn's does, with groups that only it knows."""
+    return Splitter(lambda X, rows: splitter.split(X, groups=groups(X)))
+
+
 def last_quarter(gap):
     return Splitter(lambda X, rows: [(rows[: len(X) * 3 // 4 - gap], rows[len(X) * 3 // 4 :])])
+
+
+def walk(step, window=None, gap=0):
+    def splits(X, rows):
+        for start in range((window or 40) + gap, len(X), step):
+            yield rows[: start - gap][-(window or len(X)) :], rows[start : start + step]
+
+    return Splitter(splits)
+
+
+def purged(n_splits, margin):
+    def splits(X, rows):
+        for check in np.array_split(rows, n_splits):
+            yield rows[(rows < check[0] - margin) | (rows > check[-1] + margin)], check
+
+    return Splitter(splits)
+
+
+PATIENTS = np.random.default_rng(0).permutation(np.arange(200) // 5)
+
+
+def patients_in(X):
+    return PATIENTS[X["id"]]
+
+
+def test_patients_that_only_the_splitter_knows_give_no_score_on_noise():
+    rng = np.random.default_rng(0)
+    patient = rng.permutation(np.repeat(np.arange(60), 10))
+    visits = rng.normal(size=(60, 5))[patient] + rng.normal(0, 0.05, (600, 5))
+    frame = pd.DataFrame(visits, index=[f"p{one:03}-{visit}" for visit, one in enumerate(patient)])
+    noise = rng.integers(0, 2, 60)[patient]
+    cv = like(ms.GroupKFold(5), lambda X: X.index.str[:4])
+    result = tune(KNeighborsClassifier(), {"n_neighbors": [1, 3]}, frame, noise, cv=cv)
+    assert not set(patient[result.test_index]) & set(np.delete(patient, result.test_index))
+    assert max(result.cv_score, result.test_score) < 0.8
+
+
+SPLITTERS = st.one_of(
+    st.builds(walk, st.integers(1, 40), st.sampled_from([None, 30, 80]), st.integers(0, 12)),
+    st.builds(purged, st.integers(2, 20), st.integers(0, 6)),
+    st.builds(last_quarter, st.integers(0, 12)),
+    st.integers(2, 40).map(lambda count: like(ms.GroupKFold(count), patients_in)),
+    st.integers(1, 9).map(lambda count: like(ms.GroupShuffleSplit(count, test_size=4, random_state=0), patients_in)),
+    st.integers(1, 9).map(lambda count: like(ms.ShuffleSplit(count, test_size=0.1, train_size=0.7, random_state=0))),
+)
+
+
+@pytest.mark.filterwarnings("ignore:cv=Splitter has no split left")
+@settings(max_examples=80, derandomize=True)
+@given(SPLITTERS, st.sampled_from([0.05, 0.2, 0.4, 30]), st.booleans())
+def test_the_search_gets_no_row_that_the_splitter_keeps_from_the_test_rows(cv, test_size, is_unsorted):
+    frame = numbered(200, DAYS).sample(frac=1, random_state=0) if is_unsorted else X
+    problem, test = prepare(Toy(), frame, frame["id"] % 2, Policy(Options({}, cv=cv, test_size=test_size)))
+    refitted = set(problem.job.data.X["id"])
+    unexplained = set(test.data.X["id"])
+    for train, check in cv.split(X):
+        if refitted <= set(train):
+            unexplained -= set(check)
+    assert not unexplained
+
+
+@pytest.mark.parametrize(
+    "splitter", [ms.GroupKFold(2), ms.GroupKFold(5), ms.LeaveOneGroupOut(), ms.GroupShuffleSplit(1, random_state=0)]
+)
+def test_the_folds_keep_apart_what_the_splitter_does(splitter):
+    folds, test = rows_of(X, cv=like(splitter, patients_in))
+    for train, check in [*folds, (searched(folds), test)]:
+        assert not set(PATIENTS[train]) & set(PATIENTS[check])
+
+
+@pytest.mark.parametrize(("test_size", "n_test"), [(0.2, 40), (0.01, 5), (0.11, 20), (33, 35), (0.9, 100)])
+def test_many_small_splits_come_near_to_test_size(test_size, n_test):
+    folds, test = rows_of(X, cv=like(ms.LeaveOneGroupOut(), patients_in), test_size=test_size)
+    assert set(PATIENTS[test]) == set(range(40 - n_test // 5, 40))
+    assert (len(test), len(folds)) == (n_test, 40 - n_test // 5)
+
+
+def test_a_purge_holds_around_the_test_rows_and_in_the_folds():
+    folds, test = rows_of(X, cv=purged(5, 3))
+    assert (test.min(), searched(folds).max(), len(folds)) == (160, 156, 4)
+    assert all(np.abs(train[:, None] - check).min() == 4 for train, check in folds)
+
+
+@pytest.mark.parametrize("order", [list, lambda splits: list(splits)[::-1]], ids=["forwards", "backwards"])
+def test_an_expanding_window_is_tested_on_its_latest_splits(order):
+    folds, test = rows_of(X, cv=Splitter(lambda X, rows: order(walk(20).split(X))))
+    assert test.tolist() == list(range(160, 200))
+    assert sorted(check.min() for _, check in folds) == list(range(40, 160, 20))
+
+
+def test_a_sliding_window_is_not_eaten_up_by_the_test_rows():
+    folds, test = rows_of(X, cv=walk(4, window=60))
+    assert (searched(folds).min(), searched(folds).max(), test.min()) == (136, 187, 188)
+    assert min(len(train) for train, _ in folds) >= 20
 
 
 @pytest.mark.parametrize("gap", [0, 6])
@@ -38,25 +143,85 @@ def last_quarter(gap):
 def test_one_forward_split_gets_the_latest_rows_after_its_gap(gap, is_falling):
     frame = numbered(200, DAYS)[::-1] if is_falling else X
     [(train, check)], test = rows_of(frame, cv=last_quarter(gap))
-    assert sorted(test) == list(range(160, 200))
+    assert sorted(test) == list(range(150, 200))
     assert check.min() - train.max() == test.min() - check.max() == gap + 1
+
+
+@pytest.mark.parametrize("cv", [walk(20, gap=5), purged(5, 5)])
+def test_the_gap_is_kept_before_test_rows_that_are_given(cv):
+    frame = numbered(220, pd.date_range("2021", periods=220))
+    folds, _ = rows_of(frame[:200], cv=cv, test=(frame[200:], np.arange(20) % 2))
+    assert searched(folds).max() == 194
+
+
+def test_a_subclass_is_an_own_splitter_and_gets_its_groups():
+    class Mine(ms.GroupKFold):
+        pass
+
+    folds, test = rows_of(X, cv=Mine(5), groups=PATIENTS)
+    *others, (_, last) = Mine(5).split(X, groups=PATIENTS)
+    assert test.tolist() == last.tolist()
+    assert [check.tolist() for _, check in folds] == [check.tolist() for _, check in others]
+
+
+def test_a_last_split_that_cuts_the_given_groups_is_refused():
+    groups = np.where(X["id"] == 199, 0, X["id"] // 40)
+    with pytest.raises(ValueError, match="one group on both sides"):
+        rows_of(X, cv=like(ms.KFold(5)), groups=groups)
+
+
+def test_a_named_time_holds_beside_what_the_splitter_keeps_apart():
+    folds, test = rows_of(X, cv=like(ms.GroupKFold(5), patients_in), time=np.arange(200))
+    assert searched(folds).max() < test.min() >= 160
+    assert not set(PATIENTS[test]) & set(PATIENTS[searched(folds)])
+
+
+def test_a_named_time_refuses_a_last_split_without_late_rows():
+    cv = like(ms.LeaveOneGroupOut(), lambda X: -(X["id"] // 40))
+    with pytest.raises(ValueError, match=r"follow the rows to search on.*time=False"):
+        rows_of(X, cv=cv, time=np.arange(200))
+
+
+def test_a_splitter_that_keeps_nothing_apart_gets_a_plain_hold_out():
+    [(train, check)], test = rows_of(X, cv=Splitter(lambda X, rows: [(rows, rows)]))
+    assert (len(test), set(train)) == (40, set(check))
+    assert not set(train) & set(test)
+
+
+@pytest.mark.parametrize(
+    ("cv", "test_size", "message"),
+    [
+        (purged(5, 0), 200, "leaves 0 of 200 rows"),
+        (Splitter(lambda X, rows: [(rows[:100], rows)]), 0.2, "leaves 0 rows to search on.*test_size=None"),
+        (Splitter(lambda X, rows: [([0, 1], [2, 3])]), 0.2, "can't split the other 2 rows.*test_size=None"),
+    ],
+)
+def test_too_few_rows_to_search_on_are_refused(cv, test_size, message):
+    with pytest.raises(ValueError, match=message):
+        rows_of(X, cv=cv, test_size=test_size)
+
+
+LINES = {
+    "157 rows in 4 folds (of the 5 from Splitter); 40 held out (the last split of Splitter); 3 left out": purged(5, 3),
+    "160 rows in 8 folds (of the 10 from Splitter); 40 held out (the last 2 splits of Splitter)": purged(10, 0),
+    "100 rows in 2 folds (Splitter, on these rows); 100 held out (the last split of Splitter)": purged(2, 0),
+}
+
+
+@pytest.mark.parametrize("line", LINES)
+def test_the_summary_says_where_the_rows_are_from(line):
+    assert split_line(X, cv=LINES[line]) == line
+
+
+def test_search_cv_keeps_every_split():
+    search = SearchCV(DummyClassifier(), {"strategy": ["prior"]}, cv=purged(5, 3)).fit(X, X["id"] % 2)
+    assert search.n_splits_ == 5
 
 
 def test_a_forward_splitter_keeps_time_stamps_whole():
     day = np.arange(200) // 7
     [(train, check)], test = rows_of(X, time=day, cv=last_quarter(0))
     assert day[train].max() < day[check].min() <= day[check].max() < day[test].min()
-
-
-@pytest.mark.parametrize(
-    "function",
-    [
-        lambda X, rows: [(np.arange(50), np.arange(50, 80))],
-        lambda X, rows: [around(rows, np.random.choice(rows, 30, replace=False))],
-    ],
-)
-def test_other_single_splits_dont(function):
-    assert rows_of(X, cv=Splitter(function))[1].min() < 100
 
 
 MEANT = {
@@ -68,18 +233,30 @@ MEANT = {
 }
 
 
-@pytest.mark.parametrize("options", [{}, {"test_size": None}])
 @pytest.mark.parametrize("frame", [X, FALLING], ids=["plain", "falling"])
 @pytest.mark.parametrize("case", MEANT)
-def test_a_splitter_gets_the_rows_that_it_meant(case, frame, options):
-    [(_, check)], test = rows_of(frame, cv=Splitter(MEANT[case]), **options)
-    assert set(check) == set(range(60, 90)) - set([] if test is None else test)
+def test_a_splitter_gets_the_rows_that_it_meant(case, frame):
+    [(_, check)], _ = rows_of(frame, cv=Splitter(MEANT[case]), test_size=None)
+    assert set(check) == set(range(60, 90))
 
 
-def test_a_splitter_that_holds_dates():
+@pytest.mark.parametrize("frame", [X, FALLING], ids=["plain", "falling"])
+@pytest.mark.parametrize("case", MEANT)
+def test_one_fixed_split_gives_the_test_rows_and_a_warning(case, frame):
+    with pytest.warns(UserWarning, match="CV score may be too good"):
+        folds, test = rows_of(frame, cv=Splitter(MEANT[case]))
+    assert set(test) == set(range(60, 90))
+    assert not set(test) & set(searched(folds))
+
+
+def test_a_splitter_that_holds_one_date_keeps_its_gap_in_the_fold_too():
     cutoff = Splitter(lambda X, rows: [(rows[X.index < DAYS[100]], rows[X.index >= DAYS[105]])])
-    folds, test = rows_of(numbered(200, DAYS).sample(frac=1, random_state=0), cv=cutoff)
-    assert (folds[0][0].max(), folds[0][1].min(), searched(folds).max(), test.min()) == (99, 105, 154, 160)
+    frame = numbered(200, DAYS).sample(frac=1, random_state=0)
+    with pytest.warns(UserWarning, match="no split left"):
+        [(train, check)], test = rows_of(frame, cv=cutoff)
+        line = split_line(frame, cv=cutoff)
+    assert (train.max(), check.min(), check.max(), test.min()) == (69, 75, 99, 105)
+    assert line.startswith("100 rows in 1 fold (in time order, as Splitter can't split them); 95 held out")
 
 
 class Predefined(ms.PredefinedSplit):
@@ -101,8 +278,19 @@ def test_a_splitter_made_for_all_of_x_is_not_shifted_by_sorting(cv):
     assert [set(PARTS[check]) for _, check in folds] == [{0}, {1}, {2}, {3}]
 
 
-@pytest.mark.parametrize("cv", FOR_ALL_OF_X)
-def test_a_splitter_made_for_all_of_x_is_refused_a_hold_out(cv):
+@pytest.mark.parametrize("frame", [X, FALLING], ids=["plain", "falling"])
+@pytest.mark.parametrize("cv", FOR_ALL_OF_X[2:])
+def test_a_splitter_made_for_all_of_x_is_not_shifted_by_the_hold_out(cv, frame):
+    folds, test = rows_of(frame, cv=cv)
+    assert [set(PARTS[check]) for _, check in folds] == [{0}, {1}, {2}]
+    assert set(PARTS[test]) == {3}
+
+
+ONE_SPLIT_OF_PARTS = Splitter(lambda X, rows: [around(rows, rows[PARTS[: len(X)] == 1])], held=PARTS)
+
+
+@pytest.mark.parametrize("cv", [*FOR_ALL_OF_X[:2], ONE_SPLIT_OF_PARTS])
+def test_listed_splits_and_one_split_of_held_values_are_refused_a_hold_out(cv):
     with pytest.raises(ValueError, match="test_size=None"):
         rows_of(X, cv=cv)
 
@@ -161,20 +349,13 @@ KEYS = np.random.default_rng(0).integers(40, size=200)
 
 
 def test_the_hold_out_keeps_whole_the_column_that_a_splitter_does():
-    folds, test = rows_of(X.assign(key=KEYS), cv=ByColumn(KFold(3, shuffle=True, random_state=0)))
+    folds, test = rows_of(X.assign(key=KEYS), cv=ByColumn(ms.KFold(3, shuffle=True, random_state=0)))
     assert not set(KEYS[test]) & set(KEYS[searched(folds)])
 
 
 def test_the_hold_out_runs_forwards_in_the_column_that_a_splitter_does():
-    folds, test = rows_of(X.assign(key=KEYS), cv=ByColumn(TimeSeriesSplit(3)))
+    folds, test = rows_of(X.assign(key=KEYS), cv=ByColumn(ms.TimeSeriesSplit(3)))
     assert KEYS[searched(folds)].max() < KEYS[test].min()
-
-
-@pytest.mark.parametrize("splitter", [KFold(4), ShuffleSplit(1, test_size=0.05, random_state=0)])
-def test_columns_that_stay_whole_by_position_or_by_chance_are_no_groups(splitter):
-    frame = X.assign(sorted=np.arange(200) // 2, few_repeats=np.random.default_rng(0).integers(700, size=200))
-    for seed in range(10):
-        assert split_line(frame, cv=Splitter(splitter.split), random_state=seed).endswith("(stratified, shuffled)")
 
 
 def test_the_hold_out_keeps_groups_whole_when_few_rows_are_scored():
@@ -192,5 +373,5 @@ def test_the_hold_out_keeps_groups_whole_for_a_splitter_that_needs_sorted_rows()
             return super().split(X)
 
     keys = np.sort(KEYS)
-    folds, test = rows_of(X.assign(key=keys), cv=Sorted(KFold(3, shuffle=True, random_state=0)))
+    folds, test = rows_of(X.assign(key=keys), cv=Sorted(ms.KFold(3, shuffle=True, random_state=0)))
     assert not set(keys[test]) & set(keys[searched(folds)])

@@ -62,11 +62,7 @@ def test_time_runs_forwards(index):
 
 
 def test_the_hold_out_follows_a_splitter_that_runs_forwards():
-    class Walk:
-        def split(self, X, y=None, groups=None):
-            return TimeSeriesSplit(3).split(X)
-
-    for cv in (TimeSeriesSplit(3), Walk(), "time_series"):
+    for cv in (TimeSeriesSplit(3), "time_series"):
         assert rows_of(numbered(100), np.arange(100) % 2, cv=cv)[1].tolist() == list(range(80, 100))
     folds, _ = rows_of(numbered(100), np.arange(100) % 2, cv=TimeSeriesSplit(3, gap=4))
     assert folds[-1][1].max() == 75

@@ -53,12 +53,7 @@ def test_the_test_rows_are_seen_after_the_search_and_once_by_each_model():
             seen.append(set(X[:, 0]))
             return super().predict(X)
 
-    class SpySplitter(KFold):
-        def split(self, X, y=None, groups=None):
-            seen.append(set(X[:, 0]))
-            return super().split(X)
-
-    result = tune(Spy(), DEPTHS, np.arange(60.0)[:, None], Y, cv=SpySplitter(3), backend="serial")
+    result = tune(Spy(), DEPTHS, np.arange(60.0)[:, None], Y, cv=KFold(3), backend="serial")
     *search, untuned_fit, untuned_test, refit, test = seen
     assert untuned_test == test == set(result.test_index)
     assert not set().union(*search, untuned_fit, refit) & test

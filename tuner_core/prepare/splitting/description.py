@@ -8,20 +8,24 @@ from tuner_core.values import counted
 def describe_split(cv: CV, train: Rows, test: Rows | None, n_splits: int, n_given: int) -> str:
     """Return the summary's Split line. `n_given` is the number of rows in X."""
     layout, is_weighted = train.layout, train.data.weights is not None
-    way = _way(layout, is_shuffled=cv.seed is not None)
+    way = describe_way(layout, is_shuffled=cv.seed is not None)
     rows = "weighted rows" if is_weighted else "rows"
     folds = counted(n_splits, "fold")
-    parts = [f"{layout.n_rows:,} {rows} in {folds} ({way if isinstance(cv.splitter, int) else cv})"]
+    folds_origin = train.origin or (way if isinstance(cv.splitter, int) else cv)
+    parts = [f"{layout.n_rows:,} {rows} in {folds} ({folds_origin})"]
 
     n_unused = n_given - layout.n_rows
     if test is not None and test.index is not None:
         n_unused -= len(test.data)
-        parts.append(f"{len(test.data):,} held out ({'the latest' if layout.is_forward else way})")
+        test_origin = test.origin or ("the latest" if layout.is_forward else way)
+        parts.append(f"{len(test.data):,} held out ({test_origin})")
     elif test is not None:
         given = f"{len(test.data):,} test rows given"
         parts.append(f"{given}, unweighted" if is_weighted and test.data.weights is None else given)
     if n_unused:
-        parts.append(f"{n_unused:,} left out between them")
+        # A user's own splitter may also leave out rows that lie elsewhere, such as those before a sliding window.
+        is_between = test is None or test.origin is None
+        parts.append(f"{n_unused:,} left out between them" if is_between else f"{n_unused:,} left out")
 
     if layout.clock is not None and layout.times is None:
         parts.append(f"the time in {layout.clock} is not used")
@@ -31,7 +35,8 @@ def describe_split(cv: CV, train: Rows, test: Rows | None, n_splits: int, n_give
     return "; ".join(parts)
 
 
-def _way(layout: Layout, is_shuffled: bool) -> str:
+def describe_way(layout: Layout, is_shuffled: bool) -> str:
+    """Say how Tuner's own policy divides rows with this layout."""
     if layout.is_forward:
         return "in time order" if layout.groups is None else "in time order, groups apart"
     if layout.groups is not None:

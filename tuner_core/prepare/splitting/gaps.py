@@ -36,15 +36,10 @@ class Gap(NamedTuple):
 
 
 def declared_gap(cv: CV, layout: Layout) -> Gap:
-    """Return the `gap` of a splitter that runs forwards."""
-    if not layout.is_forward or cv.seed is None:
+    """Return the `gap` of scikit-learn's forward splitter. A user's own class may mean anything by that name."""
+    if not layout.is_forward or cv.seed is None or not cv.is_stock:
         return Gap()
-    try:
-        return _read_gap(getattr(cv.splitter, "gap", 0), layout)
-    except ValueError:
-        if cv.is_stock:
-            raise
-        return Gap()  # the user's own class may mean anything by that name
+    return _read_gap(getattr(cv.splitter, "gap", 0), layout)
 
 
 def _read_gap(gap: Any, layout: Layout) -> Gap:
@@ -73,10 +68,15 @@ def runs_forwards(splits: Splits, layout: Layout) -> bool:
 
 
 def observed_gap(splits: Splits, layout: Layout) -> Gap:
-    """Return the gap that all these folds keep, as a splitter may count it in any unit and by any name."""
+    """Return the gap that all the forward ones among these folds keep, as a splitter may count it in any unit."""
     moments = layout.moments()
     ordered = np.sort(moments)
     ends, starts = np.array([(moments[train].max(), moments[check].min()) for train, check in splits]).T
+    is_forward = ends <= starts
+    if not is_forward.any():
+        return Gap()
+    ends = ends[is_forward]
+    starts = starts[is_forward]
     first, last = np.searchsorted(ordered, ends, "right"), np.searchsorted(ordered, starts)
     n_between = int((last - first).min())
     if n_between <= 0:

@@ -13,7 +13,7 @@ from tuner_core.values import is_count
 
 def hold_out(layout: Layout, test_size: float, gap: Gap, cv: CV) -> tuple[Index, Index]:
     """Return the training rows and the test rows. If time runs forwards, the training rows are in its order."""
-    n_test = int(test_size) if is_count(test_size) else math.ceil(round(test_size * layout.n_rows, 9))
+    n_test = count_test_rows(test_size, layout.n_rows)
     rng = np.random.default_rng(cv.seed)
     units, crossing = (layout.times, layout.groups)
     if layout.groups is not None and not layout.is_forward:
@@ -38,6 +38,11 @@ def hold_out(layout: Layout, test_size: float, gap: Gap, cv: CV) -> tuple[Index,
             message += " before the gap"
         raise ValueError(f"{message}.")
     return (train, test) if crossing is None else pull_apart(train, test, crossing, cv.seed)
+
+
+def count_test_rows(test_size: float, n_rows: int) -> int:
+    """Return the number of rows that `test_size` asks for, as a count or as a share."""
+    return int(test_size) if is_count(test_size) else math.ceil(round(test_size * n_rows, 9))
 
 
 def _whole_units(units: Index, layout: Layout, n_test: int, n_folds: int, rng: np.random.Generator) -> Index:

@@ -94,6 +94,8 @@ class Rows:
     ----------
     index : ndarray or None
         The rows' positions, if they were taken from others.
+    origin : str or None
+        Where the test rows, or the folds of the rows to search on, are from, if a user's own splitter decided that.
     """
 
     data: Data
@@ -101,6 +103,7 @@ class Rows:
     split_params: Mapping[str, Any] = field(default_factory=dict)
     pairwise: bool = False
     index: Index | None = None
+    origin: str | None = None
 
     def take(self, index: Index, train: Index) -> "Rows":
         """Return some rows. Of a precomputed kernel, they keep the columns of the `train` rows."""

@@ -1,6 +1,7 @@
 """The one policy for the hold-out and the folds.
 
 Groups stay whole, time runs forwards, classes are stratified, and otherwise rows are shuffled with the seed.
+A user's own splitter decides for itself.
 """
 
 import re
@@ -12,12 +13,14 @@ from sklearn import model_selection as ms
 
 from tuner_core.model.folds import Folds, Splits
 from tuner_core.model.rows import Index
-from tuner_core.prepare.splitting import folding, own_splitters
-from tuner_core.prepare.splitting.columns import followed_layout
+from tuner_core.prepare.splitting import folding
 from tuner_core.prepare.splitting.cv import CV
 from tuner_core.prepare.splitting.gaps import Gap, declared_gap, observed_gap, runs_forwards
 from tuner_core.prepare.splitting.hold_out import hold_out
 from tuner_core.prepare.splitting.layout import Layout, Rows
+from tuner_core.prepare.splitting.own_folds import folds_within
+from tuner_core.prepare.splitting.own_hold_out import hold_out_last, runs_in_order
+from tuner_core.prepare.splitting.own_splitters import NO_HOLD_OUT, splits_of_all
 from tuner_core.prepare.splitting.times import read_test_times
 
 _NEEDS_EVERY_CLASS = "roc_auc|average_precision|top_k|(neg|d2)_log_loss"
@@ -28,45 +31,66 @@ def split(
     rows: Rows, cv: CV, test_size: float | None = None, own_test: Rows | None = None
 ) -> tuple[Rows, Rows | None, Folds]:
     """Return the rows to search on, the test rows, and the folds. The user's own test rows replace the hold-out."""
-    found = rows.layout
-    rows = replace(rows, layout=_follow(cv, found))
-    own_times = read_test_times(own_test.data.X, found.clock) if own_test else None
-
-    def divide(gap: Gap) -> tuple[Index, Index | None]:
-        if own_test or not test_size:
-            return _rows_before(own_times, rows.layout, cv, gap), None
-        if cv.lists_rows:
-            raise ValueError(
-                f"cv lists row numbers, which holding out a test set would shift. {own_splitters.NO_HOLD_OUT}"
-            )
-        return hold_out(rows.layout, test_size, gap, cv)
-
-    kept, held = divide(declared_gap(cv, rows.layout))
-    splits = None
     if cv.is_custom and cv.seed is not None:
-        # Only its folds tell whether a splitter runs forwards, and with what gap. The hold-out then does the same.
-        splits = own_splitters.custom_splits(cv, rows, kept)
-        if not rows.layout.is_forward and own_splitters.takes_order_as_time(cv, rows, kept, splits):
-            rows = replace(rows, layout=found.in_time())
-            kept, held = divide(declared_gap(cv, rows.layout))
-            splits = own_splitters.custom_splits(cv, rows, kept)
-        if held is not None and (followed := followed_layout(cv, rows, kept, splits)):
-            rows = replace(rows, layout=followed)
-            kept, held = divide(declared_gap(cv, rows.layout))
-            splits = own_splitters.custom_splits(cv, rows, kept)
-        if rows.layout.is_forward and (gap := observed_gap(splits, rows.layout.take(kept))).rows:
-            kept, held = divide(gap.at_least(declared_gap(cv, rows.layout)))
-            splits = own_splitters.custom_splits(cv, rows, kept)
-    elif cv.lists_rows and cv.seed is not None:
+        return _split_by_own(rows, cv, test_size, own_test)
+
+    rows = replace(rows, layout=_follow(cv, rows.layout))
+    own_times = read_test_times(own_test.data.X, rows.layout.clock) if own_test else None
+    gap = declared_gap(cv, rows.layout)
+    held = None
+    if own_test or not test_size:
+        kept = _rows_before(own_times, rows.layout, cv, gap)
+    elif cv.lists_rows:
+        raise ValueError(f"cv lists row numbers, which holding out a test set would shift. {NO_HOLD_OUT}")
+    else:
+        kept, held = hold_out(rows.layout, test_size, gap, cv)
+
+    splits = None
+    if cv.lists_rows and cv.seed is not None:
         splits = _splits(cv, rows)
         if len(splits) > 1 and runs_forwards(splits, rows.layout):
             rows = replace(rows, layout=rows.layout.in_time())
 
-    train = rows if len(kept) == rows.layout.n_rows else rows.take(kept, kept)
+    train = _searched(rows, kept)
     test = None if held is None else rows.take(held, kept)
     if own_test:
         test = _timed(own_test, own_times, train)
     return train, test, _checked_folds(splits or _splits(cv, train), cv, train.layout)
+
+
+def _split_by_own(
+    rows: Rows, cv: CV, test_size: float | None, own_test: Rows | None
+) -> tuple[Rows, Rows | None, Folds]:
+    """Do as `split` does, for a user's own splitter: the test rows and the folds both come from its splits of X."""
+    splits = splits_of_all(cv, rows)
+    is_forward = runs_forwards(splits, rows.layout)
+    layout = rows.layout.in_time() if is_forward else _follow(cv, rows.layout)
+    gap = observed_gap(splits, layout) if layout.is_forward else Gap()
+    own_times = read_test_times(own_test.data.X, layout.clock) if own_test else None
+
+    held = None
+    if own_test or not test_size:
+        kept = _rows_before(own_times, layout, cv, gap)
+    else:
+        kept, held, test_origin = hold_out_last(splits, layout, test_size, cv)
+        _refuse_cuts([(kept, held)], cv, layout)
+        if layout.is_forward and runs_in_order(kept, held, layout):
+            kept = kept[layout.take(kept).by_time()]
+        else:
+            layout = replace(layout, is_forward=False)
+
+    rows = replace(rows, layout=layout)
+    folds, folds_origin = folds_within(cv, rows, splits, kept, gap)
+    train = replace(_searched(rows, kept), origin=folds_origin)
+    test = None if held is None else replace(rows.take(held, kept), origin=test_origin)
+    if own_test:
+        test = _timed(own_test, own_times, train)
+    return train, test, _checked_folds(folds, cv, train.layout)
+
+
+def _searched(rows: Rows, kept: Index) -> Rows:
+    """Return the `kept` rows, without a copy if they are all of X."""
+    return rows if len(kept) == rows.layout.n_rows else rows.take(kept, kept)
 
 
 def _follow(cv: CV, layout: Layout) -> Layout:
@@ -117,6 +141,12 @@ def _splits(cv: CV, rows: Rows) -> Splits:
 
 
 def _checked_folds(splits: Splits, cv: CV, layout: Layout) -> Folds:
+    _refuse_cuts(splits, cv, layout)
+    turn = np.argsort(layout.order(np.random.default_rng(cv.seed or 0)))
+    return Folds(splits, turn, None if layout.is_forward else layout.classes)
+
+
+def _refuse_cuts(splits: Splits, cv: CV, layout: Layout) -> None:
     def cuts(codes: Index | None) -> bool:
         return codes is not None and any(np.isin(codes[check], codes[train]).any() for train, check in splits)
 
@@ -130,8 +160,6 @@ def _checked_folds(splits: Splits, cv: CV, layout: Layout) -> Folds:
             f"cv={cv} puts rows of one time stamp on both sides of a fold, which inflates scores. "
             'Use a number of folds or a name such as "time_series", "kfold" or "group", or pass time=False.'
         )
-    turn = np.argsort(layout.order(np.random.default_rng(cv.seed or 0)))
-    return Folds(splits, turn, None if layout.is_forward else layout.classes)
 
 
 def refuse_rare_classes(train: Layout, test: Layout | None, folds: Folds, metric: str) -> None:
