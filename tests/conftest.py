@@ -1,5 +1,7 @@
 import compileall
+import importlib
 import os
+import sys
 from pathlib import Path
 
 import pytest
@@ -60,6 +62,24 @@ def iris():
 @pytest.fixture
 def log(tmp_path):
     return str(tmp_path / "fits.log")
+
+
+@pytest.fixture
+def project(tmp_path, monkeypatch):
+    """Write the user's files, and import the first."""
+
+    def write(files):
+        files = {"own_main.py": files} if isinstance(files, str) else files
+        for name, text in files.items():
+            (tmp_path / name).parent.mkdir(exist_ok=True)
+            (tmp_path / name).write_text(text)
+        importlib.invalidate_caches()
+        return importlib.import_module(next(iter(files)).removesuffix(".py").replace("/", "."))
+
+    monkeypatch.syspath_prepend(tmp_path)
+    yield write
+    for name in [name for name in sys.modules if name.startswith("own_")]:
+        del sys.modules[name]
 
 
 @pytest.fixture(scope="session")

@@ -156,7 +156,19 @@ def wait_for(condition, seconds=90):
 
 
 def fitting_pids(log):
-    return {int(line.split()[0]) for line in notes(log)}
+    """Return the other processes that have fitted. This one runs probes, whatever the backend."""
+    return {int(line.split()[0]) for line in notes(log)} - {os.getpid()}
+
+
+def only_in_workers(question):
+    """Return a scorer that answers in workers. In the driver it fails, so that its probe proves nothing."""
+    driver = os.getpid()
+
+    def scorer(*_):
+        assert os.getpid() != driver
+        return float(question())
+
+    return scorer
 
 
 def is_alive(pid):

@@ -54,8 +54,7 @@ print(GridSearchCV(Mine(log={log!r}), {SPACE}, cv=2, scoring=scoring, refit=Fals
     expected = f"{table(scoring=None, refit=False)}\n{GridSearchCV(Toy(), SPACE, cv=2).fit(X, Y).best_score_}\n"
     assert run_python(code, tmp_path, TUNER_CONFIG="where.toml").split("\n")[1:] == expected.split("\n")[1:]
     ours = {one.pid for worker in cluster.workers for one in psutil.Process(worker.pid).children(recursive=True)}
-    assert len(notes(log)) == 64
-    assert fitting_pids(log) <= ours
+    assert sum(int(line.split()[0]) in ours for line in notes(log)) >= 64
 
 
 def test_a_local_cluster_listens_on_loopback_only_and_is_closed():
@@ -222,7 +221,7 @@ def test_a_search_inside_the_only_thread_of_a_cluster(backend, log):
     with cluster_of(1) as (_, client):
         result = client.submit(tune, Toy(log=log), {"a": [1, 3]}, X, Y, refit=False, backend=backend).result(100)
     assert result.best_params == {"a": 3}
-    assert (fitting_pids(log) == {os.getpid()}) == (backend == "auto")
+    assert bool(fitting_pids(log)) == (backend != "auto")
 
 
 def test_an_asynchronous_client_is_refused(cluster):

@@ -43,7 +43,7 @@ class Shuffling:
             outcomes = list(self.worker.run(task))
             if self.rng.random() < self.losses:
                 outcomes = outcomes[: self.rng.integers(len(outcomes))]
-            self.reported.update((one.trial, one.split, task.fraction) for one in outcomes)
+            self.reported.update((one.trial, one.split, task.fraction) for one in outcomes if one.trial >= 0)
             yield Report(task.id, outcomes, done=True)
 
 
@@ -92,7 +92,7 @@ class InStep(Shuffling):
         self.n_steps += 1
         tasks, self.tasks = self.tasks, []
         for task in tasks:
-            self.reported.update((*cell, task.fraction) for cell in task.cells())
+            self.reported.update((*cell, task.fraction) for cell in task.cells() if cell[0] >= 0)
             yield Report(task.id, list(self.worker.run(task)), done=True, seconds=1)
 
 

@@ -58,7 +58,6 @@ except SearchInterrupted as stop:
 """
     driver = start_python(code, tmp_path)
     wait_for(lambda: sum("hang" in line for line in notes(log)) == 2)
-    wait_for(lambda: len(notes(log)) == 6)
     time.sleep(1)  # for the last outcomes to reach the driver
     driver.send_signal(signal.SIGINT)
     assert driver.communicate(timeout=30)[0] == "{'a': 2}\n"
@@ -109,7 +108,7 @@ assert result.to_frame().equals(tune(Toy(), space, X, Y, **options).to_frame())
 print(result.n_stored, result.n_fits)
 """
     driver = start_python(code, tmp_path)
-    wait_for(lambda: len(notes(log)) >= 16)
+    wait_for(lambda: len(notes(log)) >= 26)
     driver.kill()
     driver.communicate()
     wait_for(lambda: not any(map(is_alive, fitting_pids(log))), 10)
@@ -117,7 +116,8 @@ print(result.n_stored, result.n_fits)
     assert "still going, or killed" in repr(unfinished)
     stored, fitted = map(int, run_python(code, tmp_path).split())
     assert stored == unfinished.n_stored >= 10
-    assert fitted == len(notes(log)) - before
+    n_probes = 3 * 4  # at most three, in the driver and in each fitting process
+    assert 0 <= len(notes(log)) - before - fitted <= n_probes
 
 
 @pytest.mark.slow

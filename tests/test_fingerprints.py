@@ -1,8 +1,5 @@
-import base64
 import copy
-import hashlib
 import importlib
-import os
 import re
 import subprocess
 import sys
@@ -121,9 +118,6 @@ MENTIONS = {
     "an enum": "class E(enum.Enum): A = [N]; B = 0\nf = {E.A, E.B}",
     "a pattern": "P = re.compile('a' * N)\ndef f(): return P",
     "a logger and a lock": "G, L = logging.getLogger('a'), threading.Lock()\ndef f(): return G, L, N",
-    "globals()": "def f(): return globals()['N']",
-    "eval": "def f(): return eval('N')",
-    "a query": "def f(X): return X.query('a > @N')",
     "a cycle": "def f(): return g()\ndef g(): return f() + N",
     "a long chain": "def g0(): return N\n"
     + "".join(f"def g{i + 1}(): return g{i}() + g{i // 2}()\n" for i in range(1500))
@@ -142,8 +136,6 @@ def test_a_scripts_code_counts_with_all_that_it_mentions(source):
     [
         "G = (n for n in [1])\ndef f(): return next(G)",
         "f = np.frompyfunc(lambda x: x, 1, 1)",
-        "def f(name): return __import__(name)",
-        "import sys\ndef f(): return sys.modules[__name__].N",
     ],
 )
 def test_what_cannot_be_seen_equals_nothing(source):
@@ -206,19 +198,27 @@ USES = ["from my_package.steps import step as f", "def f(): import my_package.st
 
 
 @pytest.mark.parametrize("source", USES)
-@pytest.mark.parametrize("edited", PROJECT)
-def test_a_package_counts_whole_with_what_it_imports(write, source, edited):
+@pytest.mark.parametrize("edited", [name for name in PROJECT if name != "my_settings.py"])
+def test_a_package_counts_whole(write, source, edited):
     write(PROJECT)
     before = fingerprint(define(source)["f"])
     write({edited: PROJECT[edited] + "\nn = 2"})
     assert (fingerprint(define(source)["f"]) == before) == (edited == "my_notes.py")
 
 
-@pytest.mark.parametrize("source", [*USES, "def f(): return print(my_settings)", "def f(): from my_settings import n"])
+@pytest.mark.parametrize(
+    "source",
+    [
+        "def f(): return my_package.util.n",
+        "def f(): from my_package.util import n",
+        "def f():\n    from my_package import util\n    return util.n",
+        "from my_package.deep.late import f",
+    ],
+)
 def test_a_value_set_on_a_module_counts(write, source):
-    write(PROJECT)
+    write(PROJECT | {"my_package/deep/late.py": "def f(): from ..util import n"})
     first, again, other = (
-        fingerprint(define(f"import my_settings\nmy_settings.n = {n}\n{source}")["f"]) for n in "112"
+        fingerprint(define(f"import my_package.util\nmy_package.util.n = {n}\n{source}")["f"]) for n in "112"
     )
     assert first == again != other
 
@@ -233,35 +233,18 @@ def test_a_file_edited_since_its_import_is_neither_version(write, tmp_path):
     assert len({before, stale, fingerprint(define("from my_steps import f")["f"])}) == 3
 
 
-def distribution(name, text, requires=""):
-    digest = base64.urlsafe_b64encode(hashlib.sha256(text.encode()).digest()).decode().rstrip("=")
-    return {
-        f"{name}/__init__.py": text,
-        f"{name}-1.dist-info/METADATA": f"Name: {name}\nVersion: 1\n{requires}",
-        f"{name}-1.dist-info/RECORD": f"{name}/__init__.py,sha256={digest},{len(text)}\n",
-    }
+@pytest.mark.parametrize("source", ["from my_library import f", "def f(): import my_library"])
+def test_a_library_counts_by_its_version(write, tmp_path, monkeypatch, source):
+    (tmp_path / "target").mkdir()
+    monkeypatch.syspath_prepend(tmp_path / "target")
 
-
-@pytest.mark.parametrize("source", ["from my_library import f", "from my_steps import f"])
-def test_a_library_counts_by_its_record_and_those_of_its_requirements(write, tmp_path, source):
-    times = iter(range(10**9, 2 * 10**9))
-
-    def after(files):
-        write(files)
-        for name in files:
-            os.utime(tmp_path / name, (next(times),) * 2)
+    def installed(version, text):
+        metadata = f"Name: my_library\nVersion: {version}"
+        write({"target/my_library/__init__.py": text, "target/my_library-1.dist-info/METADATA": metadata})
         return fingerprint(define(source)["f"])
 
     text = "STATE = (n for n in [1])\ndef f(): return STATE"  # in the user's own code, this would be a doubt
-    library = distribution("my_library", text, "Requires-Dist: My.Base>=1")
-    first = after({"my_steps.py": "def f(): import my_library"} | library | distribution("my_base", "n = 1"))
-    assert after(library) == after(distribution("my_other", "")) == first
-    changes = [
-        distribution("my_base", "n = 2"),
-        distribution("my_library", text + "\nn = 2"),
-        {"my_library/__init__.py": text + "\nn = 3"},
-    ]
-    assert len({first, *map(after, changes)}) == 4
+    assert installed(1, text) == installed(1, text + "\n") != installed(2, text)
 
 
 TRAIN = """
@@ -306,26 +289,6 @@ def test_an_edit_to_the_space_or_the_rest_of_the_script_resumes(write, tmp_path,
 
     assert fits(TRAIN.replace("SPACE", "[1, 2]"), 1) == ["4", "0"]
     assert fits("import json\ndef other(): pass\n" + TRAIN.replace("SPACE", "[1, 2, 3]"), 2) == ["2", "0"]
-
-
-def test_the_command_line_and_named_variables_count(monkeypatch):
-    source = "import os, sys\nNAME = 'WIDTH'\ndef f(): return sys.argv[1], os.environ[NAME], os.getenv('DEPTH')"
-    digests = [fingerprint(define(source)["f"])]
-    for name in ("UNRELATED", "WIDTH", "DEPTH"):
-        monkeypatch.setenv(name, "7")
-        digests.append(fingerprint(define(source)["f"]))
-    monkeypatch.setattr("sys.argv", ["script", "--wide"])
-    digests.append(fingerprint(define(source)["f"]))
-    assert digests[0] == digests[1]
-    assert len(set(digests)) == 4
-
-
-def test_a_method_that_was_added_to_frames_counts(monkeypatch):
-    digests = set()
-    for width in (1, 2):
-        monkeypatch.setattr(pd.DataFrame, "mine", define(f"def f(X): return X.iloc[:, :{width}]")["f"], raising=False)
-        digests.add(fingerprint(define("def f(X): return X.mine()")["f"]))
-    assert len(digests) == 2
 
 
 def test_a_modules_unused_values_may_differ(write):

@@ -9,30 +9,12 @@ import weakref
 
 import numpy as np
 import pandas as pd
-import psutil
 import pytest
 
-from models import TWO_JOBS, Toy, X, Y
+from models import TWO_JOBS, Toy, X, Y, notes, only_in_workers, run_python
 from tuner_core import SearchError, tune
-from tuner_core.shipping.import_effects import changes_a_library
 
-
-@pytest.fixture
-def project(tmp_path, monkeypatch):
-    """Write files, and import the first."""
-
-    def write(files):
-        files = {"own_main.py": files} if isinstance(files, str) else files
-        for name, text in files.items():
-            (tmp_path / name).parent.mkdir(exist_ok=True)
-            (tmp_path / name).write_text(text)
-        importlib.invalidate_caches()
-        return importlib.import_module(next(iter(files)).removesuffix(".py").replace("/", "."))
-
-    monkeypatch.syspath_prepend(tmp_path)
-    yield write
-    for name in [name for name in sys.modules if name.startswith("own_")]:
-        del sys.modules[name]
+ONE_JOB = {"name": "joblib", "n_jobs": 1}
 
 
 def score(scoring, backend=TWO_JOBS, model=None, space=None):
@@ -95,14 +77,19 @@ def test_values_and_code_arrive_as_they_are_now_without_the_files(project, tmp_p
     module.scale = lambda value: value / 13
     module.factorial.cache_clear()
     (tmp_path / "own_package/scores.py").write_text("raise ImportError")
-    for name in ("own_package/settings.py", "own_package/unimported.py", "own_late.py"):
+    for name in ("own_package/settings.py", "own_late.py"):
         (tmp_path / name).unlink()
     assert score(module.score, processes) == score(module.score, "serial") != first
 
 
 STATEFUL = """
+import functools
 from models import Toy
 CALLS = []
+
+@functools.cache
+def cached(call):
+    return len(CALLS)
 
 class Counting(Toy):
     def fit(self, X, y):
@@ -111,14 +98,21 @@ class Counting(Toy):
         return super().fit(X, y)
 
 def score(model, X, y):
-    return len(CALLS) + model.n_fits
+    return len(CALLS) + model.n_fits + cached(0) + (cached.cache_info().hits)
 """
 
 
 def test_what_fits_leave_in_a_module_or_a_class_is_gone_in_the_next_search(project):
-    module, backend = project(STATEFUL), {"name": "joblib", "n_jobs": 1}
-    assert [score(module.score, backend, module.Counting()) for _ in range(2)] == [3, 3]
-    assert not score(lambda *_: any(name.startswith("own_") for name in sys.modules), backend)
+    module = project(STATEFUL)
+
+    def from_a_clean_start():
+        module.CALLS.clear()
+        module.cached.cache_clear()
+        if "n_fits" in vars(module.Counting):
+            del module.Counting.n_fits
+        return score(module.score, ONE_JOB, module.Counting())
+
+    assert from_a_clean_start() == from_a_clean_start()
 
 
 def test_an_error_is_of_your_own_class_and_shows_your_own_line(project, processes):
@@ -133,14 +127,14 @@ def test_functions_in_the_space_share_their_module_with_the_rest(project):
     assert score(module.score, space={"fault": [module.note]}) == 1
 
 
-def test_a_member_that_no_code_names_is_read_from_its_file(project):
+def test_a_class_that_only_a_pickle_names(project):
     source = "import pickle\nRATE = 1\nclass Saved:\n    def get(self): return RATE\n"
     module = project(source + "def score(model, X, y): return RATE * pickle.loads(DATA).get()")
     module.DATA, module.RATE = module.pickle.dumps(module.Saved()), 3
     assert score(module.score) == 9
 
 
-def test_a_class_that_cant_be_put_together_again_is_imported(project):
+def test_a_class_with_a_strict_metaclass(project):
     source = """
 class Strict(type):
     def __new__(meta, name, bases, members):
@@ -204,7 +198,7 @@ def score(model, X, y): return isinstance(Rows(), collections.abc.Sized)
 
 @pytest.mark.parametrize("name", UNUSUAL)
 @pytest.mark.slow
-def test_code_that_a_plain_pickle_would_change(project, name):
+def test_code_that_only_an_import_sets_up(project, name):
     module = project(UNUSUAL[name])
     module.Rate = 1
     assert score(module.score) == 1
@@ -218,66 +212,88 @@ def score(model, X, y): return string.own_patches
 
 
 @pytest.mark.slow
-def test_a_change_to_a_library_is_made_once_and_reaches_no_later_search(project, monkeypatch):
+def test_a_change_to_a_library_is_made_once_and_lasts_only_while_the_driver_has_that_module(project, monkeypatch):
     monkeypatch.setattr("string.own_patches", 0, raising=False)
-    module, backend = project(PATCHING), {"name": "joblib", "n_jobs": 1}
-    assert [score(module.score, backend) for _ in range(2)] == [1, 1]
-    assert not score(lambda *_: hasattr(sys.modules["string"], "own_patches"), backend)
-
-
-@pytest.mark.parametrize(("old", "new", "has_bytecode"), [("return", "return -", False), ("+ 1", "+ 22", True)])
-@pytest.mark.slow
-def test_an_edited_module_that_changes_a_library_is_refused(project, tmp_path, monkeypatch, old, new, has_bytecode):
-    monkeypatch.setattr("string.own_patches", 0, raising=False)
-    monkeypatch.setattr("sys.dont_write_bytecode", not has_bytecode)
     module = project(PATCHING)
-    (tmp_path / "own_main.py").write_text(f"# only a comment{PATCHING}")
-    assert score(module.score) == 1
-    (tmp_path / "own_main.py").write_text(PATCHING.replace(old, new))
-    before_tuners_import = psutil.Process().create_time() + 0.01
-    os.utime(tmp_path / "own_main.py", (before_tuners_import, before_tuners_import))
-    with pytest.raises(SearchError, match="edited after you imported it"):
-        score(module.score)
-    assert score(module.score, "auto") == 1
+    assert [score(module.score, ONE_JOB) for _ in range(2)] == [1, 1]
+    del sys.modules["own_main"]
+    assert not score(only_in_workers(lambda: hasattr(sys.modules["string"], "own_patches")), ONE_JOB)
 
 
-@pytest.mark.parametrize(
-    ("source", "changes"),
-    [
-        ("import numpy as np, logging; np.random.seed(0); logging.getLogger('own').info('hello'); print()", False),
-        ("from sklearn import set_config; set_config(); TABLE = {}; TABLE['k'] = 1; a, b = 1, 2", False),
-        ("import pandas as pd; frame = pd.DataFrame(); frame['a'] = 1; pd.options.display.width = 80", False),
-        ("from pathlib import Path; OUT = Path(); OUT.mkdir(exist_ok=True); C: dict = dict(); C['b'] = 2", False),
-        ("import math\ndef main(): math.sqrt(2)\nmain()\nif __name__ == '__main__': math.pi = 3", False),
-        ("from collections.abc import Sized\nclass A: pass\nA = Sized.register(A)", True),
-        ("from collections.abc import Sized\n@Sized.register\nclass A: pass", True),
-        ("import own_helper", False),
-        ("from functools import cache, partial\nnearest = cache(partial(round, 1.5))\nONE = nearest(0)", False),
-        ("import json as data\ndef load():\n    data = {}\n    data['k'] = 1\nload()\nsetattr(load, 'k', 1)", False),
-        ("from own_helper import *\nset_up()", True),
-        ("import functools, math\n@functools.cache\ndef go(): math.pi = math.pi\ngo()", True),
-        ("import math\ndef timed(f): return lambda: f()\n@timed\ndef go(): math.pi = math.pi\ngo()", True),
-        ("import math\ndef go(): math.pi = math.pi\ngo()\ndel go", True),
-        ("from own_helper import set_up\nset_up()\ndel set_up", True),
-        ("from own_helper import *\nset_up_once()", True),
-        ("class A:\n    @classmethod\n    def of(cls, k): new = cls(); setattr(new, k, 1)\nONE = A()", False),
-        ("import string\nfor one in [string]: one.digits = one.digits", True),
-        ("import string\nclass A:\n    def go(self): string.digits = string.digits\nA().go()", True),
-        ("import math\ndef add(to): return lambda new: setattr(to, 'pi', to.pi)\n@add(math)\ndef f(): 0", True),
-        ("from own_helper import set_up\nif __name__ != '__main__': set_up()", True),
-        ("import sys; sys.setrecursionlimit(sys.getrecursionlimit())", True),
-        ("from copyreg import dispatch_table; dispatch_table.update({})", True),
-    ],
-)
-def test_which_top_level_statements_call_for_an_import(project, source, changes):
-    helper = "def set_up():\n    import string\n    string.digits = string.digits"
-    helper += "\nimport functools\n@functools.cache\ndef set_up_once(): set_up()"
-    assert changes_a_library(project({"own_main.py": source, "own_helper.py": helper}).__name__) == changes
+def test_a_worker_is_kept_for_the_same_modules_and_forgets_a_replaced_function(project, monkeypatch):
+    module = project("def width(): return 1\ndef score(model, X, y): return width()")
+    pids = {score(only_in_workers(os.getpid), ONE_JOB, space={"fault": [module.width]})}
+    with monkeypatch.context() as patch:
+        patch.setattr(module, "width", lambda: 2)
+        assert score(module.score, ONE_JOB) == 2
+    assert score(module.score, ONE_JOB) == 1
+    assert score(only_in_workers(os.getpid), ONE_JOB) in pids
 
 
-def test_a_change_that_the_package_makes_counts_for_its_modules(project):
-    files = {"own_kit/scores.py": "", "own_kit/__init__.py": "from . import patches"}
-    assert changes_a_library(project(files | {"own_kit/patches.py": "import math; math.pi = math.pi"}).__name__)
+EDITED = """
+import functools
+SHIFT = 10
+
+class Scale:
+    @property
+    def factor(self): return 2
+
+@functools.wraps(len)
+def other(): return 0
+
+def score(model, X, y, power=1):
+    return (model.a + SHIFT * Scale().factor) ** power
+"""
+
+
+@pytest.mark.slow
+def test_an_edit_to_a_file_arrives_only_once_it_is_reloaded(project, tmp_path, processes):
+    module = project(EDITED)
+    edited = EDITED.replace("10", "100").replace("return 2", "return 3").replace("=1", "=2").replace("+", "-")
+    (tmp_path / "own_main.py").write_text(edited)
+    assert score(module.score, processes) == 20
+    assert score(importlib.reload(module).score, processes) == 90_000
+
+
+@pytest.mark.slow
+def test_a_cluster_is_sent_modules_that_only_a_fit_imports(project, cluster):
+    source = "def score(model, X, y):\n    import own_late\n    return own_late.FACTOR"
+    assert score(project({"own_main.py": source, "own_late.py": "FACTOR = 7"}).score, cluster.backend) == 7
+
+
+def test_a_module_that_the_search_doesnt_use_is_not_run_again(project, log):
+    project({"own_job.py": f"from models import note\nnote({log!r}, 'ran')"})
+    assert score(project("def score(model, X, y): return 4").score) == 4
+    assert notes(log) == ["ran"]
+
+
+SCRIPT = """
+import functools, own_steps, pandas as pd
+from models import *
+from tuner_core import tune
+
+LOW, NAMES = 2, ["b", "c"]
+
+@functools.cache
+def three():
+    return 3
+
+@own_steps.register
+def double(value):
+    return 2 * value
+
+def score(model, X, y):
+    frame = pd.DataFrame({"size": [1, 2, 3], "name": list("abc")})
+    return own_steps.STEPS["double"](three()) + len(frame.query("size >= @LOW and name in @NAMES"))
+
+print(tune(Toy(), {}, X, Y, scoring=score, test_size=None, backend="joblib").cv_score)
+"""
+
+
+@pytest.mark.slow
+def test_a_scripts_registered_and_cached_functions_and_the_settings_in_a_query_arrive(tmp_path):
+    (tmp_path / "own_steps.py").write_text("STEPS = {}\ndef register(f): return STEPS.setdefault(f.__name__, f)")
+    assert run_python(SCRIPT, tmp_path) == "8.0\n"
 
 
 @pytest.mark.slow
@@ -299,17 +315,17 @@ def test_an_import_in_a_worker_doesnt_undo_your_pandas_options(project):
 
 
 def test_pandas_options_are_the_drivers_and_a_fits_own_dont_last():
-    def precision(model, X, y):
+    def precision():
         value = pd.get_option("display.precision")
         pd.set_option("display.max_rows", 3)
         return value
 
     with pd.option_context("display.precision", 2):
-        assert score(precision) == 2
+        assert score(only_in_workers(precision)) == 2
     assert score(lambda *_: pd.get_option("display.precision") + pd.get_option("display.max_rows")) == 66
 
 
-# Code that reads a lock or a connection can't be sent, so workers import it.
+# A lock or a connection can't be sent, so a worker has that of its own import.
 
 LOCKED = """
 import sqlite3, threading
@@ -317,44 +333,26 @@ LOCK, AUTO = threading.Lock(), object()
 SETTINGS, DEFAULTS = {"clip": AUTO}, {"k": 1}
 CONFIG = DEFAULTS
 REBOUND, CHANGED = [1], [1]
-is_open, db = False, None
+db = None
 
 def plain(model, X, y, rebound=REBOUND, changed=CHANGED):
     with LOCK:
         return int(f"{DEFAULTS['k']}{CONFIG['k']}{rebound[0]}{REBOUND[0]}{changed[0]}{SETTINGS['clip'] is AUTO:d}")
 
 def lazy(model, X, y):
-    global is_open, db
-    if not is_open:
-        is_open, db = True, sqlite3.connect(":memory:")
+    global db
+    if db is None:
+        db = sqlite3.connect(":memory:")
     return db.execute("SELECT 5").fetchone()[0]
 """
 
 
 @pytest.mark.slow
-def test_an_imported_module_gets_your_values_but_must_not_have_been_edited(project, tmp_path, monkeypatch):
+def test_a_module_with_a_lock_gets_your_values(project, processes):
     module = project(LOCKED)
     module.CONFIG, module.REBOUND, module.CHANGED[0] = {"k": 2}, [3], 4
     module.GONE = weakref.proxy(Toy())
-    assert score(module.plain) == 121341
-    (tmp_path / "own_main.py").write_text(LOCKED.replace("return int", "return -  int"))
-    with pytest.raises(SearchError, match=r"own_main.plain is other code in a worker"):
-        score(module.plain)
-    assert score(module.plain, "auto") == 121341
-
-
-@pytest.mark.slow
-def test_a_file_with_other_code_is_refused_however_old_it_is(project, tmp_path):
-    module = project(LOCKED)
-    (tmp_path / "own_main.py").write_text(LOCKED.replace("return int", "return -  int"))
-    os.utime(tmp_path / "own_main.py", (1e9, 1e9))
-    with pytest.raises(SearchError, match=r"own_main.plain is other code in a worker"):
-        score(module.plain)
-
-
-def test_a_cluster_that_can_neither_be_sent_a_module_nor_import_it_says_why(project, cluster):
-    with pytest.raises(SearchError, match=r"can't be sent .*lock.*No module named 'own_main'"):
-        score(project(LOCKED).plain, cluster.backend)
+    assert score(module.plain, processes) == 121341
 
 
 @pytest.mark.slow
@@ -378,18 +376,24 @@ def score(model, X, y):
 
 
 @pytest.mark.parametrize(
-    ("change", "name"),
+    "change",
     [
-        (lambda module: vars(module).update(WEIGHT=5, CONNECTION=sqlite3.connect(":memory:")), "CONNECTION"),
-        (lambda module: module.SHARED.update(shift=4), "SHARED"),
-        (lambda module: vars(module).update(PENALTY=np.zeros(2**22)), "PENALTY"),
-        (lambda module: vars(module).update(PENALTY=threading.Lock()), "PENALTY"),
-        (lambda module: module.set_up(True), "CONNECTION"),
+        lambda module: vars(module).update(WEIGHT=5, CONNECTION=sqlite3.connect(":memory:")),
+        lambda module: module.SHARED.update(shift=4),
+        lambda module: module.set_up(True),
     ],
 )
 @pytest.mark.slow
-def test_a_setting_that_cannot_arrive_is_never_dropped(project, change, name):
+def test_a_setting_beside_a_lock_or_a_connection_arrives(project, change):
     change(module := project(OPENING))
+    assert score(module.score) == 5
+
+
+@pytest.mark.parametrize("make", [lambda: np.zeros(2**22), threading.Lock])
+@pytest.mark.slow
+def test_a_setting_that_cannot_arrive_is_never_dropped(project, make):
+    module = project(OPENING)
+    module.PENALTY = make()
     assert score(module.score, "auto") == 5
-    with pytest.raises(SearchError, match=f"own_main.{name} has changed since import"):
+    with pytest.raises(SearchError, match="differs in workers"):
         score(module.score)

@@ -44,7 +44,8 @@ def test_a_larger_budget_reuses_every_matching_cell(store, sampler, log):
     first, larger = (search(store, Toy(log=log), {"b": range(24)}, n_trials=n, **options) for n in (12, 20))
     shared = {trial.key for trial in first.trials} & {trial.key for trial in larger.trials}
     assert larger.n_stored == 3 * len(shared) >= 24
-    assert len(notes(log)) == 3 * (12 + 20 - len(shared))
+    n_probes = 2 + 2 + 1  # both ends of the first search, those again, and the far end of the second
+    assert 0 <= len(notes(log)) - 3 * (12 + 20 - len(shared)) <= n_probes
 
 
 @pytest.mark.parametrize(
@@ -216,7 +217,7 @@ tune(Toy(log={log!r}), space, X, Y, cv=3, sampler="grid", scheduler="full", stor
     with start_python(code, tmp_path) as process:
         try:
             wait_for(lambda: any("hang" in line for line in notes(log)))
-            n_fits = len(notes(log)) - 1
+            n_fits = len(notes(log)) - 2  # without the two probes, of which the last hangs
             assert load(store).n_stored == n_fits > 0
         finally:
             process.kill()

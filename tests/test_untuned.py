@@ -1,8 +1,8 @@
 """The estimator as it was given is scored beside the winner, and can't harm the search."""
 
 import threading
-import time
 
+import joblib
 import numpy as np
 import pytest
 from sklearn.datasets import make_classification
@@ -10,7 +10,7 @@ from sklearn.metrics import accuracy_score
 from sklearn.pipeline import Pipeline
 from sklearn.tree import DecisionTreeClassifier
 
-from models import TWO_JOBS, Toy, X, Y, wait_for
+from models import TWO_JOBS, Toy, X, Y, is_alive, notes
 from tuner_core import tune
 from tuner_core.finish import untuned
 from tuner_core.loading import load
@@ -51,22 +51,23 @@ def test_a_fault_in_it_costs_nothing_but_its_score(fault, where, note, monkeypat
     assert note in repr(result)
 
 
-def test_a_slow_fit_is_ended(monkeypatch):
+@pytest.mark.parametrize("where", ["serial", "threading"])
+def test_where_a_fit_cant_be_stopped_it_is_waited_for_and_nothing_runs_on(where, monkeypatch):
+    monkeypatch.setattr(untuned, "_LEAST_SECONDS", 0.05)
+    before = set(threading.enumerate())
+    with joblib.parallel_config(backend="threading", n_jobs=2):
+        result = tune(Toy(pause=0.5), {"pause": [0]}, X, Y, backend="serial" if where == "serial" else "auto")
+    assert result.untuned_score is not None
+    assert not [one for one in set(threading.enumerate()) - before if one.name == "tuner"]
+
+
+@pytest.mark.slow
+def test_a_slow_fit_is_ended_with_its_process(processes, log, monkeypatch):
     monkeypatch.setattr(untuned, "_LEAST_SECONDS", 0.3)
-    ended = threading.Event()
-
-    class Endless(Toy):
-        def fit(self, X, y):
-            try:
-                while self.a == 0:
-                    time.sleep(0.01)
-            except BaseException:
-                ended.set()
-                raise
-            return super().fit(X, y)
-
-    assert tune(Endless(), {"a": [1]}, X, Y, backend="serial").untuned_score is None
-    wait_for(ended.is_set)
+    result = tune(Toy(fault="hang", log=log), {"fault": [None]}, X, Y, backend=processes)
+    assert "too slow" in repr(result)
+    (hung,) = [line for line in notes(log) if "hang" in line]
+    assert not is_alive(int(hung.split()[0]))
 
 
 def test_a_placeholder_has_no_untuned_line():

@@ -3,9 +3,8 @@
 import lazy_loader
 
 from tuner_core import migrations  # noqa: F401
-from tuner_core.fingerprints import installed  # noqa: F401 (it notes the time, to tell which files are edited later)
 
-__version__ = "0.2.0"
+__version__ = "0.3.0.dev0"
 
 # The public names are in the stub, and load on first use: the command reads a store without waiting for scikit-learn.
 __getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

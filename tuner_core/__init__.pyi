@@ -1,6 +1,6 @@
 from .drop_in import GridSearchCV, RandomizedSearchCV
 from .engine.backend import Backend, Pool, Report
-from .errors import SearchError, SearchInterrupted
+from .errors import SearchError, SearchInterrupted, WorkerError
 from .estimators import SearchCV
 from .evidence import Evidence, compare_trials
 from .hookspecs import hookimpl
@@ -57,6 +57,7 @@ __all__ = [
     "Task",
     "Trial",
     "Worker",
+    "WorkerError",
     "compare_trials",
     "hookimpl",
     "load",

@@ -35,6 +35,10 @@ class SearchError(RuntimeError):
         return printable_lines(super().__str__())  # it often quotes a plugin or a worker, and may be logged
 
 
+class WorkerError(SearchError):
+    """Workers can't be sent the search, or don't do what this process does. A backend's `fallback` takes over."""
+
+
 class PluginError(SearchError, ValueError):
     """A plugin raised an exception or broke its protocol. The message names the plugin."""
 

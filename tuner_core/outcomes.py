@@ -33,7 +33,9 @@ class Outcome:
     predictions : dict or None
         By a method's name, what the model predicted for the rows that were scored, beside its `classes_`.
     answer : object
-        What a task's errand returned.
+        What a task's errand returned, or a probe's reading.
+    probes : tuple of int
+        The ids, in the store, of the probes that vouch for it.
     """
 
     trial: int
@@ -49,6 +51,7 @@ class Outcome:
     verdicts: tuple[tuple[str, bool], ...] = ()
     predictions: dict[str, Any] | None = None
     answer: Any = None
+    probes: tuple[int, ...] = ()
 
 
 class Failure(NamedTuple):

@@ -64,6 +64,7 @@ class ResultFields:
     limits: Sequence[Limit] = ()
     n_starts: int = 0  # how many of the first trials came from `start_from`
     call: str | None = None  # a digest of the call, if it started from its own store
+    fallback_note: str | None = None  # why the fits didn't run in workers
 
     @property
     def ensemble(self) -> list[tuple[float, Trial]]:

@@ -1,29 +1,39 @@
 """Run a prepared search, and see that its result is kept however it ends."""
 
+import logging
+import time
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager, suppress
+from dataclasses import replace
 
+from tuner_core.engine.backend import Backend
 from tuner_core.engine.dispatch import Dispatcher
 from tuner_core.engine.growth import Growth
 from tuner_core.engine.history import History
 from tuner_core.engine.loop import Loop
+from tuner_core.engine.probing import Probing, WorkersDiffer
 from tuner_core.engine.progress import Progress
 from tuner_core.engine.work_ahead import WorkAhead
-from tuner_core.errors import SearchError, SearchInterrupted
+from tuner_core.errors import SearchError, SearchInterrupted, WorkerError
 from tuner_core.finish.out_of_fold import OutOfFold
 from tuner_core.finish.selection import make_rule
 from tuner_core.finish.untuned import RunErrand
 from tuner_core.model.building import final_step
+from tuner_core.own_code import own_modules
 from tuner_core.prepare import models
 from tuner_core.prepare.problem import Problem
 from tuner_core.process import interrupts
 from tuner_core.ranking import tied_for_best
 from tuner_core.result import Result
 from tuner_core.result_fields import ModelTrials, to_record
-from tuner_core.shipping.ways import refuse_search_on_import
+from tuner_core.shipping.importing import refuse_search_on_import
 from tuner_core.store.database import Store
 from tuner_core.trials import MODEL
 from tuner_core.values import counted
+from tuner_core.worker.job import Job
+from tuner_core.worker.reference import Reference
+
+logger = logging.getLogger("tuner_core")
 
 
 @contextmanager
@@ -38,34 +48,112 @@ def run_search(
     `use_workers` is called when the search is over, before they are let go.
     """
     refuse_search_on_import()
-    job, options, registry, result = problem.job, problem.options, problem.registry, _blank_result(problem)
-    backend, label = registry.make("backend", options.backend), registry.label("backend", options.backend)
-    with _opened_store(problem, result) as store, _carrying(result), interrupts.watch():
-        history = History(job, store, problem.limits)
-        progress = Progress(job, history, registry.notify, options.progress)
+    result = _blank_result(problem)
+    backend = problem.registry.make("backend", problem.options.backend)
+    reference = Reference(problem.job)
+    with interrupts.watch(), _opened_store(problem, result, reference) as store, _carrying(result):
+        search = _Search(problem, result, store, reference, use_workers)
         result.stopped = "error"
-        with progress.ending(result):
+        with search.progress.ending(result):
             try:
-                with backend.open(job) as pool, job.settings():
-                    ahead = WorkAhead(history, problem.sharing.graph_of)
-                    dispatcher = Dispatcher(pool, label, history, progress, ahead, job.raises)
-                    loop = _make_loop(problem, history, progress, dispatcher)
-                    try:
-                        result.stopped = loop.run(problem.stages, problem.starts)
-                    finally:
-                        _copy_history(problem, history, result)
-                    use_workers(result, dispatcher.run_errand)
+                search.run(backend)
             finally:
                 keep(result)
-                progress.end_fits()
-            history.warnings.show()
+                search.progress.end_fits()
+            search.history.warnings.show()
             yield result
 
 
-def _make_loop(problem: Problem, history: History, progress: Progress, dispatcher: Dispatcher) -> Loop:
-    job, space, options = problem.job, problem.space, problem.options
-    growth = Growth(job, history, options.refit, make_rule(options.select, space))
-    return Loop(job, space, problem.sharing, problem.finalists, history, progress, dispatcher, growth)
+class _Search:
+    """Runs the fits of a search, and starts again if its workers don't do what this process would."""
+
+    def __init__(
+        self,
+        problem: Problem,
+        result: Result,
+        store: Store | None,
+        reference: Reference,
+        use_workers: Callable[[Result, RunErrand], None],
+    ) -> None:
+        self._problem = problem
+        self._result = result
+        self._store = store
+        self._reference = reference
+        self._use_workers = use_workers
+        self._start = time.monotonic()
+        self.progress = Progress(problem.job, problem.registry.notify, problem.options.progress)
+        self._start_afresh()
+
+    def run(self, backend: Backend) -> None:
+        """Fill the result with the trials."""
+        job = self._problem.job
+        try:
+            self._run_on_workers(backend)
+            return
+        except WorkerError as error:
+            fallback = getattr(backend, "fallback", None)
+            if fallback is None or job.fit_timeout:
+                drop = "drop fit_timeout and " if job.fit_timeout else ""
+                way_out = f'To run the fits in this process, {drop}pass backend="serial".'
+                raise WorkerError(f"{error}\n{way_out}") from error.__cause__
+            self._result.fallback_note = str(error).partition("\n")[0]
+            logger.warning("The fits run in this process, one at a time. %s", error)
+        self._start_afresh()
+        self._run_on(fallback, job)
+
+    def _run_on_workers(self, backend: Backend) -> None:
+        """Search, and try new workers where these may differ through no fault of the user's code."""
+        job = self._problem.job
+        while True:
+            sent_modules = own_modules().keys()
+            try:
+                self._run_on(backend, job)
+                return
+            except WorkersDiffer as error:
+                # An earlier search may have left something in a worker, and a cluster lacks what a fit imports late.
+                is_early = self.history.n_cells == self.history.n_stored
+                may_be_stale = is_early and not job.wants_new_processes
+                has_imported_more = bool(own_modules().keys() - sent_modules)
+                if is_early:  # the wait for these workers mustn't use up a time budget
+                    self._start = time.monotonic()
+                if not error.is_one_workers_fault:
+                    self._take_back()
+                if not may_be_stale and not has_imported_more:
+                    raise
+            self._start_afresh()
+            job = replace(job, wants_new_processes=True)
+
+    def _run_on(self, backend: Backend, job: Job) -> None:
+        problem = self._problem
+        history = self.history
+        label = problem.registry.label("backend", problem.options.backend)
+        with backend.open(job) as pool, job.settings():
+            is_in_driver = getattr(pool, "is_in_driver", False)
+            probing = Probing(problem.space, problem.sharing, self._reference, self._store, is_in_driver)
+            ahead = WorkAhead(history, problem.sharing.graph_of)
+            dispatcher = Dispatcher(pool, label, history, self.progress, probing, ahead, job.raises)
+            growth = Growth(job, history, problem.options.refit, make_rule(problem.options.select, problem.space))
+            loop = Loop(
+                job, problem.space, problem.sharing, problem.finalists, history, self.progress, dispatcher, growth
+            )
+            try:
+                self._result.stopped = loop.run(problem.stages, problem.starts)
+            finally:
+                _copy_history(problem, history, self._result)
+            self._use_workers(self._result, dispatcher.run_errand)
+
+    def _take_back(self) -> None:
+        """Forget the workers' outcomes. What one probe has shown may have touched trials whose own showed nothing."""
+        if self._store:
+            self._store.take_back()
+        self._start_afresh()
+        _copy_history(self._problem, self.history, self._result)
+
+    def _start_afresh(self) -> None:
+        for limit in self._problem.limits:
+            limit.growth.clear()
+        self.history = History(self._problem.job, self._store, self._problem.limits, self._start)
+        self.progress.follow(self.history)
 
 
 def _blank_result(problem: Problem) -> Result:
@@ -85,8 +173,8 @@ def _copy_history(problem: Problem, history: History, result: Result) -> None:
     result.metric, result.seconds = history.metric, history.elapsed
     result.n_fits, result.n_shared, result.n_stored = history.n_fits, history.n_shared, history.n_stored
     result.n_starts = history.n_starts
-    if best := tied_for_best(result.trials):
-        result.best_index = result.trials.index(best[0])
+    best = tied_for_best(result.trials)
+    result.best_index = result.trials.index(best[0]) if best else None
     outside = sum(trial.params not in problem.space for trial in history.trials[: history.n_starts])
     result.is_exhausted = sum(trial.status != "dropped" for trial in result.trials) - outside >= problem.space.size
     if problem.job.keeps is not None:
@@ -118,12 +206,14 @@ def _carrying(result: Result) -> Iterator[None]:
 
 
 @contextmanager
-def _opened_store(problem: Problem, result: Result) -> Iterator[Store | None]:
+def _opened_store(problem: Problem, result: Result, reference: Reference) -> Iterator[Store | None]:
     """Open the store, if there is one, and leave the final summary in it."""
     if not problem.options.store:
         yield None
         return
-    with closing(Store(problem.options.store, problem.job, to_record(result))) as store:
+    with _carrying(result), problem.job.settings():  # it runs the stored probes
+        store = Store(problem.options.store, problem.job, to_record(result), reference)
+    with closing(store):
         result.store_changed, result.advice = store.changed, store.earlier.get("advice")
         try:
             yield store

@@ -133,7 +133,7 @@ class DropIn(BaseSearch):
             return environment["backend"]
         active, configured = get_active_backend()
         n_jobs = (configured or active.default_n_jobs) if self.n_jobs is None else self.n_jobs
-        return "serial" if n_jobs == 1 and not self.fit_timeout else {"name": "joblib", "n_jobs": n_jobs}
+        return "serial" if n_jobs == 1 and not self.fit_timeout else {"name": "auto", "n_jobs": n_jobs}
 
     def _metrics(self, registry: Registry) -> list[Metric]:
         if isinstance(self.scoring, dict):  # a key called "name" is a metric like any other here

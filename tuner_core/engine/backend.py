@@ -34,6 +34,7 @@ class Pool(Protocol):
     """The workers of one search.
 
     If it has a `backlog`, it is given that many tasks beyond its `size`, to queue in its own way.
+    If it has `is_in_driver = True`, its fits run in the calling thread, and so need no check against the driver.
     """
 
     @property
@@ -51,6 +52,7 @@ class Backend(Protocol):
     """Decides where fits run.
 
     If it has `survives_crashes = True`, it promises that a fit which kills its process fails alone.
+    If it has a `fallback`, the search starts again on that backend after a `WorkerError`.
     """
 
     def open(self, job: Job) -> AbstractContextManager[Pool]:

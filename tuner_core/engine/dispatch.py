@@ -12,6 +12,7 @@ from typing import Any
 from tuner_core.engine.backend import Pool, Report
 from tuner_core.engine.errands import run_errand
 from tuner_core.engine.history import History
+from tuner_core.engine.probing import Probing
 from tuner_core.engine.progress import Progress
 from tuner_core.engine.queue import UnitQueue
 from tuner_core.engine.time_budget import Deadline, OutOfTime
@@ -20,7 +21,7 @@ from tuner_core.engine.work_ahead import WorkAhead
 from tuner_core.errors import SearchError, blame
 from tuner_core.outcomes import Outcome
 from tuner_core.sharing.graph import TrialGraph
-from tuner_core.worker.task import Task, Unit
+from tuner_core.worker.task import Errand, Task, Unit
 
 logger = logging.getLogger("tuner_core")
 
@@ -42,6 +43,8 @@ class _Running:
     is_guess: bool = False
     n_outcomes: int = 0
     fit_seconds: float = 0.0
+    probe_seconds: float = 0.0
+    has_lost_a_probe: bool = False
 
 
 class Dispatcher:
@@ -63,9 +66,17 @@ class Dispatcher:
     """
 
     def __init__(
-        self, pool: Pool, label: str, history: History, progress: Progress, ahead: WorkAhead, raises: bool
+        self,
+        pool: Pool,
+        label: str,
+        history: History,
+        progress: Progress,
+        probing: Probing,
+        ahead: WorkAhead,
+        raises: bool,
     ) -> None:
         self._pool, self._label, self._history, self._progress, self._raises = pool, label, history, progress, raises
+        self._probing = probing
         self.ahead = ahead
         self._ids = itertools.count()
         self._running: dict[int, _Running] = {}
@@ -87,16 +98,16 @@ class Dispatcher:
     ) -> None:
         """Run the cells that have no outcome yet. The deadline moves as fits show how long they take."""
         trials, known = self._history.trials, self.ahead.begin_round(graphs, splits, fraction)
-        self._history.record(known, fraction)
+        self._probing.begin_round(trials[graph.number] for graph in graphs)
+        self._accept(known, fraction)
         begun = set(self.ahead.awaited)
 
         def is_wanted(number: int, split: int) -> bool:
-            return not trials[number].has(split, fraction) and (number, split) not in begun
+            cell = number, split
+            return not trials[number].has(split, fraction) and cell not in begun and cell not in self._probing.held
 
         queue = UnitQueue(graphs, splits, is_wanted)
         self.trust.begin_round(graphs, queue.cells_left)
-        for outcome in known:
-            self._pass_on(outcome)
         try:
             self._run_queue(queue, fraction, deadline)
         finally:
@@ -108,6 +119,7 @@ class Dispatcher:
     def _run_queue(self, queue: UnitQueue, fraction: float, deadline: Callable[[], Deadline]) -> None:
         is_first, self._width = True, 0
         while queue or self._is_waiting():
+            self._submit_probes()
             if (seconds_left := deadline().to_start - self._history.elapsed) > 0:
                 self._submit(queue, fraction, is_first, seconds_left)
                 is_first = False
@@ -119,18 +131,18 @@ class Dispatcher:
             self._check_clock(deadline)
 
     def _is_waiting(self) -> bool:
-        """Tell whether some cell that a round has asked for is still with the pool."""
-        return len(self._running) > self._n_guesses or bool(self.ahead.awaited)
+        """Tell whether some cell that a round has asked for is still with the pool, or waits for a probe."""
+        return len(self._running) > self._n_guesses or bool(self.ahead.awaited or self._probing.held)
 
-    def run_errand(self, errand: Callable[[Any], Any], seconds: float) -> Any:
-        """Have a worker call a function of the job that tries to keep to `seconds`.
+    def run_errand(self, errand: Errand, seconds: float) -> Any:
+        """Have a worker call a function of the job whose first step may take `seconds`.
 
-        Return its result, or None if that was lost. Raise TimeoutError if it takes far longer.
+        Return its last answer, or None if that was lost. Raise TimeoutError if it had to be given up.
         """
         # It may be queued behind a fit that the time budget has abandoned, or else have to wait for a worker to start.
         is_blocked = len(self._running) > self._n_guesses
         patience = 2 * seconds if is_blocked else 3 * seconds + _START_SECONDS
-        return run_errand(self._pool, self._label, self._ids, errand, patience)
+        return run_errand(self._pool, self._label, self._ids, errand, seconds, patience)
 
     def _check_clock(self, deadline: Callable[[], Deadline]) -> None:
         self._progress.tick(self._pool)
@@ -149,7 +161,16 @@ class Dispatcher:
             self._start(queue.take(max(1, int(cells)), idle), fraction)
             self._width = max(self._width, len(self._running) - self._n_guesses)
         while len(self._running) < size and (unit := self.ahead.take(size, self._n_guesses, self._width)):
+            self._probing.begin_round(self._history.trials[graph.number] for graph in unit.graphs)
             self._start((unit,), 1.0, is_guess=True)
+
+    def _submit_probes(self) -> None:
+        """Give a task of their own to the probes that outcomes wait for, unless one is running already."""
+        if not self._probing.held or len(self._running) >= self._pool.size + self._backlog(math.inf):
+            return
+        running = {probe.number for one in self._running.values() for _, probe in one.task.probes}
+        if due := [probe for probe in self._probing.awaited() if probe.number not in running]:
+            self._hand_over(Task(next(self._ids), 1.0, (), probes=tuple((None, probe) for probe in due)))
 
     def _backlog(self, seconds_left: float) -> int:
         """Return how many tasks may wait in the pool: no more than can start in time, as none can be taken back."""
@@ -159,8 +180,13 @@ class Dispatcher:
         return min(wanted, int(max(self._pool.size * seconds_left / (2 * self._task_seconds), not self._pool.size)))
 
     def _start(self, units: tuple[Unit, ...], fraction: float, is_guess: bool = False) -> None:
-        task = Task(next(self._ids), fraction, units, verdicts=self.trust.verdicts, n_planned=self.trust.n_planned)
-        self._running[task.id] = _Running(task, list(units), time.monotonic(), is_guess)
+        probes = self._probing.probes_for(graph.number for unit in units for graph in unit.graphs)
+        trust = self.trust
+        task = Task(next(self._ids), fraction, units, verdicts=trust.verdicts, n_planned=trust.n_planned, probes=probes)
+        self._hand_over(task, is_guess)
+
+    def _hand_over(self, task: Task, is_guess: bool = False) -> None:
+        self._running[task.id] = _Running(task, list(task.units), time.monotonic(), is_guess)
         self._n_guesses += is_guess
         with blame(self._label):
             self._pool.submit(task)
@@ -172,23 +198,39 @@ class Dispatcher:
     def _receive(self, report: Report, queue: UnitQueue) -> None:
         running = self._running[report.task]
         task = running.task
-        self.trust.hear_verdicts(report.outcomes)
+        cells = self._hear_probes(report.outcomes, running)
+        self.trust.hear_verdicts(cells)
         if self.trust.has_failures:
             self.ahead.stop()
         if running.is_guess:
-            outcomes = self.ahead.hear(report.outcomes)
+            outcomes = self.ahead.hear(cells)
         else:
-            outcomes = [outcome for outcome in report.outcomes if not self._will_retry(outcome, running)]
-        recorded = [outcome for outcome in outcomes if not outcome.exception]
-        self._history.record(recorded, task.fraction)
-        self.trust.note_recorded(recorded)
-        for outcome in outcomes:
-            self._pass_on(outcome)
+            outcomes = [outcome for outcome in cells if not self._will_retry(outcome, running)]
+        self._accept(outcomes, task.fraction)
         running.n_outcomes += len(outcomes)
         running.fit_seconds += sum(outcome.values.get("fit_time", 0) for outcome in outcomes if outcome.fitted)
         if report.done:
             del self._running[task.id]
-            self._end(running, report.seconds or time.monotonic() - running.start, queue)
+            seconds = report.seconds or time.monotonic() - running.start
+            self._end(running, seconds - running.probe_seconds, queue)
+
+    def _hear_probes(self, outcomes: Sequence[Outcome], running: _Running) -> list[Outcome]:
+        """Have the outcomes of probes judged, and return those of cells."""
+        for outcome in outcomes:
+            if outcome.trial < 0:
+                running.probe_seconds += outcome.values.get("fit_time", 0)
+                running.has_lost_a_probe |= outcome.answer is None
+                self._probing.hear(outcome)
+        return [outcome for outcome in outcomes if outcome.trial >= 0]
+
+    def _accept(self, outcomes: Sequence[Outcome], fraction: float) -> None:
+        """Record the outcomes that probes vouch for, among them any that were waiting for one."""
+        for its_fraction, admitted in self._probing.admit(outcomes, fraction).items():
+            recorded = [outcome for outcome in admitted if not outcome.exception]
+            self._history.record(recorded, its_fraction)
+            self.trust.note_recorded(recorded)
+            for outcome in admitted:
+                self._pass_on(outcome)
 
     def _end(self, running: _Running, seconds: float, queue: UnitQueue) -> None:
         task = running.task
@@ -201,7 +243,13 @@ class Dispatcher:
             self._task_seconds = max(seconds, _TASK_SECONDS)
             self._cell_seconds = max(seconds, 1e-6) / running.n_outcomes
             self._fit_seconds = running.fit_seconds / running.n_outcomes
-        elif self._count("lost", *next(task.cells()), task.fraction) >= _LOSSES:
+        elif task.units and not running.has_lost_a_probe:
+            self._count_loss(task.units[0].graphs[0].number, task.units[0].split, task.fraction)
+        elif not task.units:
+            self._count_loss(task.probes[0][1].number)
+
+    def _count_loss(self, *work: Any) -> None:
+        if self._count("lost", *work) >= _LOSSES:
             raise SearchError(f"The {self._label} lost the same task {_LOSSES} times.")
 
     def _pass_on(self, outcome: Outcome) -> None:

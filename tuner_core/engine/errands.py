@@ -1,29 +1,32 @@
 """Have a worker call a function, once the search is over."""
 
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
 
 from tuner_core.engine.backend import Pool
 from tuner_core.errors import SearchError, blame
 from tuner_core.outcomes import Outcome
-from tuner_core.worker.task import Task
+from tuner_core.worker.task import Errand, Task
 
 _TRIES = 3
 
 
-def run_errand(pool: Pool, label: str, ids: Iterator[int], errand: Callable[[Any], Any], seconds: float) -> Any:
-    """Return what a function of the job gives, or None if that was lost. Raise TimeoutError after `seconds`."""
-    end = time.monotonic() + seconds
+def run_errand(pool: Pool, label: str, ids: Iterator[int], errand: Errand, seconds: float, patience: float) -> Any:
+    """Return an errand's last answer, or None if that was lost.
+
+    Raise TimeoutError if its worker has stopped it after `seconds`, or if there is no news within `patience`.
+    """
+    end = time.monotonic() + patience
     with suppress(SearchError):  # the search is done, and mustn't be lost over this
         for _ in range(_TRIES):
             with blame(label):
-                outcomes = _outcomes_of(pool, Task(next(ids), 1.0, (), errand), end)
-            if outcomes is None:
+                outcomes = _outcomes_of(pool, Task(next(ids), 1.0, (), errand, timeout=seconds), end)
+            if outcomes is None or any(outcome.cause == "timeout" for outcome in outcomes):
                 raise TimeoutError
-            if outcomes and outcomes[0].cause != "killed":
-                return outcomes[0].answer
+            if outcomes and outcomes[-1].cause != "killed":
+                return outcomes[-1].answer
     return None
 
 

@@ -37,10 +37,10 @@ class History:
         Each is called with the trial, the outcome and its fraction of the rows, whenever an outcome is added.
     """
 
-    def __init__(self, job: Job, store: Store | None, limits: Sequence[Limit] = ()) -> None:
+    def __init__(self, job: Job, store: Store | None, limits: Sequence[Limit] = (), start: float | None = None) -> None:
         self._job, self._store = job, store
         self._logs: list[TrialLog] = []
-        self._start = time.monotonic()
+        self._start = time.monotonic() if start is None else start
         self.metric = job.metrics[0].name
         self.trials: list[Trial] = []
         self.limits = tuple(limits)

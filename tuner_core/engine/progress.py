@@ -19,15 +19,19 @@ _TICK_SECONDS = 0.1
 class Progress:
     """Counts the outcomes that reach a history. Nothing that it holds has any effect on the search."""
 
-    def __init__(self, job: Job, history: History, notify: Callable[[Event], None], option: bool | str) -> None:
-        self._history, self._notify, self._option = history, notify, option
+    def __init__(self, job: Job, notify: Callable[[Event], None], option: bool | str) -> None:
+        self._notify, self._option = notify, option
         self._id, self._n_splits, self._negated = next(_SEARCH_IDS), len(job.folds), job.metrics[0].is_negated
+        self._has_started, self._last_tick = False, 0.0
+        self._is_waiting, self._is_searching = False, True
+
+    def follow(self, history: History) -> None:
+        """Count from nothing, for a search that starts, or starts again."""
+        self._history = history
         self._n_trials = self._planned = self._done = 0
         self._best: float | None = None
         self._leading: float | None = None
         self._failed: set[int] = set()
-        self._has_started, self._last_tick = False, 0.0
-        self._is_waiting, self._is_searching = False, True
         history.listeners.append(self._count)
 
     def begin_stage(self, n_trials: int, n_fits: int) -> None:

@@ -28,12 +28,12 @@ from types import (
 )
 from typing import Any
 
-import pandas as pd
 from sklearn.utils import check_random_state
 
-from tuner_core.fingerprints.mentions import Mentions, mentions
+from tuner_core.fingerprints.mentions import mentions
 from tuner_core.fingerprints.packages import Packages
 from tuner_core.fingerprints.tables import table_parts
+from tuner_core.own_code import namespace_of
 from tuner_core.values import as_text
 
 _IMMUTABLE_TYPE = 1 << 8  # the flag of a compiled class
@@ -100,23 +100,25 @@ class Outline:
             with suppress(ValueError):  # not assigned yet
                 yield name, cell.cell_contents
         module = function.__globals__.get("__name__", "")
-        if self._is_known_by_name(module) and _namespace(module) is function.__globals__:
+        if self._is_known_by_name(module) and namespace_of(module) is function.__globals__:
             yield module
         else:
             yield from self._mentioned(function)
 
     def _mentioned(self, function: FunctionType) -> Iterator[Any]:
         scope = function.__globals__
-        used = mentions(function.__code__, scope.get("__package__"))
-        if used.reads_any_global:
-            yield _members(scope)
-            return
-        for name, value in _members({name: scope[name] for name in used.names if name in scope}).items():
-            is_own_module = isinstance(value, ModuleType) and not self._is_known_by_name(value.__name__)
-            if is_own_module and name not in used.handed_on and "__getattr__" not in vars(value):
-                # Its files count whole, but of its values only those in use. Others may differ in each process.
-                value = {attribute: vars(value).get(attribute) for attribute in sorted(used.attributes)}
-            yield name, value
+        used = mentions(function.__code__)
+        for name, value in _members({name: scope[name] for name in used.globals if name in scope}).items():
+            yield name, self._as_used(value, used.names)
+
+    def _as_used(self, value: Any, names: frozenset[str], outer: tuple[Any, ...] = ()) -> Any:
+        """Return of the user's module only the members that some code names. Others may differ in each process."""
+        if type(value) is not ModuleType:
+            return value
+        if value in outer or self._is_known_by_name(value.__name__):
+            return value.__name__
+        members = _members(vars(value))
+        return {name: self._as_used(members[name], names, (*outer, value)) for name in members if name in names}
 
     def _module_parts(self, module: ModuleType) -> Iterator[Any]:
         yield module.__name__
@@ -147,19 +149,15 @@ class Detail(Outline):
 
     def _mentioned(self, function: FunctionType) -> Iterator[Any]:
         yield from super()._mentioned(function)
-        used = mentions(function.__code__, function.__globals__.get("__package__"))
-        if used.loads_any_module:
-            yield self._unknown(function)
-        yield from _surroundings(function, used)
-        for cls, name in itertools.product((pd.DataFrame, pd.Series), sorted(used.attributes)):
-            added = getattr(cls, name, None) if name in vars(cls) else None  # an accessor, or a method of the user's
-            if isinstance(added, type | FunctionType) and not self._is_known_by_name(added.__module__):
-                yield added
-        # Values may have been set on a module that is imported already. One that isn't may import such modules.
-        own = {name for name in used.modules if not self._is_known_by_name(name)}
-        for name in sorted(own | self._packages.imports(filter(_is_yet_to_load, own))):
-            if name in sys.modules and not self._is_known_by_name(name):
-                yield sys.modules[name]
+        used = mentions(function.__code__)
+        if not used.imports:
+            return
+        # A relative import starts from one of the packages that hold the function.
+        package = function.__globals__.get("__package__") or ""
+        holders = itertools.accumulate(package.split("."), "{}.{}".format)
+        for name in sorted(filter(None, {*used.imports, *holders})):
+            if not self._is_known_by_name(name):
+                yield self._as_used(sys.modules.get(name), used.names)
 
     def _is_known_by_name(self, module: Any) -> bool:
         if not isinstance(module, str):
@@ -169,16 +167,6 @@ class Detail(Outline):
 
     def _unknown(self, value: Any) -> Any:
         return uuid.uuid4().hex  # equal to nothing, as it may have changed
-
-
-def _surroundings(function: FunctionType, used: Mentions) -> Iterator[Any]:
-    """Yield the command line and the environment variables, as far as a function seems to read them."""
-    words = used.names | used.attributes
-    if "argv" in words:
-        yield sys.argv[1:]
-    if words & {"environ", "getenv"}:
-        names = [*used.texts, *(function.__globals__.get(name) for name in used.names)]
-        yield sorted((name, os.environ[name]) for name in names if isinstance(name, str) and name in os.environ)
 
 
 def _code_parts(code: CodeType) -> list[Any]:
@@ -205,7 +193,7 @@ def _unpicklable_parts(value: Any) -> list[Any] | None:
         return [value.name, value.value]
     if isinstance(value, weakref.ref):
         return [value()]
-    # The global generators are seeded for each fit, and of the environment only what code names counts.
+    # The global generators are seeded for each fit, and it is for the probes to tell what the environment changes.
     if isinstance(value, _NO_CONTENT) or any(value is one for one in (*_GLOBAL_GENERATORS, os.environ)):
         return []
     if isinstance(value, io.IOBase) and (value.closed or not value.readable()):  # such as a log
@@ -222,12 +210,3 @@ def _is_importable(value: Any) -> bool:
     for name in value.__qualname__.split("."):
         found = getattr(found, name, None)
     return found is value
-
-
-def _is_yet_to_load(name: str) -> bool:
-    parent, _, member = name.rpartition(".")
-    return name not in sys.modules and member not in _namespace(parent)
-
-
-def _namespace(module: str) -> Mapping[str, Any]:
-    return getattr(sys.modules.get(module), "__dict__", {})

@@ -1,8 +1,9 @@
-"""Score the estimator as it was given, to say whether tuning helped. It runs where the fits do, for a limited time."""
+"""Score the estimator as it was given, to say whether tuning helped. It runs where the fits do."""
 
 import math
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -21,8 +22,9 @@ from tuner_core.result_fields import ResultFields
 from tuner_core.space.space import Params
 from tuner_core.trials import MODEL, Trial
 from tuner_core.worker.job import Job
+from tuner_core.worker.task import Errand
 
-RunErrand = Callable[[Callable[[Job], Any], float], Any]
+RunErrand = Callable[[Errand, float], Any]
 
 _LEAST_SECONDS = 3.0
 _SLOWEST_FITS = 10  # it may take as long as this many of the search's slowest fits
@@ -59,7 +61,7 @@ class UntunedRun:
         params = {MODEL: leader.params[MODEL]} if job.chooses_model else {}
         seconds = _patience(job, result.trials)
         try:
-            answer = run_errand(partial(_errand, params, self._test, result.metric, problem.task, seconds), seconds)
+            answer = run_errand(partial(_errand, params, self._test, result.metric, problem.task), seconds)
         except TimeoutError:
             answer = _TOO_SLOW
         if isinstance(answer, Untuned):
@@ -75,23 +77,19 @@ def _patience(job: Job, trials: Sequence[Trial]) -> float:
     return min(max(_LEAST_SECONDS, _SLOWEST_FITS * slowest), job.fit_timeout or math.inf, of_budget)
 
 
-def _errand(params: Params, test: Rows, name: str, task: str | None, seconds: float, job: Job) -> Untuned | str:
-    def enter() -> Contestant:
+def _errand(params: Params, test: Rows, name: str, task: str | None, job: Job) -> Iterator[Untuned | None]:
+    """Yield None once the estimator has a score, which stops its clock, and then its scores on the samples."""
+    with suppress(Exception, SystemExit), seeded_generators(job.seed), warnings.catch_warnings(action="ignore"):
         model = configure(job.estimator, params, job.seed)
         one_thread(model)
         fit_on_split(model, job.data, job.folds, None)
-        return Contestant(job.unwrap(model), test.data.copy(), job.metrics[0], name, task)
-
-    try:
-        with seeded_generators(job.seed), warnings.catch_warnings(action="ignore"):
-            contestant = job.within_seconds(seconds, enter)
-            count = contestant.n_samples()
-            scores = contestant.score_on(Samples(job, task, test, count))
-    except TimeoutError:
-        return _TOO_SLOW
-    except (Exception, SystemExit):
-        return _FAILED
-    return Untuned(scores, count) if math.isfinite(scores.whole) else _FAILED
+        contestant = Contestant(job.unwrap(model), test.data.copy(), job.metrics[0], name, task)
+        yield None
+        count = contestant.n_samples()
+        scores = contestant.score_on(Samples(job, task, test, count))
+        yield Untuned(scores, count) if math.isfinite(scores.whole) else None
+        return
+    yield None
 
 
 def compare(result: ResultFields, untuned: Untuned, winner: Scores, samples: Samples) -> None:

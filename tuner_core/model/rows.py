@@ -78,6 +78,14 @@ def take(values: Any, rows: Index) -> Any:
     )  # it may hold the caller's objects
 
 
+def spread_rows(y: Any, total: int, count: int) -> Index:
+    """Return some rows, spread evenly over the labels so that a rare class is among them."""
+    rows = np.arange(total)
+    if np.ndim(y) == 1:
+        rows = np.argsort(pd.factorize(np.asarray(y))[0], kind="stable")
+    return np.sort(rows[np.linspace(0, total - 1, min(count, total)).astype(int)])
+
+
 def fresh(values: Any) -> Any:
     """Return a deep copy that keeps the memory layout."""
     if type(values) is np.ndarray and (not values.dtype.hasobject or set(map(type, values.flat)) <= ATOMS):

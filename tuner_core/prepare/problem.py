@@ -1,6 +1,6 @@
 """Check a call, and put the checked pieces together."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -33,7 +33,7 @@ from tuner_core.prepare.splitting.description import describe_split
 from tuner_core.prepare.splitting.layout import Layout, Rows
 from tuner_core.prepare.splitting.split import split
 from tuner_core.prepare.stages import make_stages
-from tuner_core.prepare.starts import make_starts, name_call
+from tuner_core.prepare.starts import make_starts, name_call, starts_from_own_store
 from tuner_core.registry import Registry
 from tuner_core.sharing.sharing import Sharing
 from tuner_core.space.space import Space
@@ -89,6 +89,17 @@ class Problem:
 
 def prepare(estimator: Any, X: Any, y: Any, policy: Policy) -> tuple[Problem, Rows | None]:
     """Check everything, set the test rows aside, and describe the search on the others."""
+    options = policy.options
+    if not starts_from_own_store(options):
+        return _prepare(estimator, X, y, policy, call=None)
+    # Which runs it starts from depends on what the call is, and that is known only once it has been prepared.
+    if isinstance(options.cv, Iterator):
+        options = replace(options, cv=list(options.cv))
+    bare, _ = _prepare(estimator, X, y, Policy(replace(options, start_from=None)), call=None)
+    return _prepare(estimator, X, y, Policy(options), name_call(bare.job, bare.space, options))
+
+
+def _prepare(estimator: Any, X: Any, y: Any, policy: Policy, call: str | None) -> tuple[Problem, Rows | None]:
     options, seed = policy.options, policy.seed()
     registry = Registry(options.plugins)
     listed = clone(list(estimator)) if policy.takes_several_models and is_list(estimator) else None
@@ -108,7 +119,6 @@ def prepare(estimator: Any, X: Any, y: Any, policy: Policy) -> tuple[Problem, Ro
     else:
         space = joint_space(options.space, listed, size, options.scoring, data.X, registry)
     apply_rule(space, options.where)
-    call = name_call(estimator, space, data, options)
     starts = make_starts(estimator, space, options, call)
     tried = _with_starts(space, starts)
     if listed and labels(tried).keys() != labels(space).keys():

@@ -4,10 +4,10 @@ from typing import Any
 
 import numpy as np
 
+from tuner_core.own_code import is_own_or_script
 from tuner_core.registry import Registry
 from tuner_core.sharing.faults import skipping
 from tuner_core.sharing.sharing import Sharing
-from tuner_core.shipping.own_code import is_own_or_script
 from tuner_core.space.space import Space
 from tuner_core.worker.job import Job
 

@@ -10,24 +10,27 @@ from tuner_core.config import Options
 from tuner_core.engine.starts import Start
 from tuner_core.fingerprints.digest import fingerprint
 from tuner_core.model.building import configure
-from tuner_core.model.rows import Data
 from tuner_core.ranking import tied_for_best
 from tuner_core.result_fields import ResultFields
 from tuner_core.space.dimensions import Choice
 from tuner_core.space.space import Params, Space
 from tuner_core.store.encoding import dumps
+from tuner_core.store.identity import Identity
 from tuner_core.store.reading import read_runs
 from tuner_core.trials import MODEL, Trial
 from tuner_core.values import is_estimator
+from tuner_core.worker.job import Job
 
 
-def name_call(estimator: Any, space: Space, data: Data, options: Options) -> str | None:
-    """Return a digest of a call that starts from its own store, by which it knows its earlier attempts there."""
-    if not any(_is_own_store(source, options) for source in _sources(options)):
-        return None
+def starts_from_own_store(options: Options) -> bool:
+    """Tell whether a search starts from the store that it writes to."""
+    return any(_is_own_store(source, options) for source in _sources(options))
+
+
+def name_call(job: Job, space: Space, options: Options) -> str:
+    """Return a digest of a problem and of how it is searched, by which a call knows its earlier attempts in a store."""
     strategy = options.plan, options.sampler, options.scheduler, options.n_trials, options.stages, options.where
-    judging = options.cv, options.scoring, options.limits, options.random_state, options.test_size
-    return fingerprint((estimator, space.alternatives, data.X, data.y, strategy, judging))
+    return fingerprint((Identity(job).problem, space.alternatives, strategy, options.limits))
 
 
 def make_starts(estimator: Any, space: Space, options: Options, call: str | None) -> list[Start]:

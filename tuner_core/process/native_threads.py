@@ -7,11 +7,12 @@ import functools
 import sys
 import threading
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from typing import Any
 
 from threadpoolctl import ThreadpoolController
 
+from tuner_core.process.first_import import once_imported
 from tuner_core.process.overlap import Overlapping
 
 Limits = dict[str, tuple[Any, int]]  # by a library's path, its controller and its number of threads
@@ -23,7 +24,7 @@ _pinning = threading.Lock()
 def one_native_thread() -> Iterator[None]:
     """Pin the native libraries loaded so far. A limit for the whole process lasts until the last search has left."""
     controller = _controller(len(sys.modules))
-    with _pinned as before:
+    with _pinned_torch, _pinned as before:
         with _pinning:
             new = {path: limit for path, limit in _limits().items() if path not in before}
             before.update(new)
@@ -32,11 +33,17 @@ def one_native_thread() -> Iterator[None]:
             yield
 
 
-@contextmanager
-def pinned_for_good() -> Iterator[None]:
-    """Pin a passing thread, within another's `one_native_thread`. It puts nothing back, as it may outlast that."""
-    _controller(len(sys.modules)).limit(limits=1)
-    yield
+@Overlapping
+def _pinned_torch() -> Iterator[None]:
+    """Pin PyTorch, which keeps a number of its own and sets OpenMP's limit by that."""
+    with ExitStack() as stack:
+
+        def pin(torch: Any) -> None:
+            stack.callback(torch.set_num_threads, torch.get_num_threads())
+            torch.set_num_threads(1)
+
+        with once_imported("torch", pin):
+            yield
 
 
 @Overlapping

@@ -99,6 +99,19 @@ class Sharing:
         place = _Place(is_last=True, in_branch=False, may_branch=branches)
         return self._node("", Part("", self._estimator), params, (None,), place)
 
+    def sizes_cut_to(self, size: int, params: Params) -> Params:
+        """Return the parameter that makes a candidate's model small, if a shortcut knows one, as for a forest."""
+        try:
+            path, model = final_step(configure(self._estimator, params, self._seed))
+        except Exception:  # the fit will say what is wrong
+            return {}
+        for name, shortcut in [*self._shortcuts.items()]:
+            parameter = getattr(shortcut, "size_parameter", None)
+            if parameter and parameter in self._ask(name, model):
+                own = model.get_params(deep=False).get(parameter)
+                return {path + parameter: size} if own is None or is_count(own, size) else {}
+        return {}
+
     def _node(self, path: str, part: Part, params: Params, inputs: tuple[Node | None, ...], place: _Place) -> Node:
         template = self._template(path, part.estimator)
         sources = ";".join([source.key if source else "" for source in inputs])

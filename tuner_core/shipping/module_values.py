@@ -1,64 +1,161 @@
-"""What can be told of the values in a user's module: whether they can be sent, and which function sets them."""
+"""Give a worker's copy of a module the values that it has in the driver.
 
-import dis
+What can't be sent stays as the worker's own import made it. The probes tell whether that makes a difference.
+"""
+
 import io
-import pickle
 from contextlib import suppress
-from types import FunctionType
-from typing import Any
+from types import FunctionType, ModuleType
+from typing import Any, TypeAlias
 
-import cloudpickle
-import numpy as np
-import pandas as pd
+from tuner_core.own_code import is_own
+from tuner_core.shipping.picklers import Cached, Pickler, Unpickler
 
-from tuner_core.fingerprints.digest import outline
-from tuner_core.model.rows import n_bytes
-from tuner_core.shipping.own_code import is_own
+# By a member's name, its pickle. A class, a function and a holder of something unpicklable have their own members.
+Values: TypeAlias = dict[Any, "bytes | Values"]
 
-_MAX_BYTES = 2**24
-_DEPTH = 3  # how far a value that can't be sent is looked into
-
-
-def assigned_by(function: FunctionType) -> set[str]:
-    """Return the globals that a function sets, the attributes as ".name", and containers it may fill as "name[]"."""
-    steps = [(one.opname, one.argval) for one in dis.get_instructions(function)]
-    names = {name for step, name in steps if step == "STORE_GLOBAL"}
-    names |= {f".{name}" for step, name in steps if step == "STORE_ATTR"}
-    if any(step == "STORE_SUBSCR" or name in ("setdefault", "append") for step, name in steps):
-        names |= {f"{name}[]" for step, name in steps if step == "LOAD_GLOBAL"}
-        names |= {f".{name}[]" for step, name in steps if step == "LOAD_ATTR"}
-    return names
+_MOST_BYTES = 2**24  # a larger value is mostly data that the module loads for itself
+_MOST_ITEMS = 1000  # of a dict that is sent item by item
+_MOST_LEVELS = 4
+_OF_A_FUNCTION = ("__code__", "__defaults__", "__kwdefaults__")
 
 
-def assigned_name(path: str) -> str:
-    """Return a member's name as `assigned_by` has it."""
-    return "".join(path.rpartition(".")[1:])
+class Describer:
+    """Lists the values of modules. One that several hold has one pickle, and so stays one object in a worker."""
+
+    def __init__(self) -> None:
+        self._pickles: dict[int, bytes | None] = {}
+
+    def describe(self, module: ModuleType) -> Values:
+        """Return the values of a module as they are now."""
+        return self._describe(module, module.__name__, level=1)
+
+    def _describe(self, owner: Any, path: str, level: int) -> Values:
+        values: Values = {}
+        for name, member in _members(owner).items():
+            members_path = f"{path}.{name}"
+            definition = _definition(member)
+            if definition and f"{definition.__module__}.{definition.__qualname__}" == members_path:
+                values[name] = self._describe(definition, members_path, level + 1)
+            elif data := self._pickle(member):
+                values[name] = data
+            elif level < _MOST_LEVELS and _is_holder(member):
+                values[name] = self._describe(member, members_path, level + 1)
+        return values
+
+    def _pickle(self, value: Any) -> bytes | None:
+        if id(value) not in self._pickles:
+            self._pickles[id(value)] = _pickled(value)
+        return self._pickles[id(value)]
 
 
-def is_large_table(value: Any) -> bool:
-    """Tell whether a value is an array or a frame that is better not sent."""
-    return isinstance(value, np.ndarray | pd.DataFrame | pd.Series) and n_bytes(value) > _MAX_BYTES
+class Adopter:
+    """Sets the driver's values in a worker, and takes them back when the job is over."""
+
+    def __init__(self) -> None:
+        self._loaded: dict[int, Any] = {}
+        self._before: list[tuple[Any, dict[Any, Any]]] = []
+
+    def adopt(self, owner: Any, values: Values) -> None:
+        """Replace those members of a module, or of something in it, that differ from the driver's."""
+        own = _members(owner)
+        self._before.append((owner, own))
+        for name, value in values.items():
+            if isinstance(value, dict):
+                inner = _definition(own.get(name)) or own.get(name)
+                if isinstance(inner, type | FunctionType) or _is_holder(inner):
+                    self.adopt(inner, value)
+            elif name not in own or _pickled(own[name]) != value:
+                self._replace(owner, name, value)
+
+    def undo(self) -> None:
+        """Put back the members that the import made, without those that the driver or a fit has added."""
+        for owner, before in reversed(self._before):
+            now = _members(owner)
+            for name in now.keys() - before.keys():
+                _delete(owner, name)
+            for name, member in before.items():
+                if name not in now or now[name] is not member:
+                    _set(owner, name, member)
+                if type(member) is Cached:
+                    member.cache_clear()
+
+    def _replace(self, owner: Any, name: Any, data: bytes) -> None:
+        with suppress(Exception):  # unpickling runs the value's own code, which may raise anything
+            if id(data) not in self._loaded:
+                self._loaded[id(data)] = Unpickler(data).load()
+            _set(owner, name, self._loaded[id(data)])
 
 
-def pickled(value: Any) -> bytes:
-    """Return a value's pickle, or raise if a copy wouldn't do."""
-    _Sender(file := io.BytesIO()).dump(value)
+class _SmallFile(io.BytesIO):
+    """Stops a pickler before it has copied a large table."""
+
+    def write(self, data: Any) -> int:
+        if self.tell() + memoryview(data).nbytes > _MOST_BYTES:
+            raise OverflowError
+        return super().write(data)
+
+
+def _pickled(value: Any) -> bytes | None:
+    file = _SmallFile()
+    try:
+        Pickler(file).dump(value)
+    except Exception:  # pickling runs the value's own code, which may raise anything
+        return None
     return file.getvalue()
 
 
-def sketch(value: Any, depth: int = _DEPTH) -> str:
-    """Return a text for a value, in which only the parts that can't be sent are known by their type alone."""
-    with suppress(Exception):
-        if not is_large_table(value):
-            pickled(value)
-        return outline(value)
-    inner = getattr(value, "__dict__", None) if is_own(type(value).__module__) else value
-    parts = [*inner.keys(), *inner.values()] if isinstance(inner, dict) else inner
-    sketches = [sketch(part, depth - 1) for part in parts] if depth and isinstance(parts, list | tuple) else []
-    return f"{type(value).__name__}({','.join(sketches)})"
+def _members(owner: Any) -> dict[Any, Any]:
+    """Return what a user may have set in a module, a class, a function, an instance or a dict."""
+    if isinstance(owner, dict):
+        return dict(owner)
+    members = {name: value for name, value in list(vars(owner).items()) if not _is_pythons(owner, name, value)}
+    if isinstance(owner, FunctionType):
+        # With its code, a function is the driver's even if its file has been edited since the driver imported it.
+        members |= {name: getattr(owner, name) for name in _OF_A_FUNCTION}
+    return members
 
 
-class _Sender(cloudpickle.Pickler):  # type: ignore[misc]
-    def persistent_id(self, value: Any) -> None:
-        if type(value) is object:
-            raise pickle.PicklingError("A marker is known by its identity, which a copy would lose.")
+def _is_pythons(owner: Any, name: str, value: Any) -> bool:
+    """Tell whether Python itself keeps a member, as it does `__dict__`, or a package's modules."""
+    if isinstance(owner, ModuleType) and type(value) is ModuleType:
+        return value.__name__ == f"{owner.__name__}.{name}"
+    is_method = isinstance(owner, type) and type(value) is FunctionType
+    return name.startswith("__") and not is_method
+
+
+def _definition(member: Any) -> Any:
+    """Return the class or function behind a member and any decorators, or None."""
+    kind = type(member)  # a proxy may fail on `isinstance`
+    if kind is property:
+        return _definition(member.fget)
+    if kind in (staticmethod, classmethod):
+        return _definition(member.__func__)
+    if kind in (FunctionType, Cached) and "__wrapped__" in vars(member):
+        return _definition(member.__wrapped__)
+    return member if issubclass(kind, type | FunctionType) else None
+
+
+def _is_holder(value: Any) -> bool:
+    """Tell whether a value's members can be sent one by one, as for settings that lie beside a lock."""
+    if type(value) is dict:
+        return len(value) <= _MOST_ITEMS and all(type(key) is str for key in value)
+    return is_own(type(value).__module__) and type(value).__dictoffset__ != 0
+
+
+def _set(owner: Any, name: Any, value: Any) -> None:
+    if isinstance(owner, dict):
+        owner[name] = value
+    elif isinstance(owner, type | FunctionType):
+        setattr(owner, name, value)
+    else:
+        vars(owner)[name] = value  # a frozen dataclass would refuse `setattr`
+
+
+def _delete(owner: Any, name: Any) -> None:
+    if isinstance(owner, dict):
+        del owner[name]
+    elif isinstance(owner, type):
+        delattr(owner, name)
+    else:
+        del vars(owner)[name]

@@ -6,14 +6,16 @@ import io
 import marshal
 import pickle
 import random
+import sys
 from collections.abc import Callable, Iterable, Sequence
+from importlib import import_module
 from types import CodeType, FunctionType, ModuleType
 from typing import Any, NamedTuple
 
 import cloudpickle
 import numpy as np
 
-from tuner_core.shipping.own_code import is_own_or_script
+from tuner_core.own_code import is_own_or_script, own_modules
 
 Cached = type(functools.cache(len))
 
@@ -26,28 +28,31 @@ class Pickle(NamedTuple):
 
 
 class Pickler(cloudpickle.Pickler):  # type: ignore[misc]
-    """Keeps `np.nan` and the global generators themselves, where a pickle would make copies.
+    """Keeps `np.nan`, the global generators and a module's markers themselves, where a pickle would make copies.
 
     Among objects, a dict finds NaN by identity alone. A copy of a generator would miss each fit's seed.
     """
 
-    def __init__(self) -> None:
-        self._file, self._buffers = io.BytesIO(), list[pickle.PickleBuffer]()
-        super().__init__(self._file, protocol=5, buffer_callback=self._buffers.append)
+    def __init__(self, file: Any, buffers: list[pickle.PickleBuffer] | None = None) -> None:
+        super().__init__(file, protocol=5, buffer_callback=None if buffers is None else buffers.append)
+        # Otherwise the script's functions would have other globals in each pickle, and no module to be found in.
+        self.globals_ref[id(_script_globals())] = _ScriptGlobals()
 
     def persistent_id(self, value: Any) -> int | None:
-        """Return a number for one of those values."""
+        """Return a number for NaN or a generator."""
         return _PLACES.get(id(value))
 
     def reducer_override(self, value: Any) -> Any:
-        """Keep the name of the file that code comes from, for tracebacks."""
+        """Refer to a marker by its name, and keep the name of the file that code comes from, for tracebacks."""
         if type(value) is CodeType:
             return marshal.loads, (marshal.dumps(value),)
+        if type(value) is object and (address := _address_of(value)):
+            return _member, address
+        if type(value) is functools.cached_property:  # it holds a lock
+            return functools.cached_property, (value.func,), {"attrname": value.attrname}
+        if type(value) is Cached and value.__module__ == "__main__":  # by its name, it wouldn't be found
+            return _cached, (value.__wrapped__, value.cache_parameters())
         return super().reducer_override(value)
-
-    def result(self) -> Pickle:
-        """Return all that was dumped."""
-        return Pickle(pickle.PickleBuffer(self._file.getvalue()), self._buffers)
 
 
 class Unpickler(pickle.Unpickler):
@@ -81,9 +86,17 @@ class Code:
 
     def collect(self, value: Any) -> Pickle:
         """Return a value's pickle, and add to this list the code that it holds."""
-        pickler = _Numbering(self._add)
-        pickler.dump(value)
-        return pickler.result()
+        file = io.BytesIO()
+        buffers: list[pickle.PickleBuffer] = []
+        _Numbering(file, buffers, self._add).dump(value)
+        return Pickle(pickle.PickleBuffer(file.getvalue()), buffers)
+
+    def pickled(self) -> Pickle:
+        """Return the list itself: the script's code whole, and that of modules by name."""
+        file = io.BytesIO()
+        buffers: list[pickle.PickleBuffer] = []
+        Pickler(file, buffers).dump(self.items)
+        return Pickle(pickle.PickleBuffer(file.getvalue()), buffers)
 
     def dumps(self, value: Any, holds_rows: bool = False) -> bytes:
         """Return a value's pickle. To look for NaN takes time, and is needed only among rows."""
@@ -115,13 +128,9 @@ def home_of(value: Any) -> str | None:
     return name if is_own_or_script(name) else None
 
 
-def _numbered(number: int) -> Any:
-    raise pickle.UnpicklingError("This pickle can be loaded only beside the job that it belongs to.")
-
-
 class _Numbering(Pickler):
-    def __init__(self, add: Callable[[Any], int]) -> None:
-        super().__init__()
+    def __init__(self, file: Any, buffers: list[pickle.PickleBuffer], add: Callable[[Any], int]) -> None:
+        super().__init__(file, buffers)
         self._add = add
 
     def reducer_override(self, value: Any) -> Any:
@@ -141,6 +150,38 @@ class _Referring(cloudpickle.Pickler):  # type: ignore[misc]
 
 class _ReferringInRows(_Referring):
     persistent_id = Pickler.persistent_id
+
+
+class _ScriptGlobals:
+    """Unpickles as the globals of `__main__`."""
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _script_globals, ()
+
+
+def _script_globals() -> dict[str, Any]:
+    return vars(sys.modules["__main__"])
+
+
+def _address_of(marker: object) -> tuple[str, str] | None:
+    """Return the module that made a marker, and its name there. Python lists a module after those that it imports."""
+    for module_name, module in own_modules().items():
+        for name, value in vars(module).items():
+            if value is marker:
+                return module_name, name
+    return None
+
+
+def _member(module: str, name: str) -> Any:
+    return getattr(import_module(module), name)
+
+
+def _cached(function: Any, parameters: dict[str, Any]) -> Any:
+    return functools.lru_cache(**parameters)(function)
+
+
+def _numbered(number: int) -> Any:
+    raise pickle.UnpicklingError("This pickle can be loaded only beside the job that it belongs to.")
 
 
 _KEPT = np.nan, random.seed.__self__, np.random.rand.__self__, dataclasses.MISSING  # type: ignore[attr-defined]

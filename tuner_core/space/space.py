@@ -125,7 +125,8 @@ class Space:
     def objects(self) -> list[Any]:
         """Return the listed values that are not plain numbers."""
         choices = (each for one in self.alternatives for each in one.values() if isinstance(each, Choice))
-        return [value for choice in choices if not choice.numeric for value in choice.values]
+        listed = (choice.values for choice in choices if not isinstance(choice.values, range))
+        return [value for values in listed for value in values if type(value) not in (int, float)]
 
     def scales(self) -> dict[str, str]:
         """Return how each parameter is best drawn: "log", "linear" or "category"."""

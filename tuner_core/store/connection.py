@@ -29,6 +29,10 @@ PRAGMA application_id = {_APPLICATION_ID};
 PRAGMA user_version = {FORMAT};
 COMMIT;
 """
+# A store of an earlier release lacks this table, and gets it when it is next written to.
+_PROBES = """
+CREATE TABLE IF NOT EXISTS probes (id INTEGER PRIMARY KEY, problem INTEGER, fit TEXT NOT NULL, reading TEXT NOT NULL)
+"""
 
 Location = str | os.PathLike[str]
 
@@ -45,6 +49,7 @@ def open_to_write(path: Location) -> sqlite3.Connection:
         try:
             _check(db, path, create=True)
             _leave_log(db)
+            db.execute(_PROBES)
         except BaseException:
             db.close()
             raise

@@ -10,14 +10,20 @@ from typing import Any
 
 from tuner_core.errors import SearchError
 from tuner_core.outcomes import Outcome
+from tuner_core.probes.probe import ProbeFit
+from tuner_core.probes.readings import Reading
+from tuner_core.store import probes
 from tuner_core.store.connection import Location, open_to_write, refusing
 from tuner_core.store.encoding import dumps, to_cell, to_outcome
 from tuner_core.store.identity import Identity
 from tuner_core.trials import Trial
 from tuner_core.worker.job import Job
+from tuner_core.worker.reference import Reference
 
 _SYNC_SHARE = 0.1  # of a search's time, that commits may spend waiting for the disk
 _SYNC_GRACE = 0.2  # seconds that they may wait besides
+_BEHAVIOUR = "what a small fit gives (has a file, variable or setting changed?)"
+_DELETE_CELL = "DELETE FROM cells WHERE problem = ? AND key = ? AND fraction = ? AND split = ?"
 
 
 class Store:
@@ -29,26 +35,81 @@ class Store:
         If the file holds other searches but not this one: which fingerprints differ from the nearest one's.
     earlier : dict
         The summary of this search's latest earlier run, if it has one.
+    probes : dict
+        By their ids, the stored probes of this problem that have just given their readings again.
     """
 
-    def __init__(self, path: Location, job: Job, summary: Mapping[str, Any]) -> None:
-        self._path, self._fit_timeout = path, job.fit_timeout
+    def __init__(self, path: Location, job: Job, summary: Mapping[str, Any], reference: Reference) -> None:
+        self._path = path
+        self._fit_timeout = job.fit_timeout
         self._identity = Identity(job)
         self._keys: dict[str, str] = {}  # from the key of each announced trial to that of its cells
-        self._opened, self._waited = time.monotonic(), 0.0
+        self._written: list[tuple[int, str, float, int]] = []
+        self._opened = time.monotonic()
+        self._waited = 0.0
+        self.probes: dict[int, ProbeFit] = {}
+        self.changed: list[str] = []
         self._db = open_to_write(path)
-        fingerprints = self._identity.problem
+        try:
+            self._begin_run(self._find_problem(reference), summary)
+        except BaseException:
+            self.close()
+            raise
+
+    def _find_problem(self, reference: Reference) -> str:
+        """Return the fingerprints of the stored problem whose scores hold for this search, or else of a new one."""
+        with refusing(self._path):
+            rows = self._db.execute("SELECT id, fingerprints FROM problems ORDER BY id DESC").fetchall()
+            problems = {problem: json.loads(text) for problem, text in rows}
+        own = self._identity.problem
+        gaps = {problem: [name for name in own if other.get(name) != own[name]] for problem, other in problems.items()}
+        alike = [problem for problem in problems if not gaps[problem]]
+        for problem in alike:
+            probes = self._confirmed_probes(problem, reference)
+            if probes is not None:
+                self.probes = probes
+                return json.dumps(problems[problem], sort_keys=True)
+        self.changed = [_BEHAVIOUR] if alike else min(gaps.values(), key=len, default=[])
+        return json.dumps({**own, "variant": len(alike)}, sort_keys=True)
+
+    def _confirmed_probes(self, problem: int, reference: Reference) -> dict[int, ProbeFit] | None:
+        """Run a problem's probes again, as far as this search has their objects. Return None if any differs."""
+        with refusing(self._path):
+            rows = self._db.execute("SELECT id, fit, reading FROM probes WHERE problem = ?", (problem,)).fetchall()
+            stored = [(number, probes.to_fit(fit, self._identity), reading) for number, fit, reading in rows]
+        confirmed = {}
+        for number, fit, reading in stored:
+            if fit is None:
+                continue
+            if not probes.still_holds(fit, reading, reference):
+                return None
+            confirmed[number] = fit
+        return confirmed
+
+    def _begin_run(self, fingerprints: str, summary: Mapping[str, Any]) -> None:
         with self._transaction() as db:
-            text = json.dumps(fingerprints, sort_keys=True)
-            others = [json.loads(row[0]) for row in db.execute("SELECT fingerprints FROM problems")]
-            gaps = ([name for name in fingerprints if other.get(name) != fingerprints[name]] for other in others)
-            self.changed: list[str] = min(gaps, key=len, default=[])
-            db.execute("INSERT OR IGNORE INTO problems (fingerprints) VALUES (?)", (text,))
-            (self._problem,) = db.execute("SELECT id FROM problems WHERE fingerprints = ?", (text,)).fetchone()
+            db.execute("INSERT OR IGNORE INTO problems (fingerprints) VALUES (?)", (fingerprints,))
+            (self._problem,) = db.execute("SELECT id FROM problems WHERE fingerprints = ?", (fingerprints,)).fetchone()
             query = "SELECT summary FROM runs WHERE problem = ? ORDER BY id DESC"
             self.earlier: dict[str, Any] = json.loads((db.execute(query, (self._problem,)).fetchone() or ["{}"])[0])
             row = self._problem, time.time(), dumps(summary)
             self._run = db.execute("INSERT INTO runs (problem, started, summary) VALUES (?, ?, ?)", row).lastrowid
+
+    def add_probe(self, fit: ProbeFit, reading: Reading) -> int:
+        """Write a probe with the driver's reading, and return its id."""
+        row = self._problem, *probes.to_row(fit, reading, self._identity)
+        with self._transaction() as db:
+            number = db.execute("INSERT INTO probes (problem, fit, reading) VALUES (?, ?, ?)", row).lastrowid
+        assert number is not None
+        self.probes[number] = fit
+        return number
+
+    def take_back(self) -> None:
+        """Delete this run's trials and the outcomes that it has written, as its workers have proved wrong."""
+        with self._transaction() as db:
+            db.executemany(_DELETE_CELL, self._written)
+            db.execute("DELETE FROM trials WHERE run = ?", (self._run,))
+        self._written = []
 
     def announce(self, trials: Sequence[Trial]) -> None:
         """List new trials under this run, so that it can be read while it is going."""
@@ -62,16 +123,22 @@ class Store:
             db.executemany("INSERT OR IGNORE INTO trials VALUES (?, ?, ?, ?, ?, NULL, 0)", rows)
 
     def fetch(self, trials: Sequence[Trial], fraction: float) -> list[Outcome]:
-        """Return announced trials' outcomes, except faults of the machine and timeouts under a lower limit."""
+        """Return announced trials' outcomes, as far as they answer for this search."""
         query = "SELECT split, outcome FROM cells WHERE problem = ? AND key = ? AND fraction = ?"
         outcomes = []
         with refusing(self._path):
             for trial in trials:
                 for split, text in self._db.execute(query, (self._problem, self._keys[trial.key], fraction)).fetchall():
                     cell = json.loads(text)
-                    if not cell.get("transient") and cell.get("limit", math.inf) >= (self._fit_timeout or math.inf):
+                    if self._answers(cell):
                         outcomes.append(to_outcome(trial.number, split, cell))
         return outcomes
+
+    def _answers(self, cell: Mapping[str, Any]) -> bool:
+        """Tell whether a cell holds: its probes are confirmed, and neither the machine nor a lower limit spoilt it."""
+        is_vouched_for = all(number in self.probes for number in cell.get("probes", ()))
+        had_time = cell.get("limit", math.inf) >= (self._fit_timeout or math.inf)
+        return is_vouched_for and had_time and not cell.get("transient")
 
     def append(self, outcomes: Sequence[tuple[str, Outcome]], fraction: float) -> None:
         """Write outcomes, each after its trial's key."""
@@ -81,12 +148,13 @@ class Store:
         ]
         with self._transaction() as db:
             db.executemany("INSERT OR REPLACE INTO cells VALUES (?, ?, ?, ?, ?)", rows)
+        self._written += [row[:4] for row in rows]
 
     def remove(self, cells: Sequence[tuple[str, int]], fraction: float) -> None:
         """Delete outcomes, given each one's trial key and split."""
         rows = [(self._problem, self._keys[key], fraction, split) for key, split in cells]
         with self._transaction() as db:
-            db.executemany("DELETE FROM cells WHERE problem = ? AND key = ? AND fraction = ? AND split = ?", rows)
+            db.executemany(_DELETE_CELL, rows)
 
     def summarise(self, summary: Mapping[str, Any], trials: Sequence[Trial]) -> None:
         """Write how the run ended."""

@@ -23,6 +23,8 @@ def to_cell(outcome: Outcome, fit_timeout: float | None) -> str:
         cell["transient"] = True
     if outcome.warnings:
         cell["warnings"] = outcome.warnings
+    if outcome.probes:
+        cell["probes"] = outcome.probes
     return dumps(cell)
 
 

@@ -23,6 +23,8 @@ class Identity:
     ----------
     problem : dict
         A digest of each thing, besides a candidate's parameters, that a stored score depends on.
+    objects : dict
+        The objects in the space, by their names, which cover their code.
     """
 
     def __init__(self, job: Job) -> None:
@@ -39,15 +41,14 @@ class Identity:
             "scoring": fingerprints.of_code(scoring),
             "library versions": fingerprints.of_data((sys.version_info[:2], versions)),
         }
-        self._name_of = Names(fingerprints.of_code)
-        for value in job.objects:
-            self._name_of(value)
+        self.name_of = Names(fingerprints.of_code)
+        self.objects = {self.name_of(value): value for value in job.objects}
 
     def key(self, trial: Trial) -> str:
         """Return the key of a trial's cells: its own key, and a line for the code behind each object in it."""
         values = (trial.params[name] for name in sorted(trial.params))
         objects = (value for value in values if type(value) not in ATOMS and not isinstance(value, np.generic))
-        return "\n".join([trial.key, *map(self._name_of, objects)])
+        return "\n".join([trial.key, *map(self.name_of, objects)])
 
     def settle(self) -> None:
         """Let a later search of this process resume, although this one's fits changed the state of its code."""

@@ -63,6 +63,8 @@ def facts(result: ResultFields) -> list[tuple[str, str]]:
     left = (result.time_budget or 0) - result.seconds
     if result.time_budget and result.stopped == "finished" and left > 0.1 * result.time_budget:
         lines.append(("Time", f"{left:,.1f} s of the budget were left over; {_use_of_time(result)}"))
+    if result.fallback_note:
+        lines.append(("Workers", f"not used, so the fits ran in this process. {result.fallback_note}"))
     if result.store_changed:
         lines.append(("Store", f"began another run, as the stored ones differ in: {', '.join(result.store_changed)}"))
     return [(label, printable(text)) for label, text in lines]

@@ -1,9 +1,7 @@
 """Run one cell: fit a candidate on a fold, score it, and turn any error into an outcome."""
 
 import math
-import re
 import time
-import traceback
 from collections.abc import Sequence
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any
@@ -17,9 +15,10 @@ from tuner_core.model.thresholds import Scored, best_threshold, cut_at
 from tuner_core.outcomes import Outcome
 from tuner_core.process.generators import seeded_generators
 from tuner_core.sharing.graph import TrialGraph
-from tuner_core.values import ATOMS, printable_lines
+from tuner_core.values import ATOMS
 from tuner_core.worker.builder import Builder
 from tuner_core.worker.cache import FoldCache
+from tuner_core.worker.failures import is_machines_fault, traceback_of
 from tuner_core.worker.fold import Side
 from tuner_core.worker.graph_fit import GraphFit
 from tuner_core.worker.groups import Groups
@@ -28,8 +27,6 @@ from tuner_core.worker.repeats import Repeats
 
 if TYPE_CHECKING:
     from tuner_core.worker.job import Job
-
-_OUT_OF_MEMORY = re.compile(r"bad[ _]alloc|out of memory|(can't|cannot|could not|failed to) allocate", re.IGNORECASE)
 
 
 class Cell:
@@ -117,7 +114,7 @@ class Cell:
                 score = job.error_score
                 message = f"Scoring failed, so the {side} {metric.name} is {score}. {type(error).__name__}: {error}"
                 outcome.warnings += (("builtins.UserWarning", message),)
-                outcome.transient |= _is_machines_fault(error)
+                outcome.transient |= is_machines_fault(error)
             scores = score if isinstance(score, dict) else {metric.name: score}
             outcome.values.update({f"{side}_{name}": value for name, value in scores.items()})
             chosen = scores.get(metric.name, next(iter(scores.values()), math.nan))
@@ -175,17 +172,8 @@ class Cell:
 
     def _fail(self, outcome: Outcome, cause: str, error: BaseException) -> None:
         self._error = error
-        frames = [frame for frame in traceback.extract_tb(error.__traceback__) if "tuner_core" not in frame.filename]
-        lines = ["Traceback (most recent call last):\n", *traceback.format_list(frames)]
-        outcome.cause, outcome.error = cause, printable_lines("".join(lines + traceback.format_exception_only(error)))
-        outcome.transient |= _is_machines_fault(error)
+        outcome.cause = cause
+        outcome.error = traceback_of(error)
+        outcome.transient |= is_machines_fault(error)
         if self._job.raises:
             outcome.exception = outcome.exception or error
-
-
-def _is_machines_fault(error: BaseException) -> bool:
-    """Tell whether the machine lacked memory, a file or a module, even if a library has wrapped that error."""
-    if isinstance(error, MemoryError | OSError | ImportError):
-        return True
-    cause = error.__cause__ or error.__context__
-    return bool(_OUT_OF_MEMORY.search(str(error))) or (cause not in (None, error) and _is_machines_fault(cause))

@@ -5,12 +5,9 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from typing import Any, NamedTuple
 
-import numpy as np
-import pandas as pd
-
 from tuner_core.model.building import seed_unset
 from tuner_core.model.fitting import fit_parameters
-from tuner_core.model.rows import Data, Index, fresh, n_rows, take
+from tuner_core.model.rows import Data, fresh, n_rows, spread_rows, take
 from tuner_core.process.generators import GeneratorState
 from tuner_core.sharing.faults import fault_note
 from tuner_core.sharing.graph import Node, ShortcutGroup
@@ -52,8 +49,8 @@ class Check:
         try:
             for count in _row_counts(len(data)):
                 with suppress(Exception):  # the estimator's own, as when these rows are too few
-                    some = data.take(_spread(data.y, len(data), count))
-                    others = take(X, _spread(None, n_rows(X) or 0, count))
+                    some = data.take(spread_rows(data.y, len(data), count))
+                    others = take(X, spread_rows(None, n_rows(X) or 0, count))
                     if verdict := self._compare(some, others, generators, has_all_rows=count == len(data)):
                         return verdict
         finally:
@@ -124,11 +121,3 @@ def _row_counts(total: int) -> Iterator[int]:
         yield count
         count *= 4
     yield total
-
-
-def _spread(y: Any, total: int, count: int) -> Index:
-    """Return some rows, spread evenly over the labels so that a rare class is among them."""
-    rows = np.arange(total)
-    if np.ndim(y) == 1:
-        rows = np.argsort(pd.factorize(np.asarray(y))[0], kind="stable")
-    return np.sort(rows[np.linspace(0, total - 1, min(count, total)).astype(int)])

@@ -1,10 +1,11 @@
 """Everything that a worker needs to know about a search."""
 
 import math
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager, ExitStack, contextmanager
+import sys
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
-from typing import Any, TypeVar
+from typing import Any
 
 import joblib
 import numpy as np
@@ -13,14 +14,12 @@ from sklearn import config_context, get_config
 from tuner_core.model.folds import Folds
 from tuner_core.model.rows import Data
 from tuner_core.model.scoring import Metric
+from tuner_core.own_code import own_modules
 from tuner_core.process.fit_warnings import Filter, current_filters
-from tuner_core.process.native_threads import one_native_thread, pinned_for_good
-from tuner_core.process.patience import within_seconds
+from tuner_core.process.native_threads import one_native_thread
 from tuner_core.process.warning_routes import routed_warnings
-from tuner_core.shipping.by_import import ModuleState, adopt_modules, describe_modules
+from tuner_core.shipping.module_values import Adopter, Describer, Values
 from tuner_core.worker.worker import Worker
-
-T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -36,6 +35,8 @@ class Job:
         Seconds that one cell may take. A backend that can't enforce this must refuse the job.
     wants_processes : bool
         Whether the user asked for something that needs fits to be killable.
+    wants_new_processes : bool
+        Whether a process that has served another search must not serve this one.
     uses_gpu : bool
         Whether some candidate's parameters put it on a GPU, which many processes at once would fill.
     """
@@ -51,6 +52,7 @@ class Job:
     fit_timeout: float | None = None
     time_budget: float | None = None
     wants_processes: bool = False
+    wants_new_processes: bool = False
     uses_gpu: bool = False
     chooses_model: bool = False  # whether the estimator is only a pipeline of one step, to hold each of several models
     tunes_threshold: bool = False
@@ -61,12 +63,16 @@ class Job:
     float_errors: Mapping[str, Any] = field(default_factory=np.geterr)
     warning_filters: Sequence[Filter] = field(default_factory=current_filters)
 
-    def __getstate__(self) -> tuple[dict[str, Any], list[ModuleState]]:
-        return vars(self), describe_modules((self.estimator, list(self.metrics), self.objects))
+    def __getstate__(self) -> tuple[dict[str, Any], dict[str, Values]]:
+        describer = Describer()
+        return vars(self), {name: describer.describe(module) for name, module in own_modules().items()}
 
-    def __setstate__(self, state: tuple[dict[str, Any], list[ModuleState]]) -> None:
-        vars(self).update(state[0])
-        adopt_modules(state[1])
+    def __setstate__(self, state: tuple[dict[str, Any], dict[str, Values]]) -> None:
+        fields, modules = state
+        vars(self).update(fields)
+        adopter = Adopter()
+        for name in modules.keys() & sys.modules.keys():
+            adopter.adopt(sys.modules[name], modules[name])
 
     @property
     def raises(self) -> bool:
@@ -84,21 +90,12 @@ class Job:
             yield Worker(self)
 
     @contextmanager
-    def settings(self, pin: Callable[[], AbstractContextManager[Any]] = one_native_thread) -> Iterator[None]:
+    def settings(self) -> Iterator[None]:
         """Apply the driver's settings, and pin threads: their number changes the last digits."""
         with ExitStack() as stack:
             stack.enter_context(config_context(**self.sklearn_config))
             stack.enter_context(np.errstate(**self.float_errors))
             if self.pinned:
-                stack.enter_context(pin())
+                stack.enter_context(one_native_thread())
                 stack.enter_context(joblib.parallel_config(backend="sequential", n_jobs=1))
             yield
-
-    def within_seconds(self, seconds: float, function: Callable[[], T]) -> T:
-        """Return what a function gives under this job's settings, or raise TimeoutError. A worker must be open."""
-
-        def in_thread() -> T:
-            with self.settings(pinned_for_good):
-                return function()
-
-        return within_seconds(seconds, in_thread)

@@ -1,20 +1,31 @@
 """A job as bytes, for workers in other processes, and their tasks and outcomes likewise."""
 
 import pickle
+import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
-from tuner_core.errors import SearchError
+from tuner_core.errors import SearchError, WorkerError
 from tuner_core.outcomes import Outcome
+from tuner_core.process.generators import unseed_generators
 from tuner_core.process.pandas_options import current_options, set_options
-from tuner_core.shipping.picklers import Code
-from tuner_core.shipping.stand_ins import passing_modules
-from tuner_core.shipping.ways import load_code, ways_to_send
+from tuner_core.shipping.importing import has_other_code, has_served, importing
+from tuner_core.shipping.picklers import Code, Pickle, Unpickler, home_of
+from tuner_core.shipping.project import Project, describe_project
 from tuner_core.worker.job import Job
 from tuner_core.worker.task import Task
 from tuner_core.worker.worker import Worker
+
+
+class _Contents(NamedTuple):
+    """What a packed job holds. To unpickle this runs none of the user's code."""
+
+    project: Project
+    code: Pickle
+    fields: Pickle
+    pandas_options: dict[str, Any]
 
 
 class PackedJob:
@@ -24,37 +35,34 @@ class PackedJob:
     ----------
     job : Job
         The job to pack.
-    by_import : bool, default=False
-        Have workers import the user's modules and take over their values. This is also done if the code can't be sent.
 
     Attributes
     ----------
     parts : list of memoryview
         What to send to each process. The job's arrays are among them, and are not copied.
-    by_import : bool
-        Whether workers will try to import the user's modules.
 
     Raises
     ------
-    SearchError
+    WorkerError
         If the job can't be pickled.
     """
 
-    def __init__(self, job: Job, by_import: bool = False) -> None:
+    def __init__(self, job: Job) -> None:
         self._code = Code()
-        buffers: list[pickle.PickleBuffer] = []
         try:
-            fields, ways = self._code.collect(vars(job)), ways_to_send(self._code.items, by_import)
-        except SearchError:
-            raise
+            fields = self._code.collect(vars(job))
+            code = self._code.pickled()
         except Exception as error:
-            raise SearchError(
+            raise WorkerError(
                 f"The search can't be sent to worker processes: {error}. "
-                'Make the estimator, scorer and data picklable, or pass backend="serial".'
+                "Make the estimator, scorer and data picklable, as by moving a lock or a connection into a module."
             ) from error
-        self.by_import = ways.to_import is not None
-        head = pickle.dumps((ways, fields, current_options()), protocol=5, buffer_callback=buffers.append)
-        self.parts = [memoryview(head), *(buffer.raw() for buffer in buffers)]
+        project = describe_project(self._code.items)
+        terms = pickle.dumps((job.wants_new_processes, project.digests))
+        buffers: list[pickle.PickleBuffer] = []
+        contents = _Contents(project, code, fields, current_options())
+        head = pickle.dumps(contents, protocol=5, buffer_callback=buffers.append)
+        self.parts = [memoryview(terms), memoryview(head), *(buffer.raw() for buffer in buffers)]
 
     def pack(self, task: Task) -> bytes:
         """Return a task as a worker takes it."""
@@ -65,24 +73,34 @@ class PackedJob:
         return self._code.loads(outcome)  # type: ignore[no-any-return]
 
     @staticmethod
-    def imports_files(parts: Sequence[Any]) -> bool:
-        """Tell whether a job imports the user's files. They may change a library, so end that process afterwards."""
-        ways, _, _ = pickle.loads(parts[0], buffers=parts[1:])
-        return ways.to_import is not None
+    def needs_new_process(parts: Sequence[Any]) -> bool:
+        """Tell whether an earlier job has left this process unfit for a job, as by importing other code."""
+        wants_new_processes, digests = pickle.loads(parts[0])
+        return has_served() and (wants_new_processes or has_other_code(digests))
 
     @staticmethod
     @contextmanager
     def worker(parts: Sequence[Any]) -> Iterator[Callable[[bytes], Iterator[bytes]]]:
         """Load a job, and return the function that turns a packed task into packed outcomes.
 
-        The user's modules replace any of the same name, so use this in a process that serves one job at a time.
+        This changes the process's modules and settings, so use it in one that serves one job at a time.
         """
-        with passing_modules():
-            ways, fields, options = pickle.loads(parts[0], buffers=parts[1:])
-            code = Code(load_code(ways))
-            set_options(options)  # after any import, which may set its own
-            with Job(**code.loads(*fields)).worker() as worker:
+        contents: _Contents = pickle.loads(parts[1], buffers=parts[2:])
+        unseed_generators()
+        with importing(contents.project):
+            code = Code(Unpickler(*contents.code).load())
+            _name_in_script(code)
+            job = Job(**code.loads(*contents.fields))
+            set_options(contents.pandas_options)  # after any import, which may set its own
+            with job.worker() as worker:
                 yield partial(_run, worker, code)
+
+
+def _name_in_script(code: Code) -> None:
+    """Let the script's functions and classes be found by their names, as when a fit pickles one."""
+    for item in code.items:
+        if home_of(item) == "__main__" and getattr(item, "__qualname__", "").isidentifier():
+            vars(sys.modules["__main__"]).setdefault(item.__qualname__, item)
 
 
 def _run(worker: Worker, code: Code, task: bytes) -> Iterator[bytes]:

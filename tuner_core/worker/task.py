@@ -3,7 +3,11 @@
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
+from tuner_core.probes.probe import Probe
 from tuner_core.sharing.graph import TrialGraph
+
+# A function of the job. Each answer that it yields comes back as an outcome.
+Errand = Callable[[Any], Iterator[Any]]
 
 
 class Unit(NamedTuple):
@@ -34,22 +38,46 @@ class Task(NamedTuple):
     id : int
         A number that tells it apart from the search's other tasks.
     errand : callable or None
-        In place of units: a function of the job, whose result comes back as the `answer` of one outcome.
+        In place of units: a function of the job, which yields the `answer` of each outcome.
     verdicts : tuple of (str, bool)
         The shortcuts that the search has checked, and whether each passed.
     n_planned : int
         About how many cells the search runs in all, which says whether a check can pay.
+    probes : tuple of (int or None, Probe)
+        Small fits that show whether this worker does what the driver would. Each comes just before the first cell of
+        the trial whose number it has, or with None before all cells.
+    timeout : float or None
+        Seconds within which an errand must yield its first answer. A backend that can't stop it lets it run.
     """
 
     id: int
     fraction: float
     units: tuple[Unit, ...]
-    errand: Callable[[Any], Any] | None = None
+    errand: Errand | None = None
     verdicts: tuple[tuple[str, bool], ...] = ()
     n_planned: int = 0
+    probes: tuple[tuple[int | None, Probe], ...] = ()
+    timeout: float | None = None
 
     def cells(self) -> Iterator[tuple[int, int]]:
-        """Yield each cell's trial number and split, in the order in which they run."""
+        """Yield each cell's trial number and split, in the order in which they run.
+
+        An errand or a probe counts as a cell too, with a number below zero.
+        """
         if self.errand:
-            return iter([(-1, 0)])
-        return ((graph.number, unit.split) for unit in self.units for graph in unit.graphs)
+            yield -1, 0
+        probes = self.probes_by_trial()
+        for probe in probes.pop(None, ()):
+            yield probe.number, self.id
+        for unit in self.units:
+            for graph in unit.graphs:
+                for probe in probes.pop(graph.number, ()):
+                    yield probe.number, self.id
+                yield graph.number, unit.split
+
+    def probes_by_trial(self) -> dict[int | None, list[Probe]]:
+        """Return the probes in a new dict, by the number of the trial that they precede."""
+        probes: dict[int | None, list[Probe]] = {}
+        for trial, probe in self.probes:
+            probes.setdefault(trial, []).append(probe)
+        return probes

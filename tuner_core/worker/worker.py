@@ -10,6 +10,8 @@ from tuner_core.model.building import configure, is_pairwise
 from tuner_core.model.early_stopping import stopping_booster
 from tuner_core.model.rows import n_columns
 from tuner_core.outcomes import Outcome
+from tuner_core.probes.probe import Probe
+from tuner_core.probes.readings import Reading
 from tuner_core.process import interrupts
 from tuner_core.process.fit_warnings import Recorder
 from tuner_core.sharing.graph import TrialGraph
@@ -19,6 +21,7 @@ from tuner_core.worker.cache import FoldCache
 from tuner_core.worker.cell import Cell
 from tuner_core.worker.fold import Fold
 from tuner_core.worker.groups import Groups
+from tuner_core.worker.prober import Prober
 from tuner_core.worker.repeats import Repeats
 from tuner_core.worker.shortcuts import Shortcuts
 from tuner_core.worker.task import Task, Unit
@@ -41,28 +44,48 @@ class Worker:
         self._builder = Builder(job.estimator, job.seed, job.pinned)
         self._shortcuts, self._repeats = Shortcuts(job), Repeats(job)
         self._caches: dict[tuple[int, float, bool, bool], FoldCache] = {}
+        self._prober = Prober(job)
+        self._readings: dict[int, tuple[int, Reading]] = {}
         self._is_square = n_columns(job.data.X) == len(job.data)
 
     def run(self, task: Task) -> Iterator[Outcome]:
         """Yield an outcome for each cell in order. A long task ends early, and the engine hands the rest out again."""
         if task.errand:
-            yield Outcome(*next(task.cells()), answer=task.errand(self._job))
+            for answer in task.errand(self._job):
+                yield Outcome(*next(task.cells()), answer=answer)
+        probes = task.probes_by_trial()
+        yield from self._run_probes(probes.pop(None, []), task)
         if self._shortcuts.begin(task):
             self._caches, self._repeats = {}, Repeats(self._job)
         start = time.monotonic()
         for unit in task.units:
             try:
-                yield from self._run_unit(unit, task.fraction, start)
+                yield from self._run_unit(unit, task, probes, start)
             finally:
                 self._release_memory()
             if time.monotonic() - start > min(_CUTOFF_SECONDS, self._turn_seconds()):
                 return
 
-    def _run_unit(self, unit: Unit, fraction: float, start: float) -> Iterator[Outcome]:
+    def _run_probes(self, probes: list[Probe], task: Task) -> Iterator[Outcome]:
+        """Yield the reading of each probe. It is taken once, and told each time, as reports don't name their worker."""
+        for probe in probes:
+            start = time.perf_counter()
+            if probe.number not in self._readings:
+                self._readings[probe.number] = self._prober.run(probe)
+            seconds = time.perf_counter() - start
+            yield Outcome(probe.number, task.id, {"fit_time": seconds}, answer=self._readings[probe.number])
+
+    def _run_unit(
+        self, unit: Unit, task: Task, probes: dict[int | None, list[Probe]], start: float
+    ) -> Iterator[Outcome]:
         groups, graphs = Groups(unit, self._builder, self._shortcuts), unit.graphs
         fold_cache = None
         for place, graph in enumerate(graphs):
-            if (found := self._cache(unit.split, fraction, graph)) is not fold_cache:
+            if graph.number in probes:
+                before = time.monotonic()
+                yield from self._run_probes(probes.pop(graph.number), task)
+                start += time.monotonic() - before  # or the unit might give way, and its shared work be done twice
+            if (found := self._cache(unit.split, task.fraction, graph)) is not fold_cache:
                 fold_cache = found
                 found.look_ahead(unit)
             found.make_room(place, graph)

@@ -3,7 +3,6 @@
 import gc
 import multiprocessing
 import os
-import random
 import sys
 import tempfile
 import traceback
@@ -11,9 +10,7 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from typing import Any, NamedTuple, NoReturn, Self
 
-import numpy as np
-
-from tuner_core import PackedJob, SearchError
+from tuner_core import PackedJob, SearchError, WorkerError
 from tuner_plugins.backends import system
 from tuner_plugins.backends.job_file import map_parts
 
@@ -26,7 +23,7 @@ LIMITS = {
     "LOKY_MAX_CPU_COUNT": "1",  # LightGBM asks joblib for the number of cores
     "TTY_COMPATIBLE": "0",  # a search within a fit must not draw a bar
 }
-_ADVICE = "Every library that the estimator, the space and the scorer use must be installed there."
+_ADVICE = "Your modules must be able to be imported there, and the libraries that they use must be installed."
 
 
 class Surroundings(NamedTuple):
@@ -44,7 +41,7 @@ class Surroundings(NamedTuple):
         try:
             folder = os.getcwd()
         except FileNotFoundError as error:
-            raise SearchError("The working folder has been deleted. Change to another, with os.chdir.") from error
+            raise WorkerError("The working folder has been deleted. Change to another, with os.chdir.") from error
         return cls(folder, os.environ | LIMITS, list(map(str, sys.path)), None if method == "loky" else method)
 
     def enter(self) -> None:
@@ -61,7 +58,6 @@ class _State:
     connection: Any
     pid: int
     job = ExitStack()
-    is_spent = False
     run: Callable[[bytes], Iterator[bytes]] | None = None
 
 
@@ -85,11 +81,9 @@ def load(surroundings: Surroundings) -> None:
     unload()
     with _answering():
         surroundings.enter()
-        # An unseeded search must not go on with the numbers that the last search's seed gave every process.
-        np.random.seed()
-        random.seed()
         parts = map_parts(descriptor)
-        _State.is_spent = PackedJob.imports_files(parts)
+        if PackedJob.needs_new_process(parts):
+            system.die()
         _State.run = _State.job.enter_context(PackedJob.worker(parts))
     os.close(descriptor)
 
@@ -107,8 +101,6 @@ def run(task: bytes) -> None:
 
 def unload() -> None:
     """Let go of the job's data, code and settings."""
-    if _State.is_spent:
-        system.die()
     if _State.run:
         _State.run = None
         _State.job.close()

@@ -46,8 +46,8 @@ def run(expected: dict[str, str], order: bytes) -> dict[str, Any]:
     """Run a task, if this worker has the job."""
 
     def act(worker: Any, guest: Any, is_wanted: Callable[[], bool]) -> dict[str, Any]:
-        opened = pickle.loads(order)
-        visit = guest.find(opened.search)
+        search, opened = pickle.loads(order)
+        visit = guest.find(search)
         return {"outcomes": visit.run(opened, is_wanted)} if visit else {}
 
     return _answer(expected, act)

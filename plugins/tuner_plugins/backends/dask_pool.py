@@ -14,7 +14,7 @@ import numpy as np
 from tuner_core import Job, PackedJob, Report, SearchError, Task
 from tuner_plugins.backends.dask_calls import PATIENCE, Answer, Calls
 from tuner_plugins.backends.dask_census import Census
-from tuner_plugins.backends.guest import Order
+from tuner_plugins.backends.slot import Order
 from tuner_plugins.backends.threaded import ThreadedPool
 
 logger = logging.getLogger("tuner_core")
@@ -61,7 +61,7 @@ class ClusterPool(ThreadedPool):
 
     def submit(self, task: Task) -> None:
         """Take a task."""
-        order = Order(self._search, self._packed.pack(task), list(task.cells()), self._fit_timeout)
+        order = self._search, Order.of(task, self._packed, self._fit_timeout)
         self._client.loop.asyncio_loop.call_soon_threadsafe(self._spawn, self._run(task.id, pickle.dumps(order)))
 
     def collect(self) -> Iterator[Report]:

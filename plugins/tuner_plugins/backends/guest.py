@@ -3,25 +3,17 @@
 import threading
 import time
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 from tuner_plugins.backends import idle
 from tuner_plugins.backends.job_file import JobFile
 from tuner_plugins.backends.process import IsWanted
+from tuner_plugins.backends.slot import Order
 
 IDLE_SECONDS = 5.0  # enough for the next search of a loop. The machine is other people's too.
 
 _visits: dict[str, "Visit"] = {}
 _lock = threading.Lock()
-
-
-class Order(NamedTuple):
-    """A packed task, with what is needed to run it without opening it."""
-
-    search: str
-    task: bytes
-    cells: list[tuple[int, int]]
-    fit_timeout: float | None
 
 
 class Visit:
@@ -44,7 +36,7 @@ class Visit:
                 slot.kill()
                 return [], 0.0
             start = time.monotonic()
-            return list(slot.run(order.task, order.cells, order.fit_timeout, goes_on)), time.monotonic() - start
+            return list(slot.run(order, goes_on)), time.monotonic() - start
         finally:
             idle.slots().keep(slot, idle.SECONDS if slot.file else self._idle_seconds)
             if self._is_over:

@@ -13,6 +13,7 @@ import numpy as np
 
 from tuner_core import Job, PackedJob, Pool, Report, Task, Worker
 from tuner_plugins.backends import guest
+from tuner_plugins.backends.slot import Order
 from tuner_plugins.backends.threaded import ThreadedPool
 
 _QUIET_SECONDS = 5.0  # joblib doesn't tell a worker that a search has ended, so this long without a task counts as that
@@ -29,10 +30,14 @@ def joblib_pool(job: Job, backend: Any, n_jobs: int) -> Iterator[Pool]:
             'leave the joblib.parallel_config block, or use backend="dask".'
         )
     pool = (_InThreads if getattr(backend, "supports_sharedmem", False) else _Elsewhere)(job, backend, n_jobs)
+    is_interrupted = False
     try:
         yield pool
+    except KeyboardInterrupt:
+        is_interrupted = True
+        raise
     finally:
-        pool.close()
+        pool.close(wait=not is_interrupted)
 
 
 class _Parallel(joblib.Parallel):  # type: ignore[misc]
@@ -65,11 +70,11 @@ class _JoblibPool(ThreadedPool):
             self._n_unfinished -= report.done
             yield report
 
-    def close(self) -> None:
-        """Hand over no more tasks. Those that have begun can't be stopped."""
+    def close(self, wait: bool) -> None:
+        """Hand over no more tasks. Those that have begun can't be stopped, only waited for."""
         self.closed.set()
         self._nudges.put(None)
-        if not self._n_unfinished:
+        if wait or not self._n_unfinished:
             self._thread.join()
 
     def _drive(self) -> None:
@@ -135,8 +140,8 @@ class _Elsewhere(_JoblibPool):
         super().__init__(backend, n_jobs)
 
     def _call(self, task: Task) -> Any:
-        order = guest.Order(self._search, self._packed.pack(task), list(task.cells()), None)
-        return joblib.delayed(_run_as_guest)(task.id, order, *self._parts)
+        order = Order.of(task, self._packed, None)
+        return joblib.delayed(_run_as_guest)(task.id, self._search, order, *self._parts)
 
     def _report(self, answer: _Answer) -> Report:
         if answer is None:
@@ -145,8 +150,8 @@ class _Elsewhere(_JoblibPool):
         return Report(task, [self._packed.unpack(one) for one in outcomes], done=True, seconds=seconds)
 
 
-def _run_as_guest(task: int, order: guest.Order, *parts: Any) -> _Answer:
-    visit = guest.begin(order.search, parts, lambda visit: time.monotonic() - visit.last_active < _QUIET_SECONDS)
+def _run_as_guest(task: int, search: str, order: Order, *parts: Any) -> _Answer:
+    visit = guest.begin(search, parts, lambda visit: time.monotonic() - visit.last_active < _QUIET_SECONDS)
     with suppress(KeyboardInterrupt):  # from a fit. It might close this worker.
         return task, *visit.run(order, lambda: True)
     return None

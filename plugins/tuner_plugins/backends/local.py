@@ -1,22 +1,18 @@
 """The joblib and auto backends: fits on this machine, or wherever a `joblib.parallel_config` says."""
 
-import logging
 import multiprocessing
 import sys
-from collections.abc import Iterator
-from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
+from contextlib import AbstractContextManager, suppress
 
 import joblib
 from joblib.parallel import BACKENDS, get_active_backend
 
-from tuner_core import Job, Pool, SearchError
+from tuner_core import Job, Pool
 from tuner_plugins.arguments import above
 from tuner_plugins.backends import idle
 from tuner_plugins.backends.joblib_pool import joblib_pool
 from tuner_plugins.backends.local_pool import local_pool
 from tuner_plugins.backends.serial import Serial
-
-logger = logging.getLogger("tuner_core")
 
 
 class Joblib:
@@ -59,7 +55,7 @@ class Joblib:
 
 
 class Auto(Joblib):
-    """As the joblib backend, but a search that can't be sent to workers runs in this process.
+    """As the joblib backend, but a search that workers can't run as this process would is run here.
 
     Parameters
     ----------
@@ -69,18 +65,7 @@ class Auto(Joblib):
         As for the joblib backend.
     """
 
-    @contextmanager
-    def open(self, job: Job) -> Iterator[Pool]:
-        """Return a pool of workers if one can be had."""
-        with ExitStack() as stack:
-            try:
-                pool = stack.enter_context(super().open(job))
-            except (SearchError, OSError) as error:
-                if job.fit_timeout:
-                    raise
-                logger.warning("The fits run in this process, one at a time. %s", error)
-                pool = stack.enter_context(Serial().open(job))
-            yield pool
+    fallback = Serial()
 
 
 def _is_in_dask_task() -> bool:

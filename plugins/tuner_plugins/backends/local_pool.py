@@ -6,10 +6,10 @@ import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 
-from tuner_core import Job, PackedJob, Pool, Report, SearchError, Task
+from tuner_core import Job, PackedJob, Pool, Report, Task, WorkerError
 from tuner_plugins.backends import idle
 from tuner_plugins.backends.job_file import JobFile
-from tuner_plugins.backends.slot import Slot
+from tuner_plugins.backends.slot import Order, Slot
 from tuner_plugins.backends.threaded import ThreadedPool
 
 _FIRST_SLOTS = 8  # more are started only when there are tasks for them
@@ -17,17 +17,12 @@ _FIRST_SLOTS = 8  # more are started only when there are tasks for them
 
 @contextmanager
 def local_pool(job: Job, size: int, idle_seconds: float) -> Iterator[Pool]:
-    """Return a pool of which one process is ready. Raise SearchError if the job can't get there."""
-    packed = PackedJob(job)
+    """Return a pool of which one process is ready. Raise WorkerError if the job can't get there."""
     with ExitStack() as stack:
         try:
-            pool = stack.enter_context(_LocalPool(packed, size, job.fit_timeout, idle_seconds).started())
-        except SearchError:
-            if packed.by_import:
-                raise
-            # Some classes pickle, but can't be put together again.
-            packed = PackedJob(job, by_import=True)
-            pool = stack.enter_context(_LocalPool(packed, size, job.fit_timeout, idle_seconds).started())
+            pool = stack.enter_context(_LocalPool(PackedJob(job), size, job.fit_timeout, idle_seconds).started())
+        except OSError as error:
+            raise WorkerError(f"No worker process can be started: {error}.") from error
         yield pool
 
 
@@ -93,6 +88,6 @@ class _LocalPool(ThreadedPool):
     def _run(self, slot: Slot, task: Task) -> None:
         if self.is_open() and slot.load(self._file, self.is_open):  # it may have died while it waited
             start = time.monotonic()
-            for outcome in slot.run(self._packed.pack(task), list(task.cells()), self._fit_timeout, self.is_open):
+            for outcome in slot.run(Order.of(task, self._packed, self._fit_timeout), self.is_open):
                 self.news.put(Report(task.id, [self._packed.unpack(outcome)], done=False))
             self.news.put(Report(task.id, [], done=True, seconds=time.monotonic() - start))

@@ -12,7 +12,7 @@ from multiprocessing import util
 from multiprocessing.process import BaseProcess
 from typing import Any
 
-from tuner_core import SearchError
+from tuner_core import WorkerError
 from tuner_plugins.backends import child, system
 from tuner_plugins.backends.job_file import JobFile
 
@@ -61,12 +61,14 @@ class Process:
         _raise_any_error(message)
         return True
 
-    def run(self, task: bytes, seconds: float, is_wanted: IsWanted) -> Iterator[bytes]:
-        """Yield a task's outcomes. Raise TimeoutError if one takes longer than `seconds`, or is no longer wanted."""
+    def run(self, task: bytes, first_seconds: float, seconds: float, is_wanted: IsWanted) -> Iterator[bytes]:
+        """Yield a task's outcomes. Raise TimeoutError if one takes longer than its seconds, or is no longer wanted."""
         self._connection.send((child.run, task))
-        while (message := self._receive(seconds, is_wanted)) != child.DONE:
+        message = self._receive(first_seconds, is_wanted)
+        while message != child.DONE:
             _raise_any_error(message)
             yield message
+            message = self._receive(seconds, is_wanted)
 
     def unload(self) -> None:
         """Have it forget its job, without waiting for that."""
@@ -99,13 +101,13 @@ def _raise_any_error(message: bytes) -> None:
         raise KeyboardInterrupt
     if message.startswith(child.FAILED):
         text = message.removeprefix(child.FAILED).decode()
-        raise SearchError(f"A worker process couldn't load or run the search. {text}")
+        raise WorkerError(f"A worker process couldn't load or run the search. {text}")
 
 
 def _start(names: dict[str, Any]) -> BaseProcess:
     with _starting:
         if util.is_exiting():
-            raise SearchError("No worker can be started, as Python is shutting down.")
+            raise WorkerError("No worker can be started, as Python is shutting down.")
         env = child.LIMITS | {"PYTHONOPTIMIZE": str(sys.flags.optimize)}  # so that it compiles the same code
         process: BaseProcess = _loky_process()(target=exec, args=(_PROGRAM, names), env=env, daemon=False)
         # A daemon, such as a dask worker, may have no children lest they outlive it. Ours don't.

@@ -20,6 +20,7 @@ class Serial:
 
 class _InProcess:
     size = 1
+    is_in_driver = True
 
     def __init__(self, worker: Worker) -> None:
         self._worker = worker

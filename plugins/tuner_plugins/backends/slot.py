@@ -2,15 +2,37 @@
 
 import math
 import pickle
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import suppress
+from typing import NamedTuple, Self
 
-from tuner_core import Outcome, SearchError
+from tuner_core import Outcome, PackedJob, Task, WorkerError
 from tuner_plugins.backends.job_file import JobFile
 from tuner_plugins.backends.process import IsWanted, Process
 
 _FROM_OUTSIDE = ("SIGKILL", "SIGTERM", "SIGHUP")
 _STARTS = 5
+
+
+class Order(NamedTuple):
+    """A packed task, with what is needed to run it without opening it.
+
+    Attributes
+    ----------
+    first_seconds, seconds : float
+        How long its first outcome may take, and each later one.
+    """
+
+    task: bytes
+    cells: list[tuple[int, int]]
+    first_seconds: float
+    seconds: float
+
+    @classmethod
+    def of(cls, task: Task, packed: PackedJob, fit_timeout: float | None) -> Self:
+        """Return the order for a task."""
+        seconds = fit_timeout or math.inf
+        return cls(packed.pack(task), list(task.cells()), task.timeout or seconds, seconds)
 
 
 class Slot:
@@ -43,22 +65,20 @@ class Slot:
                 ending = self.kill()
                 if ending not in _FROM_OUTSIDE and not (is_old and attempt == 0):
                     break
-        raise SearchError(f"A worker process ended with {ending} while it was starting.")
+        raise WorkerError(f"A worker process ended with {ending} while it was starting.")
 
-    def run(
-        self, task: bytes, cells: Sequence[tuple[int, int]], fit_timeout: float | None, is_wanted: IsWanted
-    ) -> Iterator[bytes]:
+    def run(self, order: Order, is_wanted: IsWanted) -> Iterator[bytes]:
         """Yield a task's packed outcomes. After a crash or a timeout, the last is that of the cell to blame."""
         assert self._process
         n_done = 0
         try:
-            for outcome in self._process.run(task, fit_timeout or math.inf, is_wanted):
+            for outcome in self._process.run(order.task, order.first_seconds, order.seconds, is_wanted):
                 n_done += 1
                 yield outcome
             return
         except TimeoutError:
             self.kill()
-            cause, error = "timeout", f"The fit timed out: it passed fit_timeout={fit_timeout} s."
+            cause, error = "timeout", f"The fit timed out: it passed fit_timeout={order.seconds} s."
         except (EOFError, OSError):
             ending = self.kill()
             cause = "killed" if ending in _FROM_OUTSIDE else "crash"
@@ -68,8 +88,8 @@ class Slot:
         except BaseException:
             self.kill()
             raise
-        if n_done < len(cells) and is_wanted():
-            yield pickle.dumps(Outcome(*cells[n_done], error=error, cause=cause))
+        if n_done < len(order.cells) and is_wanted():
+            yield pickle.dumps(Outcome(*order.cells[n_done], error=error, cause=cause))
 
     def unload(self) -> None:
         """Have the process forget its job, without waiting for that."""

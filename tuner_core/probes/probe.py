@@ -1,0 +1,41 @@
+"""What is to be fitted in order to check a worker or a store."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from tuner_core.space.space import Params
+
+
+@dataclass(frozen=True, eq=False)
+class ProbeFit:
+    """One fit of a candidate.
+
+    Attributes
+    ----------
+    params : dict
+        The candidate's parameters.
+    smaller : dict
+        Parameters that overrule those to save time, as with fewer trees.
+    cell : (int, float) or None
+        A split and a fraction of its training rows. None stands for the search's small sample of rows.
+    """
+
+    params: Params
+    smaller: Params
+    cell: tuple[int, float] | None = None
+
+
+class Probe(NamedTuple):
+    """A worker runs these fits until one ends as expected, and reports on that one, or else on the last.
+
+    Attributes
+    ----------
+    number : int
+        Below zero, so that its outcome is told from those of trials.
+    failure : str or None
+        The kind of failure that is expected, if any.
+    """
+
+    number: int
+    fits: tuple[ProbeFit, ...]
+    failure: str | None = None

@@ -1,0 +1,39 @@
+"""What can send a fit down another path through the user's code. Some probe must have each trait of a trial."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from tuner_core.space.space import Params
+from tuner_core.values import is_number
+
+Traits = frozenset[str]
+
+
+def traits_of(params: Params, name_of: Callable[[Any], str]) -> Traits:
+    """Return a candidate's values that aren't numbers, each with its name and its alternative of the space."""
+    alternative = ",".join(sorted(params))
+    chosen = [f"{alternative} {name}={name_of(value)}" for name, value in params.items() if not _is_numeric(value)]
+    return frozenset(chosen or [alternative])
+
+
+def candidate_trait(key: str) -> str:
+    """Return the trait that only one candidate has."""
+    return f"the candidate {key}"
+
+
+def failure_trait(kind: str | None) -> str:
+    """Return the trait of the cells that fail in one way."""
+    return f"the failure {kind}"
+
+
+def _is_numeric(value: Any) -> bool:
+    """Tell whether a value is a number, or only numbers, as layer sizes and class weights are."""
+    if type(value) in (int, float) or isinstance(value, np.number):
+        return True
+    if type(value) is dict:
+        return bool(value) and all(map(is_number, value.values()))
+    if type(value) in (tuple, list):
+        return bool(value) and all(map(is_number, value))
+    return False

@@ -1,0 +1,57 @@
+"""Keep probes in a store, and tell by them whether its scores still hold."""
+
+import ast
+import json
+from collections.abc import Mapping
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+
+from tuner_core.probes.probe import ProbeFit
+from tuner_core.probes.readings import Reading
+from tuner_core.store.identity import Identity
+from tuner_core.worker.reference import Reference
+
+
+def to_row(fit: ProbeFit, reading: Reading, identity: Identity) -> tuple[str, str]:
+    """Return a probe's fit and its reading as they are stored."""
+    params = {name: _to_stored(value, identity) for name, value in fit.params.items()}
+    return json.dumps({"params": params, "smaller": fit.smaller, "cell": fit.cell}), json.dumps(reading._asdict())
+
+
+def to_fit(text: str, identity: Identity) -> ProbeFit | None:
+    """Return a stored probe's fit, or None if it holds an object that this search lacks."""
+    stored = json.loads(text)
+    params = {}
+    for name, value in stored["params"].items():
+        if "float" in value:
+            params[name] = float(value["float"])
+        elif "literal" in value:
+            params[name] = ast.literal_eval(value["literal"])
+        elif value["object"] in identity.objects:
+            params[name] = identity.objects[value["object"]]
+        else:
+            return None
+    return ProbeFit(params, stored["smaller"], tuple(stored["cell"]) if stored["cell"] else None)
+
+
+def still_holds(fit: ProbeFit, text: str, reference: Reference) -> bool:
+    """Tell whether a fit gives its stored reading again."""
+    stored = Reading(**json.loads(text))
+    fresh = reference.reading(fit)
+    fails_only_now = bool(stored.figures.keys() - fresh.figures.keys())
+    return not fails_only_now and not reference.difference(fit, stored)
+
+
+def _to_stored(value: Any, identity: Identity) -> Mapping[str, str]:
+    """Return a plain value as text that gives it back, so that the space needn't list it again."""
+    if isinstance(value, np.generic):
+        value = value.item()
+    if type(value) is float:  # infinity has no literal
+        return {"float": repr(value)}
+    if type(value) in (bool, int, str, type(None), tuple, list, dict):
+        with suppress(ValueError, SyntaxError):
+            ast.literal_eval(repr(value))
+            return {"literal": repr(value)}
+    return {"object": identity.name_of(value)}
