@@ -130,7 +130,10 @@ class Fickle(Toy):
 
 
 def environment(**extra):
-    return os.environ | {"PYTHONPATH": str(HERE)} | {name: str(value) for name, value in extra.items()}
+    # The path may say which checkout is being tested, so the processes that a test starts must keep it.
+    folders = [str(HERE), os.environ.get("PYTHONPATH")]
+    path = os.pathsep.join(filter(None, folders))
+    return os.environ | {"PYTHONPATH": path} | {name: str(value) for name, value in extra.items()}
 
 
 def start_python(code, cwd, **variables):
