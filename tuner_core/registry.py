@@ -14,6 +14,7 @@ from tuner_core import hookcalls, hookspecs
 from tuner_core.errors import PluginError, blame, unknown
 from tuner_core.hookcalls import Hook, Provider
 from tuner_core.records import Event
+from tuner_core.values import signature_of
 
 # Each kind of plugin, with the methods that an object of that kind must have.
 KINDS = {
@@ -143,7 +144,7 @@ class Registry:
 
 
 def _check_arguments(what: str, factory: Callable[..., Any], arguments: Mapping[str, Any]) -> None:
-    parameters = inspect.signature(factory).parameters
+    parameters = signature_of(factory).parameters
     if all(parameter.kind is not parameter.VAR_KEYWORD for parameter in parameters.values()):
         for name in arguments:
             if name not in parameters:

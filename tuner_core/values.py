@@ -1,14 +1,27 @@
 """Tell what kind of thing a user's value is, and show it as text."""
 
+import inspect
 import re
+import sys
 from numbers import Integral, Real
 from types import FunctionType
 from typing import Any
+
+if sys.version_info >= (3, 14):
+    from annotationlib import Format
 
 ATOMS = frozenset({bool, int, float, complex, str, bytes, type(None)})
 
 # Control characters but for tab and newline, and those that separate lines or turn the direction of writing.
 _STEERING = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u061c\u200e\u200f\u2028-\u202e\u2066-\u2069]+")
+
+
+def signature_of(function: Any, follow_wrapped: bool = True) -> inspect.Signature:
+    """Return a signature, even if its annotations name what only a type checker imports."""
+    if sys.version_info >= (3, 14):
+        # Annotations are deferred from 3.14, and by default an unknown name in one would raise here.
+        return inspect.signature(function, follow_wrapped=follow_wrapped, annotation_format=Format.FORWARDREF)
+    return inspect.signature(function, follow_wrapped=follow_wrapped)
 
 
 def is_number(value: Any) -> bool:

@@ -1,11 +1,10 @@
 """The several names that LightGBM, XGBoost and CatBoost have for one parameter."""
 
 import importlib
-import inspect
 import sys
 from typing import Any
 
-from tuner_core.values import comes_from
+from tuner_core.values import comes_from, signature_of
 
 _LIBRARIES = ("lightgbm", "xgboost", "catboost")
 
@@ -66,8 +65,14 @@ def known_names(model: Any) -> set[str] | None:
     if library == "lightgbm":
         return set(model.get_params()).union(*_lightgbm_groups())
     if library == "catboost":  # its get_params lists only what was set
-        return {name for cls in type(model).__mro__ for name in inspect.getfullargspec(cls.__init__).args[1:]}  # type: ignore[misc]
+        return {name for cls in type(model).__mro__ for name in _constructor_names(cls)}
     return None
+
+
+def _constructor_names(cls: Any) -> list[str]:
+    """Return the parameters that a class's constructor names, without `self`."""
+    parameters = list(signature_of(cls.__init__).parameters.values())
+    return [one.name for one in parameters[1:] if one.kind not in (one.VAR_POSITIONAL, one.VAR_KEYWORD)]
 
 
 def overrule_synonyms(model: Any, names: set[str]) -> None:

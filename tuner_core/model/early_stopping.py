@@ -1,6 +1,5 @@
 """Fit a booster that asks to stop early, on rows that were set aside for that, and refit it with known rounds."""
 
-import inspect
 import warnings
 from collections.abc import Mapping
 from dataclasses import replace
@@ -16,7 +15,7 @@ from tuner_core.model import boosters
 from tuner_core.model.building import is_skipped, within
 from tuner_core.model.rows import Data
 from tuner_core.trials import ROUNDS
-from tuner_core.values import comes_from
+from tuner_core.values import comes_from, signature_of
 
 RATE = "chosen_learning_rate"  # the column for CatBoost's own choice, which depends on the rounds that it is allowed
 EVALUATION_SETS = ("eval_set", "eval_X")
@@ -41,7 +40,7 @@ def asks_to_stop(booster: Any, fit_params: Mapping[str, Any]) -> bool:
     """Tell whether a model is a booster that asks to stop early, and has no rows to do so by."""
     if not boosters.library_of(booster):
         return False
-    if "eval_set" not in inspect.signature(booster.fit).parameters:  # a subclass that sees to that itself
+    if "eval_set" not in signature_of(booster.fit).parameters:  # a subclass that sees to that itself
         return False
     params = {**booster.get_params(deep=False), **fit_params}
     if any(params.get(name) is not None for name in (*EVALUATION_SETS, "eval_fraction")):

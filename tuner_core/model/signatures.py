@@ -7,15 +7,17 @@ from functools import lru_cache
 from types import CodeType
 from typing import Any
 
+from tuner_core.values import signature_of
+
 
 def names_weights(function: Any) -> bool:
     """Tell whether a function has a parameter called `sample_weight`."""
-    return "sample_weight" in inspect.signature(function).parameters
+    return "sample_weight" in signature_of(function).parameters
 
 
 def takes_weights(function: Any) -> bool:
     """Tell whether a function names `sample_weight`, or has `**kwargs` that don't just swallow it."""
-    parameters = inspect.signature(function).parameters
+    parameters = signature_of(function).parameters
     if "sample_weight" in parameters:
         return True
     keywords = next((name for name, one in parameters.items() if one.kind is one.VAR_KEYWORD), None)

@@ -18,6 +18,7 @@ from tuner_core.model.scoring import Metric, standard_score
 from tuner_core.model.signatures import names_weights, takes_weights
 from tuner_core.prepare.splitting.layout import Layout
 from tuner_core.registry import Registry
+from tuner_core.values import signature_of
 
 _IMBALANCE = 0.9  # with one class this common, accuracy rewards ignoring the others
 
@@ -125,7 +126,7 @@ def refuse_bare_metric(metric: Metric, data: Data) -> None:
     if data.y is None or not (inspect.isfunction(metric.scorer) or isinstance(metric.scorer, partial)):
         return
     try:
-        given = inspect.signature(metric.scorer, follow_wrapped=False).bind_partial("model", "X", "y").arguments
+        given = signature_of(metric.scorer, follow_wrapped=False).bind_partial("model", "X", "y").arguments
     except TypeError:
         given = {}
     if not given or "y_true" in list(given)[:1]:

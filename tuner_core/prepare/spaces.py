@@ -1,7 +1,6 @@
 """Check a space against its estimator, and find the space for "auto"."""
 
 import difflib
-import inspect
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -16,7 +15,7 @@ from tuner_core.model.rows import n_columns, n_rows
 from tuner_core.registry import Registry
 from tuner_core.space.dimensions import Choice
 from tuner_core.space.space import Params, Space
-from tuner_core.values import as_text, is_estimator
+from tuner_core.values import as_text, is_estimator, signature_of
 
 
 def make_space(spec: Any, estimator: Any, size: tuple[int, int], registry: Registry) -> Space:
@@ -164,6 +163,6 @@ def task_of(models: Sequence[Any]) -> str | None:
 def refuse_missing_target(models: Sequence[Any], y: Any) -> None:
     """Refuse to search a supervised model without y."""
     fits = [final_step(model)[1].fit for model in models] if y is None and task_of(models) else []
-    targets = [inspect.signature(fit).parameters.get("y") for fit in fits]
+    targets = [signature_of(fit).parameters.get("y") for fit in fits]
     if targets and all(target and target.default is target.empty for target in targets):
         raise ValueError(f"{type(models[0]).__name__} requires y to be passed, but the target y is None.")
