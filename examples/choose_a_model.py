@@ -5,7 +5,7 @@ import pandas as pd
 from sklearn.compose import make_column_transformer
 from sklearn.ensemble import HistGradientBoostingClassifier
 from sklearn.impute import SimpleImputer
-from sklearn.linear_model import LogisticRegression
+from sklearn.linear_model import RidgeClassifier
 from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
@@ -21,7 +21,7 @@ encode = make_column_transformer(
     (OneHotEncoder(handle_unknown="ignore"), ["plan"]),
 )
 space = [
-    {"model": [LogisticRegression()], "model__C": Real(1e-3, 100, log=True)},
+    {"model": [RidgeClassifier()], "model__alpha": Real(0.01, 1000, log=True)},
     {
         "model": [HistGradientBoostingClassifier(max_depth=3)],
         "model__learning_rate": Real(0.01, 1, log=True),

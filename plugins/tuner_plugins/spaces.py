@@ -21,7 +21,9 @@ def _leaves(n_rows: int) -> Int:
 
 
 def _logistic(model: Any, n_rows: int, n_features: int) -> dict[str, Any]:
-    return {"C": _log(1e-4, 1e4)}
+    # From scikit-learn 1.10 the penalty is `alpha`, which is 1 / C. A model that was given a `C` refuses both together.
+    has_c = getattr(model, "C", "deprecated") != "deprecated"
+    return {"C" if has_c else "alpha": _log(1e-4, 1e4)}
 
 
 def _ridge(model: Any, n_rows: int, n_features: int) -> dict[str, Any]:

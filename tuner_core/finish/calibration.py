@@ -12,6 +12,7 @@ from sklearn.preprocessing import StandardScaler
 
 from tuner_core.model.responses import Array
 
+_PENALTY = 0.01
 _PRICE = 2  # the log-likelihood that each further coefficient must earn, twice Akaike's
 
 
@@ -21,7 +22,7 @@ def fit_calibrator(margins: Array, codes: Array, weights: Array) -> Any:
     With many classes, a coefficient for each pair of them would learn the rows by heart. One factor for all decision
     values then serves instead, which leaves the model's own labels as they are.
     """
-    full = make_pipeline(StandardScaler(), LogisticRegression(C=100, max_iter=1000))
+    full = make_pipeline(StandardScaler(), _lightly_penalised())
     with config_context(enable_metadata_routing=False):
         full.fit(margins, codes, logisticregression__sample_weight=weights)
     n_classes, spread = len(full.classes_), margins.std() or 1.0
@@ -41,3 +42,11 @@ def fit_calibrator(margins: Array, codes: Array, weights: Array) -> Any:
     scaling.classes_, scaling.n_features_in_ = full.classes_, n_classes
     scaling.coef_, scaling.intercept_ = math.exp(best.x) / spread * np.eye(n_classes), np.zeros(n_classes)
     return scaling
+
+
+def _lightly_penalised() -> Any:
+    """Return a logistic regression with a small penalty, which scikit-learn calls `alpha` from 1.10 on."""
+    model = LogisticRegression(max_iter=1000)
+    if "alpha" in model.get_params():
+        return model.set_params(alpha=_PENALTY)
+    return model.set_params(C=1 / _PENALTY)

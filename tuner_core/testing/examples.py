@@ -45,10 +45,17 @@ def models() -> Iterator[Any]:
             yield from (getattr(importlib.import_module(library), family + task)(**params) for task in _TASKS)
 
 
-def grid(size_parameter: str | None, parameters: Collection[str]) -> dict[str, Sequence[Any]]:
-    """Return some values for a size, and for two other parameters that have common names."""
-    others = [name for name in _VALUES if name in parameters and name != size_parameter][:2]
+def grid(model: Any, size_parameter: str | None, parameters: Collection[str]) -> dict[str, Sequence[Any]]:
+    """Return some values for a size, and for two other parameters that have common names and aren't deprecated."""
+    current = [name for name in parameters if not _is_deprecated(model, name)]
+    others = [name for name in _VALUES if name in current and name != size_parameter][:2]
     return {name: _VALUES[name] for name in others} | ({size_parameter: _SIZES} if size_parameter else {})
+
+
+def _is_deprecated(model: Any, name: str) -> bool:
+    """Tell whether a parameter has the value by which scikit-learn marks those that it will remove."""
+    value = getattr(model, name, None)
+    return isinstance(value, str) and value == "deprecated"
 
 
 def data(model: Any) -> tuple[Any, Any]:

@@ -63,7 +63,8 @@ def check_shortcut(
         models = list(filter(shortcut.parameters, examples.models() if estimator is None else [estimator]))
         require(models, "The shortcut applies to no known model: pass an estimator that it applies to.")
         for model in models:
-            values = grid or examples.grid(getattr(shortcut, "size_parameter", None), shortcut.parameters(model))
+            size_parameter = getattr(shortcut, "size_parameter", None)
+            values = grid or examples.grid(model, size_parameter, shortcut.parameters(model))
             require(values, "The shortcut has no size_parameter: pass a grid of the parameters that it shares along.")
             require(set(values) <= set(shortcut.parameters(model)), "The grid has parameters that it doesn't list.")
             data = _data(model, X, y)
