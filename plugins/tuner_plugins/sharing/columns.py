@@ -82,9 +82,12 @@ class Components:
 
 
 def _solver(estimator: Any, n_rows: int, n_columns: int) -> str | None:
-    """Return the solver that PCA would use, by its documented rule, if that is an exact one."""
+    """Return the solver that PCA would use, by its documented rule, if one fit by it answers for every count."""
     wanted, most = estimator.n_components or min(n_rows, n_columns), min(n_rows, n_columns)
     if wanted > most:
+        return None
+    if estimator.svd_solver == "covariance_eigh" and n_columns > n_rows:
+        # Its noise variance is then a mean over more eigenvalues than any fit keeps, so a cut can't give it.
         return None
     if estimator.svd_solver != "auto":
         return estimator.svd_solver if estimator.svd_solver in ("full", "covariance_eigh") else None
