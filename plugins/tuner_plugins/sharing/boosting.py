@@ -1,6 +1,7 @@
 """scikit-learn's boosted trees, whose first n rounds are the model with n rounds."""
 
 from collections.abc import Sequence
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -17,7 +18,8 @@ class _ScikitLearnBoosting(Reuse):
     def by_size(self, fitted: Any, rows: Rows, method: str, sizes: Sequence[int]) -> BySize:
         """Keep the predictions at each size. One past an early stop gets the last."""
         kept, wanted, last = {}, set(sizes), None
-        for count, last in enumerate(getattr(fitted, f"staged_{method}")(rows.X), 1):
+        stages = getattr(fitted, f"staged_{method}")(rows.X)
+        for count, last in enumerate(islice(stages, max(wanted)), 1):
             if count in wanted:
                 kept[count] = _as_plain_method_gives(last)
         return lambda size: kept[size] if size in kept else _as_plain_method_gives(last)

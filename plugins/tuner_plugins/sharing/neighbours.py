@@ -11,11 +11,11 @@ from scipy.spatial import KDTree
 from sklearn.utils import _safe_indexing
 
 from tuner_plugins.sharing.models import changed, is_exactly
-from tuner_plugins.sharing.reuse import ByCandidate, Reuse, Rows
+from tuner_plugins.sharing.reuse import MAX_PREDICTION_BYTES, ByCandidate, Reuse, Rows
 
 _SPARE = 4  # neighbours past the largest k, to see where a tie ends
 _LEAF = 40
-_MAX_VOTES = 2 * 10**7
+_MAX_NEIGHBOURS = 2 * 10**7  # of all rows together
 
 
 class Neighbours(Reuse):
@@ -46,10 +46,9 @@ class Neighbours(Reuse):
         """Query once, and keep running totals along the neighbours."""
         X, sizes = rows.X, [candidate.n_neighbors for candidate in candidates]
         width = min(max(sizes) + _SPARE, fitted.n_samples_fit_)
-        n_classes = len(getattr(fitted, "classes_", [0]))
         if fitted._y.ndim != 1 or fitted.metric == "precomputed" or max(sizes) > width:
             return None
-        if np.shape(X)[0] * width * n_classes > _MAX_VOTES:
+        if np.shape(X)[0] * width > _MAX_NEIGHBOURS:
             return None
         if fitted._y.dtype != np.float64 and fitted._y.dtype.kind not in "iu":  # whose means round in other ways
             return None
@@ -102,8 +101,11 @@ class _Query:
             exact = np.isinf(weights)
             weights = np.where(exact[:, :1], exact, weights)  # as in scikit-learn, exact matches take all the weight
         self._weights, self._targets = weights, targets
-        if self._classes is not None:
-            self._votes = np.cumsum((targets.T[..., None] == np.arange(len(self._classes))) * weights.T[..., None], 0)
+        self._running_votes = None
+        if self._classes is not None and weights.nbytes * len(self._classes) <= MAX_PREDICTION_BYTES:
+            is_for_class = targets.T[..., None] == np.arange(len(self._classes))
+            votes = is_for_class * weights.T[..., None]
+            self._running_votes = np.cumsum(votes, axis=0, out=votes)
 
     def answer(self, k: int, method: str) -> tuple[Any, Any]:
         """Return the predictions with k neighbours, and the rows for which a separate query might differ."""
@@ -111,12 +113,21 @@ class _Query:
         if self._classes is None:
             weights, targets = self._weights[:, :k], self._targets[:, :k]
             return (targets * weights).sum(axis=1) / weights.sum(axis=1), doubtful
-        votes = self._votes[k - 1]
+        votes = self._votes(k, len(self._classes))
         if method == "predict_proba":
             return votes / votes.sum(axis=1, keepdims=True), doubtful
         if self._weighted:  # a close vote may turn on the order of a sum
             doubtful = doubtful | ((votes >= votes.max(axis=1, keepdims=True) * (1 - 1e-9)).sum(axis=1) > 1)
         return self._classes.take(votes.argmax(axis=1)), doubtful
+
+    def _votes(self, k: int, n_classes: int) -> Any:
+        """Return each row's votes by class. They are counted afresh where those of every k were too many to keep."""
+        if self._running_votes is not None:
+            return self._running_votes[k - 1]
+        n_rows = len(self._targets)
+        places = np.arange(n_rows)[:, None] * n_classes + self._targets[:, :k]
+        votes = np.bincount(places.ravel(), self._weights[:, :k].ravel(), minlength=n_rows * n_classes)
+        return votes.reshape(n_rows, n_classes)
 
 
 def _ambiguous(distances: Any, targets: Any, complete: bool) -> Any:

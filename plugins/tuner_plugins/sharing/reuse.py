@@ -8,7 +8,7 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Iterator, Sequence
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from sklearn.utils.validation import validate_data
@@ -20,7 +20,8 @@ BySize = Callable[[int], Any]  # from a size to its predictions
 ByCandidate = Callable[[Any], Any]  # from an unfitted candidate to its predictions
 Fitter = Callable[[Any], SharedFit]  # fits one candidate of a group
 
-_MAX_PREDICTIONS = 2 * 10**7  # rows times sizes, above which keeping all predictions would hold too much memory
+MAX_PREDICTION_BYTES = 2**26  # what may be kept for other candidates, of one method's answers for some rows
+_FLOAT_BYTES = 8
 
 
 class Rows:
@@ -152,6 +153,7 @@ class Reuse(ABC):
         """Yield each candidate's own fit, or its share of the latest one."""
         fitter = self.fitter(estimators, X, y, params)
         seen = SeenRows()
+        n_outputs = math.prod(np.shape(y)[1:])
         latest = None
         for place, estimator in enumerate(estimators):
             if fitter is None:
@@ -160,7 +162,7 @@ class Reuse(ABC):
                 yield latest.share(estimator)
             else:
                 latest = None  # frees the model before the next is fitted
-                latest = _RealFit(self, fitter, estimators[place:], seen)
+                latest = _RealFit(self, fitter, estimators[place:], seen, n_outputs)
                 yield latest.own
 
     def _varying(self, estimator: Any) -> list[str]:
@@ -169,15 +171,25 @@ class Reuse(ABC):
         return size + [name for name in names if name and hasattr(estimator, name)]
 
 
+class _Batch(NamedTuple):
+    """The predictions for some sizes, or None if each candidate is to make its own."""
+
+    sizes: Collection[int]
+    predictions: ByCandidate | None
+
+
 class _RealFit:
     """The fit of the first of some candidates, with the predictions that have been made from it."""
 
-    def __init__(self, shortcut: Reuse, fitter: Fitter, candidates: Sequence[Any], seen: SeenRows) -> None:
+    def __init__(
+        self, shortcut: Reuse, fitter: Fitter, candidates: Sequence[Any], seen: SeenRows, n_outputs: int
+    ) -> None:
         first = candidates[0]
         self._shortcut, self._candidates, self._seen = shortcut, candidates, seen
         self._order, self._size = shortcut.order(first), shortcut.size(first)
         self._fit = fitter(first)
-        self._known: dict[tuple[str, Rows], ByCandidate | None] = {}
+        self._n_outputs = n_outputs
+        self._batches: dict[tuple[str, Rows], _Batch] = {}
 
     @property
     def own(self) -> SharedFit:
@@ -205,12 +217,42 @@ class _RealFit:
         return SharedFit(fit.model, False, partial(self._predict, candidate), build, seconds=seconds)
 
     def _predict(self, candidate: Any, method: str, X: Any) -> Any:
-        rows, shortcut = self._seen.of(X), self._shortcut
+        rows = self._seen.of(X)
         key = method, rows
-        if key not in self._known:
-            self._known[key] = None  # so that a failure isn't repeated
-            n_sizes = len({shortcut.size(one) for one in self._candidates}) if self._size else 0
-            if n_sizes * np.shape(X)[0] <= _MAX_PREDICTIONS:
-                self._known[key] = shortcut.predictions(self._fit.model, rows, method, self._candidates)
-        by_candidate = self._known[key]
-        return by_candidate(candidate) if by_candidate else None
+        size = self._shortcut.size(candidate)
+        if key not in self._batches or size not in self._batches[key].sizes:
+            # This frees the last batch before the next is made, and keeps a failure from being repeated.
+            self._batches[key] = _Batch(self._sizes(), None)
+            self._predict_batch(size, method, rows)
+        predictions = self._batches[key].predictions
+        return predictions(candidate) if predictions else None
+
+    def _sizes(self) -> set[int]:
+        """Return the sizes that it may be asked for. A fit without a size answers only for others without one."""
+        if not self._size:
+            return {0}
+        return {self._shortcut.size(one) for one in self._candidates}
+
+    def _predict_batch(self, size: int, method: str, rows: Rows) -> None:
+        """Predict for all sizes or, if that would hold too much memory, for this one and the next few below it."""
+        key = method, rows
+        sizes = self._batches[key].sizes
+        candidates = self._candidates
+        n_kept = MAX_PREDICTION_BYTES // self._answer_bytes(method, rows)
+        if self._size and n_kept < len(sizes):
+            if n_kept < 2:  # a batch of one would save nothing
+                return
+            smaller = [other for other in sizes if other <= size]
+            sizes = set(sorted(smaller)[-n_kept:])
+            candidates = [one for one in candidates if self._shortcut.size(one) in sizes]
+        predictions = self._shortcut.predictions(self._fit.model, rows, method, candidates)
+        self._batches[key] = _Batch(sizes, predictions)
+
+    def _answer_bytes(self, method: str, rows: Rows) -> int:
+        """Estimate the memory of one candidate's answer: a label or number for each row, or one for each class."""
+        classes = getattr(self._fit.model, "classes_", None)
+        value_bytes = _FLOAT_BYTES
+        if isinstance(classes, np.ndarray):
+            value_bytes = classes.itemsize if method == "predict" else _FLOAT_BYTES * len(classes)
+        n_values = np.shape(rows.X)[0] * self._n_outputs
+        return max(int(n_values * value_bytes), 1)

@@ -8,13 +8,27 @@ import numpy as np
 from scipy import sparse
 
 from tuner_plugins.sharing.kernels import Kernel, Points, blocks
+from tuner_plugins.sharing.reuse import MAX_PREDICTION_BYTES
 
+_PAIR_BYTES = 24  # for a row and an ordered pair of classes, in all the arrays that are alive together
 _SAMPLE = 16  # rows that show how far a regressor's predictions are from libsvm's
 _NEGLIGIBLE = 1e-10  # the error of a prediction times the range of the predictions, as a squared error feels it
 
 
 def quick_answer(fitted: Any, X: Any, method: str, ask_libsvm: Callable[[Any], Any]) -> Any:
     """Return a model's labels, decision values or predicted numbers."""
+    if method != "predict" or not hasattr(fitted, "classes_"):
+        return _answer(fitted, X, method, ask_libsvm)
+    # A label takes a value for each pair of classes, so with many classes only some rows fit into memory at once.
+    row_bytes = _PAIR_BYTES * len(fitted.classes_) ** 2
+    step = max(MAX_PREDICTION_BYTES // row_bytes, 1)
+    if X.shape[0] <= step:
+        return _answer(fitted, X, method, ask_libsvm)
+    parts = (X[start : start + step] for start in range(0, X.shape[0], step))
+    return np.concatenate([_answer(fitted, part, method, ask_libsvm) for part in parts])
+
+
+def _answer(fitted: Any, X: Any, method: str, ask_libsvm: Callable[[Any], Any]) -> Any:
     with np.errstate(all="ignore"):
         values, error = _decision_values(fitted, X)
     if method == "predict" and hasattr(fitted, "classes_"):

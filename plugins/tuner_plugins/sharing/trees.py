@@ -38,7 +38,7 @@ class _Trees(Reuse):
         return kind, split, -(estimator.max_depth or np.inf), repr(features or 1.0), estimator.ccp_alpha
 
     def by_size(self, fitted: Any, rows: Rows, method: str, sizes: Sequence[int]) -> BySize | None:
-        """Ask each tree once, and keep the running mean at each size."""
+        """Ask each tree once, and keep the answer of the running mean at each size."""
         # A model that encodes categories itself hands its trees another X.
         if fitted.n_outputs_ != 1 or getattr(fitted, "is_categorical_", None) is not None:
             return None
@@ -46,19 +46,20 @@ class _Trees(Reuse):
         X = rows.checked(fitted, dtype=np.float32, accept_sparse="csr", ensure_all_finite=False)
         if not isinstance(X, np.ndarray) or not np.isfinite(X).all():
             trees[0].apply(rows.X if trees[0] is fitted else X)  # which may refuse them
-        total, means, wanted = 0.0, {}, {size or 1 for size in sizes}
-        for count, tree in enumerate(trees, 1):
-            total = total + tree.tree_.predict(X)
-            if count in wanted:
-                means[count] = total / count
 
-        def at_size(size: int) -> Any:
-            mean: Any = means[size or 1]
+        def answer(mean: Any) -> Any:
             if method == "predict_proba":
                 return mean
             return fitted.classes_.take(mean.argmax(axis=1)) if votes else mean[:, 0]
 
-        return at_size
+        wanted = {size or 1 for size in sizes}
+        answers = {}
+        total = 0.0
+        for count, tree in enumerate(trees[: max(wanted)], 1):
+            total += tree.tree_.predict(X)
+            if count in wanted:
+                answers[count] = answer(total / count)
+        return lambda size: answers[size or 1]
 
 
 class Tree(_Trees):
