@@ -1,5 +1,11 @@
 """Compare a search that shares work with one that doesn't."""
 
+import logging
+import math
+import re
+from contextlib import contextmanager
+from logging.handlers import BufferingHandler
+
 import numpy as np
 from sklearn import model_selection
 from sklearn.datasets import make_classification
@@ -17,18 +23,34 @@ def assert_same_scores(ours, theirs):
             np.testing.assert_allclose(ours.cv_results_[key], theirs.cv_results_[key], rtol=0, atol=1e-9, err_msg=key)
 
 
-def against_scikit_learn(model, grid, X, y, params=None, **options):
+@contextmanager
+def expecting_fallbacks(count):
+    """Fail unless that many faults of shortcuts or decomposers are logged. The scores are right either way."""
+    logger = logging.getLogger("tuner_core")
+    handler = BufferingHandler(capacity=math.inf)
+    logger.addHandler(handler)
+    try:
+        yield
+    finally:
+        logger.removeHandler(handler)
+    messages = [record.getMessage() for record in handler.buffer]
+    fallbacks = [message for message in messages if re.search("is (skipped|dropped), as it", message)]
+    assert len(fallbacks) == count, f"Expected {count} fallbacks to plain fits, but got {fallbacks}"
+
+
+def against_scikit_learn(model, grid, X, y, params=None, *, fallbacks=0, **options):
     options = {"cv": 2, "refit": False, "return_train_score": True, **options}
-    ours = GridSearchCV(model, grid, **options).fit(X, y, **params or {})
+    with expecting_fallbacks(fallbacks):
+        ours = GridSearchCV(model, grid, **options).fit(X, y, **params or {})
     assert_same_scores(ours, model_selection.GridSearchCV(model, grid, **options).fit(X.copy(), y, **params or {}))
     return ours.result_
 
 
-def against_no_sharing(model, space, X, y, params=None, **options):
+def against_no_sharing(model, space, X, y, params=None, *, fallbacks=0, **options):
     options = {"sampler": "grid", "cv": 2, "refit": False, "backend": "serial", "return_train_score": True, **options}
-    shared, plain = (
-        SearchCV(model, space, share=share, **options).fit(X, y, **params or {}) for share in (True, False)
-    )
+    with expecting_fallbacks(fallbacks):
+        shared = SearchCV(model, space, share=True, **options).fit(X, y, **params or {})
+    plain = SearchCV(model, space, share=False, **options).fit(X, y, **params or {})
     assert_same_scores(shared, plain)
     return shared.result_
 

@@ -7,16 +7,27 @@ from hypothesis import HealthCheck, settings
 from sklearn.datasets import load_iris
 from threadpoolctl import ThreadpoolController
 
+import deprecations
 import tuner_core
 import tuner_plugins
 from clusters import Cluster
 from models import HERE, TWO_JOBS
+from optional import is_installed
 
 settings.register_profile("quick", derandomize=True, deadline=None, database=None, suppress_health_check=HealthCheck)
 settings.load_profile("quick")
 
+# These files build their cases from Arrow's types, and pyarrow can lag behind a new Python.
+collect_ignore = [] if is_installed("pyarrow") else ["test_fingerprints.py", "test_time.py"]
+
+
+def pytest_addoption(parser):
+    parser.addoption("--strict-deprecations", action="store_true", help="make deprecation warnings errors")
+
 
 def pytest_configure(config):
+    if config.getoption("--strict-deprecations"):
+        deprecations.forbid(config)
     # Hundreds of processes import the package, perhaps without leave to keep its bytecode.
     if "PYTEST_XDIST_WORKER" not in os.environ:
         for package in (tuner_core, tuner_plugins):
@@ -37,6 +48,14 @@ def _clean_environment(monkeypatch):
     # Many tests watch their fits from within this process. Those that are about workers ask for them.
     monkeypatch.setenv("TUNER_CONFIG", str(HERE / "data" / "serial.toml"))
     monkeypatch.setenv("MPLBACKEND", "Agg")
+
+
+@pytest.fixture(autouse=True)
+def _deprecations_stay_errors(request):
+    """Keep a mark that ignores all warnings from hiding deprecations, since marks outrank the configuration."""
+    ignores_all = any("ignore" in mark.args for mark in request.node.iter_markers("filterwarnings"))
+    if ignores_all and request.config.getoption("--strict-deprecations"):
+        deprecations.put_filters_first()
 
 
 @pytest.fixture

@@ -3,11 +3,9 @@
 import json
 import pickle
 
-import catboost
 import numpy as np
 import pandas as pd
 import pytest
-from catboost import CatBoostClassifier, CatBoostRegressor
 from lightgbm import LGBMClassifier, LGBMRegressor
 from sklearn import config_context
 from sklearn.calibration import CalibratedClassifierCV
@@ -20,6 +18,7 @@ from sklearn.preprocessing import FunctionTransformer
 from xgboost import XGBClassifier
 
 from models import TWO_JOBS
+from optional import CatBoostClassifier, CatBoostRegressor
 from tuner_core import GridSearchCV, tune
 from tuner_core.model.boosters import spellings
 
@@ -96,6 +95,7 @@ def test_the_automatic_space_beats_other_names():
 
 
 def test_catboosts_synonyms_are_all_known():
+    catboost = pytest.importorskip("catboost")
     groups = []
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(catboost.core, "_process_synonyms_group", lambda names, params: groups.append(set(names)))

@@ -7,8 +7,6 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
-from imblearn.over_sampling import SMOTE
-from imblearn.pipeline import make_pipeline as with_resampling
 from sklearn.compose import make_column_transformer
 from sklearn.decomposition import PCA
 from sklearn.linear_model import LogisticRegression
@@ -16,6 +14,7 @@ from sklearn.pipeline import make_pipeline, make_union
 
 import tuner_plugins
 from models import sampler
+from optional import SMOTE, with_resampling
 from tuner_core import Stage
 from tuner_core.testing import (
     check_backend,
@@ -36,8 +35,10 @@ def test_built_in_samplers_pass(factory):
     check_sampler(factory())
 
 
-@pytest.mark.parametrize("factory", tuner_plugins.tuner_shortcuts().values())
-def test_built_in_shortcuts_pass(factory):
+@pytest.mark.parametrize(("name", "factory"), tuner_plugins.tuner_shortcuts().items())
+def test_built_in_shortcuts_pass(name, factory):
+    if name.startswith("catboost"):
+        pytest.importorskip("catboost")
     check_shortcut(factory())
 
 

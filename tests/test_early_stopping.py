@@ -5,9 +5,6 @@ import numpy as np
 import pandas as pd
 import pytest
 import xgboost
-from catboost import CatBoostRegressor
-from imblearn.over_sampling import RandomOverSampler
-from imblearn.pipeline import make_pipeline as with_resampling
 from lightgbm import LGBMClassifier, LGBMRegressor
 from sklearn.compose import TransformedTargetRegressor
 from sklearn.datasets import make_friedman1
@@ -16,6 +13,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer, StandardScaler
 from xgboost import XGBRegressor
 
+from optional import CatBoostRegressor, RandomOverSampler, with_resampling
 from tuner_core import SearchCV, tune
 from tuner_core.config import Options
 from tuner_core.prepare.policy import Policy

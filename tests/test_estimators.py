@@ -19,12 +19,15 @@ from sklearn.utils.estimator_checks import check_estimator
 import tuner_core
 import tuner_plugins
 from models import HERE, Toy, X, Y, environment
+from spellings import penalties
 from tuner_core import GridSearchCV, RandomizedSearchCV, SearchCV
 
 
 @pytest.mark.filterwarnings("ignore")
 @pytest.mark.parametrize("search", [SearchCV, GridSearchCV])
-@pytest.mark.parametrize(("model", "space"), [(Ridge(), {"alpha": [0.1, 1]}), (LogisticRegression(), {"C": [0.1, 1]})])
+@pytest.mark.parametrize(
+    ("model", "space"), [(Ridge(), {"alpha": [0.1, 1]}), (LogisticRegression(), penalties(0.1, 1))]
+)
 def test_estimator_checks(search, model, space):
     results = check_estimator(search(model, space, cv=2, error_score="raise"), on_fail=None)
     assert {one["check_name"]: one["exception"] for one in results if one["status"] == "failed"} == {}
@@ -146,7 +149,8 @@ def test_a_store_needs_seeds(tmp_path):
 def test_scikit_learns_own_tests(tmp_path):
     command = [sys.executable, "-m", "pytest", "-p", "swap_in", "-q", "-rf", "-k", "not callback and not array_api"]
     command += ["-p", "no:cacheprovider", "--pyargs", "sklearn.model_selection.tests.test_search"]
-    output = subprocess.run(command, cwd=tmp_path, env=environment(), capture_output=True, text=True).stdout
+    variables = environment(PYTHONWARNINGS="")  # scikit-learn's tests use what it has deprecated
+    output = subprocess.run(command, cwd=tmp_path, env=variables, capture_output=True, text=True).stdout
     assert set(re.findall(r"^FAILED \S*::(\w+)", output, re.MULTILINE)) <= KNOWN_DIFFERENCES, output
     passed, built = map(int, re.search(r"(\d+) of (\d+) that build a search passed", output).groups())
     assert passed >= 0.95 * built > 50

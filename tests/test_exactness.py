@@ -1,12 +1,10 @@
 """Every built-in shortcut against separate fits, on drawn grids and on data of every form."""
 
-import logging
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 import pytest
-from catboost import CatBoostClassifier, CatBoostRegressor
 from hypothesis import Phase, given, note, settings
 from hypothesis import strategies as st
 from lightgbm import LGBMClassifier, LGBMRegressor
@@ -22,6 +20,8 @@ from sklearn.utils.validation import has_fit_parameter
 from xgboost import XGBClassifier, XGBRegressor
 
 from comparing import against_scikit_learn
+from optional import CatBoostClassifier, CatBoostRegressor
+from spellings import expecting_deprecated_probability, penalties
 from tuner_core.registry import Registry
 
 pytestmark = pytest.mark.filterwarnings("ignore")
@@ -143,7 +143,7 @@ CASES = {
     ),
     "logistic": Case(
         [linear_model.LogisticRegression()],
-        {"max_iter": [1000, 100, 3], "C": [1.0, 0.1], "l1_ratio": [0.0, 1.0]},
+        {"max_iter": [1000, 100, 3], **penalties(1.0, 0.1), "l1_ratio": [0.0, 1.0]},
         {"solver": ["lbfgs", "saga", "newton-cg", "newton-cholesky"], "penalty": ["l2", None]},
         ANY,
     ),
@@ -232,7 +232,7 @@ def test_every_built_in_shortcut_has_a_case():
 @pytest.mark.parametrize("name", CASES)
 @settings(max_examples=6, phases=[Phase.generate])
 @given(rng=st.randoms(use_true_random=True))
-def test_it_gives_the_scores_of_separate_fits(name, rng, caplog):
+def test_it_gives_the_scores_of_separate_fits(name, rng):
     case = CASES[name]
     model, form = clone(rng.choice(case.models)), rng.choice(case.forms)
     chosen = {key: rng.choice(values) for key, values in {"random_state": [0, 7], **case.settings}.items()}
@@ -260,7 +260,5 @@ def test_it_gives_the_scores_of_separate_fits(name, rng, caplog):
         scoring["own"] = own_model
     params = {"sample_weight": (np.arange(ROWS) % 4 + rng.choice([0, 0.1])).astype(np.float32)} if is_weighted else {}
     note(f"{model}, {grid}, {form}, {list(scoring)}, weighted: {is_weighted}")
-    caplog.clear()
-    with caplog.at_level(logging.WARNING, "tuner_core"):
+    with expecting_deprecated_probability(model):
         against_scikit_learn(model, grid, X, y, params, scoring=scoring, return_train_score=rng.random() < 0.3)
-    assert not caplog.messages

@@ -10,13 +10,14 @@ from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.model_selection import KFold, cross_val_predict
 
 from models import Toy, notes
+from spellings import penalties
 from tuner_core import SearchCV, tune
 from tuner_core.engine import kept
 
 X, CODES = load_iris(return_X_y=True)
 Y = np.array(["a", "b", "c"])[CODES]
 CV = KFold(3, shuffle=True, random_state=1)
-SPACE = {"C": [0.01, 0.1]}
+SPACE = penalties(0.01, 0.1)
 
 
 @pytest.mark.parametrize("method", ["predict", "predict_proba", "decision_function"])

@@ -12,6 +12,7 @@ from sklearn.model_selection import KFold
 from sklearn.svm import SVC
 
 from models import Toy, X, Y
+from spellings import penalties
 from tuner_core import Int, Real, load, tune
 from tuner_core.views import on_test
 
@@ -107,7 +108,7 @@ def test_a_few_trials_that_show_nothing_are_no_edge():
 
 def test_every_metric_can_be_read_and_drawn():
     scoring, y = ["accuracy", "neg_log_loss"], X[:, 0] > 0.5
-    result = tune(LogisticRegression(), {"C": [0.1, 1, 10]}, X, y, scoring=scoring)
+    result = tune(LogisticRegression(), penalties(0.1, 1, 10), X, y, scoring=scoring)
     losses = -result.to_frame()["mean_test_neg_log_loss"]
     assert f"log_loss: {losses[result.best_index]:.4g} in CV" in repr(result)
     assert points(result.plot("history", metric="log_loss"), "complete")[:, 1].tolist() == losses.tolist()
@@ -118,7 +119,7 @@ def test_every_metric_can_be_read_and_drawn():
 
 @pytest.mark.parametrize(("model", "n_panels"), [(LogisticRegression(), 3), (SVC(), 2)])
 def test_the_report_has_curves_from_the_test_rows(model, n_panels, tmp_path):
-    result = tune(model, {"C": [1]}, X, X[:, 0] + X[:, 1] / 9 > 0.6, scoring="roc_auc", store=tmp_path / "run.db")
+    result = tune(model, {"tol": [1e-3]}, X, X[:, 0] + X[:, 1] / 9 > 0.6, scoring="roc_auc", store=tmp_path / "run.db")
     axes = on_test.curves(load(tmp_path / "run.db")).axes
     assert len(axes) == n_panels
     assert f"AUC = {result.test_score:.2f}" in axes[0].get_legend().get_texts()[0].get_text()

@@ -2,7 +2,6 @@
 
 import numpy as np
 import pytest
-from catboost import CatBoostClassifier
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from lightgbm import LGBMClassifier
@@ -22,6 +21,8 @@ from sklearn.tree import BaseDecisionTree, DecisionTreeClassifier
 from xgboost import XGBClassifier
 
 from comparing import against_no_sharing, against_scikit_learn
+from optional import CatBoostClassifier
+from spellings import expecting_deprecated_probability
 from tuner_core import GridSearchCV, tune
 from tuner_plugins.sharing import shelf
 from tuner_plugins.sharing.kernels import Kernel, Points
@@ -78,9 +79,8 @@ def test_equivalent_candidates_are_fitted_once(model, grid, n_fits):
         (make_pipeline(PCA(), GaussianNB()), {"pca__n_components": [2, 9, -1, 3]}),
     ],
 )
-def test_an_invalid_value_fails_as_in_scikit_learn(model, grid, caplog):
+def test_an_invalid_value_fails_as_in_scikit_learn(model, grid):
     assert "failed" in {trial.status for trial in against_scikit_learn(model, grid, X, Y).trials}
-    assert not caplog.messages
 
 
 @pytest.mark.parametrize("memory", [2**27, 0])
@@ -128,9 +128,10 @@ def test_libsvm_takes_the_same_steps_on_a_kernel_matrix(name, seed, offset, is_s
 @pytest.mark.parametrize(("scoring", "with_probabilities"), [("roc_auc", 0), ("neg_log_loss", 6)])
 def test_probabilities_are_fitted_only_for_a_scorer_that_asks(monkeypatch, scoring, with_probabilities):
     model, grid = SVC(probability=True, random_state=0), {"C": [0.1, 1, 10]}
-    against_scikit_learn(model, grid, X, Y, scoring=scoring)
-    fits = spy(monkeypatch, SVC, "_dense_fit")
-    GridSearchCV(model, grid, scoring=scoring, cv=2, refit=False).fit(X, Y)
+    with expecting_deprecated_probability(model):
+        against_scikit_learn(model, grid, X, Y, scoring=scoring)
+        fits = spy(monkeypatch, SVC, "_dense_fit")
+        GridSearchCV(model, grid, scoring=scoring, cv=2, refit=False).fit(X, Y)
     assert sum(call[0].probability for call in fits if len(call[1]) == 220) == with_probabilities
     assert sum(len(call[1]) == 220 for call in fits) <= 7
 
@@ -192,10 +193,9 @@ def test_a_finding_names_the_parameter_without_effect():
     assert "no_effect" not in [finding.code for finding in tune(SVC(), grid, X, Y).findings]
 
 
-def test_candidates_of_one_group_that_set_different_parameters(caplog):
+def test_candidates_of_one_group_that_set_different_parameters():
     sizes = {"n_estimators": [3, 5]}
     against_scikit_learn(FOREST, [{}, sizes, {**sizes, "max_depth": [1, 2]}], X, Y)
-    assert not caplog.messages
 
 
 @pytest.mark.parametrize("scoring", ["neg_mean_squared_error", lambda model, X, y: -np.count_nonzero(model.coef_)])

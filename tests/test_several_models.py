@@ -14,6 +14,7 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVC
 
 from models import Toy
+from spellings import penalties, penalty
 from tuner_core import GridSearchCV, Real, SearchCV, tune
 from tuner_core.loading import load
 
@@ -56,8 +57,9 @@ def test_scorers_and_fit_parameters_meet_the_model_itself():
     def size(model, X, y):
         return -np.abs(model.coef_).sum()
 
-    result = tune([Needy(C=1), Needy(C=0.01)], {}, X, Y, scoring=size, fit_params={"hint": Y}, error_score="raise")
-    assert result.best_estimator.C == 0.01
+    models = [Needy(**penalty(C=1)), Needy(**penalty(C=0.01))]
+    result = tune(models, {}, X, Y, scoring=size, fit_params={"hint": Y}, error_score="raise")
+    assert penalty(C=0.01).items() <= result.best_estimator.get_params().items()
 
 
 def test_a_model_without_probabilities_is_calibrated_when_the_metric_needs_them():
@@ -67,7 +69,7 @@ def test_a_model_without_probabilities_is_calibrated_when_the_metric_needs_them(
 
 
 def test_as_an_estimator_it_nests_and_draws(tmp_path):
-    search = SearchCV(MODELS, [{"C": [1, 2]}, "auto", {}], n_trials=8, cv=3)
+    search = SearchCV(MODELS, [penalties(1, 2), "auto", {}], n_trials=8, cv=3)
     assert is_classifier(search)
     assert cross_val_score(search, X, Y, cv=2, error_score="raise").min() > 0.8
     assert "GaussianNB" in SearchCV(MODELS, "auto")._repr_html_()

@@ -7,8 +7,6 @@ import pandas as pd
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from imblearn.over_sampling import SMOTE, RandomOverSampler
-from imblearn.pipeline import Pipeline as ResamplingPipeline
 from lightgbm import LGBMClassifier
 from sklearn import config_context, ensemble
 from sklearn.base import clone
@@ -29,6 +27,8 @@ from xgboost import XGBClassifier
 
 from comparing import FEATURES, LABELS, against_no_sharing, against_scikit_learn
 from models import Noisy, Shift, Toy, X, Y, fitting_pids, notes
+from optional import SMOTE, RandomOverSampler, ResamplingPipeline, is_installed
+from spellings import penalties, seeded_target_encoder
 from tuner_core import SearchCV, tune
 
 pytestmark = pytest.mark.filterwarnings("ignore")
@@ -70,11 +70,9 @@ def test_a_pipeline_subclass_is_fitted_plainly(log):
 
 def test_training_scores_use_transform_and_a_failed_prefix_fails_its_branch():
     with config_context(transform_output="pandas"):
-        pipeline = make_pipeline(TargetEncoder(cv=2), PCA(), Ridge())
+        pipeline = make_pipeline(seeded_target_encoder(), PCA(), Ridge())
         grid = {"pca__n_components": [2, 99], "ridge__alpha": [1, 9]}
-        result = against_scikit_learn(
-            pipeline.set_params(targetencoder__random_state=0), grid, FEATURES, X.ravel()[:90]
-        )
+        result = against_scikit_learn(pipeline, grid, FEATURES, X.ravel()[:90])
     assert [trial.status for trial in result.trials] == ["complete"] * 2 + ["failed"] * 2
 
 
@@ -283,7 +281,7 @@ def test_a_transform_that_keeps_state_is_run_for_each_candidate(step):
     rows = np.where(np.eye(90, 5, -45) + np.eye(90, 5), np.nan, FEATURES) if hasattr(step, "max_iter") else FEATURES
     pipeline = make_pipeline(step, LogisticRegression())
     against_scikit_learn(
-        pipeline, {"logisticregression__C": [1, 9]}, rows, LABELS, scoring=["accuracy", "neg_log_loss"]
+        pipeline, penalties(1, 9, prefix="logisticregression__"), rows, LABELS, scoring=["accuracy", "neg_log_loss"]
     )
 
 
@@ -322,7 +320,7 @@ STEPS = [
     *map(Noisy, ["own", "numpy", "python", "numpy in fit"]),
 ]
 MODELS = [
-    {"model": [LogisticRegression()], "model__C": [0.1, 1]},
+    {"model": [LogisticRegression()], **penalties(0.1, 1, prefix="model__")},
     {"model": [KNeighborsClassifier()], "model__n_neighbors": [1, 2, 30], "model__weights": ["uniform", "distance"]},
     {"model": [ensemble.RandomForestClassifier()], "model__n_estimators": [1, 3], "model__max_features": [1, 2]},
     {"model": [XGBClassifier(subsample=0.5)], "model__n_estimators": [1, 3]},
@@ -363,6 +361,6 @@ def test_sharing_changes_no_score(steps, composite, model, scoring, extra):
         rows = np.where(np.eye(90, 5, -45) + np.eye(90, 5), np.nan, FEATURES)
         pipeline.steps.insert(0, ("fill", SimpleImputer() if "model__n_estimators" not in model else "passthrough"))
         space = [space, {"fill": [SimpleImputer()], "model": [LogisticRegression()]}]
-    if extra == "resampling" and not isinstance(composite, Pipeline):
+    if extra == "resampling" and is_installed("imblearn") and not isinstance(composite, Pipeline):
         pipeline = ResamplingPipeline([("more", RandomOverSampler()), *pipeline.steps])
     against_no_sharing(pipeline, space, rows, LABELS, params, scoring=scoring)

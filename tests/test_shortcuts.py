@@ -1,7 +1,5 @@
 """One fit that answers for several candidates."""
 
-import logging
-
 import numpy as np
 import pandas as pd
 import pytest
@@ -10,15 +8,18 @@ from lightgbm import LGBMClassifier, LGBMRegressor
 from scipy import sparse
 from sklearn import ensemble, model_selection
 from sklearn.base import is_classifier
+from sklearn.decomposition import PCA
 from sklearn.linear_model import Lasso, Ridge
 from sklearn.neighbors import KNeighborsClassifier, KNeighborsRegressor
 from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.preprocessing import FunctionTransformer, StandardScaler
+from sklearn.tree import DecisionTreeClassifier
 from xgboost import XGBClassifier, XGBRegressor
 
 from comparing import FEATURES, LABELS, against_no_sharing, against_scikit_learn, assert_same_scores, offering
 from models import TWO_JOBS, Noisy, Toy, X, Y
 from tuner_core import GridSearchCV, SharedFit, tune
+from tuner_plugins.sharing.columns import Components
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 
@@ -223,17 +224,20 @@ def yielding(**fields):
 )
 def test_a_broken_shortcut_is_logged_and_skipped(fault, caplog):
     plugins = offering(type("Broken", (Together,), fault))
-    with caplog.at_level(logging.WARNING, "tuner_core"):
+    against_no_sharing(Toy(), {"a": [1, 2, 3]}, X, Y, plugins=plugins, scoring="accuracy", fallbacks=1)
+    assert "shortcut 'mine'" in caplog.text
+
+
+def test_a_comparison_fails_if_the_search_falls_back_unexpectedly():
+    plugins = offering(type("Broken", (Together,), {"fit": fail}))
+    with pytest.raises(AssertionError, match=r"Expected 0 fallbacks.*no such thing"):
         against_no_sharing(Toy(), {"a": [1, 2, 3]}, X, Y, plugins=plugins, scoring="accuracy")
-    assert caplog.messages
-    assert all("shortcut 'mine'" in message for message in caplog.messages)
 
 
-def test_an_estimators_own_error_is_not_blamed_on_the_shortcut(caplog):
+def test_an_estimators_own_error_is_not_blamed_on_the_shortcut():
     space = {"n_estimators": [1, 2], "max_depth": [-1, 1]}
     result = against_no_sharing(ensemble.RandomForestClassifier(), space, FEATURES, LABELS)
     assert [trial.status for trial in result.trials] == ["failed"] * 2 + ["complete"] * 2
-    assert not caplog.messages
 
 
 @pytest.mark.parametrize(("cls", "limits"), [(Ridge, [None]), (Lasso, [1000]), (Lasso, [1000, 500])])
@@ -247,3 +251,51 @@ def test_a_linear_model_that_centres_in_place_scores_as_one_that_copies(cls, lim
         for search, copies in [(GridSearchCV, False), (model_selection.GridSearchCV, True)]
     )
     assert_same_scores(ours.fit(rows, rows.sum(axis=1)), theirs.fit(rows, rows.sum(axis=1)))
+
+
+@pytest.mark.parametrize("shape", [(60, 80), (40, 20), (120, 5)], ids=["wide", "square", "tall"])
+@pytest.mark.parametrize("solver", ["auto", "full", "covariance_eigh", "randomized", "arpack"])
+def test_the_likelihood_of_a_shared_pca(shape, solver):
+    rows = np.random.default_rng(0).normal(size=shape)
+    against_scikit_learn(PCA(svd_solver=solver, random_state=0), {"n_components": [1, 2, 3, 0.5]}, rows, None)
+
+
+@pytest.mark.parametrize("shape", [(8, 12), (8, 8), (12, 8), (90, 8)], ids=str)
+@pytest.mark.parametrize("solver", ["auto", "full", "covariance_eigh"])
+@pytest.mark.parametrize("whiten", [False, True])
+@pytest.mark.parametrize("dtype", [np.float64, np.float32])
+def test_a_shared_pca_has_every_attribute_of_a_plain_one(shape, solver, whiten, dtype):
+    rows = np.random.default_rng(0).normal(size=shape).astype(dtype)
+    counts = [None, 8, 7, 3, 1, 0.5, 1 - 1e-12]
+    candidates = [PCA(count, svd_solver=solver, whiten=whiten) for count in counts]
+    fits = Components().fit(sklearn.clone(candidates), rows, None)
+    for candidate, shared in zip(candidates, fits, strict=True):
+        if shared is None:
+            assert (solver, shape) == ("covariance_eigh", (8, 12))
+        else:
+            np.testing.assert_equal(vars(shared.model), vars(candidate.fit(rows)))
+
+
+@pytest.mark.skipif("categorical_features" not in DecisionTreeClassifier().get_params(), reason="new in 1.10")
+@pytest.mark.parametrize(
+    "model",
+    [
+        DecisionTreeClassifier(),
+        ensemble.RandomForestClassifier(3),
+        ensemble.RandomForestRegressor(3),
+        ensemble.ExtraTreesClassifier(3),
+    ],
+    ids=lambda model: type(model).__name__,
+)
+@pytest.mark.parametrize(("categorical", "kind"), [("from_dtype", "text"), (["town"], "numbers")], ids=str)
+def test_trees_that_encode_categories_themselves(model, categorical, kind):
+    towns = CATEGORIES["text"] if kind == "text" else 100 - TOWNS
+    frame = pd.DataFrame({"town": pd.Categorical(towns), "x": np.cos(np.arange(200))})
+    labels = (np.sin(TOWNS) + frame["x"] > 0).astype(int)
+    model = sklearn.clone(model).set_params(categorical_features=categorical, random_state=0)
+    grid = {"max_depth": [None, 30, 2], "ccp_alpha": [0, 0.02]}
+    if "n_estimators" in model.get_params():
+        grid["n_estimators"] = [2, 3]
+    scoring = {"named": "neg_mean_squared_error", "own": predicting}
+    result = against_scikit_learn(model, grid, frame, labels, scoring=scoring, error_score="raise")
+    assert result.n_fits <= 4

@@ -5,7 +5,7 @@ import pytest
 from lightgbm import LGBMRegressor
 from sklearn.datasets import make_classification, make_regression
 from sklearn.ensemble import RandomForestClassifier
-from sklearn.linear_model import MultiTaskLasso
+from sklearn.linear_model import LogisticRegression, MultiTaskLasso
 from sklearn.model_selection import TimeSeriesSplit
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
@@ -16,6 +16,7 @@ from sklearn.utils import all_estimators
 from xgboost import XGBClassifier
 
 from models import Fickle, Toy, X, Y, notes
+from spellings import HAS_ALPHA
 from tuner_core import Int, Real, SearchCV, Stage, tune
 from tuner_plugins.spaces import BY_CLASS
 
@@ -189,3 +190,9 @@ def test_a_later_grid_completes_what_a_race_dropped():
 def test_a_subclass_gets_only_the_ranges_that_it_has():
     result = tune(MultiTaskLasso(), "auto", *make_regression(40, 4, n_targets=2, random_state=0), n_trials=2)
     assert list(result.best_params) == ["alpha"]
+
+
+@pytest.mark.parametrize(("given", "tuned"), [({}, "alpha" if HAS_ALPHA else "C"), ({"C": 2}, "C")])
+def test_the_automatic_space_takes_the_penalty_that_the_model_can_be_given(given, tuned):
+    build = BY_CLASS["LogisticRegression"]
+    assert list(build(LogisticRegression(**given), 100, 4)) == [tuned]

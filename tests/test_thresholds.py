@@ -12,6 +12,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.svm import LinearSVC
 from sklearn.tree import DecisionTreeClassifier
 
+from spellings import penalties, penalty
 from tuner_core import GridSearchCV, SearchCV, tune
 from tuner_core.finish.out_of_fold import OutOfFold
 from tuner_core.model.rows import Data
@@ -21,7 +22,7 @@ from tuner_core.model.thresholds import Scored, best_threshold, score_at
 rng = np.random.default_rng(0)
 Y = (rng.random(2000) < 0.06).astype(int)
 X = rng.normal(size=(2000, 3)) + Y[:, None]
-SPACE = {"C": [0.1, 1]}
+SPACE = penalties(0.1, 1)
 
 
 def cost(y, predicted):
@@ -44,7 +45,7 @@ def test_it_is_tuned_by_default_on_rare_classes_at_no_extra_fit(backend):
 
 
 def test_candidates_are_ranked_by_what_they_reach_with_it():
-    timid = LogisticRegression(C=1e-4)  # it orders the rows well, but never says yes
+    timid = LogisticRegression(**penalty(C=1e-4))  # it orders the rows well, but never says yes
     one_eyed = make_pipeline(SelectKBest(k=1), LogisticRegression(class_weight="balanced"))
     results = [tune([timid, one_eyed], {}, X, Y, threshold=way) for way in (False, True)]
     assert [result.best_index for result in results] == [1, 0]
@@ -69,7 +70,7 @@ def test_it_follows_the_weights_and_the_other_metrics_follow_it():
 def test_decision_values_and_text_labels_will_do_and_a_clone_can_be_fitted():
     labels = np.array(["well", "ill"])[Y]
     scoring = make_scorer(get_scorer("f1")._score_func, pos_label="ill")
-    search = SearchCV(LinearSVC(), SPACE, scoring=scoring, threshold=True).fit(X, labels)
+    search = SearchCV(LinearSVC(), {"C": [0.1, 1]}, scoring=scoring, threshold=True).fit(X, labels)
     assert search.score(X, labels) > scoring(LinearSVC().fit(X, labels), X, labels) + 0.1
     np.testing.assert_array_equal(clone(search.best_estimator_).fit(X, labels).predict(X), search.predict(X))
 

@@ -18,6 +18,7 @@ from sklearn.svm import SVC
 from sklearn.tree import DecisionTreeClassifier
 
 from models import Awkward, Toy, X, Y
+from spellings import penalties
 from tuner_core import GridSearchCV, Int, Real, SearchCV, tune
 
 
@@ -53,7 +54,7 @@ def distance(y, predicted):
 @pytest.mark.parametrize("search", [SearchCV, GridSearchCV])
 def test_a_loss_is_refused_everywhere(search, scoring):
     with pytest.raises(ValueError, match="greater_is_better=False"):
-        search(LogisticRegression(), {"C": [1]}, scoring=scoring).fit(X, pd.Series(Y))
+        search(LogisticRegression(), penalties(1), scoring=scoring).fit(X, pd.Series(Y))
 
 
 @pytest.mark.parametrize("scoring", ["neg_mean_absolute_error", make_scorer(distance, greater_is_better=False)])
@@ -65,7 +66,7 @@ def test_errors_read_as_errors(scoring):
 
 def test_rare_positives_are_scored_by_balanced_accuracy():
     X, y = make_classification(1000, weights=[0.98], flip_y=0, random_state=0)
-    result = tune(LogisticRegression(), {"class_weight": [None, "balanced"], "C": [0.01]}, X, y, threshold=False)
+    result = tune(LogisticRegression(), {"class_weight": [None, "balanced"], **penalties(0.01)}, X, y, threshold=False)
     assert result.best_params["class_weight"] == "balanced"
     assert "balanced_accuracy" in repr(result)
 
@@ -74,7 +75,7 @@ def test_rare_positives_are_scored_by_balanced_accuracy():
 def test_when_every_score_fails_the_cause_is_given_once(search):
     pipeline = make_pipeline(OneHotEncoder(), LogisticRegression())
     with pytest.raises(ValueError, match=r"(?s)10 fits failed.*Traceback") as caught:
-        search(pipeline, {"logisticregression__C": [1, 2]}).fit(np.arange(60)[:, None], Y)
+        search(pipeline, penalties(1, 2, prefix="logisticregression__")).fit(np.arange(60)[:, None], Y)
     assert str(caught.value).count("ValueError: Found unknown categories") == 1
     assert len(caught.value.result.trials) == 2
 

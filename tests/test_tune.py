@@ -19,6 +19,7 @@ from sklearn.svm import SVC
 from sklearn.tree import DecisionTreeClassifier
 
 from models import Toy, X, Y, notes
+from spellings import penalties
 from tuner_core import Int, Real, Stage, tune
 from tuner_plugins import tuner_splitters
 
@@ -105,7 +106,7 @@ def test_several_outputs():
 def test_best_fold_gives_that_folds_model(iris):
     X, y = iris
     splits = list(KFold(3, shuffle=True, random_state=0).split(X))
-    result = tune(LogisticRegression(max_iter=999), {"C": [0.01]}, X, y, cv=splits, test_size=None, refit="best-fold")
+    result = tune(LogisticRegression(max_iter=999), penalties(0.01), X, y, cv=splits, test_size=None, refit="best-fold")
     train, _ = splits[np.argmax(result.trials[0].scores)]
     np.testing.assert_allclose(result.best_estimator.coef_, clone(result.best_estimator).fit(X[train], y[train]).coef_)
     assert result.test_score is result.test_index is None

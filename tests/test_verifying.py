@@ -37,7 +37,8 @@ def test_a_library_that_changes_its_ways(monkeypatch, caplog, depths):
 
     monkeypatch.setattr(GradientBoostingClassifier, "_fit_stages", slower_with_more_rounds)
     grid = {"n_estimators": [2, 5, 9], "max_depth": depths}
-    result = against_scikit_learn(GradientBoostingClassifier(random_state=0), grid, X, Y, scoring="neg_log_loss")
+    model = GradientBoostingClassifier(random_state=0)
+    result = against_scikit_learn(model, grid, X, Y, scoring="neg_log_loss", fallbacks=1)
     assert (result.n_fits, result.n_shared) == (6 * len(depths), 0)
     (message,) = caplog.messages
     assert "shortcut 'gradient_boosting' (from tuner-framework) is dropped, as it disagrees" in message
@@ -83,11 +84,10 @@ class Lying:
             yield SharedFit((estimators[0] if estimator.b else estimator).fit(X, y), estimator is estimators[0])
 
 
-def test_a_wrong_shortcut_is_dropped_on_every_backend(backend, caplog):
+def test_a_wrong_shortcut_is_dropped_on_every_backend(backend):
     options = {"plugins": offering(Lying), "backend": backend, "scoring": "accuracy"}
-    result = against_no_sharing(Scaled(b=0.1), {"a": [-2, 0, 2]}, X, Y, **options)
+    result = against_no_sharing(Scaled(b=0.1), {"a": [-2, 0, 2]}, X, Y, fallbacks=1, **options)
     assert (result.n_fits, result.n_shared) == (6, 0)
-    assert len(caplog.messages) == 1
 
 
 class AllAtOnce:
@@ -125,37 +125,32 @@ def spoilt(monkeypatch, owner, name, spoil):
     monkeypatch.setattr(owner, name, lambda *given, **named: spoil(real(*given, **named), *given))
 
 
-def test_each_kernel_has_its_own_check(monkeypatch, caplog):
+def test_each_kernel_has_its_own_check(monkeypatch):
     spoilt(monkeypatch, Kernel, "matrix", lambda matrix, kernel, _: matrix**9 if kernel.name == "rbf" else matrix)
-    against_scikit_learn(SVC(), {"kernel": ["linear", "rbf"], "C": [1, 2]}, X, Y, scoring="roc_auc")
-    assert len(caplog.messages) == 1
+    against_scikit_learn(SVC(), {"kernel": ["linear", "rbf"], "C": [1, 2]}, X, Y, scoring="roc_auc", fallbacks=1)
 
 
-def test_the_check_has_enough_rows_for_a_gram_matrix(monkeypatch, caplog):
+def test_the_check_has_enough_rows_for_a_gram_matrix(monkeypatch):
     spoilt(monkeypatch, linear, "enet_path", lambda path, *_: (path[0], path[1] / 2, *path[2:]))
-    against_scikit_learn(Lasso(), {"alpha": [0.01, 0.02]}, np.tile(X, 8), X[:, 0] + Y)
-    assert len(caplog.messages) == 1
+    against_scikit_learn(Lasso(), {"alpha": [0.01, 0.02]}, np.tile(X, 8), X[:, 0] + Y, fallbacks=1)
 
 
-def test_the_check_has_a_candidate_that_needs_its_own_tree(monkeypatch, caplog):
+def test_the_check_has_a_candidate_that_needs_its_own_tree(monkeypatch):
     spoilt(monkeypatch, LeanGrower, "grow", lambda tree, *_: tree.fit(X, 1 - Y))
-    against_scikit_learn(DecisionTreeClassifier(random_state=0), {"max_depth": [None, 20, 10, 1]}, X, Y)
-    assert len(caplog.messages) == 1
+    against_scikit_learn(DecisionTreeClassifier(random_state=0), {"max_depth": [None, 20, 10, 1]}, X, Y, fallbacks=1)
 
 
 @pytest.mark.parametrize("alphas", [[0.01, 0.02, 50], [0.01, 50]])
-def test_a_lasso_without_coefficients_proves_nothing(monkeypatch, caplog, alphas):
+def test_a_lasso_without_coefficients_proves_nothing(monkeypatch, alphas):
     spoilt(monkeypatch, linear, "enet_path", lambda path, *_: (path[0], path[1] / 2, *path[2:]))
-    against_scikit_learn(Lasso(), {"alpha": alphas}, X, X[:, 0] + Y)
-    assert len(caplog.messages) == 1
+    against_scikit_learn(Lasso(), {"alpha": alphas}, X, X[:, 0] + Y, fallbacks=1)
 
 
-def test_trees_without_a_split_prove_nothing(monkeypatch, caplog):
+def test_trees_without_a_split_prove_nothing(monkeypatch):
     spoilt(monkeypatch, Forest, "shrink", lambda _, __, fitted, size: fitted)
     monkeypatch.setattr(Forest, "by_size", lambda *_: None)
     forest = RandomForestRegressor(min_samples_leaf=40, max_features=1, bootstrap=False, random_state=0)
-    against_scikit_learn(forest, {"n_estimators": [2, 4]}, X, Y)
-    assert len(caplog.messages) == 1
+    against_scikit_learn(forest, {"n_estimators": [2, 4]}, X, Y, fallbacks=1)
 
 
 def test_a_model_that_knows_only_its_training_rows_is_checked_on_those(monkeypatch):
@@ -165,12 +160,11 @@ def test_a_model_that_knows_only_its_training_rows_is_checked_on_those(monkeypat
     assert [fit for fit in fits if fit[0] != 60] == [(320, "precomputed")] * 10
 
 
-def test_plain_fits_on_sparse_rows_dont_vouch_for_a_gram_matrix(monkeypatch, caplog):
+def test_plain_fits_on_sparse_rows_dont_vouch_for_a_gram_matrix(monkeypatch):
     spoilt(monkeypatch, linear, "enet_path", lambda path, *_: (path[0], path[1] / 2, *path[2:]))
     pipeline = Pipeline([("step", FunctionTransformer()), ("model", Lasso())])
     grid = {"step__func": [sparse.csr_matrix, None], "model__alpha": [0.01, 0.02]}
-    against_scikit_learn(pipeline, grid, X, X[:, 0] + Y)
-    assert len(caplog.messages) == 1
+    against_scikit_learn(pipeline, grid, X, X[:, 0] + Y, fallbacks=1)
 
 
 class Solved(Scaled):
@@ -184,5 +178,5 @@ class LyingAboutSolvers(Lying):
 
 def test_a_group_of_several_solvers_is_taken_back_whole():
     options = {"plugins": offering(LyingAboutSolvers), "backend": AllAtOnce(), "scoring": "accuracy"}
-    result = against_no_sharing(Solved(), {"a": [-2, 0, 2], "b": [0, 0.1]}, X, Y, **options)
+    result = against_no_sharing(Solved(), {"a": [-2, 0, 2], "b": [0, 0.1]}, X, Y, fallbacks=1, **options)
     assert result.n_shared == 0

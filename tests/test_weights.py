@@ -3,8 +3,6 @@
 import numpy as np
 import pytest
 import sklearn
-from imblearn.pipeline import make_pipeline as make_sampling_pipeline
-from imblearn.under_sampling import RandomUnderSampler
 from sklearn import config_context, ensemble, metrics, model_selection, multiclass, multioutput
 from sklearn.base import BaseEstimator, ClassifierMixin, TransformerMixin, clone
 from sklearn.calibration import CalibratedClassifierCV
@@ -23,6 +21,7 @@ from sklearn.semi_supervised import SelfTrainingClassifier
 from sklearn.svm import SVC
 
 from models import X, Y
+from optional import RandomUnderSampler, with_resampling
 from tuner_core import GridSearchCV, SearchCV, tune
 from tuner_core.model.signatures import fit_takes_weights
 
@@ -83,6 +82,7 @@ ROWS = np.column_stack([np.random.default_rng(0).uniform(1, 3, 60), Y + np.rando
 WEIGHTS = ROWS[:, 0]
 FITS = []
 SKLEARN = tuple(map(int, sklearn.__version__.split(".")[:2]))
+TWO_PENALTIES = {"alphas" if SKLEARN >= (1, 10) else "Cs": 2}
 
 
 class Checking:
@@ -212,7 +212,7 @@ def test_weights_pass_through_wrappers(routing, name):
         model_selection.GridSearchCV(piped(Classifier()), {}, scoring=["f1", "accuracy"], refit="f1", cv=2),
         model_selection.GridSearchCV(piped(SVC()), {"last": [Classifier()], "first": [Unweighted()]}, cv=2),
         RFECV(piped(Classifier()), scoring="f1", cv=2, importance_getter=first_column),
-        make_sampling_pipeline(Unweighted(), Classifier()),
+        with_resampling(Unweighted(), Classifier()),
     ],
     ids=lambda model: type(model).__name__,
 )
@@ -234,7 +234,7 @@ def test_weights_reach_less_usual_models(routing, model):
         FrozenEstimator(KNeighborsClassifier().fit(ROWS, Y)),
         RANSACRegressor(random_state=0),
         RANSACRegressor(Ridge(), min_samples=9, residual_threshold=0.5, random_state=0),
-        LogisticRegressionCV(Cs=2, cv=2, scoring="neg_log_loss"),
+        LogisticRegressionCV(cv=2, scoring="neg_log_loss", **TWO_PENALTIES),
         RidgeCV(cv=2),
     ],
     ids=lambda model: type(model).__name__,
@@ -267,9 +267,9 @@ def test_models_that_see_to_weights_themselves(routing, model):
         (multiclass.OneVsRestClassifier(ensemble.AdaBoostClassifier()), {}),
         (ensemble.BaggingClassifier(Classifier(), bootstrap=False), {}),
         (RANSACRegressor(piped(Regressor()), min_samples=9), {}),
-        (make_sampling_pipeline(RandomUnderSampler(), Classifier()), {}),
-        (calibrated(make_sampling_pipeline(RandomUnderSampler(), Classifier())), {}),
-        (make_sampling_pipeline(Unweighted(), Classifier()), {"unweighted": [None, RandomUnderSampler()]}),
+        (with_resampling(RandomUnderSampler(), Classifier()), {}),
+        (calibrated(with_resampling(RandomUnderSampler(), Classifier())), {}),
+        (with_resampling(Unweighted(), Classifier()), {"unweighted": [None, RandomUnderSampler()]}),
         (calibrated(piped(Classifier())), {"estimator__last": [Classifier(), KNeighborsClassifier()]}),
         (voting(Classifier()), {"estimators": [[("a", Classifier())], [("a", KNeighborsClassifier())]]}),
     ],
