@@ -13,6 +13,7 @@ from sklearn.pipeline import Pipeline
 from sklearn.svm import SVC, OneClassSVM
 
 from models import Toy
+from spellings import penalties
 from splits import numbered, rows_of, searched
 from tuner_core import GridSearchCV, SearchCV, Stage, tune
 
@@ -98,9 +99,9 @@ def test_an_unseeded_splitter_gives_all_stages_one_set_of_folds():
 def test_a_class_with_fewer_rows_than_folds(rare):
     y = np.repeat(["cat", "dog", "yak"], [40, 40, rare])
     X = np.random.default_rng(0).random((len(y), 2))
-    assert tune(LogisticRegression(), {"C": [1]}, X, y).trials[0].status == "complete"
+    assert tune(LogisticRegression(), penalties(1), X, y).trials[0].status == "complete"
     with pytest.raises(ValueError, match="class 'yak' has only"):
-        tune(LogisticRegression(), {"C": [1]}, X, y, scoring="neg_log_loss")
+        tune(LogisticRegression(), penalties(1), X, y, scoring="neg_log_loss")
 
 
 def test_too_few_groups():

@@ -52,7 +52,10 @@ class Pickler(cloudpickle.Pickler):  # type: ignore[misc]
             return functools.cached_property, (value.func,), {"attrname": value.attrname}
         if type(value) is Cached and value.__module__ == "__main__":  # by its name, it wouldn't be found
             return _cached, (value.__wrapped__, value.cache_parameters())
-        return super().reducer_override(value)
+        try:
+            return super().reducer_override(value)
+        except NameError:  # from Python 3.14, annotations may name what only a type checker imports
+            return super().reducer_override(_without_annotations(value))
 
 
 class Unpickler(pickle.Unpickler):
@@ -174,6 +177,16 @@ def _address_of(marker: object) -> tuple[str, str] | None:
 
 def _member(module: str, name: str) -> Any:
     return getattr(import_module(module), name)
+
+
+def _without_annotations(function: FunctionType) -> FunctionType:
+    twin = FunctionType(
+        function.__code__, function.__globals__, function.__name__, function.__defaults__, function.__closure__
+    )
+    twin.__kwdefaults__ = function.__kwdefaults__
+    twin.__qualname__ = function.__qualname__
+    vars(twin).update(vars(function))
+    return twin
 
 
 def _cached(function: Any, parameters: dict[str, Any]) -> Any:
