@@ -75,6 +75,8 @@ class SimulatedCluster:
             outcomes, seconds = [], 0.0
             for outcome in self._worker.run(task):
                 outcomes.append(outcome)
+                if outcome.trial < 0:  # a probe, which each of the real workers would run on few rows
+                    continue
                 outcome.values["fit_time"] = self.fit_seconds(params[outcome.trial], outcome.split)
                 seconds += outcome.values["fit_time"]
                 if seconds > 1:  # a real worker would hand the rest back

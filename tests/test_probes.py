@@ -213,6 +213,13 @@ def test_no_false_alarm(function):
     assert backend.n_opened == 1
 
 
+def test_another_machines_rounding_is_no_alarm_even_if_a_fit_magnifies_it(monkeypatch):
+    monkeypatch.setattr("tuner_core.worker.prober.arithmetic", there)
+    assert search(lambda X: np.sin(1e15 * np.nextafter(X, 99 * there())), backend=Elsewhere()).n_fits == 4
+    assert search(lambda X: X + 1e-4 * there(), backend=Elsewhere()).n_fits == 4
+    assert_noticed(capped_there)
+
+
 def test_an_unseeded_drop_in_is_checked_all_the_same_and_the_generator_is_left_alone():
     def grid_search(function):
         model = Pipeline([("step", FunctionTransformer(function)), ("last", RandomForestRegressor(3))])
@@ -372,7 +379,8 @@ def test_an_unseeded_model_resumes(store):
 
 
 def differ(first, second):
-    return bool(Reading({"table": figures_of(first)}, 0).differences(Reading({"table": figures_of(second)}, 0)))
+    one, other = (Reading({"table": figures_of(table)}, 0) for table in (first, second))
+    return bool(one.differences(other, 1e-6))
 
 
 @given(st.integers(1, 300), st.integers(1, 40), st.integers(0, 9), st.integers(-2, 9))

@@ -16,10 +16,6 @@ _MISSING = -12.345  # stands for NaN, which would wipe out a whole column's figu
 _HUGE = 1e100  # its square is still finite
 _SMALLEST_NORM = 1e-4  # below this, a column may be nothing but rounding, so its changes count in absolute terms
 
-_TOLERANCE = 1e-6
-# Processors and builds of BLAS round otherwise, and a solver that stops at a tolerance magnifies that.
-_TOLERANCE_BETWEEN_MACHINES = 1e-2
-
 
 class Reading(NamedTuple):
     """What came of a probe's fit.
@@ -41,9 +37,8 @@ class Reading(NamedTuple):
     error: str | None = None
     is_transient: bool = False
 
-    def differences(self, other: "Reading") -> list[str]:
+    def differences(self, other: "Reading", tolerance: float) -> list[str]:
         """Return the names of those figures that another reading lacks, or has otherwise."""
-        tolerance = _TOLERANCE if self.arithmetic == other.arithmetic else _TOLERANCE_BETWEEN_MACHINES
         return [name for name, own in self.figures.items() if not _are_close(own, other.figures.get(name), tolerance)]
 
 

@@ -18,6 +18,7 @@ from tuner_core.model.folds import Folds
 from tuner_core.model.responses import response_method
 from tuner_core.model.rows import Data
 from tuner_core.model.scoring import GroundTruth, Metric, Predictions
+from tuner_core.probes.nudging import nudged
 from tuner_core.probes.probe import Probe, ProbeFit
 from tuner_core.probes.readings import Reading, arithmetic, figures_of
 from tuner_core.probes.sample import small_sample, whole_cell
@@ -45,10 +46,13 @@ class Prober:
                 break
         return answer
 
-    def read(self, fit: ProbeFit) -> Reading:
-        """Fit, predict and score."""
+    def read(self, fit: ProbeFit, nudge: int | None = None) -> Reading:
+        """Fit, predict and score. `nudge` is a seed for changing the last digits of X first."""
         job = self._job
         rows = self._sample if fit.cell is None else whole_cell(job.folds, *fit.cell)
+        if nudge is not None:
+            data, rows = nudged(job.data, rows, is_pairwise(configure(job.estimator, fit.params, None)), nudge)
+            job = replace(job, data=data)
         pinned = nullcontext() if job.pinned else replace(job, pinned=True).settings()
         pid = os.getpid()
         with pinned, kept_generators(), seeded_generators(self._seed), Recorder(job.warning_filters):
