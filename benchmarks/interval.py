@@ -19,6 +19,7 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.cluster import KMeans
 from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.metrics import check_scoring, silhouette_score
+from sklearn.model_selection import GroupKFold, GroupShuffleSplit, LeaveOneGroupOut, TimeSeriesSplit
 from xgboost import XGBRanker
 
 from tuner_core import tune
@@ -57,6 +58,50 @@ def series(rng, n):
     X = rng.normal(size=(n, 5))
     noise = lfilter([1], [1, -0.7], rng.normal(size=n))
     return pd.DataFrame(X, pd.date_range("2020", periods=n, freq="h")), X @ WEIGHTS + noise, None
+
+
+def hidden_subjects(rng, n, has_classes=False):
+    """Subjects of 20 rows that differ far more than their rows do. Only the index names them."""
+    subject = rng.permutation(np.arange(n) // 20)
+    X = rng.normal(size=(n // 20, 5))[subject] + rng.normal(0, 0.3, (n, 5))
+    y = X @ WEIGHTS + rng.normal(size=n // 20)[subject] + rng.normal(0, 0.3, n)
+    return pd.DataFrame(X, subject), y > 0 if has_classes else y, None
+
+
+def hidden_series(rng, n):
+    """Shuffled rows whose errors follow each other closely in time. Only the index numbers the hours."""
+    X = rng.normal(size=(n, 5))
+    y = X @ WEIGHTS + lfilter([0.4], [1, -0.9], rng.normal(size=n))
+    hour = rng.permutation(n)
+    return pd.DataFrame(X[hour], hour), y[hour], None
+
+
+class ByIndex:
+    """A user's own splitter, which deals out the index's distinct values, in rising order."""
+
+    def __init__(self, splitter):
+        self.splitter = splitter
+
+    def split(self, X, y=None, groups=None):
+        values = np.unique(X.index)
+        groups = None if isinstance(self.splitter, TimeSeriesSplit) else values
+        for train, check in self.splitter.split(values, groups=groups):
+            yield np.flatnonzero(X.index.isin(values[train])), np.flatnonzero(X.index.isin(values[check]))
+
+
+class ByRemainder:
+    """A user's own splitter that can't divide the test rows, since each subject has a fixed fold."""
+
+    def split(self, X, y=None, groups=None):
+        return LeaveOneGroupOut().split(X, groups=X.index % 5)
+
+
+class ByCutoffs:
+    """A user's own splitter that can't divide the test rows, since it validates on fixed periods."""
+
+    def split(self, X, y=None, groups=None):
+        for start in range(400, 2000, 320):
+            yield np.flatnonzero(X.index < start), np.flatnonzero((X.index >= start) & (X.index < start + 320))
 
 
 def guesses(rng, y, count, chance):
@@ -112,12 +157,15 @@ class Case(NamedTuple):
     scoring: Any
     n_new: int = 100_000
     is_sum: bool = False
-    n_folds: int = 2
+    cv: Any = 2
 
 
 LOGISTIC, CLUSTERS = LogisticRegression(), KMeans(3, n_init=1)
 RANKER = XGBRanker(n_estimators=5, max_depth=2, n_jobs=1, eval_metric="ndcg@3")
 RARE, EASY = partial(classes, offset=-3.8), partial(classes, strength=25)
+MAE, DIAGNOSES = "neg_mean_absolute_error", partial(hidden_subjects, has_classes=True)
+GROUP_FOLDS, EACH_GROUP = ByIndex(GroupKFold(5)), ByIndex(LeaveOneGroupOut())
+ONE_DRAW, FORWARDS = ByIndex(GroupShuffleSplit(1, random_state=0)), ByIndex(TimeSeriesSplit(5))
 CASES = {
     "Accuracy, 500 rows": Case(classes, 500, LOGISTIC, "accuracy"),
     "ROC AUC, 500 rows": Case(classes, 500, LOGISTIC, "roc_auc"),
@@ -132,13 +180,22 @@ CASES = {
     "ROC AUC, 500 rows, 5% positive": Case(RARE, 500, LOGISTIC, "roc_auc"),
     "F1 near 1, 200 rows": Case(EASY, 200, LOGISTIC, "f1"),
     "Log loss, 500 rows": Case(classes, 500, LOGISTIC, "neg_log_loss"),
-    "MSE, 500 rows with outliers": Case(outliers, 500, Ridge(), "neg_mean_squared_error", n_folds=5),
-    "R2, 1,500 rows with a long tail": Case(prices, 1500, Ridge(), "r2", n_new=1_000_000, n_folds=5),
+    "MSE, 500 rows with outliers": Case(outliers, 500, Ridge(), "neg_mean_squared_error", cv=5),
+    "R2, 1,500 rows with a long tail": Case(prices, 1500, Ridge(), "r2", n_new=1_000_000, cv=5),
     "Median error, 500 rows": Case(numbers, 500, Ridge(), "neg_median_absolute_error"),
     "Largest error, 500 rows": Case(numbers, 500, Ridge(), "neg_max_error"),
     "A ranker's NDCG, 200 queries of 8 rows": Case(queries, 1600, RANKER, None),
     "KMeans's score, 1,000 rows in unequal groups": Case(unequal_groups, 1000, CLUSTERS, None, is_sum=True),
     "Silhouette, 300 rows": Case(blobs, 300, CLUSTERS, silhouette, n_new=3000),
+    "Hidden groups: MAE, 5 folds": Case(hidden_subjects, 1200, Ridge(), MAE, cv=GROUP_FOLDS),
+    "Hidden groups: R2, 5 folds": Case(hidden_subjects, 1200, Ridge(), "r2", cv=GROUP_FOLDS),
+    "Hidden groups: accuracy, 5 folds": Case(DIAGNOSES, 1200, LOGISTIC, "accuracy", cv=GROUP_FOLDS),
+    "Hidden groups: MAE, each left out": Case(hidden_subjects, 1200, Ridge(), MAE, cv=EACH_GROUP),
+    "Hidden groups: MAE, one split": Case(hidden_subjects, 1200, Ridge(), MAE, cv=ONE_DRAW),
+    "Hidden groups: MAE, fixed folds": Case(hidden_subjects, 1200, Ridge(), MAE, cv=ByRemainder()),
+    "Hidden groups: accuracy, fixed folds": Case(DIAGNOSES, 1200, LOGISTIC, "accuracy", cv=ByRemainder()),
+    "Hidden time: MAE, 5 forward folds": Case(hidden_series, 2000, Ridge(), MAE, cv=FORWARDS),
+    "Hidden time: MAE, fixed periods": Case(hidden_series, 2000, Ridge(), MAE, cv=ByCutoffs()),
 }
 
 
@@ -147,7 +204,7 @@ def covers(case, seed):
     rng = np.random.default_rng(seed)
     X, y, groups = case.source(rng, case.n)
     options = {"groups": groups, "scoring": case.scoring, "random_state": seed, "backend": "serial", "progress": False}
-    result = tune(case.model, {}, X, y, cv=case.n_folds, **options)
+    result = tune(case.model, {}, X, y, cv=case.cv, **options)
     if result.test_interval is None:
         return None
     truth = check_scoring(case.model, case.scoring)(result.best_estimator, *case.source(rng, case.n_new)[:2])

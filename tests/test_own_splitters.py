@@ -3,7 +3,7 @@ import random
 import numpy as np
 import pandas as pd
 import pytest
-from hypothesis import given, settings
+from hypothesis import given, reject, settings
 from hypothesis import strategies as st
 from sklearn import model_selection as ms
 from sklearn.dummy import DummyClassifier
@@ -89,12 +89,16 @@ SPLITTERS = st.one_of(
 )
 
 
-@pytest.mark.filterwarnings("ignore:cv=Splitter has no split left")
 @settings(max_examples=80, derandomize=True)
 @given(SPLITTERS, st.sampled_from([0.05, 0.2, 0.4, 30]), st.booleans())
 def test_the_search_gets_no_row_that_the_splitter_keeps_from_the_test_rows(cv, test_size, is_unsorted):
     frame = numbered(200, DAYS).sample(frac=1, random_state=0) if is_unsorted else X
-    problem, test = prepare(Toy(), frame, frame["id"] % 2, Policy(Options({}, cv=cv, test_size=test_size)))
+    try:
+        problem, test = prepare(Toy(), frame, frame["id"] % 2, Policy(Options({}, cv=cv, test_size=test_size)))
+    except ValueError as error:
+        if "no split left" not in str(error):
+            raise
+        reject()
     refitted = set(problem.job.data.X["id"])
     unexplained = set(test.data.X["id"])
     for train, check in cv.split(X):
@@ -130,6 +134,17 @@ def test_an_expanding_window_is_tested_on_its_latest_splits(order):
     folds, test = rows_of(X, cv=Splitter(lambda X, rows: order(walk(20).split(X))))
     assert test.tolist() == list(range(160, 200))
     assert sorted(check.min() for _, check in folds) == list(range(40, 160, 20))
+
+
+def test_a_splitter_that_walks_back_through_a_hidden_time_is_tested_on_its_latest_split():
+    hours = np.random.default_rng(0).permutation(200)
+
+    def splits(X, rows):
+        for start in (160, 120, 80, 40):
+            yield rows[hours < start], rows[(hours >= start) & (hours < start + 40)]
+
+    folds, test = rows_of(X, cv=Splitter(splits))
+    assert (hours[test].min(), len(folds)) == (160, 3)
 
 
 def test_a_sliding_window_is_not_eaten_up_by_the_test_rows():
@@ -180,6 +195,12 @@ def test_a_named_time_refuses_a_last_split_without_late_rows():
     cv = like(ms.LeaveOneGroupOut(), lambda X: -(X["id"] // 40))
     with pytest.raises(ValueError, match=r"follow the rows to search on.*time=False"):
         rows_of(X, cv=cv, time=np.arange(200))
+
+
+def test_a_closing_split_that_trains_on_every_row_does_not_undo_the_others():
+    by_patient = like(ms.GroupKFold(5), patients_in)
+    folds, test = rows_of(X, cv=Splitter(lambda X, rows: [*by_patient.split(X), (rows, rows)]))
+    assert not set(PATIENTS[test]) & set(PATIENTS[searched(folds)])
 
 
 def test_a_splitter_that_keeps_nothing_apart_gets_a_plain_hold_out():
@@ -242,21 +263,18 @@ def test_a_splitter_gets_the_rows_that_it_meant(case, frame):
 
 @pytest.mark.parametrize("frame", [X, FALLING], ids=["plain", "falling"])
 @pytest.mark.parametrize("case", MEANT)
-def test_one_fixed_split_gives_the_test_rows_and_a_warning(case, frame):
-    with pytest.warns(UserWarning, match="CV score may be too good"):
-        folds, test = rows_of(frame, cv=Splitter(MEANT[case]))
-    assert set(test) == set(range(60, 90))
-    assert not set(test) & set(searched(folds))
+def test_one_fixed_split_is_refused_a_hold_out(case, frame):
+    with pytest.raises(ValueError, match=r"no split left.*test_size=None"):
+        rows_of(frame, cv=Splitter(MEANT[case]))
 
 
-def test_a_splitter_that_holds_one_date_keeps_its_gap_in_the_fold_too():
+def test_one_fixed_date_is_refused_a_hold_out_and_gives_the_fold_beside_own_test_rows():
     cutoff = Splitter(lambda X, rows: [(rows[X.index < DAYS[100]], rows[X.index >= DAYS[105]])])
-    frame = numbered(200, DAYS).sample(frac=1, random_state=0)
-    with pytest.warns(UserWarning, match="no split left"):
-        [(train, check)], test = rows_of(frame, cv=cutoff)
-        line = split_line(frame, cv=cutoff)
-    assert (train.max(), check.min(), check.max(), test.min()) == (69, 75, 99, 105)
-    assert line.startswith("100 rows in 1 fold (in time order, as Splitter can't split them); 95 held out")
+    frame = numbered(200, DAYS)
+    with pytest.raises(ValueError, match=r"no split left.*test=\("):
+        rows_of(frame, cv=cutoff)
+    [(train, check)], _ = rows_of(frame[:160], cv=cutoff, test=(frame[160:], np.arange(40) % 2))
+    assert (train.max(), check.min(), check.max()) == (99, 105, 154)
 
 
 class Predefined(ms.PredefinedSplit):

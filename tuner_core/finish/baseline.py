@@ -10,7 +10,7 @@ from sklearn.dummy import DummyClassifier, DummyRegressor
 
 from tuner_core.finish import findings
 from tuner_core.finish.contestant import Contestant
-from tuner_core.finish.interval import is_clear
+from tuner_core.finish.interval import Interval, is_clear
 from tuner_core.finish.samples import Samples, Scores
 from tuner_core.model.building import final_step
 from tuner_core.model.rows import Data, fresh
@@ -61,15 +61,23 @@ def _best_guess(usual: Any, train: Data, metric: Metric, name: str) -> Any:
     return usual
 
 
-def judge(winner: Contestant, dummy: Contestant, gain: Scores, samples: Samples) -> Finding | None:
-    """Return the `baseline` finding, if the comparison calls for one."""
+def judge(
+    winner: Contestant, dummy: Contestant, gain: Scores, samples: Samples, ends: Interval | None
+) -> Finding | None:
+    """Return the `baseline` finding, if the comparison calls for one. `ends` is the winner's own interval."""
     # Other scorers say which way is better, and a loss among them was refused before the search.
     if not dummy.metric.reads_predictions_only:
         if _perfect_score(dummy) < dummy.score:
             return findings.REWARDS_ERRORS
         if winner.score < dummy.score:
             return findings.WORSE_THAN_DUMMY
-    return None if is_clear(gain, samples) else findings.NO_BETTER_THAN_DUMMY
+    if np.isfinite(gain.halves).any():
+        is_better = is_clear(gain, samples)
+    else:
+        # No sample shows how the gain varies, so the dummy must lie below all that the winner's score may be.
+        lowest = ends[0] if ends else winner.score
+        is_better = lowest > dummy.score
+    return None if is_better else findings.NO_BETTER_THAN_DUMMY
 
 
 def _perfect_score(dummy: Contestant) -> float:

@@ -12,9 +12,9 @@ from tuner_core.finish import baseline, findings
 from tuner_core.finish.contestant import Contestant
 from tuner_core.finish.details import details
 from tuner_core.finish.ensemble import Member
-from tuner_core.finish.interval import interval, within_limits
+from tuner_core.finish.interval import Interval, interval, interval_by_folds, within_limits
 from tuner_core.finish.refit import best_fold, model_to_test
-from tuner_core.finish.samples import Samples
+from tuner_core.finish.samples import Samples, Scores
 from tuner_core.finish.untuned import Untuned, compare
 from tuner_core.prepare.problem import Problem
 from tuner_core.prepare.splitting.layout import Rows
@@ -47,11 +47,12 @@ def _test(model: Any, problem: Problem, result: ResultFields, test: Rows, untune
     with warnings.catch_warnings(action="ignore"):  # about dummies and samples, which the user never asked for
         samples = Samples(problem.job, problem.task, test, winner.n_samples())
         scores = winner.score_on(samples)
-        if ends := interval(scores, samples, _fold_error(problem, result, test)):
+        if ends := _interval(problem, result, test, scores, samples):
             result.test_interval = within_limits(ends, scores, samples, winner.metric)
         if dummy := baseline.enter_dummy(problem, test.data, winner):
             result.baseline_score = dummy.score
-            if finding := baseline.judge(winner, dummy, scores - dummy.score_on(samples), samples):
+            gain = scores - dummy.score_on(samples)
+            if finding := baseline.judge(winner, dummy, gain, samples, result.test_interval):
                 result.findings.append(finding)
         if untuned:
             if untuned.n_samples != winner.n_samples():
@@ -60,10 +61,24 @@ def _test(model: Any, problem: Problem, result: ResultFields, test: Rows, untune
             compare(result, untuned, scores, samples)
 
 
-def _fold_error(problem: Problem, result: ResultFields, test: Rows) -> float:
-    """Return the standard error of a regressor's test score, judged by how its folds differ. They hold more rows."""
+def _interval(problem: Problem, result: ResultFields, test: Rows, scores: Scores, samples: Samples) -> Interval | None:
+    """Return the winner's interval from the test rows, or from its folds if only those show how the score varies."""
     splits = problem.job.folds.splits
-    if problem.task != "regressor" or len(splits) < 3 or test.layout.is_forward:  # forward folds differ in their size
+    if test.layout.has_hidden_ties and samples.n_units == 1:
+        validated = np.concatenate([check for _, check in splits])
+        # Folds that share rows differ too little, and a score without a task may be a sum over rows.
+        if problem.task is None or len(np.unique(validated)) < len(validated):
+            return None
+        return interval_by_folds(scores.whole, _fold_error(problem, result, test), len(splits))
+    if problem.task != "regressor" or test.layout.is_forward:  # forward folds differ in their size
+        return interval(scores, samples)
+    return interval(scores, samples, _fold_error(problem, result, test))
+
+
+def _fold_error(problem: Problem, result: ResultFields, test: Rows) -> float:
+    """Return the standard error of the test score, judged by how the winner's folds differ. Zero if they are few."""
+    splits = problem.job.folds.splits
+    if len(splits) < 3:
         return 0.0
     rows_per_fold = np.mean([len(check) for _, check in splits])
     return float(np.std(result.trials[result.best_index].scores, ddof=1) * np.sqrt(rows_per_fold / len(test.data)))

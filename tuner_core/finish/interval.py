@@ -56,12 +56,20 @@ def interval(scores: Scores, samples: Samples, fold_error: float = 0.0) -> Inter
     return float(scores.whole - down), float(scores.whole + up)
 
 
+def interval_by_folds(score: float, fold_error: float, n_folds: int) -> Interval | None:
+    """Return the interval of a score on test rows that can't be divided, given the error that the folds show."""
+    if not fold_error > 1e-12 * abs(score):
+        return None
+    reach = float(stdtrit(n_folds - 1, 1 - _TAIL) * fold_error)
+    return score - reach, score + reach
+
+
 def is_clear(gain: Scores, samples: Samples) -> bool:
     """Tell whether a gain is clearly above zero. Without an interval, it must be so on nearly every half."""
     if ends := interval(gain, samples):
         return ends[0] > 0
     halves = gain.halves[np.isfinite(gain.halves)]
-    return bool(gain.whole > 0 and np.sum(halves <= 0) <= _TAIL * len(halves))
+    return bool(len(halves) and gain.whole > 0 and np.sum(halves <= 0) <= _TAIL * len(halves))
 
 
 def _biases(scores: Scores, samples: Samples) -> Floats:

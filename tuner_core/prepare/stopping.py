@@ -1,6 +1,6 @@
 """Set rows aside for boosters that stop early, and refuse the ways of stopping that would go wrong."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any
@@ -21,7 +21,7 @@ from tuner_core.model.folds import Folds
 from tuner_core.model.routing import routing_enabled
 from tuner_core.model.rows import Index
 from tuner_core.prepare.splitting.cv import CV
-from tuner_core.prepare.splitting.gaps import declared_gap, observed_gap
+from tuner_core.prepare.splitting.gaps import Gap, declared_gap, observed_gap
 from tuner_core.prepare.splitting.hold_out import hold_out
 from tuner_core.prepare.splitting.layout import Layout, Rows
 from tuner_core.space.space import Space
@@ -52,19 +52,39 @@ def with_stops(folds: Folds, cv: CV, rows: Rows, models: Sequence[Any], space: S
     if layout.is_forward:
         gap = gap.at_least(observed_gap(folds.splits, layout))
 
-    def divided(train: Index) -> tuple[Index, Index]:
-        own = layout.take(train)
-        for attempt, share in enumerate(_SHARES):
-            with suppress(ValueError):
-                kept, aside = hold_out(own, share, gap, replace(cv, seed=(cv.seed or 0) + attempt))
-                if _has_the_classes(own, kept, aside):
-                    return train[kept], train[aside]
-        raise ValueError(
-            f"A fold's {len(train)} training rows can't spare any for early stopping: they are too few, or the "
-            "latest rows or the groups that could be spared hold one class. Turn it off, and tune the rounds."
-        )
+    trains = [train for train, _ in folds.splits]
+    trains.append(np.arange(layout.n_rows))
+    return replace(folds, stops=[_divide(train, rows, gap, cv) for train in trains])
 
-    return replace(folds, stops=[*(divided(train) for train, _ in folds.splits), divided(np.arange(layout.n_rows))])
+
+def _divide(train: Index, rows: Rows, gap: Gap, cv: CV) -> tuple[Index, Index]:
+    """Divide training rows into those to fit on and those to stop by."""
+    layout = rows.layout.take(train)
+    for kept, aside in _divisions(train, rows, gap, cv):
+        if _has_the_classes(layout, kept, aside):
+            return train[kept], train[aside]
+    if layout.has_hidden_ties:
+        raise ValueError(
+            f"cv={cv} can't set any of a fold's {len(train)} training rows aside for early stopping, and other rows "
+            "might mix what it keeps apart. Pass what it goes by as groups= or time=, or turn early stopping off "
+            "and tune the rounds."
+        )
+    raise ValueError(
+        f"A fold's {len(train)} training rows can't spare any for early stopping: they are too few, or the "
+        "latest rows or the groups that could be spared hold one class. Turn it off, and tune the rounds."
+    )
+
+
+def _divisions(train: Index, rows: Rows, gap: Gap, cv: CV) -> Iterator[tuple[Index, Index]]:
+    """Yield the ways to divide training rows: those of a user's own splitter, and then Tuner's, if they are safe."""
+    if rows.rows_to_stop_by:
+        yield from rows.rows_to_stop_by(train, _SHARES[0])
+    if rows.layout.has_hidden_ties:
+        return
+    layout = rows.layout.take(train)
+    for attempt, share in enumerate(_SHARES):
+        with suppress(ValueError):
+            yield hold_out(layout, share, gap, replace(cv, seed=(cv.seed or 0) + attempt))
 
 
 def _has_the_classes(layout: Layout, kept: Index, aside: Index) -> bool:

@@ -8,7 +8,7 @@ from tuner_core.values import counted
 def describe_split(cv: CV, train: Rows, test: Rows | None, n_splits: int, n_given: int) -> str:
     """Return the summary's Split line. `n_given` is the number of rows in X."""
     layout, is_weighted = train.layout, train.data.weights is not None
-    way = describe_way(layout, is_shuffled=cv.seed is not None)
+    way = _describe_way(layout, is_shuffled=cv.seed is not None)
     rows = "weighted rows" if is_weighted else "rows"
     folds = counted(n_splits, "fold")
     folds_origin = train.origin or (way if isinstance(cv.splitter, int) else cv)
@@ -35,7 +35,7 @@ def describe_split(cv: CV, train: Rows, test: Rows | None, n_splits: int, n_give
     return "; ".join(parts)
 
 
-def describe_way(layout: Layout, is_shuffled: bool) -> str:
+def _describe_way(layout: Layout, is_shuffled: bool) -> str:
     """Say how Tuner's own policy divides rows with this layout."""
     if layout.is_forward:
         return "in time order" if layout.groups is None else "in time order, groups apart"

@@ -1,6 +1,6 @@
 """What ties rows together: their groups, their times and their classes."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -29,6 +29,9 @@ class Layout:
         The time that each code stands for. It stays when `times` is dropped, to say what was ignored.
     is_forward : bool
         Whether the test rows and subsamples are the latest rows. If not, time stamps are only kept whole.
+    has_hidden_ties : bool
+        Whether a user's own splitter may go by groups or a time that only it knows. The test rows' `groups` are then
+        blocks that it keeps apart.
     """
 
     n_rows: int
@@ -38,6 +41,7 @@ class Layout:
     labels: NDArray[Any] | None = None
     clock: Clock | None = None
     is_forward: bool = False
+    has_hidden_ties: bool = False
 
     @property
     def has_named_time(self) -> bool:
@@ -96,6 +100,8 @@ class Rows:
         The rows' positions, if they were taken from others.
     origin : str or None
         Where the test rows, or the folds of the rows to search on, are from, if a user's own splitter decided that.
+    rows_to_stop_by : callable or None
+        Yields the ways in which such a splitter sets a share of some of these rows aside.
     """
 
     data: Data
@@ -104,6 +110,7 @@ class Rows:
     pairwise: bool = False
     index: Index | None = None
     origin: str | None = None
+    rows_to_stop_by: Callable[[Index, float], Iterator[tuple[Index, Index]]] | None = None
 
     def take(self, index: Index, train: Index) -> "Rows":
         """Return some rows. Of a precomputed kernel, they keep the columns of the `train` rows."""

@@ -1,10 +1,11 @@
-"""Take the test rows from the last splits of a user's own splitter.
+"""Set rows aside by the last splits of a user's own splitter: the test rows, and those that boosters stop by.
 
-Only the splitter knows what it keeps apart. So the test rows are rows that it validates on, and the search gets only
-rows that it trains on against all of them.
+Only the splitter knows what it keeps apart. So the rows set aside are rows that it validates on, and the model gets
+only rows that it trains on against all of them.
 """
 
 import math
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -15,8 +16,11 @@ from tuner_core.prepare.splitting.cv import CV
 from tuner_core.prepare.splitting.gaps import Gap, runs_forwards
 from tuner_core.prepare.splitting.hold_out import count_test_rows, hold_out
 from tuner_core.prepare.splitting.layout import Layout
-from tuner_core.prepare.splitting.own_splitters import NO_HOLD_OUT
+from tuner_core.prepare.splitting.own_splitters import NO_HOLD_OUT, OwnSplitter, splits_within
 from tuner_core.values import is_count
+
+_LEAST_TO_FIT = 1 / 3  # of a fold's training rows
+_LEAST_TO_STOP = 0.05
 
 
 class HoldOut(NamedTuple):
@@ -37,13 +41,8 @@ def hold_out_last(splits: Splits, layout: Layout, test_size: float, cv: CV) -> H
     """Hold out the validation rows of the last splits, given the splits of all rows."""
     if count_test_rows(test_size, layout.n_rows) >= layout.n_rows:
         raise ValueError(f"test_size={test_size} leaves 0 of {layout.n_rows} rows to search on.")
-    if runs_forwards(splits, layout):
-        # A splitter that walks back from the end gives its latest split first.
-        moments = layout.moments()
-        splits = sorted(splits, key=lambda split: moments[split[1]].max())
-
-    last_train, _ = splits[-1]
-    if len(np.unique(last_train)) == layout.n_rows:
+    splits = _latest_last(keeping_apart(splits, layout), layout)
+    if not splits:
         # It keeps no rows apart, as when a clustering is scored on its own rows, so any test rows will do.
         kept, held = hold_out(layout, test_size, Gap(), cv)
         return HoldOut(kept, held, None)
@@ -60,10 +59,47 @@ def hold_out_last(splits: Splits, layout: Layout, test_size: float, cv: CV) -> H
     return HoldOut(kept, held, origin)
 
 
+def rows_to_stop_by(
+    splitter: OwnSplitter, searched: Index, train: Index, share: float
+) -> Iterator[tuple[Index, Index]]:
+    """Yield ways to divide a fold's training rows into those to fit on and those to stop by, the best first.
+
+    `searched` are positions in X, `train` are positions among those, and the results are positions in `train`.
+    """
+    part = searched[train]
+    layout = splitter.rows.layout
+    # Its split of these rows sets fewer aside than another of its folds would.
+    for source in (splitter.split_part(splitter.rows, part), splitter.splits):
+        splits = splits_within(source, part, layout.n_rows)
+        splits = _latest_last(splits, layout.take(part))
+        for end in range(len(splits), 0, -1):
+            kept, aside, _ = _take_last(splits[:end], len(part), share)
+            if len(kept) >= _LEAST_TO_FIT * len(part) and len(aside) >= _LEAST_TO_STOP * len(part):
+                yield kept, aside
+
+
+def keeping_apart(splits: Splits, layout: Layout) -> Splits:
+    """Return the splits that don't train on every row."""
+    return [(train, check) for train, check in splits if not np.bincount(train, minlength=layout.n_rows).all()]
+
+
 def runs_in_order(kept: Index, held: Index, layout: Layout) -> bool:
     """Tell whether every test row is later than every row to search on."""
     moments = layout.moments()
     return bool(moments[kept].max() < moments[held].min())
+
+
+def _latest_last(splits: Splits, layout: Layout) -> Splits:
+    """Put forward splits in time order, since a splitter that walks back from the end gives its latest first."""
+    if runs_forwards(splits, layout):
+        moments = layout.moments()
+        return sorted(splits, key=lambda split: moments[split[1]].max())
+    # Where only the splitter knows the time, its earliest split is one that trains on nothing that is validated.
+    validated = np.concatenate([check for _, check in splits])
+    first_train, _ = splits[0]
+    last_train, _ = splits[-1]
+    walks_back = np.isin(first_train, validated).any() and not np.isin(last_train, validated).any()
+    return splits[::-1] if walks_back else splits
 
 
 def _take_last(splits: Splits, n_rows: int, test_size: float) -> tuple[Index, Index, int]:

@@ -6,6 +6,7 @@ A user's own splitter decides for itself.
 
 import re
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -18,11 +19,12 @@ from tuner_core.prepare.splitting.cv import CV
 from tuner_core.prepare.splitting.gaps import Gap, declared_gap, observed_gap, runs_forwards
 from tuner_core.prepare.splitting.hold_out import hold_out
 from tuner_core.prepare.splitting.layout import Layout, Rows
-from tuner_core.prepare.splitting.own_folds import folds_within
-from tuner_core.prepare.splitting.own_hold_out import hold_out_last, runs_in_order
-from tuner_core.prepare.splitting.own_splitters import NO_HOLD_OUT, splits_of_all
+from tuner_core.prepare.splitting.own_blocks import find_blocks
+from tuner_core.prepare.splitting.own_hold_out import hold_out_last, keeping_apart, rows_to_stop_by, runs_in_order
+from tuner_core.prepare.splitting.own_splitters import NO_HOLD_OUT, OwnSplitter, splits_within
 from tuner_core.prepare.splitting.times import read_test_times
 
+_LEAST_SHARE = 1 / 3  # of each side; a split that keeps less is too unlike the one that was meant
 _NEEDS_EVERY_CLASS = "roc_auc|average_precision|top_k|(neg|d2)_log_loss"
 _NEEDS_CLASSES = f"{_NEEDS_EVERY_CLASS}|balanced_accuracy|f1|precision|recall|jaccard|matthews"
 
@@ -62,14 +64,16 @@ def _split_by_own(
     rows: Rows, cv: CV, test_size: float | None, own_test: Rows | None
 ) -> tuple[Rows, Rows | None, Folds]:
     """Do as `split` does, for a user's own splitter: the test rows and the folds both come from its splits of X."""
-    splits = splits_of_all(cv, rows)
+    splitter = OwnSplitter(cv, rows)
+    splits = splitter.splits
     is_forward = runs_forwards(splits, rows.layout)
     layout = rows.layout.in_time() if is_forward else _follow(cv, rows.layout)
-    gap = observed_gap(splits, layout) if layout.is_forward else Gap()
+    layout = replace(layout, has_hidden_ties=_hides_ties(splits, layout))
     own_times = read_test_times(own_test.data.X, layout.clock) if own_test else None
 
     held = None
     if own_test or not test_size:
+        gap = observed_gap(splits, layout) if layout.is_forward else Gap()
         kept = _rows_before(own_times, layout, cv, gap)
     else:
         kept, held, test_origin = hold_out_last(splits, layout, test_size, cv)
@@ -80,12 +84,44 @@ def _split_by_own(
             layout = replace(layout, is_forward=False)
 
     rows = replace(rows, layout=layout)
-    folds, folds_origin = folds_within(cv, rows, splits, kept, gap)
+    folds, folds_origin = _own_folds(splitter, kept)
     train = replace(_searched(rows, kept), origin=folds_origin)
-    test = None if held is None else replace(rows.take(held, kept), origin=test_origin)
+    if layout.groups is None:
+        train = replace(train, rows_to_stop_by=partial(rows_to_stop_by, splitter, kept))
+
+    test = None
     if own_test:
         test = _timed(own_test, own_times, train)
+    elif held is not None:
+        test = replace(rows.take(held, kept), origin=test_origin)
+    if test and layout.has_hidden_ties:
+        blocks = find_blocks(splitter, test if held is None else held)
+        test = replace(test, layout=replace(test.layout, groups=blocks, has_hidden_ties=True))
     return train, test, _checked_folds(folds, cv, train.layout)
+
+
+def _hides_ties(splits: Splits, layout: Layout) -> bool:
+    """Tell whether neither the groups nor the time that Tuner knows account for what these splits keep apart."""
+    if layout.groups is not None or not keeping_apart(splits, layout):
+        return False
+    # The last split is enough, since purged folds also go by time, and train on both sides of the others.
+    goes_by_time = layout.is_forward and runs_forwards(splits[-1:], layout)
+    return not goes_by_time
+
+
+def _own_folds(splitter: OwnSplitter, kept: Index) -> tuple[Splits, str]:
+    """Return the folds as positions among the `kept` rows, and where they are from."""
+    cv = splitter.cv
+    n_rows = splitter.rows.layout.n_rows
+    n_splits = len(splitter.splits)
+    if folds := splits_within(splitter.splits, kept, n_rows, _LEAST_SHARE):
+        return folds, str(cv) if len(folds) == n_splits else f"of the {n_splits:,} from {cv}"
+    if again := splitter.split_part(splitter.rows, kept):
+        return splits_within(again, kept, n_rows), f"{cv}, on these rows"
+    raise ValueError(
+        f"cv={cv} has no split left beside the test rows, and can't split the other {len(kept):,} rows. "
+        f"Any other fold might mix rows that it keeps apart. {NO_HOLD_OUT}"
+    )
 
 
 def _searched(rows: Rows, kept: Index) -> Rows:
