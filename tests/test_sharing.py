@@ -34,7 +34,14 @@ from tuner_core import SearchCV, tune
 pytestmark = pytest.mark.filterwarnings("ignore")
 
 
-def test_each_step_is_fitted_once_per_fold(backend, tmp_path):
+@pytest.fixture
+def unprobed(monkeypatch):
+    """Leave out the probes, whose fits would be in the logs too."""
+    monkeypatch.setattr("tuner_core.engine.probing.Probing.probes_for", lambda *_: ())
+    monkeypatch.setattr("tuner_core.engine.probing.Probing.admit", lambda _, outcomes, fraction: {fraction: outcomes})
+
+
+def test_each_step_is_fitted_once_per_fold(backend, tmp_path, unprobed):
     first, second = str(tmp_path / "first"), str(tmp_path / "second")
     pipeline = Pipeline([("inner", Pipeline([("one", Shift(log=first)), ("two", "passthrough")])), ("model", Toy())])
     space = {"inner__one__by": [0, 1], "inner__two": [Shift(by, log=second) for by in range(3)], "model__a": range(4)}
@@ -83,7 +90,7 @@ def test_large_arrays_and_models_that_work_in_place(copy):
     against_scikit_learn(model, {"n_clusters": [2, 3]}, big, None, return_train_score=False)
 
 
-def test_each_branch_is_fitted_once_per_fold(backend, tmp_path):
+def test_each_branch_is_fitted_once_per_fold(backend, tmp_path, unprobed):
     left, right = str(tmp_path / "left"), str(tmp_path / "right")
     union = FeatureUnion([("right", Shift(log=right)), ("same", "passthrough")])
     columns = ColumnTransformer([("left", make_pipeline(Shift(log=left), Shift()), [0]), ("union", union, [1, 2])])

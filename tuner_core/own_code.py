@@ -13,10 +13,15 @@ FOUNDATIONS = ("tuner_core", "tuner_plugins", "sklearn", "numpy", "scipy", "pand
 _PYTHONS_FOLDERS = (sysconfig.get_path("stdlib"), os.path.join(sys.base_prefix, "DLLs"))
 _INSTALLERS_FOLDERS = {"site-packages", "dist-packages"}
 
+_libraries: dict[str, Any] = {}  # to look at these thousands again would take as long as a tiny fit
+
 
 def own_modules() -> dict[str, ModuleType]:
     """Return the user's modules that have been imported, by name."""
-    return {name: module for name, module in sys.modules.copy().items() if is_own(name)}
+    unknown = [(name, module) for name, module in sys.modules.copy().items() if _libraries.get(name) is not module]
+    own = {name: module for name, module in unknown if is_own(name)}
+    _libraries.update((name, module) for name, module in unknown if name not in own)
+    return own
 
 
 def is_own(name: Any) -> bool:

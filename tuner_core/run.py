@@ -129,7 +129,7 @@ class _Search:
         label = problem.registry.label("backend", problem.options.backend)
         with backend.open(job) as pool, job.settings():
             is_in_driver = getattr(pool, "is_in_driver", False)
-            probing = Probing(problem.space, problem.sharing, self._reference, self._store, is_in_driver)
+            probing = Probing(job, problem.space, problem.sharing, self._reference, self._store, is_in_driver)
             ahead = WorkAhead(history, problem.sharing.graph_of)
             dispatcher = Dispatcher(pool, label, history, self.progress, probing, ahead, job.raises)
             growth = Growth(job, history, problem.options.refit, make_rule(problem.options.select, problem.space))

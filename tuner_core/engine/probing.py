@@ -9,13 +9,14 @@ from tuner_core.errors import WorkerError
 from tuner_core.outcomes import Outcome
 from tuner_core.probes.probe import Probe, ProbeFit
 from tuner_core.probes.readings import Reading
-from tuner_core.probes.traits import Traits, candidate_trait, failure_trait, traits_of
+from tuner_core.probes.traits import Traits, candidate_trait, failure_trait, is_all_scikit_learn, traits_of
 from tuner_core.sharing.sharing import Sharing
 from tuner_core.space.space import Space
 from tuner_core.store.database import Store
 from tuner_core.trials import Trial
 from tuner_core.values import as_text
 from tuner_core.worker.failures import headline_of, kind_of_failure, lacked_memory
+from tuner_core.worker.job import Job
 from tuner_core.worker.reference import Reference
 
 _SMALL_SIZE = 10  # trees, rounds or epochs
@@ -83,7 +84,7 @@ class Probing:
     """
 
     def __init__(
-        self, space: Space, sharing: Sharing, reference: Reference, store: Store | None, is_in_driver: bool
+        self, job: Job, space: Space, sharing: Sharing, reference: Reference, store: Store | None, is_in_driver: bool
     ) -> None:
         self._space = space
         self._sharing = sharing
@@ -98,7 +99,9 @@ class Probing:
         self._traits: dict[int, Traits] = {}
         self._vouchers: dict[Traits, tuple[int, ...]] = {}  # the stored ids, for traits that are all settled
         self.held: dict[tuple[int, int], _Waiting] = {}
-        self._has_both_ends = False
+        # A setting may act only on high numbers, or only on low ones. scikit-learn itself has no such settings.
+        has_own_scorer = any(metric.scorer and not metric.standard for metric in job.metrics)
+        self._needs_both_ends = has_own_scorer or not is_all_scikit_learn([job.estimator, job.objects])
         if store:
             self._take_over(store.probes)
 
@@ -110,9 +113,8 @@ class Probing:
             traits = traits_of(trial.params, self._space.name_of)
             self._trials[trial.number] = trial
             self._traits[trial.number] = examples.setdefault(traits, (traits, trial))[0]
-        if len(new) > 1 and not self._has_both_ends:
-            # A setting may act only on high numbers, or only on low ones. These two are opposite corners of a grid.
-            self._has_both_ends = True
+        if len(new) > 1 and self._needs_both_ends:  # of a grid, the first and the last are opposite corners
+            self._needs_both_ends = False
             self._traits[new[-1].number] |= {candidate_trait(new[-1].key)}
             for trial in (new[0], new[-1]):
                 self._try(trial)

@@ -1,5 +1,6 @@
 """The rows that probes are fitted and scored on."""
 
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -7,6 +8,7 @@ import pandas as pd
 
 from tuner_core.model.folds import Folds
 from tuner_core.model.rows import Data, Index, n_columns, spread_rows
+from tuner_core.values import comes_from
 
 _FEWEST_ROWS = 300
 _MOST_ROWS = 2000
@@ -33,7 +35,7 @@ def small_sample(data: Data, folds: Folds) -> Folds:
     unusual = _unusual_rows(data.X)
 
     def some_of(rows: Index) -> Index:
-        labels = np.asarray(data.y)[rows] if np.ndim(data.y) == 1 else None
+        labels = None if folds.classes is None else folds.classes[rows]
         is_taken = np.isin(rows, unusual[:count])
         is_taken[spread_rows(labels, len(rows), count)] = True
         return rows[is_taken]
@@ -47,38 +49,44 @@ def _unusual_rows(X: Any) -> Index:
     """Return rows on which a setting may act alone: a cap on the extremes, a filler on gaps, a table on a category."""
     rows: list[int] = []
     for column in _columns(X):
-        is_missing = column.isna().to_numpy()
-        if is_missing.any():
-            rows.append(int(is_missing.argmax()))
-        if is_missing.all():
-            continue
-        if column.dtype.kind in "iufM":
-            rows += [column.argmin(), column.argmax()]
-        rows += _first_of_each_category(column)
+        if column.ndim == 1 and column.dtype.isnative:
+            rows += _extremes_and_a_gap(column) + _first_of_each_category(column)
     distinct: Index = pd.unique(np.array(rows, dtype=np.intp))
     return distinct
 
 
-def _columns(X: Any) -> list[Any]:
-    """Return the first columns of a table as pandas' series, or none if X isn't a dense table."""
-    count = min(n_columns(X) or 0, _MOST_COLUMNS)
-    if isinstance(X, pd.DataFrame):
-        return [X.iloc[:, place] for place in range(count)]
-    if isinstance(X, np.ndarray):
-        return [pd.Series(np.asarray(X)[:, place], copy=False) for place in range(count)]
-    if hasattr(X, "columns") and hasattr(X, "schema"):  # a table of polars or pyarrow
-        columns = X.get_columns() if hasattr(X, "get_columns") else X.columns
-        return [pd.Series(np.asarray(column).tolist()) for column in columns[:count]]
-    return []
+def _columns(X: Any) -> Iterator[Any]:
+    """Yield the first columns of a table as arrays, or none if X isn't a dense table."""
+    for place in range(min(n_columns(X) or 0, _MOST_COLUMNS)):
+        if isinstance(X, pd.DataFrame):
+            yield np.asarray(X.iloc[:, place])
+        elif isinstance(X, np.ndarray):
+            yield np.asarray(X)[:, place]
+        elif comes_from(X, "polars"):
+            yield np.asarray(X.to_series(place))
+        elif comes_from(X, "pyarrow"):
+            yield np.asarray(X.column(place))
+
+
+def _extremes_and_a_gap(column: Any) -> list[int]:
+    is_missing = pd.isna(column)
+    rows: list[int] = np.flatnonzero(is_missing)[:1].tolist()
+    present = np.flatnonzero(~is_missing)
+    if len(present) and column.dtype.kind in "iufM":
+        values = column[present]
+        rows += [present[values.argmin()], present[values.argmax()]]
+    return rows
 
 
 def _first_of_each_category(column: Any) -> list[int]:
     try:
         # The first rows show most columns of measurements for what they are, at little cost.
-        if column.iloc[: 4 * _MOST_CATEGORIES].nunique() > _MOST_CATEGORIES:
+        if len(pd.unique(column[: 4 * _MOST_CATEGORIES])) > _MOST_CATEGORIES:
             return []
-        firsts = np.flatnonzero(~column.duplicated().to_numpy())
+        codes = pd.factorize(column)[0]
     except TypeError:  # its cells are lists or dicts
         return []
-    rows: list[int] = firsts[-_MOST_CATEGORIES:].tolist()  # the rarest tend to come last
+    # Codes rise in the order of first appearance, so the rarest categories tend to come last.
+    firsts = np.flatnonzero(np.diff(np.maximum.accumulate(codes), prepend=-1))
+    rows: list[int] = firsts[-_MOST_CATEGORIES:].tolist()
     return rows

@@ -5,8 +5,10 @@ from typing import Any
 
 import numpy as np
 
+from tuner_core.model.building import nested
+from tuner_core.own_code import FOUNDATIONS
 from tuner_core.space.space import Params
-from tuner_core.values import is_number
+from tuner_core.values import is_estimator, is_number
 
 Traits = frozenset[str]
 
@@ -26,6 +28,17 @@ def candidate_trait(key: str) -> str:
 def failure_trait(kind: str | None) -> str:
     """Return the trait of the cells that fail in one way."""
     return f"the failure {kind}"
+
+
+def is_all_scikit_learn(value: Any) -> bool:
+    """Tell whether a value, with all that is in it, comes from scikit-learn and the libraries that it stands on."""
+    for part in nested(value):
+        module = getattr(part, "__module__", None) or type(part).__module__
+        if module.partition(".")[0] not in FOUNDATIONS:
+            return False
+        if is_estimator(part) and not is_all_scikit_learn(part.get_params(deep=False)):
+            return False
+    return True
 
 
 def _is_numeric(value: Any) -> bool:
