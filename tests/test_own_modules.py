@@ -4,7 +4,6 @@ import importlib
 import os
 import sqlite3
 import sys
-import threading
 import weakref
 
 import numpy as np
@@ -250,6 +249,7 @@ def score(model, X, y, power=1):
 def test_an_edit_to_a_file_arrives_only_once_it_is_reloaded(project, tmp_path, processes):
     module = project(EDITED)
     edited = EDITED.replace("10", "100").replace("return 2", "return 3").replace("=1", "=2").replace("+", "-")
+    edited = edited.replace("class Scale:", "class Scale:\n    def __getattribute__(self, name): return 3")
     (tmp_path / "own_main.py").write_text(edited)
     assert score(module.score, processes) == 20
     assert score(importlib.reload(module).score, processes) == 90_000
@@ -259,6 +259,34 @@ def test_an_edit_to_a_file_arrives_only_once_it_is_reloaded(project, tmp_path, p
 def test_a_cluster_is_sent_modules_that_only_a_fit_imports(project, cluster):
     source = "def score(model, X, y):\n    import own_late\n    return own_late.FACTOR"
     assert score(project({"own_main.py": source, "own_late.py": "FACTOR = 7"}).score, cluster.backend) == 7
+
+
+@pytest.mark.slow
+def test_a_module_that_only_the_script_imports_may_register_something(tmp_path):
+    accessor = "import pandas as pd\npd.api.extensions.register_series_accessor('mine')(lambda series: series.sum())"
+    (tmp_path / "own_accessor.py").write_text(accessor)
+    script = """
+import own_accessor, pandas as pd
+from models import *
+from tuner_core import tune
+print(tune(Toy(), {}, X, Y, scoring=lambda *_: pd.Series([2, 3]).mine, test_size=None, backend="joblib").cv_score)
+"""
+    assert run_python(script, tmp_path) == "5.0\n"
+
+
+def test_a_singleton_that_holds_a_lock_arrives(project):
+    source = """
+import threading
+MADE = {}
+class Settings:
+    def __init__(self): self.lock, self.cap = threading.RLock(), 1
+def score(model, X, y):
+    with MADE[Settings].lock: return MADE[Settings].cap
+"""
+    module = project(source)
+    module.MADE[module.Settings] = module.Settings()
+    module.MADE[module.Settings].cap = 6
+    assert score(module.score) == 6
 
 
 def test_a_module_that_the_search_doesnt_use_is_not_run_again(project, log):
@@ -325,7 +353,7 @@ def test_pandas_options_are_the_drivers_and_a_fits_own_dont_last():
     assert score(lambda *_: pd.get_option("display.precision") + pd.get_option("display.max_rows")) == 66
 
 
-# A lock or a connection can't be sent, so a worker has that of its own import.
+# A worker has its own locks and connections.
 
 LOCKED = """
 import sqlite3, threading
@@ -389,11 +417,20 @@ def test_a_setting_beside_a_lock_or_a_connection_arrives(project, change):
     assert score(module.score) == 5
 
 
-@pytest.mark.parametrize("make", [lambda: np.zeros(2**22), threading.Lock])
+@pytest.mark.parametrize("make", [lambda: np.zeros(2**22), lambda: sqlite3.connect(":memory:")])
 @pytest.mark.slow
 def test_a_setting_that_cannot_arrive_is_never_dropped(project, make):
     module = project(OPENING)
     module.PENALTY = make()
     assert score(module.score, "auto") == 5
     with pytest.raises(SearchError, match="differs in workers"):
+        score(module.score)
+
+
+@pytest.mark.slow
+def test_a_large_table_is_compared_and_not_sent(project):
+    module = project("import numpy as np\nTABLE = np.zeros(2**22)\ndef score(model, X, y): return TABLE[0]")
+    assert score(module.score) == 0
+    module.TABLE[-1] = 1
+    with pytest.raises(SearchError, match="TABLE is too large to send"):
         score(module.score)

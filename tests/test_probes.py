@@ -2,9 +2,11 @@
 
 import contextvars
 import decimal
+import itertools
 import os
 import sqlite3
 import string
+import time
 from contextlib import closing, contextmanager
 
 import numpy as np
@@ -18,11 +20,11 @@ from sklearn.datasets import make_regression
 from sklearn.ensemble import RandomForestRegressor
 from sklearn.linear_model import Ridge
 from sklearn.neighbors import KNeighborsRegressor
-from sklearn.pipeline import Pipeline
+from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.preprocessing import FunctionTransformer
 from sklearn.tree import DecisionTreeRegressor
 
-from models import TWO_JOBS, Toy, X, Y, fitting_pids, notes, only_in_workers
+from models import TWO_JOBS, Toy, When, X, Y, fitting_pids, notes, only_in_workers
 from tuner_core import GridSearchCV, Report, WorkerError, load, tune
 from tuner_core.probes.readings import Reading, figures_of
 from tuner_plugins.backends.serial import Serial
@@ -176,10 +178,95 @@ def test_an_error_that_only_workers_have_is_not_raised_as_the_models_own():
     assert_noticed(lambda X: X[99999] if there() else X, error_score="raise")
 
 
+def test_a_setting_that_makes_only_the_drivers_small_fit_fail():
+    rows, targets = make_regression(1200, 2, random_state=0)
+
+    def needs_rows(model, X, y):
+        assert there() or len(X) > 400
+        return model.score(X, y) - there()
+
+    assert_noticed(same, None, rows, targets, scoring=needs_rows)
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_a_failure_in_workers_that_hides_behind_another_in_the_driver():
+    rows, targets = make_regression(1200, 2, random_state=0)
+
+    def scorer(model, X, y):
+        if model[-1].alpha == 30:
+            assert {False: len(X) > 400}[there()]
+        return model.score(X, y)
+
+    assert_noticed(same, None, rows, targets, scoring=scorer)
+
+
+def test_a_difference_far_beyond_a_random_steps_own():
+    def jittered(X):
+        return capped_there(X) + np.random.default_rng().normal(0, 1e-4, X.shape)
+
+    with pytest.raises(WorkerError):
+        search(jittered, backend=Elsewhere())
+
+
+def test_a_random_column_that_is_dropped_again_hides_nothing():
+    steps = [FunctionTransformer(lambda X: capped_there(X[:, :-1])), Ridge()]
+    with pytest.raises(WorkerError):
+        search(
+            lambda X: np.c_[X, np.random.default_rng().random(len(X))],
+            {"last__ridge__alpha": [1]},
+            last=make_pipeline(*steps),
+            backend=Elsewhere(),
+        )
+
+
+class Capped(Ridge):
+    def fit(self, X, y):
+        count = int(os.environ.get("MOST_ROWS", "400" if there() else "999"))
+        return super().fit(X[:count], y[:count])
+
+
+MANY = make_regression(1500, 2, noise=5, random_state=0)
+
+
+def test_a_setting_that_acts_only_on_more_rows_than_the_sample_has(tmp_path, monkeypatch):
+    assert_noticed(same, None, *MANY, last=Capped())
+    search(same, None, *MANY, last=Capped(), store=tmp_path / "run.db")
+    monkeypatch.setenv("MOST_ROWS", "500")
+    assert search(same, None, *MANY, last=Capped(), store=tmp_path / "run.db").n_stored == 0
+
+
+def test_no_score_counts_before_the_last_candidate_is_checked():
+    seen = When({1: lambda: pytest.fail("a score has counted")})
+    model = Tuned(lambda kind, size: min(size, 5) if there() else size)
+    with pytest.raises(WorkerError):
+        search(same, {"last__size": range(1, 30)}, last=model, backend=Elsewhere(), plugins=[seen])
+
+
+@pytest.mark.slow
+def test_a_last_candidate_that_hangs_doesnt_hold_up_the_others():
+    space = {"pause": [0, 0.01, 600]}
+    result = tune(Toy(), space, X, Y, cv=2, sampler="grid", time_budget=12, refit=False, backend=ONE_JOB)
+    assert [trial.status for trial in result.trials] == ["complete"] * 2
+
+
+@pytest.mark.slow
+@pytest.mark.filterwarnings("ignore")
+def test_probes_dont_use_up_the_time_for_the_first_score(monkeypatch):
+    monkeypatch.setattr("tuner_core.engine.time_budget._GRACE", 0)
+    result = search(lambda X: time.sleep(0.2) or X, time_budget=1, backend=Elsewhere())
+    assert result.best_params
+
+
+def test_subsets_of_columns_need_few_probes(log):
+    subsets = list(itertools.combinations("abcdefgh", 3))
+    result = tune(Toy(log=log), {"fault": subsets}, X, Y, cv=2, sampler="grid", refit=False, backend=Elsewhere())
+    assert len(notes(log)) - result.n_fits <= 2 * 4
+
+
 def test_one_worker_among_several(tmp_path):
-    options = {"space": {"last__alpha": range(1, 9)}, "store": tmp_path / "run.db"}
+    options = {"space": {"last__alpha": [1]}, "cv": 9, "store": tmp_path / "run.db"}
     with pytest.raises(WorkerError) as caught:
-        search(lambda X: X * (1 + (PLACE.get() == "odd")), backend=Elsewhere("a", "b", "odd"), **options)
+        search(lambda X: X * (1 + (PLACE.get() == "odd")), backend=Elsewhere("a", "b", "c", "odd"), **options)
     assert caught.value.result.n_fits == load(options["store"]).n_fits > 0  # the work of the others is kept
 
 
@@ -236,8 +323,9 @@ def test_probes_are_few_and_small_and_not_counted(log):
     options = {"sampler": "grid", "test_size": None, "refit": False, "backend": Elsewhere()}
     result = tune(Toy(log=log), space, rows, np.arange(9000) % 2, **options)
     sizes = [int(line.split()[-1]) for line in notes(log)]
-    assert sizes.count(7200) == result.n_fits == 150
-    assert len(sizes) == 150 + 2 * 3
+    assert result.n_fits == 150
+    assert sizes.count(7200) == 150 + 2  # one whole cell, in both places
+    assert len(sizes) == 152 + 2 * 4  # each text, and the far end of the numbers
     assert all(size == 7200 or size < 320 for size in sizes)
 
 
@@ -380,7 +468,7 @@ def test_an_unseeded_model_resumes(store):
 
 def differ(first, second):
     one, other = (Reading({"table": figures_of(table)}, 0) for table in (first, second))
-    return bool(one.differences(other, 1e-6))
+    return one.distance(other, "table") > 1e-6
 
 
 @given(st.integers(1, 300), st.integers(1, 40), st.integers(0, 9), st.integers(-2, 9))

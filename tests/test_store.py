@@ -217,7 +217,7 @@ tune(Toy(log={log!r}), space, X, Y, cv=3, sampler="grid", scheduler="full", stor
     with start_python(code, tmp_path) as process:
         try:
             wait_for(lambda: any("hang" in line for line in notes(log)))
-            n_fits = len(notes(log)) - 2  # without the two probes, of which the last hangs
+            n_fits = len(notes(log)) - 3  # without the three probes, of which the last hangs
             assert load(store).n_stored == n_fits > 0
         finally:
             process.kill()

@@ -102,7 +102,10 @@ class _Search:
         self._run_on(fallback, job)
 
     def _run_on_workers(self, backend: Backend) -> None:
-        """Search, and try new workers where these may differ through no fault of the user's code."""
+        """Search, and try new workers if these differ from the start.
+
+        An earlier search may have left something in them, or they may lack a module that only the script imports.
+        """
         job = self._problem.job
         while True:
             sent_modules = own_modules().keys()
@@ -110,18 +113,17 @@ class _Search:
                 self._run_on(backend, job)
                 return
             except WorkersDiffer as error:
-                # An earlier search may have left something in a worker, and a cluster lacks what a fit imports late.
                 is_early = self.history.n_cells == self.history.n_stored
-                may_be_stale = is_early and not job.wants_new_processes
-                has_imported_more = bool(own_modules().keys() - sent_modules)
+                is_first_try = is_early and not job.is_second_try
+                has_imported_more = bool(own_modules().keys() - sent_modules)  # which a cluster lacks
                 if is_early:  # the wait for these workers mustn't use up a time budget
                     self._start = time.monotonic()
                 if not error.is_one_workers_fault:
                     self._take_back()
-                if not may_be_stale and not has_imported_more:
+                if not is_first_try and not has_imported_more:
                     raise
             self._start_afresh()
-            job = replace(job, wants_new_processes=True)
+            job = replace(job, is_second_try=True)
 
     def _run_on(self, backend: Backend, job: Job) -> None:
         problem = self._problem

@@ -31,6 +31,8 @@ _MAX_CELLS = 2000
 _KILLS = 3  # a cell whose process is killed this often, as for lack of memory, is itself the cause
 _LOSSES = 20
 _START_SECONDS = 20
+_LEAST_PROBE_SECONDS = 3.0  # a small probe in a task of its own may take this long...
+_PROBE_FITS = 20  # ...or as long as this many of the slowest probe so far
 
 
 @dataclass
@@ -44,7 +46,7 @@ class _Running:
     n_outcomes: int = 0
     fit_seconds: float = 0.0
     probe_seconds: float = 0.0
-    has_lost_a_probe: bool = False
+    has_news_of_a_probe: bool = False  # which then explains why no cell has an outcome
 
 
 class Dispatcher:
@@ -86,6 +88,8 @@ class Dispatcher:
         self._width = 0  # the most tasks that the round has had at once
         self._cell_seconds = self._task_seconds = math.inf
         self._fit_seconds = 0.0  # of the latest task, by the cell, and without any wait for a worker to start
+        self._slowest_probe_seconds = 0.0
+        self._probe_seconds = 0.0  # of the workers and the driver together
         self.trust = Trust()
 
     @property
@@ -120,7 +124,7 @@ class Dispatcher:
         is_first, self._width = True, 0
         while queue or self._is_waiting():
             self._submit_probes()
-            if (seconds_left := deadline().to_start - self._history.elapsed) > 0:
+            if (seconds_left := deadline().to_start - self._elapsed()) > 0:
                 self._submit(queue, fraction, is_first, seconds_left)
                 is_first = False
             elif not self._is_waiting():
@@ -146,8 +150,13 @@ class Dispatcher:
 
     def _check_clock(self, deadline: Callable[[], Deadline]) -> None:
         self._progress.tick(self._pool)
-        if self._is_waiting() and self._history.elapsed > deadline().to_end:
+        has_first_score_in_hand = bool(self._probing.held) and not self._history.n_cells
+        if self._is_waiting() and self._elapsed() > deadline().to_end and not has_first_score_in_hand:
             raise OutOfTime
+
+    def _elapsed(self) -> float:
+        """Return the seconds that count against a deadline. Probes mustn't cost a search its first score."""
+        return self._history.elapsed - (0 if self._history.n_cells else self._probe_seconds)
 
     def _submit(self, queue: UnitQueue, fraction: float, is_first: bool, seconds_left: float) -> None:
         size, limit = self.n_workers, self._pool.size + self._backlog(seconds_left)
@@ -165,12 +174,17 @@ class Dispatcher:
             self._start((unit,), 1.0, is_guess=True)
 
     def _submit_probes(self) -> None:
-        """Give a task of their own to the probes that outcomes wait for, unless one is running already."""
-        if not self._probing.held or len(self._running) >= self._pool.size + self._backlog(math.inf):
+        """Give a task of its own to a probe that outcomes wait for, unless it is running already."""
+        has_a_yardstick = bool(self._slowest_probe_seconds or self._probing.held)
+        if not has_a_yardstick or len(self._running) >= self._pool.size + self._backlog(math.inf):
             return
-        running = {probe.number for one in self._running.values() for _, probe in one.task.probes}
-        if due := [probe for probe in self._probing.awaited() if probe.number not in running]:
-            self._hand_over(Task(next(self._ids), 1.0, (), probes=tuple((None, probe) for probe in due)))
+        for probe in self._probing.awaited():
+            if not any(probe is other for running in self._running.values() for _, other in running.task.probes):
+                # A whole cell is known to end. A small fit at the far end of the space may take far too long.
+                seconds = max(_LEAST_PROBE_SECONDS, _PROBE_FITS * self._slowest_probe_seconds)
+                timeout = None if probe.fit.cell else seconds
+                self._hand_over(Task(next(self._ids), 1.0, (), probes=((None, probe),), timeout=timeout))
+                return
 
     def _backlog(self, seconds_left: float) -> int:
         """Return how many tasks may wait in the pool: no more than can start in time, as none can be taken back."""
@@ -218,9 +232,13 @@ class Dispatcher:
         """Have the outcomes of probes judged, and return those of cells."""
         for outcome in outcomes:
             if outcome.trial < 0:
-                running.probe_seconds += outcome.values.get("fit_time", 0)
-                running.has_lost_a_probe |= outcome.answer is None
+                seconds = outcome.values.get("fit_time", 0)
+                self._slowest_probe_seconds = max(self._slowest_probe_seconds, seconds)
+                start = time.monotonic()
                 self._probing.hear(outcome)
+                self._probe_seconds += seconds + time.monotonic() - start
+                running.probe_seconds += seconds
+                running.has_news_of_a_probe |= outcome.answer is None or not running.units
         return [outcome for outcome in outcomes if outcome.trial >= 0]
 
     def _accept(self, outcomes: Sequence[Outcome], fraction: float) -> None:
@@ -243,13 +261,12 @@ class Dispatcher:
             self._task_seconds = max(seconds, _TASK_SECONDS)
             self._cell_seconds = max(seconds, 1e-6) / running.n_outcomes
             self._fit_seconds = running.fit_seconds / running.n_outcomes
-        elif task.units and not running.has_lost_a_probe:
-            self._count_loss(task.units[0].graphs[0].number, task.units[0].split, task.fraction)
-        elif not task.units:
-            self._count_loss(task.probes[0][1].number)
+        elif not running.has_news_of_a_probe:
+            self._count_loss(task)
 
-    def _count_loss(self, *work: Any) -> None:
-        if self._count("lost", *work) >= _LOSSES:
+    def _count_loss(self, task: Task) -> None:
+        work = (task.units[0].graphs[0].number, task.units[0].split) if task.units else (task.probes[0][1].number,)
+        if self._count("lost", *work, task.fraction) >= _LOSSES:
             raise SearchError(f"The {self._label} lost the same task {_LOSSES} times.")
 
     def _pass_on(self, outcome: Outcome) -> None:

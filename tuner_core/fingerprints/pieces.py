@@ -7,6 +7,7 @@ import copyreg
 import dis
 import io
 import itertools
+import logging
 import os
 import pickle
 import random
@@ -37,7 +38,8 @@ from tuner_core.own_code import namespace_of
 from tuner_core.values import as_text
 
 _IMMUTABLE_TYPE = 1 << 8  # the flag of a compiled class
-_NO_CONTENT = (type(threading.Lock()), type(threading.RLock()), GetSetDescriptorType, MemberDescriptorType)
+_LOCKS = type(threading.Lock()), type(threading.RLock())
+_NO_CONTENT = (*_LOCKS, logging.LoggerAdapter, GetSetDescriptorType, MemberDescriptorType)
 _GLOBAL_GENERATORS = check_random_state(None), random.random.__self__  # type: ignore[attr-defined]
 # Python's own entries in a class or module. They tell where it was written, or appear as it is used.
 _BOOKKEEPING = frozenset(

@@ -26,16 +26,7 @@ class ProbeFit:
 
 
 class Probe(NamedTuple):
-    """A worker runs these fits until one ends as expected, and reports on that one, or else on the last.
-
-    Attributes
-    ----------
-    number : int
-        Below zero, so that its outcome is told from those of trials.
-    failure : str or None
-        The kind of failure that is expected, if any.
-    """
+    """A fit for a worker to run. Its `number` is below zero, so that its outcome is told from those of trials."""
 
     number: int
-    fits: tuple[ProbeFit, ...]
-    failure: str | None = None
+    fit: ProbeFit

@@ -1,6 +1,7 @@
 """Boil what a probe's fit gives down to a few figures, and compare those of two fits."""
 
 import functools
+import math
 import zlib
 from numbers import Real
 from typing import Any, NamedTuple
@@ -10,6 +11,8 @@ from numpy.typing import NDArray
 from scipy import sparse
 
 Table = NDArray[np.float64]
+
+SCORE = "the score"  # how the name of a metric's figures begins
 
 _MOST_FIGURES = 16
 _MISSING = -12.345  # stands for NaN, which would wipe out a whole column's figures
@@ -37,15 +40,13 @@ class Reading(NamedTuple):
     error: str | None = None
     is_transient: bool = False
 
-    def differences(self, other: "Reading", tolerance: float) -> list[str]:
-        """Return the names of those figures that another reading lacks, or has otherwise."""
-        return [name for name, own in self.figures.items() if not _are_close(own, other.figures.get(name), tolerance)]
-
-
-def _are_close(own: list[float], other: list[float] | None, tolerance: float) -> bool:
-    if other is None or len(own) != len(other):
-        return False
-    return all(abs(first - second) <= tolerance for first, second in zip(own, other, strict=True))
+    def distance(self, other: "Reading", name: str) -> float:
+        """Return the largest gap between some of these figures and another reading's, which may lack them."""
+        own = self.figures[name]
+        theirs = other.figures.get(name, [])
+        if len(own) != len(theirs):
+            return math.inf
+        return max(abs(first - second) for first, second in zip(own, theirs, strict=True))
 
 
 @np.errstate(all="ignore")

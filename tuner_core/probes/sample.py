@@ -26,10 +26,15 @@ def whole_cell(folds: Folds, split: int, fraction: float) -> Folds:
     return Folds([rows], folds.turn, folds.classes, [stop])
 
 
+def sample_size(n_rows: int) -> int:
+    """Return how many rows the sample takes of each side, besides the unusual ones."""
+    return int(np.clip(_SHARE * n_rows, _FEWEST_ROWS, _MOST_ROWS))
+
+
 def small_sample(data: Data, folds: Folds) -> Folds:
     """Return a few rows of the last split, as the only split. With time, that one alone reaches the latest rows."""
     last = whole_cell(folds, len(folds) - 1, 1.0)
-    count = int(np.clip(_SHARE * len(data), _FEWEST_ROWS, _MOST_ROWS))
+    count = sample_size(len(data))
     if len(data) <= count:
         return last
     unusual = _unusual_rows(data.X)

@@ -16,8 +16,12 @@ Traits = frozenset[str]
 def traits_of(params: Params, name_of: Callable[[Any], str]) -> Traits:
     """Return a candidate's values that aren't numbers, each with its name and its alternative of the space."""
     alternative = ",".join(sorted(params))
-    chosen = [f"{alternative} {name}={name_of(value)}" for name, value in params.items() if not _is_numeric(value)]
-    return frozenset(chosen or [alternative])
+    traits = set()
+    for name, value in params.items():
+        # Item by item, so that a few probes serve for all subsets of some columns.
+        items = value if type(value) in (list, tuple) and value else [value]
+        traits |= {f"{alternative} {name}={name_of(item)}" for item in items if not _is_numeric(item)}
+    return frozenset(traits or [alternative])
 
 
 def candidate_trait(key: str) -> str:
@@ -42,11 +46,7 @@ def is_all_scikit_learn(value: Any) -> bool:
 
 
 def _is_numeric(value: Any) -> bool:
-    """Tell whether a value is a number, or only numbers, as layer sizes and class weights are."""
-    if type(value) in (int, float) or isinstance(value, np.number):
-        return True
+    """Tell whether a value is a number, or a dict of them, as class weights are."""
     if type(value) is dict:
         return bool(value) and all(map(is_number, value.values()))
-    if type(value) in (tuple, list):
-        return bool(value) and all(map(is_number, value))
-    return False
+    return type(value) in (int, float) or isinstance(value, np.number)

@@ -4,7 +4,7 @@ import importlib
 import sys
 import threading
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from importlib.machinery import ModuleSpec, SourceFileLoader
 from importlib.util import spec_from_file_location
 from pathlib import Path
@@ -54,12 +54,21 @@ def importing(project: Project) -> Iterator[None]:
     vars(sys.modules["__main__"]).update(project.settings)
     sys.meta_path.insert(0, finder)
     try:
+        if project.imports_all:
+            _import_all(project)
         finder.adopt_values()
         yield
     finally:
         sys.meta_path.remove(finder)
         sys.modules["__main__"] = usual_main
         finder.adopter.undo()
+
+
+def _import_all(project: Project) -> None:
+    with _one_more_import():
+        for name in project.sources:
+            with suppress(Exception, SystemExit):  # the job may well have no use for this module
+                importlib.import_module(name)
 
 
 def refuse_search_on_import() -> None:

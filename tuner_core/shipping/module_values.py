@@ -4,19 +4,31 @@ What can't be sent stays as the worker's own import made it. The probes tell whe
 """
 
 import io
+import threading
 from contextlib import suppress
 from types import FunctionType, ModuleType
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
+from tuner_core.errors import WorkerError
+from tuner_core.fingerprints.digest import outline
 from tuner_core.own_code import is_own
 from tuner_core.shipping.picklers import Cached, Pickler, Unpickler
 
-# By a member's name, its pickle. A class, a function and a holder of something unpicklable have their own members.
-Values: TypeAlias = dict[Any, "bytes | Values"]
+
+class _Digest(NamedTuple):
+    """Stands for a table that is too large to send."""
+
+    text: str
+
+
+# By a member's name: its pickle, or None if it has none. A class, a function and a holder of something unpicklable
+# have members of their own.
+Values: TypeAlias = dict[Any, "bytes | _Digest | Values | None"]
 
 _MOST_BYTES = 2**24  # a larger value is mostly data that the module loads for itself
 _MOST_ITEMS = 1000  # of a dict that is sent item by item
 _MOST_LEVELS = 4
+_LOCKS = {type(threading.Lock()): threading.Lock, type(threading.RLock()): threading.RLock}
 _OF_A_FUNCTION = ("__code__", "__defaults__", "__kwdefaults__")
 
 
@@ -24,7 +36,7 @@ class Describer:
     """Lists the values of modules. One that several hold has one pickle, and so stays one object in a worker."""
 
     def __init__(self) -> None:
-        self._pickles: dict[int, bytes | None] = {}
+        self._pickles: dict[int, bytes | _Digest | None] = {}
 
     def describe(self, module: ModuleType) -> Values:
         """Return the values of a module as they are now."""
@@ -37,15 +49,15 @@ class Describer:
             definition = _definition(member)
             if definition and f"{definition.__module__}.{definition.__qualname__}" == members_path:
                 values[name] = self._describe(definition, members_path, level + 1)
-            elif data := self._pickle(member):
-                values[name] = data
-            elif level < _MOST_LEVELS and _is_holder(member):
-                values[name] = self._describe(member, members_path, level + 1)
+            else:
+                values[name] = self._describe_value(member, members_path, level)
         return values
 
-    def _pickle(self, value: Any) -> bytes | None:
+    def _describe_value(self, value: Any, path: str, level: int) -> bytes | _Digest | Values | None:
         if id(value) not in self._pickles:
-            self._pickles[id(value)] = _pickled(value)
+            self._pickles[id(value)] = _pickled_or_digest(value)
+        if self._pickles[id(value)] is None and level < _MOST_LEVELS and _is_holder(value):
+            return self._describe(value, path, level + 1)
         return self._pickles[id(value)]
 
 
@@ -60,12 +72,16 @@ class Adopter:
         """Replace those members of a module, or of something in it, that differ from the driver's."""
         own = _members(owner)
         self._before.append((owner, own))
+        for name in own.keys() - values.keys():  # the driver has deleted it, or an edit to the file has added it
+            _delete(owner, name)
         for name, value in values.items():
             if isinstance(value, dict):
                 inner = _definition(own.get(name)) or own.get(name)
                 if isinstance(inner, type | FunctionType) or _is_holder(inner):
                     self.adopt(inner, value)
-            elif name not in own or _pickled(own[name]) != value:
+            elif isinstance(value, _Digest):
+                _refuse_another_table(name, own.get(name), value)
+            elif value is not None and (name not in own or _pickled_or_digest(own[name]) != value):
                 self._replace(owner, name, value)
 
     def undo(self) -> None:
@@ -87,19 +103,46 @@ class Adopter:
             _set(owner, name, self._loaded[id(data)])
 
 
+def _refuse_another_table(name: Any, own: Any, digest: _Digest) -> None:
+    """Refuse a large table that differs from the driver's. A probe would miss a change to a few of its rows."""
+    own_digest = _pickled_or_digest(own)
+    if isinstance(own_digest, _Digest) and own_digest != digest:
+        raise WorkerError(
+            f"Your module's {name} is too large to send, and differs from the one that a worker's import makes. "
+            "Change it in that module itself, or pass it to the estimator as a parameter."
+        )
+
+
+class _ValuePickler(Pickler):
+    """Sends a lock as a new one, so that what holds it can be sent. Each process has its own in any case."""
+
+    def reducer_override(self, value: Any) -> Any:
+        if type(value) in _LOCKS:
+            return _LOCKS[type(value)], ()
+        return super().reducer_override(value)
+
+
+class _TooLarge(Exception):
+    pass
+
+
 class _SmallFile(io.BytesIO):
     """Stops a pickler before it has copied a large table."""
 
     def write(self, data: Any) -> int:
         if self.tell() + memoryview(data).nbytes > _MOST_BYTES:
-            raise OverflowError
+            raise _TooLarge
         return super().write(data)
 
 
-def _pickled(value: Any) -> bytes | None:
+def _pickled_or_digest(value: Any) -> bytes | _Digest | None:
     file = _SmallFile()
     try:
-        Pickler(file).dump(value)
+        _ValuePickler(file).dump(value)
+    except _TooLarge:
+        # Other objects, such as a loaded network, may hold what differs in each process and makes no difference.
+        is_table = type(value) in (dict, list, tuple, set, frozenset) or hasattr(value, "shape")
+        return _Digest(outline(value)) if is_table else None
     except Exception:  # pickling runs the value's own code, which may raise anything
         return None
     return file.getvalue()
@@ -137,7 +180,7 @@ def _definition(member: Any) -> Any:
 
 
 def _is_holder(value: Any) -> bool:
-    """Tell whether a value's members can be sent one by one, as for settings that lie beside a lock."""
+    """Tell whether a value's members can be sent one by one, as for settings that lie beside a connection."""
     if type(value) is dict:
         return len(value) <= _MOST_ITEMS and all(type(key) is str for key in value)
     return is_own(type(value).__module__) and type(value).__dictoffset__ != 0

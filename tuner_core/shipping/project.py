@@ -34,28 +34,31 @@ class Project(NamedTuple):
         By name, the file and the values of each. Both are empty for a job that holds none of the user's code.
     settings : dict
         The script's small, plain globals. Its functions bring those that they name, but not one in a pandas query.
+    imports_all : bool
+        Whether to import the modules that the job doesn't name too. One may register something with a library.
     """
 
     digests: dict[str, str]
     sources: dict[str, Source]
     values: dict[str, Values]
     settings: dict[str, Any]
+    imports_all: bool
 
 
 _read: dict[str, tuple[Any, Source]] = {}  # by a module's name, its spec and its source
 
 
-def describe_project(code: Sequence[Any]) -> Project:
+def describe_project(code: Sequence[Any], imports_all: bool) -> Project:
     """Return the project of a job that holds some functions, classes and modules of the user's."""
     modules = own_modules()
     sources = {name: source for name, module in modules.items() if (source := _source_of(module))}
     digests = {name: source.digest for name, source in sources.items()}
-    if not code:
-        return Project(digests, {}, {}, {})
+    if not code and not imports_all:
+        return Project(digests, {}, {}, {}, imports_all)
     describer = Describer()
     values = {name: describer.describe(modules[name]) for name in sources}
     holds_script = any(home_of(item) == "__main__" for item in code)
-    return Project(digests, sources, values, _script_settings() if holds_script else {})
+    return Project(digests, sources, values, _script_settings() if holds_script else {}, imports_all)
 
 
 def _source_of(module: ModuleType) -> Source | None:

@@ -22,7 +22,7 @@ from tuner_core.worker.reference import Reference
 
 _SYNC_SHARE = 0.1  # of a search's time, that commits may spend waiting for the disk
 _SYNC_GRACE = 0.2  # seconds that they may wait besides
-_BEHAVIOUR = "what a small fit gives (has a file, variable or setting changed?)"
+_BEHAVIOUR = "what a small fit gives (has a file, variable, setting or the order of a set changed?)"
 _DELETE_CELL = "DELETE FROM cells WHERE problem = ? AND key = ? AND fraction = ? AND split = ?"
 
 

@@ -1,7 +1,6 @@
 """Everything that a worker needs to know about a search."""
 
 import math
-import sys
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
@@ -14,11 +13,9 @@ from sklearn import config_context, get_config
 from tuner_core.model.folds import Folds
 from tuner_core.model.rows import Data
 from tuner_core.model.scoring import Metric
-from tuner_core.own_code import own_modules
 from tuner_core.process.fit_warnings import Filter, current_filters
 from tuner_core.process.native_threads import one_native_thread
 from tuner_core.process.warning_routes import routed_warnings
-from tuner_core.shipping.module_values import Adopter, Describer, Values
 from tuner_core.worker.worker import Worker
 
 
@@ -27,7 +24,7 @@ class Job:
     """The data, folds, estimator and metrics of a search.
 
     Send it to another process as a `PackedJob`. It also pickles with cloudpickle, and workers then import the user's
-    modules.
+    modules as their files have them.
 
     Attributes
     ----------
@@ -35,8 +32,8 @@ class Job:
         Seconds that one cell may take. A backend that can't enforce this must refuse the job.
     wants_processes : bool
         Whether the user asked for something that needs fits to be killable.
-    wants_new_processes : bool
-        Whether a process that has served another search must not serve this one.
+    is_second_try : bool
+        Whether workers have differed from the driver. It then needs new processes, which import all the user's modules.
     uses_gpu : bool
         Whether some candidate's parameters put it on a GPU, which many processes at once would fill.
     """
@@ -52,7 +49,7 @@ class Job:
     fit_timeout: float | None = None
     time_budget: float | None = None
     wants_processes: bool = False
-    wants_new_processes: bool = False
+    is_second_try: bool = False
     uses_gpu: bool = False
     chooses_model: bool = False  # whether the estimator is only a pipeline of one step, to hold each of several models
     tunes_threshold: bool = False
@@ -62,17 +59,6 @@ class Job:
     sklearn_config: Mapping[str, Any] = field(default_factory=get_config)
     float_errors: Mapping[str, Any] = field(default_factory=np.geterr)
     warning_filters: Sequence[Filter] = field(default_factory=current_filters)
-
-    def __getstate__(self) -> tuple[dict[str, Any], dict[str, Values]]:
-        describer = Describer()
-        return vars(self), {name: describer.describe(module) for name, module in own_modules().items()}
-
-    def __setstate__(self, state: tuple[dict[str, Any], dict[str, Values]]) -> None:
-        fields, modules = state
-        vars(self).update(fields)
-        adopter = Adopter()
-        for name in modules.keys() & sys.modules.keys():
-            adopter.adopt(sys.modules[name], modules[name])
 
     @property
     def raises(self) -> bool:

@@ -57,8 +57,8 @@ class PackedJob:
                 f"The search can't be sent to worker processes: {error}. "
                 "Make the estimator, scorer and data picklable, as by moving a lock or a connection into a module."
             ) from error
-        project = describe_project(self._code.items)
-        terms = pickle.dumps((job.wants_new_processes, project.digests))
+        project = describe_project(self._code.items, imports_all=job.is_second_try)
+        terms = pickle.dumps((job.is_second_try, project.digests))
         buffers: list[pickle.PickleBuffer] = []
         contents = _Contents(project, code, fields, current_options())
         head = pickle.dumps(contents, protocol=5, buffer_callback=buffers.append)
@@ -75,8 +75,8 @@ class PackedJob:
     @staticmethod
     def needs_new_process(parts: Sequence[Any]) -> bool:
         """Tell whether an earlier job has left this process unfit for a job, as by importing other code."""
-        wants_new_processes, digests = pickle.loads(parts[0])
-        return has_served() and (wants_new_processes or has_other_code(digests))
+        is_second_try, digests = pickle.loads(parts[0])
+        return has_served() and (is_second_try or has_other_code(digests))
 
     @staticmethod
     @contextmanager

@@ -19,13 +19,13 @@ from tuner_core.model.responses import response_method
 from tuner_core.model.rows import Data
 from tuner_core.model.scoring import GroundTruth, Metric, Predictions
 from tuner_core.probes.nudging import nudged
-from tuner_core.probes.probe import Probe, ProbeFit
-from tuner_core.probes.readings import Reading, arithmetic, figures_of
+from tuner_core.probes.probe import ProbeFit
+from tuner_core.probes.readings import SCORE, Reading, arithmetic, figures_of
 from tuner_core.probes.sample import small_sample, whole_cell
 from tuner_core.process import interrupts
 from tuner_core.process.fit_warnings import Recorder
 from tuner_core.process.generators import kept_generators, seeded_generators
-from tuner_core.worker.failures import is_machines_fault, kind_of_failure, traceback_of
+from tuner_core.worker.failures import is_machines_fault, traceback_of
 
 if TYPE_CHECKING:
     from tuner_core.worker.job import Job
@@ -37,14 +37,6 @@ class Prober:
     def __init__(self, job: "Job") -> None:
         self._job = job
         self._seed = job.seed or 0
-
-    def run(self, probe: Probe) -> tuple[int, Reading]:
-        """Return the place of the probe's fit to compare, and its reading."""
-        for place, fit in enumerate(probe.fits):
-            answer = place, self.read(fit)
-            if kind_of_failure(answer[1].error) == probe.failure:
-                break
-        return answer
 
     def read(self, fit: ProbeFit, nudge: int | None = None) -> Reading:
         """Fit, predict and score. `nudge` is a seed for changing the last digits of X first."""
@@ -117,7 +109,7 @@ class _Measurement:
         score = truth.score(metric, predictions)
         scores = score if isinstance(score, dict) else {metric.name: score}
         if not metric.measures_model:  # the size of a pickle depends on where its classes are found
-            self._figures |= {f"the score {name!r}": figures_of(value) for name, value in scores.items()}
+            self._figures |= {f"{SCORE} {name!r}": figures_of(value) for name, value in scores.items()}
         return scores
 
     @contextmanager

@@ -3,15 +3,15 @@
 from collections.abc import Iterator
 
 from tuner_core.probes.probe import ProbeFit
-from tuner_core.probes.readings import Reading
+from tuner_core.probes.readings import SCORE, Reading
 from tuner_core.worker.job import Job
 from tuner_core.worker.prober import Prober
 
-_REPEATS = 5  # fits that must agree with the first, before a difference from it counts
+_REPEATS = 8  # fits that show how far one differs from itself, before a difference from it counts
+_SPREADS = 20  # how many times as far another reading may lie
 _TOLERANCE = 1e-6
 # Processors and builds of BLAS round otherwise, and solvers magnify that, mostly to less than this.
 _TOLERANCE_BETWEEN_MACHINES = 1e-2
-_TOLERANCE_FOR_A_NUDGE = 1e-3
 
 
 class Reference:
@@ -35,24 +35,29 @@ class Reference:
     def difference(self, fit: ProbeFit, other: Reading) -> str | None:
         """Return the name of the first thing that another reading has otherwise, or None.
 
-        A fit that differs from itself proves nothing, from the first of its figures that does so. For a reading from
-        a machine that rounds otherwise, the same holds of a fit that differs once the last digits of X do.
+        That must lie far outside what the fit gives if it is repeated. For a reading from a machine that rounds
+        otherwise, it is repeated with other last digits in X.
         """
         own = self.reading(fit)
-        rounds_otherwise = own.arithmetic != other.arithmetic
-        differing = own.differences(other, _TOLERANCE_BETWEEN_MACHINES if rounds_otherwise else _TOLERANCE)
         if other.error and not own.error:
             always_works = not any(again.error for again in self._repeat(fit, is_nudged=False))
             return "its failure" if always_works else None
-        if not differing:
+        rounds_otherwise = own.arithmetic != other.arithmetic
+        tolerance = _TOLERANCE_BETWEEN_MACHINES if rounds_otherwise else _TOLERANCE
+        if all(own.distance(other, name) <= tolerance for name in own.figures):
             return None
-        names = list(own.figures)
-        up_to_the_difference = set(names[: names.index(differing[0]) + 1])
-        tolerance = _TOLERANCE_FOR_A_NUDGE if rounds_otherwise else _TOLERANCE
-        for again in self._repeat(fit, is_nudged=rounds_otherwise):
-            if up_to_the_difference.intersection(own.differences(again, tolerance)):
-                return None
-        return differing[0]
+        repeats = list(self._repeat(fit, is_nudged=rounds_otherwise))
+        predicts_at_random = False
+        for name in own.figures:
+            spread = max(own.distance(again, name) for again in repeats)
+            varies = spread > _TOLERANCE
+            is_far_off = own.distance(other, name) > max(tolerance, _SPREADS * spread)
+            if not name.startswith(SCORE):
+                predicts_at_random = varies
+            # A random model's accuracy is often steady by chance. A steady model's score that varies is a timing.
+            if is_far_off and varies == predicts_at_random:
+                return name
+        return None
 
     def _repeat(self, fit: ProbeFit, is_nudged: bool) -> Iterator[Reading]:
         for turn in range(_REPEATS):

@@ -47,7 +47,7 @@ class Task(NamedTuple):
         Small fits that show whether this worker does what the driver would. Each comes just before the first cell of
         the trial whose number it has, or with None before all cells.
     timeout : float or None
-        Seconds within which an errand must yield its first answer. A backend that can't stop it lets it run.
+        Seconds within which its first outcome must come. A backend that can't stop it lets it run.
     """
 
     id: int

@@ -45,7 +45,7 @@ class Worker:
         self._shortcuts, self._repeats = Shortcuts(job), Repeats(job)
         self._caches: dict[tuple[int, float, bool, bool], FoldCache] = {}
         self._prober = Prober(job)
-        self._readings: dict[int, tuple[int, Reading]] = {}
+        self._readings: dict[int, Reading] = {}
         self._is_square = n_columns(job.data.X) == len(job.data)
 
     def run(self, task: Task) -> Iterator[Outcome]:
@@ -71,7 +71,7 @@ class Worker:
         for probe in probes:
             start = time.perf_counter()
             if probe.number not in self._readings:
-                self._readings[probe.number] = self._prober.run(probe)
+                self._readings[probe.number] = self._prober.read(probe.fit)
             seconds = time.perf_counter() - start
             yield Outcome(probe.number, task.id, {"fit_time": seconds}, answer=self._readings[probe.number])
 

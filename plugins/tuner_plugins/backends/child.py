@@ -23,7 +23,7 @@ LIMITS = {
     "LOKY_MAX_CPU_COUNT": "1",  # LightGBM asks joblib for the number of cores
     "TTY_COMPATIBLE": "0",  # a search within a fit must not draw a bar
 }
-_ADVICE = "Your modules must be able to be imported there, and the libraries that they use must be installed."
+_ADVICE = "The libraries that your code uses must be installed there, with any files and variables that it reads."
 
 
 class Surroundings(NamedTuple):

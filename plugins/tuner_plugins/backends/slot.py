@@ -32,7 +32,7 @@ class Order(NamedTuple):
     def of(cls, task: Task, packed: PackedJob, fit_timeout: float | None) -> Self:
         """Return the order for a task."""
         seconds = fit_timeout or math.inf
-        return cls(packed.pack(task), list(task.cells()), task.timeout or seconds, seconds)
+        return cls(packed.pack(task), list(task.cells()), min(task.timeout or math.inf, seconds), seconds)
 
 
 class Slot:

@@ -116,7 +116,7 @@ def _take_last(splits: Splits, n_rows: int, test_size: float) -> tuple[Index, In
         n_used = len(fewer_kept) + len(more_held)
         n_wanted = test_size if is_count(test_size) else test_size * n_used
         miss = abs(len(more_held) - n_wanted)
-        starves_search = len(fewer_kept) < len(more_held)
+        starves_search = len(fewer_kept) < len(more_held) or n_taken >= len(splits) // 2
         if n_taken and (miss >= best_miss or starves_search):
             break
         kept = fewer_kept
