@@ -235,6 +235,14 @@ def test_a_setting_that_acts_only_on_more_rows_than_the_sample_has(tmp_path, mon
     assert search(same, None, *MANY, last=Capped(), store=tmp_path / "run.db").n_stored == 0
 
 
+def test_a_patch_that_acts_only_on_more_trees_than_a_small_fit_has(monkeypatch):
+    usual = RandomForestRegressor.predict
+    monkeypatch.setattr(
+        RandomForestRegressor, "predict", lambda self, X: usual(self, X) + (len(self) > 10 and there()), raising=False
+    )
+    assert_noticed(None, {"last__n_estimators": [12]}, last=RandomForestRegressor(), share=False)
+
+
 def test_no_score_counts_before_the_last_candidate_is_checked():
     seen = When({1: lambda: pytest.fail("a score has counted")})
     model = Tuned(lambda kind, size: min(size, 5) if there() else size)

@@ -1,12 +1,13 @@
 """What can send a fit down another path through the user's code. Some probe must have each trait of a trial."""
 
 from collections.abc import Callable
+from types import FunctionType
 from typing import Any
 
 import numpy as np
 
 from tuner_core.model.building import nested
-from tuner_core.own_code import FOUNDATIONS
+from tuner_core.own_code import FOUNDATIONS, is_own_or_script
 from tuner_core.space.space import Params
 from tuner_core.values import is_estimator, is_number
 
@@ -40,9 +41,16 @@ def is_all_scikit_learn(value: Any) -> bool:
         module = getattr(part, "__module__", None) or type(part).__module__
         if module.partition(".")[0] not in FOUNDATIONS:
             return False
-        if is_estimator(part) and not is_all_scikit_learn(part.get_params(deep=False)):
+        if is_estimator(part) and (_is_patched(type(part)) or not is_all_scikit_learn(part.get_params(deep=False))):
             return False
     return True
+
+
+def _is_patched(cls: type) -> bool:
+    """Tell whether the user has put a function of their own into a class."""
+    members = (member for parent in cls.__mro__ for member in vars(parent).values())
+    modules = {member.__globals__.get("__name__") for member in members if type(member) is FunctionType}
+    return any(map(is_own_or_script, modules))
 
 
 def _is_numeric(value: Any) -> bool:
