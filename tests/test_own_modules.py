@@ -12,6 +12,7 @@ import pytest
 
 from models import TWO_JOBS, Toy, X, Y, notes, only_in_workers, run_python
 from tuner_core import SearchError, tune
+from tuner_core.fingerprints.digest import fingerprint
 
 ONE_JOB = {"name": "joblib", "n_jobs": 1}
 
@@ -272,6 +273,22 @@ from tuner_core import tune
 print(tune(Toy(), {}, X, Y, scoring=lambda *_: pd.Series([2, 3]).mine, test_size=None, backend="joblib").cv_score)
 """
     assert run_python(script, tmp_path) == "5.0\n"
+
+
+def test_a_module_whose_file_is_gone(project, tmp_path, processes):
+    module = project("WIDTH = 1\ndef score(model, X, y): return WIDTH")
+    module.WIDTH = 4
+    (tmp_path / "own_main.py").unlink()
+    assert score(module.score, processes) == 4
+
+
+@pytest.mark.skipif(sys.version_info < (3, 15), reason="lazy imports came with 3.15")
+def test_a_setting_behind_a_lazy_import_arrives_and_counts_for_the_store(project):
+    source = "lazy import own_settings\ndef score(model, X, y): return own_settings.DEPTH"
+    module = project({"own_main.py": source, "own_settings.py": "DEPTH = 1"})
+    importlib.import_module("own_settings").DEPTH = 3
+    assert fingerprint(module.score) == fingerprint(module.score)
+    assert score(module.score) == 3
 
 
 def test_a_singleton_that_holds_a_lock_arrives(project):

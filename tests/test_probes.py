@@ -66,7 +66,7 @@ def there():
 
 
 def search(function, space=None, rows=ROWS, targets=TARGETS, last=None, **options):
-    model = Pipeline([("step", FunctionTransformer(function)), ("last", last or Ridge())])
+    model = Pipeline([("step", FunctionTransformer(function)), ("last", Ridge() if last is None else last)])
     options = {"cv": 2, "refit": False, "sampler": "grid", "backend": "serial"} | options
     return tune(model, space or {"last__alpha": [1, 30]}, rows, targets, **options)
 

@@ -13,6 +13,7 @@ import pickle
 import random
 import sys
 import threading
+import types
 import uuid
 import weakref
 from collections.abc import Iterable, Iterator, Mapping
@@ -38,6 +39,7 @@ from tuner_core.own_code import namespace_of
 from tuner_core.values import as_text
 
 _IMMUTABLE_TYPE = 1 << 8  # the flag of a compiled class
+_LAZY_IMPORT: Any = getattr(types, "LazyImportType", None)  # from Python 3.15
 _LOCKS = type(threading.Lock()), type(threading.RLock())
 _NO_CONTENT = (*_LOCKS, logging.LoggerAdapter, GetSetDescriptorType, MemberDescriptorType)
 _GLOBAL_GENERATORS = check_random_state(None), random.random.__self__  # type: ignore[attr-defined]
@@ -115,6 +117,8 @@ class Outline:
 
     def _as_used(self, value: Any, names: frozenset[str], outer: tuple[Any, ...] = ()) -> Any:
         """Return of the user's module only the members that some code names. Others may differ in each process."""
+        if type(value) is _LAZY_IMPORT:
+            value = value.resolve()
         if type(value) is not ModuleType:
             return value
         if value in outer or self._is_known_by_name(value.__name__):

@@ -2,9 +2,13 @@
 
 import hashlib
 import sys
-from collections.abc import Sequence
+import threading
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 from types import ModuleType
 from typing import Any, NamedTuple
+
+import cloudpickle
 
 from tuner_core.own_code import own_modules
 from tuner_core.shipping.module_values import Describer, Values
@@ -46,6 +50,7 @@ class Project(NamedTuple):
 
 
 _read: dict[str, tuple[Any, Source]] = {}  # by a module's name, its spec and its source
+_registering = threading.Lock()
 
 
 def describe_project(code: Sequence[Any], imports_all: bool) -> Project:
@@ -59,6 +64,17 @@ def describe_project(code: Sequence[Any], imports_all: bool) -> Project:
     values = {name: describer.describe(modules[name]) for name in sources}
     holds_script = any(home_of(item) == "__main__" for item in code)
     return Project(digests, sources, values, _script_settings() if holds_script else {}, imports_all)
+
+
+@contextmanager
+def whole_if_fileless() -> Iterator[None]:
+    """Have the code of a module whose file is gone pickled whole, as the script's is, since no worker can import it."""
+    with _registering, ExitStack() as stack:
+        for name, module in own_modules().items():
+            if not _source_of(module) and name not in cloudpickle.list_registry_pickle_by_value():
+                cloudpickle.register_pickle_by_value(module)
+                stack.callback(cloudpickle.unregister_pickle_by_value, module)
+        yield
 
 
 def _source_of(module: ModuleType) -> Source | None:

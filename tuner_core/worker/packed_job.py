@@ -13,7 +13,7 @@ from tuner_core.process.generators import unseed_generators
 from tuner_core.process.pandas_options import current_options, set_options
 from tuner_core.shipping.importing import has_other_code, has_served, importing
 from tuner_core.shipping.picklers import Code, Pickle, Unpickler, home_of
-from tuner_core.shipping.project import Project, describe_project
+from tuner_core.shipping.project import Project, describe_project, whole_if_fileless
 from tuner_core.worker.job import Job
 from tuner_core.worker.task import Task
 from tuner_core.worker.worker import Worker
@@ -51,7 +51,8 @@ class PackedJob:
         self._code = Code()
         try:
             fields = self._code.collect(vars(job))
-            code = self._code.pickled()
+            with whole_if_fileless():
+                code = self._code.pickled()
         except Exception as error:
             raise WorkerError(
                 f"The search can't be sent to worker processes: {error}. "
