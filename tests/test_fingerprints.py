@@ -245,6 +245,8 @@ def test_a_library_counts_by_its_version(write, tmp_path, monkeypatch, source):
 
     text = "STATE = (n for n in [1])\ndef f(): return STATE"  # in the user's own code, this would be a doubt
     assert installed(1, text) == installed(1, text + "\n") != installed(2, text)
+    write({"target/my_library-1.dist-info/direct_url.json": "{}"})
+    assert installed(1, text) == installed(1, text) != installed(1, text + "\n")  # it came from a folder
 
 
 TRAIN = """

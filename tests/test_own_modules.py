@@ -6,7 +6,6 @@ import sqlite3
 import sys
 import weakref
 
-import numpy as np
 import pandas as pd
 import pytest
 
@@ -434,20 +433,46 @@ def test_a_setting_beside_a_lock_or_a_connection_arrives(project, change):
     assert score(module.score) == 5
 
 
-@pytest.mark.parametrize("make", [lambda: np.zeros(2**22), lambda: sqlite3.connect(":memory:")])
 @pytest.mark.slow
-def test_a_setting_that_cannot_arrive_is_never_dropped(project, make):
+def test_a_setting_that_cannot_arrive_is_never_dropped(project):
     module = project(OPENING)
-    module.PENALTY = make()
+    module.PENALTY = sqlite3.connect(":memory:")
     assert score(module.score, "auto") == 5
     with pytest.raises(SearchError, match="differs in workers"):
         score(module.score)
 
 
 @pytest.mark.slow
-def test_a_large_table_is_compared_and_not_sent(project):
-    module = project("import numpy as np\nTABLE = np.zeros(2**22)\ndef score(model, X, y): return TABLE[0]")
-    assert score(module.score) == 0
-    module.TABLE[-1] = 1
-    with pytest.raises(SearchError, match="TABLE is too large to send"):
-        score(module.score)
+@pytest.mark.parametrize("is_lazy", [False, True])
+def test_a_large_table_is_sent_once_it_differs(project, processes, is_lazy):
+    source = f"""
+import numpy as np
+TABLE = None if {is_lazy} else np.zeros(2**22)
+def table():
+    global TABLE
+    TABLE = np.zeros(2**22) if TABLE is None else TABLE
+    return TABLE
+def score(model, X, y): return table()[-1] * (model.a == 2)
+"""
+    module = project(source)
+    assert score(module.score, processes) == 0
+    module.table()[-1] = 1
+    assert score(module.score, processes, space={"a": [1, 2, 3]}) == 1
+
+
+@pytest.mark.slow
+def test_an_object_with_a_queue_keeps_its_own_and_gets_your_other_values(project):
+    source = """
+import queue, threading
+class Audit:
+    def __init__(self):
+        self.size, self.lines = 1, queue.Queue()
+        threading.Thread(target=self.read, daemon=True).start()
+    def read(self):
+        while self.lines.get(): self.lines.task_done()
+AUDIT = Audit()
+def score(model, X, y): return AUDIT.lines.put(1) or AUDIT.lines.join() or AUDIT.size
+"""
+    module = project(source)
+    module.AUDIT.size = 3
+    assert score(module.score) == 3

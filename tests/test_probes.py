@@ -25,7 +25,7 @@ from sklearn.preprocessing import FunctionTransformer
 from sklearn.tree import DecisionTreeRegressor
 
 from models import TWO_JOBS, Toy, When, X, Y, fitting_pids, notes, only_in_workers
-from tuner_core import GridSearchCV, Report, WorkerError, load, tune
+from tuner_core import GridSearchCV, Report, WorkerError, hookimpl, load, tune
 from tuner_core.probes.readings import Reading, figures_of
 from tuner_plugins.backends.serial import Serial
 
@@ -206,6 +206,37 @@ def test_a_difference_far_beyond_a_random_steps_own():
 
     with pytest.raises(WorkerError):
         search(jittered, backend=Elsewhere())
+
+
+def test_a_scorer_that_differs_on_a_slightly_random_model():
+    def jittered(X):
+        return X + np.random.default_rng().normal(0, 1e-4, X.shape)
+
+    with pytest.raises(WorkerError):
+        search(jittered, scoring=lambda *_: 1 + there(), backend=Elsewhere())
+
+
+def test_observers_see_a_search_that_starts_again_as_another():
+    events = []
+
+    class Observer:
+        @hookimpl
+        def tuner_event(self, event):
+            events.append((event.search, event.kind))
+
+    backend = Elsewhere(fallback=Serial())
+    search(same, {"step__func": [np.tanh, np.abs, capped_there]}, backend=backend, plugins=[Observer()])
+    last = [kind for search, kind in events if search == events[-1][0] and kind != "progress"]
+    assert last == ["start", "trial", "trial", "trial", "end"]
+    assert [kind for _, kind in events if kind in ("start", "end")] == ["start", "end"] * 2
+
+
+@pytest.mark.slow
+def test_a_time_budget_doesnt_lose_what_waits_for_a_slow_last_candidate():
+    tune(Toy(pause=0.3), {"a": range(4)}, X, Y, refit=False, backend=TWO_JOBS)  # so that both workers are up
+    space = {"pause": [0, 0.001, 0.002, 600]}
+    result = tune(Toy(), space, X, Y, cv=2, sampler="grid", time_budget=2.5, refit=False, backend=TWO_JOBS)
+    assert [trial.status for trial in result.trials] == ["complete"] * 3
 
 
 def test_a_random_column_that_is_dropped_again_hides_nothing():

@@ -102,9 +102,10 @@ class _Search:
         self._run_on(fallback, job)
 
     def _run_on_workers(self, backend: Backend) -> None:
-        """Search, and try new workers if these differ from the start.
+        """Search, and try new workers if these fail from the start.
 
-        An earlier search may have left something in them, or they may lack a module that only the script imports.
+        An earlier search may have left something in them, or they may lack a large table, or a module that only the
+        script imports.
         """
         job = self._problem.job
         while True:
@@ -112,13 +113,13 @@ class _Search:
             try:
                 self._run_on(backend, job)
                 return
-            except WorkersDiffer as error:
+            except WorkerError as error:
                 is_early = self.history.n_cells == self.history.n_stored
                 is_first_try = is_early and not job.is_second_try
                 has_imported_more = bool(own_modules().keys() - sent_modules)  # which a cluster lacks
                 if is_early:  # the wait for these workers mustn't use up a time budget
                     self._start = time.monotonic()
-                if not error.is_one_workers_fault:
+                if isinstance(error, WorkersDiffer) and not error.is_one_workers_fault:
                     self._take_back()
                 if not is_first_try and not has_imported_more:
                     raise
@@ -155,7 +156,7 @@ class _Search:
         for limit in self._problem.limits:
             limit.growth.clear()
         self.history = History(self._problem.job, self._store, self._problem.limits, self._start)
-        self.progress.follow(self.history)
+        self.progress.follow(self.history, self._result)
 
 
 def _blank_result(problem: Problem) -> Result:

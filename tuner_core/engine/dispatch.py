@@ -150,8 +150,12 @@ class Dispatcher:
 
     def _check_clock(self, deadline: Callable[[], Deadline]) -> None:
         self._progress.tick(self._pool)
-        has_first_score_in_hand = bool(self._probing.held) and not self._history.n_cells
-        if self._is_waiting() and self._elapsed() > deadline().to_end and not has_first_score_in_hand:
+        if not self._is_waiting() or self._elapsed() <= deadline().to_end:
+            return
+        self._probing.hurry()
+        self._accept([], 1.0)
+        awaits_first_score = bool(self._probing.held) and not self._history.n_cells
+        if self._is_waiting() and not awaits_first_score:
             raise OutOfTime
 
     def _elapsed(self) -> float:

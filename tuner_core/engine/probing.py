@@ -192,6 +192,11 @@ class Probing:
                 admitted.setdefault(waiting.fraction, []).append(waiting.outcome)
         return admitted
 
+    def hurry(self) -> None:
+        """Let outcomes go on the strength of their own traits' probes, as the time is up."""
+        self._for_all = []
+        self._needs_far_ends = self._needs_whole_cell = False
+
     def _judge(self, check: _Check, reading: Reading) -> None:
         fit = check.probe.fit
         if self._is_in_driver:

@@ -22,11 +22,16 @@ class Progress:
     def __init__(self, job: Job, notify: Callable[[Event], None], option: bool | str) -> None:
         self._notify, self._option = notify, option
         self._id, self._n_splits, self._negated = next(_SEARCH_IDS), len(job.folds), job.metrics[0].is_negated
+        self._done = 0
         self._has_started, self._last_tick = False, 0.0
         self._is_waiting, self._is_searching = False, True
 
-    def follow(self, history: History) -> None:
-        """Count from nothing, for a search that starts, or starts again."""
+    def follow(self, history: History, result: ResultFields) -> None:
+        """Count from nothing. If a search starts again after it has had outcomes, observers see it as another."""
+        if self._done:
+            self._emit("end", result=result)
+            self._id = next(_SEARCH_IDS)
+            self._has_started = False
         self._history = history
         self._n_trials = self._planned = self._done = 0
         self._best: float | None = None

@@ -34,7 +34,7 @@ class Packages:
         return [f"{package} {self._digest(package)}" for package in sorted(packages)]
 
     def _read(self, package: str) -> str:
-        if self.is_library(package):
+        if self.is_library(package) and not _is_installed_from_a_path(package):
             return _version(package)
         # The script holds the space, even if it lies in the package, as with `python -m package.train`.
         script = os.path.realpath(namespace_of("__main__").get("__file__") or "")
@@ -45,6 +45,15 @@ class Packages:
                     digest.update(os.path.relpath(file, place).encode(errors="surrogatepass"))
                     digest.update(Path(file).read_bytes())
         return digest.hexdigest()
+
+
+def _is_installed_from_a_path(package: str) -> bool:
+    """Tell whether a library came from a folder or a repository. It is then often reinstalled under one version."""
+    if package in sys.stdlib_module_names or package in FOUNDATIONS:
+        return False
+    with suppress(metadata.PackageNotFoundError):
+        return metadata.distribution(package).read_text("direct_url.json") is not None
+    return False
 
 
 def _version(package: str) -> str:

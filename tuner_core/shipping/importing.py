@@ -54,7 +54,7 @@ def importing(project: Project) -> Iterator[None]:
     vars(sys.modules["__main__"]).update(project.settings)
     sys.meta_path.insert(0, finder)
     try:
-        if project.imports_all:
+        if project.is_thorough:
             _import_all(project)
         finder.adopt_values()
         yield

@@ -3,40 +3,30 @@
 What can't be sent stays as the worker's own import made it. The probes tell whether that makes a difference.
 """
 
-import io
-import threading
 from contextlib import suppress
 from types import FunctionType, ModuleType
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, TypeAlias
 
 from tuner_core.errors import WorkerError
-from tuner_core.fingerprints.digest import outline
 from tuner_core.own_code import is_own
-from tuner_core.shipping.picklers import Cached, Pickler, Unpickler
-
-
-class _Digest(NamedTuple):
-    """Stands for a table that is too large to send."""
-
-    text: str
-
+from tuner_core.shipping.picklers import Cached, Unpickler
+from tuner_core.shipping.value_pickles import LargeTable, form_of, with_data
 
 # By a member's name: its pickle, or None if it has none. A class, a function and a holder of something unpicklable
 # have members of their own.
-Values: TypeAlias = dict[Any, "bytes | _Digest | Values | None"]
+Values: TypeAlias = dict[Any, "bytes | LargeTable | Values | None"]
 
-_MOST_BYTES = 2**24  # a larger value is mostly data that the module loads for itself
 _MOST_ITEMS = 1000  # of a dict that is sent item by item
 _MOST_LEVELS = 4
-_LOCKS = {type(threading.Lock()): threading.Lock, type(threading.RLock()): threading.RLock}
 _OF_A_FUNCTION = ("__code__", "__defaults__", "__kwdefaults__")
 
 
 class Describer:
     """Lists the values of modules. One that several hold has one pickle, and so stays one object in a worker."""
 
-    def __init__(self) -> None:
-        self._pickles: dict[int, bytes | _Digest | None] = {}
+    def __init__(self, sends_large_tables: bool) -> None:
+        self._sends_large_tables = sends_large_tables
+        self._pickles: dict[int, bytes | LargeTable | None] = {}
 
     def describe(self, module: ModuleType) -> Values:
         """Return the values of a module as they are now."""
@@ -53,9 +43,12 @@ class Describer:
                 values[name] = self._describe_value(member, members_path, level)
         return values
 
-    def _describe_value(self, value: Any, path: str, level: int) -> bytes | _Digest | Values | None:
+    def _describe_value(self, value: Any, path: str, level: int) -> bytes | LargeTable | Values | None:
         if id(value) not in self._pickles:
-            self._pickles[id(value)] = _pickled_or_digest(value)
+            form = form_of(value)
+            if isinstance(form, LargeTable) and self._sends_large_tables:
+                form = with_data(form, value)
+            self._pickles[id(value)] = form
         if self._pickles[id(value)] is None and level < _MOST_LEVELS and _is_holder(value):
             return self._describe(value, path, level + 1)
         return self._pickles[id(value)]
@@ -79,9 +72,9 @@ class Adopter:
                 inner = _definition(own.get(name)) or own.get(name)
                 if isinstance(inner, type | FunctionType) or _is_holder(inner):
                     self.adopt(inner, value)
-            elif isinstance(value, _Digest):
-                _refuse_another_table(name, own.get(name), value)
-            elif value is not None and (name not in own or _pickled_or_digest(own[name]) != value):
+            elif isinstance(value, LargeTable):
+                self._adopt_table(owner, name, own.get(name), value)
+            elif value is not None and (name not in own or form_of(own[name]) != value):
                 self._replace(owner, name, value)
 
     def undo(self) -> None:
@@ -96,56 +89,18 @@ class Adopter:
                 if type(member) is Cached:
                     member.cache_clear()
 
-    def _replace(self, owner: Any, name: Any, data: bytes) -> None:
+    def _adopt_table(self, owner: Any, name: Any, own: Any, table: LargeTable) -> None:
+        if form_of(own) == LargeTable(table.digest):
+            return
+        if table.data is None:
+            raise WorkerError(f"Your module's large table {name} differs from the one that a worker's import makes.")
+        self._replace(owner, name, table.data)
+
+    def _replace(self, owner: Any, name: Any, data: Any) -> None:
         with suppress(Exception):  # unpickling runs the value's own code, which may raise anything
             if id(data) not in self._loaded:
                 self._loaded[id(data)] = Unpickler(data).load()
             _set(owner, name, self._loaded[id(data)])
-
-
-def _refuse_another_table(name: Any, own: Any, digest: _Digest) -> None:
-    """Refuse a large table that differs from the driver's. A probe would miss a change to a few of its rows."""
-    own_digest = _pickled_or_digest(own)
-    if isinstance(own_digest, _Digest) and own_digest != digest:
-        raise WorkerError(
-            f"Your module's {name} is too large to send, and differs from the one that a worker's import makes. "
-            "Change it in that module itself, or pass it to the estimator as a parameter."
-        )
-
-
-class _ValuePickler(Pickler):
-    """Sends a lock as a new one, so that what holds it can be sent. Each process has its own in any case."""
-
-    def reducer_override(self, value: Any) -> Any:
-        if type(value) in _LOCKS:
-            return _LOCKS[type(value)], ()
-        return super().reducer_override(value)
-
-
-class _TooLarge(Exception):
-    pass
-
-
-class _SmallFile(io.BytesIO):
-    """Stops a pickler before it has copied a large table."""
-
-    def write(self, data: Any) -> int:
-        if self.tell() + memoryview(data).nbytes > _MOST_BYTES:
-            raise _TooLarge
-        return super().write(data)
-
-
-def _pickled_or_digest(value: Any) -> bytes | _Digest | None:
-    file = _SmallFile()
-    try:
-        _ValuePickler(file).dump(value)
-    except _TooLarge:
-        # Other objects, such as a loaded network, may hold what differs in each process and makes no difference.
-        is_table = type(value) in (dict, list, tuple, set, frozenset) or hasattr(value, "shape")
-        return _Digest(outline(value)) if is_table else None
-    except Exception:  # pickling runs the value's own code, which may raise anything
-        return None
-    return file.getvalue()
 
 
 def _members(owner: Any) -> dict[Any, Any]:
@@ -190,7 +145,8 @@ def _set(owner: Any, name: Any, value: Any) -> None:
     if isinstance(owner, dict):
         owner[name] = value
     elif isinstance(owner, type | FunctionType):
-        setattr(owner, name, value)
+        with suppress(AttributeError, TypeError):  # some classes refuse, as an enum does for its members
+            setattr(owner, name, value)
     else:
         vars(owner)[name] = value  # a frozen dataclass would refuse `setattr`
 
@@ -199,6 +155,7 @@ def _delete(owner: Any, name: Any) -> None:
     if isinstance(owner, dict):
         del owner[name]
     elif isinstance(owner, type):
-        delattr(owner, name)
+        with suppress(AttributeError, TypeError):
+            delattr(owner, name)
     else:
         del vars(owner)[name]

@@ -38,32 +38,33 @@ class Project(NamedTuple):
         By name, the file and the values of each. Both are empty for a job that holds none of the user's code.
     settings : dict
         The script's small, plain globals. Its functions bring those that they name, but not one in a pandas query.
-    imports_all : bool
-        Whether to import the modules that the job doesn't name too. One may register something with a library.
+    is_thorough : bool
+        Whether large tables are sent too, and workers import the modules that the job doesn't name. One of those may
+        register something with a library.
     """
 
     digests: dict[str, str]
     sources: dict[str, Source]
     values: dict[str, Values]
     settings: dict[str, Any]
-    imports_all: bool
+    is_thorough: bool
 
 
 _read: dict[str, tuple[Any, Source]] = {}  # by a module's name, its spec and its source
 _registering = threading.Lock()
 
 
-def describe_project(code: Sequence[Any], imports_all: bool) -> Project:
+def describe_project(code: Sequence[Any], is_thorough: bool) -> Project:
     """Return the project of a job that holds some functions, classes and modules of the user's."""
     modules = own_modules()
     sources = {name: source for name, module in modules.items() if (source := _source_of(module))}
     digests = {name: source.digest for name, source in sources.items()}
-    if not code and not imports_all:
-        return Project(digests, {}, {}, {}, imports_all)
-    describer = Describer()
+    if not code and not is_thorough:
+        return Project(digests, {}, {}, {}, is_thorough)
+    describer = Describer(sends_large_tables=is_thorough)
     values = {name: describer.describe(modules[name]) for name in sources}
     holds_script = any(home_of(item) == "__main__" for item in code)
-    return Project(digests, sources, values, _script_settings() if holds_script else {}, imports_all)
+    return Project(digests, sources, values, _script_settings() if holds_script else {}, is_thorough)
 
 
 @contextmanager

@@ -15,7 +15,7 @@ from tuner_core.probes.readings import Reading
 from tuner_core.store import probes
 from tuner_core.store.connection import Location, open_to_write, refusing
 from tuner_core.store.encoding import dumps, to_cell, to_outcome
-from tuner_core.store.identity import Identity
+from tuner_core.store.identity import VERSIONS, Identity
 from tuner_core.trials import Trial
 from tuner_core.worker.job import Job
 from tuner_core.worker.reference import Reference
@@ -70,6 +70,8 @@ class Store:
                 self.probes = probes
                 return json.dumps(problems[problem], sort_keys=True)
         self.changed = [_BEHAVIOUR] if alike else min(gaps.values(), key=len, default=[])
+        if VERSIONS in self.changed:  # the other digests may then be made in another way
+            self.changed = [VERSIONS]
         return json.dumps({**own, "variant": len(alike)}, sort_keys=True)
 
     def _confirmed_probes(self, problem: int, reference: Reference) -> dict[int, ProbeFit] | None:

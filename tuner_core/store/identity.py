@@ -12,6 +12,8 @@ from tuner_core.trials import Trial
 from tuner_core.values import ATOMS
 from tuner_core.worker.job import Job
 
+VERSIONS = "library versions"
+
 _SETTINGS = ("transform_output", "enable_metadata_routing", "assume_finite", "array_api_dispatch")
 _LIBRARIES = ("tuner-framework", "scikit-learn", "numpy", "scipy", "pandas")
 
@@ -39,7 +41,7 @@ class Identity:
             "folds": fingerprints.of_data(job.folds),
             "estimator": fingerprints.of_code((job.estimator, job.seed, settings, errors, job.float_errors)),
             "scoring": fingerprints.of_code(scoring),
-            "library versions": fingerprints.of_data((sys.version_info[:2], versions)),
+            VERSIONS: fingerprints.of_data((sys.version_info[:2], versions)),
         }
         self.name_of = Names(fingerprints.of_code)
         self.objects = {self.name_of(value): value for value in job.objects}

@@ -33,7 +33,7 @@ class Job:
     wants_processes : bool
         Whether the user asked for something that needs fits to be killable.
     is_second_try : bool
-        Whether workers have differed from the driver. It then needs new processes, which import all the user's modules.
+        Whether workers have failed on it. It then needs new processes, which get all the user's modules and tables.
     uses_gpu : bool
         Whether some candidate's parameters put it on a GPU, which many processes at once would fill.
     """

@@ -58,7 +58,7 @@ class PackedJob:
                 f"The search can't be sent to worker processes: {error}. "
                 "Make the estimator, scorer and data picklable, as by moving a lock or a connection into a module."
             ) from error
-        project = describe_project(self._code.items, imports_all=job.is_second_try)
+        project = describe_project(self._code.items, is_thorough=job.is_second_try)
         terms = pickle.dumps((job.is_second_try, project.digests))
         buffers: list[pickle.PickleBuffer] = []
         contents = _Contents(project, code, fields, current_options())

@@ -47,15 +47,15 @@ class Reference:
         if all(own.distance(other, name) <= tolerance for name in own.figures):
             return None
         repeats = list(self._repeat(fit, is_nudged=rounds_otherwise))
-        predicts_at_random = False
+        model_spread = 0.0  # of the predictions, which come before the scores
         for name in own.figures:
             spread = max(own.distance(again, name) for again in repeats)
-            varies = spread > _TOLERANCE
-            is_far_off = own.distance(other, name) > max(tolerance, _SPREADS * spread)
             if not name.startswith(SCORE):
-                predicts_at_random = varies
-            # A random model's accuracy is often steady by chance. A steady model's score that varies is a timing.
-            if is_far_off and varies == predicts_at_random:
+                model_spread = spread
+            elif spread > _TOLERANCE >= model_spread:  # it is a timing, which may be far off in a cold worker
+                continue
+            # A random model's accuracy is often steady by chance, so its scores may lie as far off as its predictions.
+            if own.distance(other, name) > max(tolerance, _SPREADS * max(spread, model_spread)):
                 return name
         return None
 

@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from tuner_core import Job, PackedJob, Report, SearchError, Task
+from tuner_core import Job, PackedJob, Report, Task, WorkerError
 from tuner_plugins.backends.dask_calls import PATIENCE, Answer, Calls
 from tuner_plugins.backends.dask_census import Census
 from tuner_plugins.backends.slot import Order
@@ -146,7 +146,7 @@ class ClusterPool(ThreadedPool):
         if objection := answer.get("objection"):
             message = f"The dask worker {answer['worker']} can't take part. {objection}"
             if not self._has_outcomes:
-                raise SearchError(message)
+                raise WorkerError(message)
             if answer["worker"] not in self._census.unfit:
                 self._census.unfit.add(answer["worker"])
                 logger.warning("The search goes on without a worker. %s", message)
