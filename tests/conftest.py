@@ -15,12 +15,16 @@ import tuner_plugins
 from clusters import Cluster
 from models import HERE, TWO_JOBS
 from optional import is_installed
+from tuner_core import own_code
 
 settings.register_profile("quick", derandomize=True, deadline=None, database=None, suppress_health_check=HealthCheck)
 settings.load_profile("quick")
 
 # These files build their cases from Arrow's types, and pyarrow can lag behind a new Python.
 collect_ignore = [] if is_installed("pyarrow") else ["test_fingerprints.py", "test_time.py"]
+
+
+_begun = set()
 
 
 def pytest_addoption(parser):
@@ -63,6 +67,16 @@ def _deprecations_stay_errors(request):
 @pytest.fixture
 def default_backend(_clean_environment, monkeypatch):
     monkeypatch.delenv("TUNER_CONFIG")
+
+
+@pytest.fixture(scope="module", autouse=True)
+def _other_test_files_are_libraries(request):
+    """Spare each search from sending the files that pytest has collected, but not yet begun."""
+    own_code._libraries.update({name: one for name, one in sys.modules.items() if name.startswith("test_")})
+    # A worker that has imported an earlier file would be replaced if that were missing.
+    _begun.add(request.module.__name__)
+    for name in _begun:
+        del own_code._libraries[name]
 
 
 @pytest.fixture(scope="module", autouse=True)

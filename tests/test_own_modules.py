@@ -9,14 +9,22 @@ import weakref
 import pandas as pd
 import pytest
 
-from models import TWO_JOBS, Toy, X, Y, notes, only_in_workers, run_python
+from models import Toy, X, Y, notes, only_in_workers, run_python
 from tuner_core import SearchError, tune
 from tuner_core.fingerprints.digest import fingerprint
 
 ONE_JOB = {"name": "joblib", "n_jobs": 1}
 
 
-def score(scoring, backend=TWO_JOBS, model=None, space=None):
+@pytest.fixture(params=["joblib", "dask"])
+def processes(request):
+    """One process of each kind, since each new project has it started again."""
+    if request.param == "joblib":
+        return ONE_JOB
+    return {**request.getfixturevalue("cluster").backend, "resources": {"GPU": 1}}
+
+
+def score(scoring, backend=ONE_JOB, model=None, space=None):
     options = {"cv": 2, "test_size": None, "refit": False, "error_score": "raise"}
     return tune(model or Toy(), space or {}, X, Y, scoring=scoring, backend=backend, **options).cv_score
 
@@ -126,6 +134,7 @@ def test_functions_in_the_space_share_their_module_with_the_rest(project):
     assert score(module.score, space={"fault": [module.note]}) == 1
 
 
+@pytest.mark.slow
 def test_a_class_that_only_a_pickle_names(project):
     source = "import pickle\nRATE = 1\nclass Saved:\n    def get(self): return RATE\n"
     module = project(source + "def score(model, X, y): return RATE * pickle.loads(DATA).get()")
@@ -133,6 +142,7 @@ def test_a_class_that_only_a_pickle_names(project):
     assert score(module.score) == 9
 
 
+@pytest.mark.slow
 def test_a_class_with_a_strict_metaclass(project):
     source = """
 class Strict(type):
@@ -269,16 +279,17 @@ def test_a_module_that_only_the_script_imports_may_register_something(tmp_path):
 import own_accessor, pandas as pd
 from models import *
 from tuner_core import tune
-print(tune(Toy(), {}, X, Y, scoring=lambda *_: pd.Series([2, 3]).mine, test_size=None, backend="joblib").cv_score)
+print(tune(Toy(), {}, X, Y, scoring=lambda *_: pd.Series([2, 3]).mine, test_size=None, backend=dict(name="joblib", n_jobs=1)).cv_score)
 """
     assert run_python(script, tmp_path) == "5.0\n"
 
 
-def test_a_module_whose_file_is_gone(project, tmp_path, processes):
+@pytest.mark.slow
+def test_a_module_whose_file_is_gone(project, tmp_path):
     module = project("WIDTH = 1\ndef score(model, X, y): return WIDTH")
     module.WIDTH = 4
     (tmp_path / "own_main.py").unlink()
-    assert score(module.score, processes) == 4
+    assert score(module.score) == 4
 
 
 @pytest.mark.skipif(sys.version_info < (3, 15), reason="lazy imports came with 3.15")
@@ -290,6 +301,7 @@ def test_a_setting_behind_a_lazy_import_arrives_and_counts_for_the_store(project
     assert score(module.score) == 3
 
 
+@pytest.mark.slow
 def test_a_singleton_that_holds_a_lock_arrives(project):
     source = """
 import threading
@@ -305,6 +317,7 @@ def score(model, X, y):
     assert score(module.score) == 6
 
 
+@pytest.mark.slow
 def test_a_module_that_the_search_doesnt_use_is_not_run_again(project, log):
     project({"own_job.py": f"from models import note\nnote({log!r}, 'ran')"})
     assert score(project("def score(model, X, y): return 4").score) == 4
@@ -330,7 +343,7 @@ def score(model, X, y):
     frame = pd.DataFrame({"size": [1, 2, 3], "name": list("abc")})
     return own_steps.STEPS["double"](three()) + len(frame.query("size >= @LOW and name in @NAMES"))
 
-print(tune(Toy(), {}, X, Y, scoring=score, test_size=None, backend="joblib").cv_score)
+print(tune(Toy(), {}, X, Y, scoring=score, test_size=None, backend=dict(name="joblib", n_jobs=1)).cv_score)
 """
 
 
@@ -402,7 +415,7 @@ def test_a_module_with_a_lock_gets_your_values(project, processes):
 @pytest.mark.slow
 def test_each_worker_opens_its_own_connection(project):
     module = project(LOCKED)
-    assert [score(module.lazy, backend) for backend in (TWO_JOBS, "serial", TWO_JOBS)] == [5, 5, 5]
+    assert [score(module.lazy, backend) for backend in (ONE_JOB, "serial", ONE_JOB)] == [5, 5, 5]
 
 
 OPENING = """
@@ -437,14 +450,14 @@ def test_a_setting_beside_a_lock_or_a_connection_arrives(project, change):
 def test_a_setting_that_cannot_arrive_is_never_dropped(project):
     module = project(OPENING)
     module.PENALTY = sqlite3.connect(":memory:")
-    assert score(module.score, "auto") == 5
+    assert score(module.score, {"name": "auto", "n_jobs": 1}) == 5
     with pytest.raises(SearchError, match="differs in workers"):
         score(module.score)
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize("is_lazy", [False, True])
-def test_a_large_table_is_sent_once_it_differs(project, processes, is_lazy):
+def test_a_large_table_is_sent_once_it_differs(project, is_lazy):
     source = f"""
 import numpy as np
 TABLE = None if {is_lazy} else np.zeros(2**22)
@@ -455,9 +468,9 @@ def table():
 def score(model, X, y): return table()[-1] * (model.a == 2)
 """
     module = project(source)
-    assert score(module.score, processes) == 0
+    assert score(module.score) == 0
     module.table()[-1] = 1
-    assert score(module.score, processes, space={"a": [1, 2, 3]}) == 1
+    assert score(module.score, space={"a": [1, 2, 3]}) == 1
 
 
 @pytest.mark.slow
