@@ -279,7 +279,8 @@ def test_a_module_that_only_the_script_imports_may_register_something(tmp_path):
 import own_accessor, pandas as pd
 from models import *
 from tuner_core import tune
-print(tune(Toy(), {}, X, Y, scoring=lambda *_: pd.Series([2, 3]).mine, test_size=None, backend=dict(name="joblib", n_jobs=1)).cv_score)
+score = lambda *_: pd.Series([2, 3]).mine
+print(tune(Toy(), {}, X, Y, scoring=score, test_size=None, backend=dict(name="joblib", n_jobs=1)).cv_score)
 """
     assert run_python(script, tmp_path) == "5.0\n"
 
