@@ -256,14 +256,14 @@ def test_a_worker_dies_with_the_data_and_others_join_and_then_the_scheduler_is_l
         cluster.workers[1].kill()
         wait_for(lambda: len(cluster.addresses(1)) == 1)
         with pytest.raises(SearchError, match="scheduler was lost") as caught:
-            table(pause=0.05, backend=cluster.backend, plugins=[When({9: cluster.scheduler.kill})])
+            table(pause=0.3, backend=cluster.backend, plugins=[When({4: cluster.scheduler.kill})])
         assert caught.value.result.best_params
 
 
 def test_a_fixed_cluster_that_has_lost_its_workers_ends_the_search(monkeypatch):
     monkeypatch.setattr("tuner_plugins.backends.dask_census._GRACE", 1)
     with cluster_of(1) as (cluster, _), pytest.raises(SearchError, match="lost its workers") as caught:
-        table(pause=0.05, backend=WARM, plugins=[When({9: lambda: cluster.scale(0)})])
+        table(pause=0.3, backend=WARM, plugins=[When({4: lambda: cluster.scale(0)})])
     assert caught.value.result.best_params
 
 

@@ -13,7 +13,8 @@ from tuner_core.model.rows import Data
 
 def nudged(data: Data, folds: Folds, is_pairwise: bool, seed: int) -> tuple[Data, Folds]:
     """Return a copy of the rows that one split uses, with other last digits, and that split among them."""
-    used = np.unique(np.concatenate([rows for split in [*folds.splits, *(folds.stops or ())] for rows in split]))
+    pairs = folds.splits + (folds.stops or [])
+    used = np.unique(np.concatenate([rows for pair in pairs for rows in pair]))
 
     def renumbered(splits: Splits) -> Splits:
         return [(np.searchsorted(used, first), np.searchsorted(used, second)) for first, second in splits]

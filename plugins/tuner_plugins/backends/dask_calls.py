@@ -40,9 +40,9 @@ class Calls:
         self._held.append(future := self._submit("tuner_job", "set_up", arguments, [worker], priority=2))
         return await _answer_to(future)
 
-    async def run(self, order: bytes) -> Answer:
+    async def run(self, order: bytes, priority: int) -> Answer:
         """Run a task wherever dask puts it."""
-        preferred, priority = list(self._census.threads) if self._census.unfit else [], 0
+        preferred = list(self._census.threads) if self._census.unfit else []
         resources = self._census.resources or None
         while True:
             future = self._submit("tuner", "run", (order,), preferred, priority=priority, resources=resources)

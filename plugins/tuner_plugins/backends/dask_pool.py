@@ -62,7 +62,9 @@ class ClusterPool(ThreadedPool):
     def submit(self, task: Task) -> None:
         """Take a task."""
         order = self._search, Order.of(task, self._packed, self._fit_timeout)
-        self._client.loop.asyncio_loop.call_soon_threadsafe(self._spawn, self._run(task.id, pickle.dumps(order)))
+        priority = 0 if task.units else 1  # outcomes may be waiting for a probe, so it goes ahead of the backlog
+        running = self._run(task.id, pickle.dumps(order), priority)
+        self._client.loop.asyncio_loop.call_soon_threadsafe(self._spawn, running)
 
     def collect(self) -> Iterator[Report]:
         """Yield the reports that have arrived, or say that none ever will."""
@@ -111,9 +113,9 @@ class ClusterPool(ThreadedPool):
         running.add_done_callback(ended)
         return running
 
-    async def _run(self, task: int, order: bytes) -> None:
+    async def _run(self, task: int, order: bytes, priority: int) -> None:
         """Submit a task until it meets a worker that has the job, and report on it."""
-        answer = await self._calls.run(order)
+        answer = await self._calls.run(order, priority)
         while answer and "outcomes" not in answer:
             if answer.get("interrupted"):
                 return self.news.put(KeyboardInterrupt())
@@ -121,7 +123,7 @@ class ClusterPool(ThreadedPool):
                 await asyncio.wait([self._set_up(answer["worker"])], timeout=PATIENCE)
             else:
                 await asyncio.sleep(_POLL)
-            answer = await self._calls.run(order)
+            answer = await self._calls.run(order, priority)
         outcomes, seconds = answer.get("outcomes", ([], None))  # the engine plans a lost task again
         self._has_outcomes |= bool(outcomes)
         self.news.put(Report(task, [self._packed.unpack(one) for one in outcomes], done=True, seconds=seconds))
