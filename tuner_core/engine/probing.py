@@ -117,9 +117,7 @@ class Probing:
         self._traits: dict[int, Traits] = {}
         self._vouchers: dict[Traits, tuple[int, ...]] = {}  # the stored ids, for traits that are all settled
         self.held: dict[tuple[int, int], _Waiting] = {}
-        has_own_scorer = any(metric.scorer and not metric.standard for metric in job.metrics)
-        may_have_settings = has_own_scorer or not is_all_scikit_learn([job.estimator, job.objects])
-        self._needs_far_ends = self._needs_whole_cell = may_have_settings
+        self._needs_far_ends = self._needs_whole_cell = self._is_needed and _may_have_settings(job)
         self._has_all_rows = sample_size(len(job.data)) >= len(job.data)
         self._fit_seconds = 0.0
         self._for_all: list[_Check] = []  # every outcome waits for these
@@ -304,6 +302,11 @@ class Probing:
         """Return the checks of some traits, each once, in the order in which they were chosen."""
         checks = {self._by_trait[trait] for trait in traits if trait in self._by_trait}
         return sorted(checks, key=lambda check: -check.probe.number)
+
+
+def _may_have_settings(job: Job) -> bool:
+    has_own_scorer = any(metric.scorer and not metric.standard for metric in job.metrics)
+    return has_own_scorer or not is_all_scikit_learn([job.estimator, job.objects])
 
 
 def _explain(fit: ProbeFit, difference: str, reading: Reading) -> str:
