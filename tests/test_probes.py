@@ -363,9 +363,24 @@ def test_probes_are_few_and_small_and_not_counted(log):
     result = tune(Toy(log=log), space, rows, np.arange(9000) % 2, **options)
     sizes = [int(line.split()[-1]) for line in notes(log)]
     assert result.n_fits == 150
-    assert sizes.count(7200) == 150 + 2  # one whole cell, in both places
-    assert len(sizes) == 152 + 2 * 4  # each text, and the far end of the numbers
-    assert all(size == 7200 or size < 320 for size in sizes)
+    n_small = sum(size < 320 for size in sizes)
+    assert n_small == 2 * 4  # each text and the far end of the numbers, in both places
+    n_rehearsals = 4 + 1  # the worker's own cells serve for all but the far end
+    assert sizes.count(7200) == len(sizes) - n_small == 150 + 2 + n_rehearsals  # one cell is repeated in both places
+
+
+def test_an_own_step_costs_one_more_whole_fit_however_many_probes_follow_it(monkeypatch):
+    monkeypatch.setattr("tuner_core.engine.probing._WHOLE_CELL_SECONDS", -9)
+
+    def sizes_seen(backend):
+        sizes = []
+        space = {"last__solver": ["svd", "lsqr", "cholesky"]}
+        search(lambda X: sizes.append(len(X)) or X, space, *MANY, cv=3, backend=backend)
+        return sizes
+
+    probed = sizes_seen(Elsewhere())
+    assert probed[0] == 800
+    assert probed.count(800) == sizes_seen("serial").count(800) + 1
 
 
 def test_a_serial_search_without_a_store_has_no_probe(log):
@@ -430,6 +445,39 @@ def test_a_worker_in_which_a_fit_has_changed_a_library_is_replaced(log):
     result = tune(Toy(log=log), {}, X, Y, scoring=lambda *_: len(string.digits), test_size=None, backend=TWO_JOBS)
     assert result.cv_score == 10
     assert fitting_pids(log)
+
+
+FIT_ONCE = """
+import pathlib
+from sklearn.base import BaseEstimator, TransformerMixin
+KEPT = {}
+
+class Center(TransformerMixin, BaseEstimator):
+    def __init__(self, power=1, file=None):
+        self.power, self.file = power, file
+
+    def fit(self, X, y=None):
+        self.n_rows_ = KEPT.setdefault(self.power, len(X))
+        if self.file:
+            with open(self.file, "a") as log:
+                print(self.power, self.n_rows_, file=log)
+        return self
+
+    def transform(self, X):
+        return X * self.n_rows_
+"""
+
+
+@pytest.mark.parametrize("place", [pytest.param(TWO_JOBS, marks=pytest.mark.slow), "serial"], ids=["workers", "serial"])
+def test_a_step_that_keeps_what_it_first_learns_never_learns_it_from_a_sample(project, place, store, log):
+    module = project(FIT_ONCE)
+    model = make_pipeline(module.Center(file=log), Ridge())
+    for _ in ("search", "resume"):
+        module.KEPT.clear()
+        result = tune(model, {"center__power": [1, 2, 3]}, *MANY, cv=2, sampler="grid", backend=place, store=store)
+        assert not result.fallback_note
+    assert result.n_stored == 6
+    assert {line.split()[1] for line in notes(log)} <= {"600", "1200"}
 
 
 # The store

@@ -3,6 +3,8 @@
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
+MOST_KILLS = 3  # a fit whose process is killed this often, as for lack of memory, is itself the cause
+
 
 @dataclass(slots=True)
 class Outcome:

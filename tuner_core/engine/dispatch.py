@@ -19,7 +19,7 @@ from tuner_core.engine.time_budget import Deadline, OutOfTime
 from tuner_core.engine.trust import Trust
 from tuner_core.engine.work_ahead import WorkAhead
 from tuner_core.errors import SearchError, blame
-from tuner_core.outcomes import Outcome
+from tuner_core.outcomes import MOST_KILLS, Outcome
 from tuner_core.sharing.graph import TrialGraph
 from tuner_core.worker.task import Errand, Task, Unit
 
@@ -28,7 +28,6 @@ logger = logging.getLogger("tuner_core")
 _TASK_SECONDS = 0.8  # small fits are batched to about this, which hides a cluster's cost per task
 _SLOW_SECONDS = 3.0  # work of this length is worth dividing, though some of it is then done twice
 _MAX_CELLS = 2000
-_KILLS = 3  # a cell whose process is killed this often, as for lack of memory, is itself the cause
 _LOSSES = 20
 _START_SECONDS = 20
 _LEAST_PROBE_SECONDS = 3.0  # a small probe in a task of its own may take this long...
@@ -102,7 +101,7 @@ class Dispatcher:
     ) -> None:
         """Run the cells that have no outcome yet. The deadline moves as fits show how long they take."""
         trials, known = self._history.trials, self.ahead.begin_round(graphs, splits, fraction)
-        self._probing.begin_round(trials[graph.number] for graph in graphs)
+        self._probing.begin_round([trials[graph.number] for graph in graphs], fraction)
         self._accept(known, fraction)
         begun = set(self.ahead.awaited)
 
@@ -174,7 +173,7 @@ class Dispatcher:
             self._start(queue.take(max(1, int(cells)), idle), fraction)
             self._width = max(self._width, len(self._running) - self._n_guesses)
         while len(self._running) < size and (unit := self.ahead.take(size, self._n_guesses, self._width)):
-            self._probing.begin_round(self._history.trials[graph.number] for graph in unit.graphs)
+            self._probing.begin_round([self._history.trials[graph.number] for graph in unit.graphs], 1.0)
             self._start((unit,), 1.0, is_guess=True)
 
     def _submit_probes(self) -> None:
@@ -288,7 +287,7 @@ class Dispatcher:
         """Tell whether a cell that ended its process gets another try, because the fault may not be its own."""
         if outcome.cause == "killed":
             outcome.cause, outcome.transient = "crash", True
-            if self._count("killed", outcome.trial, outcome.split, running.task.fraction) < _KILLS:
+            if self._count("killed", outcome.trial, outcome.split, running.task.fraction) < MOST_KILLS:
                 return True
         if outcome.cause not in ("crash", "timeout"):
             return False

@@ -7,10 +7,10 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from tuner_core.errors import WorkerError
-from tuner_core.outcomes import Outcome
+from tuner_core.outcomes import MOST_KILLS, Outcome
 from tuner_core.probes.probe import Probe, ProbeFit
 from tuner_core.probes.readings import Reading
-from tuner_core.probes.sample import sample_size
+from tuner_core.probes.sample import is_small
 from tuner_core.probes.traits import Traits, candidate_trait, failure_trait, is_all_scikit_learn, traits_of
 from tuner_core.sharing.sharing import Sharing
 from tuner_core.space.space import Space
@@ -22,7 +22,6 @@ from tuner_core.worker.job import Job
 from tuner_core.worker.reference import Reference
 
 _SMALL_SIZE = 10  # trees, rounds or epochs
-_KILLS = 3
 _WHOLE_CELL_SECONDS = 0.5  # a whole cell is probed once that takes no longer than this...
 _WHOLE_CELL_SHARE = 0.03  # ...and this share of the fits so far
 _ADVICE = (
@@ -118,13 +117,14 @@ class Probing:
         self._vouchers: dict[Traits, tuple[int, ...]] = {}  # the stored ids, for traits that are all settled
         self.held: dict[tuple[int, int], _Waiting] = {}
         self._needs_far_ends = self._needs_whole_cell = self._is_needed and _may_have_settings(job)
-        self._has_all_rows = sample_size(len(job.data)) >= len(job.data)
+        self._has_all_rows = is_small(job.data)
         self._fit_seconds = 0.0
         self._for_all: list[_Check] = []  # every outcome waits for these
+        self._has_news = False
         if store:
             self._take_over(store.probes)
 
-    def begin_round(self, trials: Iterable[Trial]) -> None:
+    def begin_round(self, trials: Iterable[Trial], fraction: float) -> None:
         """Choose a few of these trials as probes, which between them have every trait that is new."""
         new = [trial for trial in trials if trial.number not in self._trials] if self._is_needed else []
         examples: dict[Traits, Trial] = {}
@@ -136,10 +136,10 @@ class Probing:
         waiting = list(examples.values())
         while waiting := list(filter(self._new_traits, waiting)):
             trial = max(waiting, key=lambda trial: len(self._new_traits(trial)))
-            self._add(self._small_fit(trial), [*self._new_traits(trial), candidate_trait(trial.key)])
+            self._add(self._small_fit(trial, fraction), [*self._new_traits(trial), candidate_trait(trial.key)])
         if len(new) > 1 and self._needs_far_ends:
             self._needs_far_ends = False
-            self._add_far_ends(new)
+            self._add_far_ends(new, fraction)
 
     def probes_for(self, trials: Iterable[int]) -> tuple[tuple[int, Probe], ...]:
         """Return the probes of a task with these trials, each after the first trial that needs it."""
@@ -163,10 +163,11 @@ class Probing:
     def hear(self, outcome: Outcome) -> None:
         """Judge the outcome of a probe. Raise WorkersDiffer if the same fit ends otherwise in this process."""
         check = self._checks[outcome.trial]
+        self._has_news |= check.is_open
         reading: Reading | None = outcome.answer
         if reading is None:  # its process has died
             check.n_kills += 1
-            check.is_dropped |= outcome.cause != "killed" or check.n_kills >= _KILLS
+            check.is_dropped |= outcome.cause != "killed" or check.n_kills >= MOST_KILLS
         elif lacked_memory(reading.error or ""):  # the driver might not survive that
             check.is_dropped = True
         else:
@@ -182,8 +183,12 @@ class Probing:
                 self._consider_whole_cell(outcome, fraction)
         if any(check.is_open for check in self._for_all):
             return {}
+        # Outcomes that were held before can be let go only once a probe has been settled.
+        cells = list(self.held) if self._has_news else [(outcome.trial, outcome.split) for outcome in outcomes]
+        self._has_news = False
         admitted: dict[float, list[Outcome]] = {}
-        for cell, waiting in list(self.held.items()):
+        for cell in cells:
+            waiting = self.held[cell]
             if waiting.traits in self._vouchers or self._vouch(waiting):
                 del self.held[cell]
                 waiting.outcome.probes = self._vouchers[waiting.traits]
@@ -193,6 +198,7 @@ class Probing:
     def hurry(self) -> None:
         """Let outcomes go on the strength of their own traits' probes, as the time is up."""
         self._for_all = []
+        self._has_news = True
         self._needs_far_ends = self._needs_whole_cell = False
 
     def _judge(self, check: _Check, reading: Reading) -> None:
@@ -225,7 +231,8 @@ class Probing:
             trial = self._trials[outcome.trial]
             is_last_try = any(self._n_retries[trait] for trait in unproven)
             whole = ProbeFit(trial.params, {}, (outcome.split, waiting.fraction))
-            self._add(whole if is_last_try else self._small_fit(trial), unproven, kind_of_failure(outcome.error))
+            fit = whole if is_last_try else self._small_fit(trial, waiting.fraction)
+            self._add(fit, unproven, kind_of_failure(outcome.error))
             self._n_retries.update(unproven)
         checks = self._checks_for(waiting.traits)
         if any(check.is_open for check in checks):
@@ -238,7 +245,7 @@ class Probing:
         is_fruitless = check is None or (check.is_dropped and not check.has_agreed)
         return is_fruitless and self._n_retries[trait] < 2
 
-    def _add_far_ends(self, trials: Sequence[Trial]) -> None:
+    def _add_far_ends(self, trials: Sequence[Trial], fraction: float) -> None:
         """Probe, for each alternative, the last trial that differs from the first in numbers alone."""
         last_with = {self._traits[trial.number]: trial for trial in trials}
         firsts = {frozenset(trial.params): trial for trial in reversed(trials)}
@@ -248,7 +255,7 @@ class Probing:
                 continue
             trait = candidate_trait(last.key)
             if trait not in self._by_trait:
-                self._add(self._small_fit(last), [trait])
+                self._add(self._small_fit(last, fraction), [trait])
             if self._is_in_driver:  # it may be very slow, and can't be stopped here, so it waits for its turn
                 self._traits[last.number] |= {trait}
             else:
@@ -262,7 +269,7 @@ class Probing:
             return
         self._needs_whole_cell = False
         trial = self._trials[outcome.trial]
-        if not self._has_all_rows or self._small_fit(trial).smaller:
+        if not self._has_all_rows or self._small_fit(trial, fraction).smaller:
             self._for_all.append(self._add(ProbeFit(trial.params, {}, (outcome.split, fraction)), []))
 
     def _take_over(self, stored: Mapping[int, ProbeFit]) -> None:
@@ -289,8 +296,9 @@ class Probing:
     def _new_traits(self, trial: Trial) -> list[str]:
         return [trait for trait in self._traits[trial.number] if trait not in self._by_trait]
 
-    def _small_fit(self, trial: Trial) -> ProbeFit:
-        return ProbeFit(trial.params, self._sharing.sizes_cut_to(_SMALL_SIZE, trial.params))
+    def _small_fit(self, trial: Trial, fraction: float) -> ProbeFit:
+        smaller = self._sharing.sizes_cut_to(_SMALL_SIZE, trial.params)
+        return ProbeFit(trial.params, smaller, rehearsal=fraction)
 
     def _add(self, fit: ProbeFit, traits: Iterable[str], failure: str | None = None) -> _Check:
         check = _Check(Probe(next(self._numbers), fit), failure)

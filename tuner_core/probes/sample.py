@@ -26,17 +26,24 @@ def whole_cell(folds: Folds, split: int, fraction: float) -> Folds:
     return Folds([rows], folds.turn, folds.classes, [stop])
 
 
-def sample_size(n_rows: int) -> int:
+def _sample_size(n_rows: int) -> int:
     """Return how many rows the sample takes of each side, besides the unusual ones."""
     return int(np.clip(_SHARE * n_rows, _FEWEST_ROWS, _MOST_ROWS))
 
 
+def is_small(data: Data) -> bool:
+    """Tell whether the sample is a whole fold."""
+    return len(data) <= _FEWEST_ROWS
+
+
 def small_sample(data: Data, folds: Folds) -> Folds:
-    """Return a few rows of the last split, as the only split. With time, that one alone reaches the latest rows."""
-    last = whole_cell(folds, len(folds) - 1, 1.0)
-    count = sample_size(len(data))
-    if len(data) <= count:
-        return last
+    """Return a few rows of one split, as the only split."""
+    first_has_all_rows = sum(map(len, folds.splits[0])) >= len(data)
+    split = 0 if first_has_all_rows else len(folds) - 1  # with time, only the last reaches the latest rows
+    whole = whole_cell(folds, split, 1.0)
+    if is_small(data):
+        return whole
+    count = _sample_size(len(data))
     unusual = _unusual_rows(data.X)
 
     def some_of(rows: Index) -> Index:
@@ -45,8 +52,8 @@ def small_sample(data: Data, folds: Folds) -> Folds:
         is_taken[spread_rows(labels, len(rows), count)] = True
         return rows[is_taken]
 
-    splits = [(some_of(train), some_of(scored)) for train, scored in last.splits]
-    stops = [(some_of(train), some_of(aside)) for train, aside in last.stops or ()]
+    splits = [(some_of(train), some_of(scored)) for train, scored in whole.splits]
+    stops = [(some_of(train), some_of(aside)) for train, aside in whole.stops or ()]
     return Folds(splits, folds.turn, folds.classes, stops or None)
 
 

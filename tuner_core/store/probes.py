@@ -17,7 +17,8 @@ from tuner_core.worker.reference import Reference
 def to_row(fit: ProbeFit, reading: Reading, identity: Identity) -> tuple[str, str]:
     """Return a probe's fit and its reading as they are stored."""
     params = {name: _to_stored(value, identity) for name, value in fit.params.items()}
-    return json.dumps({"params": params, "smaller": fit.smaller, "cell": fit.cell}), json.dumps(reading._asdict())
+    stored = {"params": params, "smaller": fit.smaller, "cell": fit.cell, "rehearsal": fit.rehearsal}
+    return json.dumps(stored), json.dumps(reading._asdict())
 
 
 def to_fit(text: str, identity: Identity) -> ProbeFit | None:
@@ -33,7 +34,8 @@ def to_fit(text: str, identity: Identity) -> ProbeFit | None:
             params[name] = identity.objects[value["object"]]
         else:
             return None
-    return ProbeFit(params, stored["smaller"], tuple(stored["cell"]) if stored["cell"] else None)
+    cell = tuple(stored["cell"]) if stored["cell"] else None
+    return ProbeFit(params, stored["smaller"], cell, stored["rehearsal"])
 
 
 def still_holds(fit: ProbeFit, text: str, reference: Reference) -> bool:

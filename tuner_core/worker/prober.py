@@ -26,6 +26,7 @@ from tuner_core.process import interrupts
 from tuner_core.process.fit_warnings import Recorder
 from tuner_core.process.generators import kept_generators, seeded_generators
 from tuner_core.worker.failures import is_machines_fault, traceback_of
+from tuner_core.worker.rehearsals import Rehearsals
 
 if TYPE_CHECKING:
     from tuner_core.worker.job import Job
@@ -37,6 +38,7 @@ class Prober:
     def __init__(self, job: "Job") -> None:
         self._job = job
         self._seed = job.seed or 0
+        self.rehearsals = Rehearsals(job)
 
     def read(self, fit: ProbeFit, nudge: int | None = None) -> Reading:
         """Fit, predict and score. `nudge` is a seed for changing the last digits of X first."""
@@ -46,17 +48,25 @@ class Prober:
             data, rows = nudged(job.data, rows, is_pairwise(configure(job.estimator, fit.params, None)), nudge)
             job = replace(job, data=data)
         pinned = nullcontext() if job.pinned else replace(job, pinned=True).settings()
-        pid = os.getpid()
-        with pinned, kept_generators(), seeded_generators(self._seed), Recorder(job.warning_filters):
-            reading = _Measurement(job, rows).take(fit, self._seed)
-        if os.getpid() != pid:  # a copy that the fit has forked, and that must not go on with the search
-            os._exit(0)
-        interrupts.check()
-        return reading
+        with pinned, kept_generators(), Recorder(job.warning_filters):
+            with seeded_generators(self._seed), _users_code():
+                self.rehearsals.rehearse(fit)
+            with seeded_generators(self._seed), _users_code():
+                return _Measurement(job, rows).take(fit, self._seed)
 
     @cached_property
     def _sample(self) -> Folds:
         return small_sample(self._job.data, self._job.folds)
+
+
+@contextmanager
+def _users_code() -> Iterator[None]:
+    """Afterwards, end a copy of this process that the code has forked, and raise an interrupt that it has swallowed."""
+    pid = os.getpid()
+    yield
+    if os.getpid() != pid:
+        os._exit(0)
+    interrupts.check()
 
 
 class _Measurement:
