@@ -45,7 +45,7 @@ class Rehearsals:
             return
         self._done.add(steps.key)
         fold = whole_cell(self._job.folds, 0, fit.rehearsal)
-        # The steps alone are refused if a fit parameter is routed to a later one. Any other error is the probe's to tell.
+        # The steps alone are refused if a fit parameter is routed to a later one. The probe tells any other error.
         for model in steps.model, self._model(fit.params | fit.smaller):
             with suppress(Exception, SystemExit):
                 fit_on_split(model, self._job.data, fold, 0)
