@@ -1,7 +1,7 @@
 """Record what a spread of searches give, to show that a change to the code has changed no result.
 
-    python benchmarks/tables.py before.json              # on the old code
-    python benchmarks/tables.py after.json before.json   # on the new code; prints what differs
+python benchmarks/tables.py before.json              # on the old code
+python benchmarks/tables.py after.json before.json   # on the new code; prints what differs
 """
 
 import json
@@ -89,7 +89,9 @@ def searches():
         "ensemble, three classes": lambda: tune(models, {}, *WINE, refit="ensemble", scoring="f1_macro"),
         "ensemble, regression": lambda: tune([Ridge(), scaled(SVR(C=30))], "auto", *DIABETES, refit="ensemble"),
         "ensemble, threshold": lambda: tune(models, {}, *RARE_TEXT, refit="ensemble"),
-        "limit on a metric": lambda: tune(forest, sizes, *CANCER, scoring="recall", limits={"precision": {"min": 0.95}}),
+        "limit on a metric": lambda: tune(
+            forest, sizes, *CANCER, scoring="recall", limits={"precision": {"min": 0.95}}
+        ),
         "limit on size": lambda: tune(forest, sizes, *CANCER, limits={"model_size": {"max": 20_000}}, n_trials=20),
         "lightgbm": lambda: tune(LGBMClassifier(**LGB), "auto", *CANCER, n_trials=8),
         "lightgbm, a synonym": lambda: tune(LGBMRegressor(lambda_l2=9, **LGB), {"reg_lambda": [0, 5]}, *DIABETES),

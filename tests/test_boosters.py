@@ -20,7 +20,7 @@ from xgboost import XGBClassifier
 from models import TWO_JOBS
 from optional import CatBoostClassifier, CatBoostRegressor
 from tuner_core import GridSearchCV, tune
-from tuner_core.model.boosters import spellings
+from tuner_plugins.models.catboost import CatBoost
 
 X, Y = make_classification(120, 5, random_state=0)
 TOWNS = pd.DataFrame({"town": np.array(list("abc"))[np.arange(120) % 3], "x": X[:, 0]})
@@ -101,7 +101,7 @@ def test_catboosts_synonyms_are_all_known():
         patch.setattr(catboost.core, "_process_synonyms_group", lambda names, params: groups.append(set(names)))
         catboost.core._process_synonyms({})
     assert groups
-    assert [spellings(cat(), min(group)) for group in groups] == groups
+    assert [CatBoost().synonyms(cat(), min(group)) for group in groups] == groups
 
 
 @pytest.mark.parametrize(

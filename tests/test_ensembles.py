@@ -15,8 +15,8 @@ from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
 from models import Toy, notes
 from tuner_core import Int, Real, SearchCV, tune
-from tuner_core.finish.ensemble import greedy_counts
 from tuner_core.loading import load
+from tuner_plugins.features.ensemble.picking import greedy_counts
 
 X, Y = make_friedman1(300, random_state=0)
 C_X, C_Y = make_classification(300, n_informative=6, n_classes=3, random_state=0)

@@ -14,7 +14,6 @@ from sklearn.neighbors import KNeighborsClassifier
 
 from models import Toy, X, Y, notes
 from tuner_core import Int, Real, SearchCV, Space, Stage, hookimpl, load, tune
-from tuner_core.engine import growth
 from tuner_core.engine.final_fit import fit_final
 from tuner_plugins.scorers import NegatedSize
 
@@ -143,7 +142,9 @@ def test_a_sampled_search_ends_just_within_a_size_limit(options):
 
 def test_few_final_models_are_fitted_however_many_trials_lie_near_the_limit(monkeypatch):
     fitted = []
-    monkeypatch.setattr(growth, "fit_final", lambda *given: fitted.append(given) or fit_final(*given))
+    monkeypatch.setattr(
+        "tuner_core.features.search.fit_final", lambda *given: fitted.append(given) or fit_final(*given)
+    )
     result = forests(25_000, {"n_estimators": range(1, 25)})
     assert size_of(result.best_estimator) <= 25_000
     assert len(fitted) <= 6

@@ -5,9 +5,10 @@ from hypothesis import strategies as st
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.metrics import get_scorer
 
+from tuner_core.model.predictions import Predictions
 from tuner_core.model.quick_metrics import QUICK, Targets
 from tuner_core.model.rows import Data
-from tuner_core.model.scoring import GroundTruth, Metric, Predictions
+from tuner_core.model.scoring import GroundTruth, Metric
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 

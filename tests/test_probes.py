@@ -24,7 +24,7 @@ from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.preprocessing import FunctionTransformer
 from sklearn.tree import DecisionTreeRegressor
 
-from models import TWO_JOBS, Toy, When, X, Y, fitting_pids, notes, only_in_workers
+from models import TWO_JOBS, Shift, Toy, When, X, Y, fitting_pids, notes, only_in_workers
 from tuner_core import GridSearchCV, Report, WorkerError, hookimpl, load, tune
 from tuner_core.probes.readings import Reading, figures_of
 from tuner_plugins.backends.serial import Serial
@@ -365,22 +365,15 @@ def test_probes_are_few_and_small_and_not_counted(log):
     assert result.n_fits == 150
     n_small = sum(size < 320 for size in sizes)
     assert n_small == 2 * 4  # each text and the far end of the numbers, in both places
-    n_rehearsals = 4 + 1  # the worker's own cells serve for all but the far end
-    assert sizes.count(7200) == len(sizes) - n_small == 150 + 2 + n_rehearsals  # one cell is repeated in both places
+    assert sizes.count(7200) == len(sizes) - n_small == 150 + 2 * 2  # a rehearsal and one whole cell, in both places
 
 
-def test_an_own_step_costs_one_more_whole_fit_however_many_probes_follow_it(monkeypatch):
+def test_an_own_step_is_fitted_on_one_fold_however_many_probes_follow_and_transforms_nothing(log, monkeypatch):
     monkeypatch.setattr("tuner_core.engine.probing._WHOLE_CELL_SECONDS", -9)
-
-    def sizes_seen(backend):
-        sizes = []
-        space = {"last__solver": ["svd", "lsqr", "cholesky"]}
-        search(lambda X: sizes.append(len(X)) or X, space, *MANY, cv=3, backend=backend)
-        return sizes
-
-    probed = sizes_seen(Elsewhere())
-    assert probed[0] == 800
-    assert probed.count(800) == sizes_seen("serial").count(800) + 1
+    space = {"ridge__solver": ["svd", "lsqr", "cholesky"]}
+    tune(make_pipeline(Shift(log=log), Ridge()), space, *MANY, cv=2, refit=False, backend=Elsewhere())
+    assert notes(log)[:3] == ["fit", "fit", "transform"]
+    assert notes(log).count("fit") == 2 + 2 * (1 + 3)  # the folds, and in both places a rehearsal and three probes
 
 
 def test_a_serial_search_without_a_store_has_no_probe(log):
@@ -457,14 +450,14 @@ class Center(TransformerMixin, BaseEstimator):
         self.power, self.file = power, file
 
     def fit(self, X, y=None):
-        self.n_rows_ = KEPT.setdefault(self.power, len(X))
+        self.n_rows_, self.mean_ = KEPT.setdefault(self.power, (len(X), X.mean()))
         if self.file:
             with open(self.file, "a") as log:
                 print(self.power, self.n_rows_, file=log)
         return self
 
     def transform(self, X):
-        return X * self.n_rows_
+        return X * self.mean_
 """
 
 

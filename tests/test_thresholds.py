@@ -17,7 +17,8 @@ from tuner_core import GridSearchCV, SearchCV, tune
 from tuner_core.finish.out_of_fold import OutOfFold
 from tuner_core.model.rows import Data
 from tuner_core.model.scoring import GroundTruth, Metric
-from tuner_core.model.thresholds import Scored, best_threshold, score_at
+from tuner_core.model.validation import Validation
+from tuner_plugins.features.threshold.cuts import Cuts
 
 rng = np.random.default_rng(0)
 Y = (rng.random(2000) < 0.06).astype(int)
@@ -123,11 +124,12 @@ def test_the_threshold_is_nearly_the_best_and_parts_classes_that_can_be_parted(s
     chances = expit(margins).round(1) if kind == "votes" else expit(margins)
     response = margins if kind == "margins" else np.column_stack([1 - chances, chances])
     metric = Metric("score", get_scorer("balanced_accuracy"), "balanced_accuracy")
-    folds = [Scored(GroundTruth(Data(y, y)), y, response)]
-    best = max(score_at(cut, folds, [0, 1], metric) for cut in np.unique(response))
-    threshold, score = best_threshold(folds, [0, 1], metric)
+    cuts = Cuts(metric)
+    folds = [(Validation(GroundTruth(Data(y, y)), y, np.arange(2)), response)]
+    best = max(cuts.score_at(cut, folds) for cut in np.unique(response))
+    threshold, score = cuts.choose(*folds[0])
     assert best - 0.1 <= score <= best + 1e-9
-    assert score_at(threshold, folds, [0, 1], metric) >= (1 if distance == 30 else best - 0.08)
+    assert cuts.score_at(threshold, folds) >= (1 if distance == 30 else best - 0.08)
 
 
 def test_a_fold_with_one_class_turns_it_off_or_is_refused():

@@ -12,8 +12,8 @@ from sklearn.tree import DecisionTreeClassifier
 
 from models import TWO_JOBS, Toy, X, Y, is_alive, notes
 from tuner_core import tune
-from tuner_core.finish import untuned
 from tuner_core.loading import load
+from tuner_plugins.features import untuned
 
 BIG_X, BIG_Y = make_classification(1500, n_informative=8, class_sep=1.5, random_state=0)
 

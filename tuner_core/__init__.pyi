@@ -1,18 +1,25 @@
+from .adapters import FitArguments, ModelAdapter, Objective
 from .drop_in import GridSearchCV, RandomizedSearchCV
 from .engine.backend import Backend, Pool, Report
 from .errors import SearchError, SearchInterrupted, WorkerError
 from .estimators import SearchCV
 from .evidence import Evidence, compare_trials
+from .features.feature import Feature, FinalModel, Needs
+from .features.search import Search
+from .finish.holdout import Comparison, Holdout
+from .finish.rivals import Workers
 from .hookspecs import hookimpl
 from .loading import load
+from .model.scoring import Metric
+from .model.validation import Decision, Validation
 from .outcomes import Failure, Outcome
 from .protocols import Decomposer, Evaluate, Part, PartInput, Plan, Sampler, Scheduler, SharedFit, Shortcut
-from .records import Event, Finding, Shape, Stage
+from .records import Event, Finding, Line, Shape, Stage
 from .result import Result
 from .search import tune
 from .space.dimensions import Choice, Dimension, Int, Real
 from .space.space import Params, Space, trials_needed
-from .trials import Trial
+from .trials import Limit, Trial
 from .worker.job import Job
 from .worker.packed_job import PackedJob
 from .worker.task import Task
@@ -23,16 +30,28 @@ __version__: str
 __all__ = [
     "Backend",
     "Choice",
+    "Comparison",
+    "Decision",
     "Decomposer",
     "Dimension",
     "Evaluate",
     "Event",
     "Evidence",
     "Failure",
+    "Feature",
+    "FinalModel",
     "Finding",
+    "FitArguments",
     "GridSearchCV",
+    "Holdout",
     "Int",
     "Job",
+    "Limit",
+    "Line",
+    "Metric",
+    "ModelAdapter",
+    "Needs",
+    "Objective",
     "Outcome",
     "PackedJob",
     "Params",
@@ -46,6 +65,7 @@ __all__ = [
     "Result",
     "Sampler",
     "Scheduler",
+    "Search",
     "SearchCV",
     "SearchError",
     "SearchInterrupted",
@@ -56,8 +76,10 @@ __all__ = [
     "Stage",
     "Task",
     "Trial",
+    "Validation",
     "Worker",
     "WorkerError",
+    "Workers",
     "compare_trials",
     "hookimpl",
     "load",

@@ -2,7 +2,7 @@
 
 import copy
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Self
 
 import cloudpickle
@@ -12,14 +12,13 @@ from sklearn.utils import get_tags
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
-from tuner_core.finish.ensemble import Member
-from tuner_core.finish.refit import refit_winner
 from tuner_core.model.building import configure, final_step, is_skipped
 from tuner_core.model.fitting import arguments
+from tuner_core.model.predictions import Predictions
 from tuner_core.model.scoring import Metric
 from tuner_core.prepare.models import is_list
-from tuner_core.prepare.problem import Problem
 from tuner_core.prepare.scorers import scorer_of
+from tuner_core.registry import Registry
 from tuner_core.result import Result
 from tuner_core.space.reading import as_dimension
 
@@ -83,20 +82,22 @@ class BaseSearch(MetaEstimatorMixin, BaseEstimator):  # type: ignore[misc]
         for name in [name for name in vars(self) if name.endswith("_") and not name.startswith("_")]:
             delattr(self, name)
 
-    def _refit(self, problem: Problem, result: Result, members: Sequence[Member] = ()) -> None:
+    def _refit(self, result: Result, fit: Callable[[], Any]) -> None:
         start = time.perf_counter()
-        refit_winner(problem, result, members)
-        if result.best_estimator is not None:
-            self.best_estimator_, self.refit_time_ = result.best_estimator, time.perf_counter() - start
-            if hasattr(result.best_estimator, "feature_names_in_"):
-                self.feature_names_in_ = result.best_estimator.feature_names_in_
+        self.best_estimator_ = result.best_estimator = fit()
+        self.refit_time_ = time.perf_counter() - start
+        if hasattr(self.best_estimator_, "feature_names_in_"):
+            self.feature_names_in_ = self.best_estimator_.feature_names_in_
 
     def _score(self, name: str, X: Any, y: Any, params: Mapping[str, Any]) -> Any:
         """Score the winner by the metric called `name`."""
         self._require_refit("score")
         check_is_fitted(self, "best_estimator_")
         scorer = self.scorer_[name] if isinstance(self.scorer_, dict) else self.scorer_
-        score = scorer(self.best_estimator_, *arguments(X, y), **params)
+        model = self.best_estimator_
+        if Metric(name, scorer).reads_predictions_only:  # as in the search, it gets the classes in order
+            model = Predictions(model, None)
+        score = scorer(model, *arguments(X, y), **params)
         return score[name] if isinstance(score, Mapping) else score
 
     def _routed_to_scorer(self, name: str, params: Mapping[str, Any]) -> Any:
@@ -150,7 +151,8 @@ class BaseSearch(MetaEstimatorMixin, BaseEstimator):  # type: ignore[misc]
         alternatives = space if isinstance(space, list | tuple) else [space]
         for alternative in alternatives:
             if is_skipped(model) and isinstance(alternative, Mapping) and name in alternative:
-                return configure(self.estimator, {name: as_dimension(name, alternative[name]).decode(0)}, None)
+                with Registry().using_adapters():
+                    return configure(self.estimator, {name: as_dimension(name, alternative[name]).decode(0)}, None)
         return self.estimator
 
     def _space(self) -> Any:

@@ -16,8 +16,7 @@ from tuner_core.base_search import BaseSearch
 from tuner_core.cloning import clone
 from tuner_core.config import UNSET, Named, Options, explaining_unknown_options, resolve
 from tuner_core.engine.backend import Backend
-from tuner_core.finish.final_model import choose_final_model
-from tuner_core.finish.selection import make_rule
+from tuner_core.features.calling import Features
 from tuner_core.finish.winner import choose_winner
 from tuner_core.model.routing import request_weights, routing_enabled, weight_request
 from tuner_core.model.rows import n_rows
@@ -155,13 +154,17 @@ class SearchCV(BaseSearch):
                 "is given. Put the times in the index of X, or use tune."
             )
         problem, _ = prepare(self.estimator, X, y, Policy(options))
-        rule = make_rule(problem.options.select, problem.space)
-        with run_search(problem, self._keep_trials) as result:
-            choose_winner(problem, result, rule)
+        features = Features(problem)
+        problem = features.prepare()
+        with run_search(problem, self._keep_trials, revise=features.revise) as result:
+            choose_winner(problem, result)
             self.best_index_, self.best_params_ = result.best_index, result.best_params
             self.best_score_ = result.cv_score
             self._keep_scorers(problem.job.metrics, several=len(problem.job.metrics) > 1)
-            self._refit(problem, result, choose_final_model(problem, result, X))
+            final_model = features.final_model(result, X)
+            if options.refit:
+                self._refit(result, final_model.fit)
+            features.report(result)
         return self
 
     def _keep_trials(self, result: Result) -> None:
@@ -195,8 +198,10 @@ class SearchCV(BaseSearch):
     def get_metadata_routing(self) -> Any:
         """Return where metadata goes. Weights go to the model and the scorers unless they have asked otherwise."""
         options = self._options()
-        estimator = clone(self._typical_model())
-        metrics = make_metrics(None if options.scoring == "auto" else options.scoring, Registry(options.plugins))
+        registry = Registry(options.plugins)
+        with registry.using_adapters():
+            estimator = clone(self._typical_model())
+        metrics = make_metrics(None if options.scoring == "auto" else options.scoring, registry)
         metrics = [replace(metric, scorer=copy.deepcopy(metric.scorer)) for metric in metrics]
         with config_context(enable_metadata_routing=True):
             request_weights(estimator)

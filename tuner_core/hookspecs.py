@@ -1,13 +1,17 @@
 """The hooks that a plugin can implement. They run on the driver only."""
 
 from collections.abc import Callable, Mapping
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import pluggy
 
+from tuner_core.adapters import ModelAdapter
 from tuner_core.engine.backend import Backend
 from tuner_core.protocols import Decomposer, Plan, Sampler, Scheduler, Shortcut
 from tuner_core.records import Event
+
+if TYPE_CHECKING:
+    from tuner_core.features.feature import Feature
 
 hookspec = pluggy.HookspecMarker("tuner_core")
 hookimpl = pluggy.HookimplMarker("tuner_core")
@@ -56,6 +60,16 @@ def tuner_decomposers() -> Mapping[str, Callable[[], Decomposer]]:
 @hookspec
 def tuner_shortcuts() -> Mapping[str, Callable[[], Shortcut]]:
     """Return shortcut factories by name."""
+
+
+@hookspec
+def tuner_adapters() -> Mapping[str, Callable[[], ModelAdapter]]:
+    """Return model adapter factories by name."""
+
+
+@hookspec
+def tuner_features() -> Mapping[str, Callable[[], "Feature"]]:
+    """Return feature factories by name."""
 
 
 @hookspec

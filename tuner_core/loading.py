@@ -4,7 +4,7 @@ import os
 from numbers import Integral
 
 from tuner_core.ranking import tied_for_best
-from tuner_core.records import Finding
+from tuner_core.records import Finding, Line
 from tuner_core.result import Result
 from tuner_core.result_fields import ModelTrials
 from tuner_core.store.reading import Run, read_runs
@@ -35,6 +35,7 @@ def as_result(run: Run) -> Result:
     trials = run.trials
     result = Result(**run.summary, trials=trials)
     result.findings = [Finding(*finding) for finding in result.findings]
+    result.lines = [Line(*line) for line in result.lines]
     result.models = [ModelTrials(*model) for model in result.models]
     result.test_scores = {name: float(score) for name, score in result.test_scores.items()}
     if result.stopped == "unfinished":

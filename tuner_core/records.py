@@ -54,14 +54,29 @@ class Finding(NamedTuple):
 
     Attributes
     ----------
-    code : {"edge", "tie", "no_effect", "baseline", "untuned", "threshold", "time", "limits", "failures"}
-        The kind of finding.
+    code : str
+        The kind of finding, such as "edge" or "baseline".
     message : str
         One sentence, with what to do next.
     """
 
     code: str
     message: str
+
+
+class Line(NamedTuple):
+    """A line that a feature adds to the summary.
+
+    Attributes
+    ----------
+    label : str
+        A word, such as "Cost".
+    text : str
+        What follows it.
+    """
+
+    label: str
+    text: str
 
 
 class Event(NamedTuple):

@@ -5,12 +5,14 @@ import inspect
 import os
 import sys
 from collections.abc import Callable, Iterable, Mapping
+from contextlib import AbstractContextManager
 from importlib import metadata
 from typing import Any
 
 import pluggy
 
 from tuner_core import hookcalls, hookspecs
+from tuner_core.adapters import using_adapters
 from tuner_core.errors import PluginError, blame, unknown
 from tuner_core.hookcalls import Hook, Provider
 from tuner_core.records import Event
@@ -27,6 +29,8 @@ KINDS = {
     "backend": ("open",),
     "decomposer": ("parts", "assemble"),
     "shortcut": ("parameters", "fit"),
+    "adapter": ("applies", "clone", "prepare_refit"),
+    "feature": ("prepare", "finalise", "report"),
 }
 
 
@@ -122,6 +126,14 @@ class Registry:
             if not hasattr(made, method):
                 raise PluginError(f"The {self.label(kind, spec)} has no {method} method, which a {kind} needs.")
         return made
+
+    def make_all(self, kind: str) -> list[Any]:
+        """Return an object for each name of a kind. Those of the plugin that was registered last come first."""
+        return [self.make(kind, name) for name in self.catalogue(kind)]
+
+    def using_adapters(self) -> AbstractContextManager[None]:
+        """Have all of the adapters answer for the models of this thread."""
+        return using_adapters(self.make_all("adapter"))
 
     def _adopted(self, kind: str, value: Any) -> Any:
         """Return the plugin that takes a foreign object as its argument, such as a cluster's client, or the object."""

@@ -55,6 +55,8 @@ class Result(ResultFields):
         Scores that came from another candidate's fit, and from the store.
     findings : list of Finding
         What deserves a look.
+    lines : list of Line
+        What plugins have added to the summary.
     stopped : str
         "finished", "time" or "interrupted". The result on another error has "error", and a stored run that has not
         ended has "unfinished".

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, fields
 from typing import Any, NamedTuple, TypeAlias
 
-from tuner_core.records import Finding
+from tuner_core.records import Finding, Line
 from tuner_core.trials import Limit, Trial
 
 # For what is None only after an unusual search, so that type checkers don't ask every user to check for it.
@@ -65,6 +65,7 @@ class ResultFields:
     n_starts: int = 0  # how many of the first trials came from `start_from`
     call: str | None = None  # a digest of the call, if it started from its own store
     fallback_note: str | None = None  # why the fits didn't run in workers
+    lines: Sequence[Line] = ()
 
     @property
     def ensemble(self) -> list[tuple[float, Trial]]:

@@ -2,13 +2,13 @@
 
 import logging
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
 from dataclasses import replace
 
+from tuner_core.adapters import using_adapters
 from tuner_core.engine.backend import Backend
 from tuner_core.engine.dispatch import Dispatcher
-from tuner_core.engine.growth import Growth
 from tuner_core.engine.history import History
 from tuner_core.engine.loop import Loop
 from tuner_core.engine.probing import Probing, WorkersDiffer
@@ -16,8 +16,7 @@ from tuner_core.engine.progress import Progress
 from tuner_core.engine.work_ahead import WorkAhead
 from tuner_core.errors import SearchError, SearchInterrupted, WorkerError
 from tuner_core.finish.out_of_fold import OutOfFold
-from tuner_core.finish.selection import make_rule
-from tuner_core.finish.untuned import RunErrand
+from tuner_core.finish.rivals import RunErrand
 from tuner_core.model.building import final_step
 from tuner_core.own_code import own_modules
 from tuner_core.prepare import models
@@ -28,7 +27,7 @@ from tuner_core.result import Result
 from tuner_core.result_fields import ModelTrials, to_record
 from tuner_core.shipping.importing import refuse_search_on_import
 from tuner_core.store.database import Store
-from tuner_core.trials import MODEL
+from tuner_core.trials import MODEL, Trial
 from tuner_core.values import counted
 from tuner_core.worker.job import Job
 from tuner_core.worker.reference import Reference
@@ -41,18 +40,25 @@ def run_search(
     problem: Problem,
     keep: Callable[[Result], None] = lambda result: None,
     use_workers: Callable[[Result, RunErrand], None] = lambda result, run: None,
+    revise: Callable[[Sequence[Trial]], bool] = lambda trials: False,
 ) -> Iterator[Result]:
     """Search, and yield the result for the caller to finish.
 
     However that ends, `keep` and the store get the result, and any error, the caller's too, carries it.
-    `use_workers` is called when the search is over, before they are let go.
+    `use_workers` is called when the search is over, before they are let go. Before that, `revise` is asked until
+    it no longer changes which trials can win.
     """
     refuse_search_on_import()
     result = _blank_result(problem)
     backend = problem.registry.make("backend", problem.options.backend)
     reference = Reference(problem.job)
-    with interrupts.watch(), _opened_store(problem, result, reference) as store, _carrying(result):
-        search = _Search(problem, result, store, reference, use_workers)
+    with (
+        using_adapters(problem.job.adapters),
+        interrupts.watch(),
+        _opened_store(problem, result, reference) as store,
+        _carrying(result),
+    ):
+        search = _Search(problem, result, store, reference, use_workers, revise)
         result.stopped = "error"
         with search.progress.ending(result):
             try:
@@ -74,12 +80,14 @@ class _Search:
         store: Store | None,
         reference: Reference,
         use_workers: Callable[[Result, RunErrand], None],
+        revise: Callable[[Sequence[Trial]], bool],
     ) -> None:
         self._problem = problem
         self._result = result
         self._store = store
         self._reference = reference
         self._use_workers = use_workers
+        self._revise = revise
         self._start = time.monotonic()
         self.progress = Progress(problem.job, problem.registry.notify, problem.options.progress)
         self._start_afresh()
@@ -135,9 +143,8 @@ class _Search:
             probing = Probing(job, problem.space, problem.sharing, self._reference, self._store, is_in_driver)
             ahead = WorkAhead(history, problem.sharing.graph_of)
             dispatcher = Dispatcher(pool, label, history, self.progress, probing, ahead, job.raises)
-            growth = Growth(job, history, problem.options.refit, make_rule(problem.options.select, problem.space))
             loop = Loop(
-                job, problem.space, problem.sharing, problem.finalists, history, self.progress, dispatcher, growth
+                job, problem.space, problem.sharing, problem.finalists, history, self.progress, dispatcher, self._revise
             )
             try:
                 self._result.stopped = loop.run(problem.stages, problem.starts)

@@ -2,15 +2,13 @@
 
 import os
 from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from typing import Any, Literal
 
 from tuner_core.config import UNSET, Named, explaining_unknown_options, resolve
 from tuner_core.engine.backend import Backend
-from tuner_core.finish.final_model import choose_final_model
-from tuner_core.finish.holdout import test_winner
-from tuner_core.finish.refit import refit_winner
-from tuner_core.finish.selection import make_rule
-from tuner_core.finish.untuned import UntunedRun
+from tuner_core.features.calling import Features
+from tuner_core.finish.holdout import Holdout
 from tuner_core.finish.winner import choose_winner
 from tuner_core.prepare.policy import Policy
 from tuner_core.prepare.problem import prepare
@@ -100,8 +98,8 @@ def tune(
         The column or index level of X that holds each row's time, or the times themselves. None looks for it in the
         index of X, and in a date column by which the rows are sorted. False ignores time.
     scoring : str, callable, list, dict or None, default="auto"
-        Anything that scikit-learn takes. Of several metrics, the first selects. "auto" is R², accuracy, or balanced
-        accuracy when one class has 90% of the rows.
+        Anything that scikit-learn takes. Of several metrics, the first selects. "auto" follows the model's objective,
+        such as a quantile. Mostly it is R², accuracy, or balanced accuracy when one class has 90% of the rows.
     limits : dict, default=None
         Bounds that the winner must keep, on metrics, "fit_time", "score_time" or "model_size", as in
         `{"precision": {"min": 0.9}}`.
@@ -161,13 +159,16 @@ def tune(
     options = {name: value for name, value in locals().items() if name not in ("estimator", "X", "y")}
     with guarded(), kept_generators():
         problem, test_rows = prepare(estimator, X, y, Policy(resolve(options)))
-        rule = make_rule(problem.options.select, problem.space)
-        untuned = UntunedRun(problem, test_rows)
-        with run_search(problem, use_workers=untuned.run) as result:
+        features = Features(problem)
+        problem = features.prepare()
+        use_workers = partial(features.use_workers, test_rows)
+        with run_search(problem, use_workers=use_workers, revise=features.revise) as result:
             result.test_index = test_rows.index if test_rows else None
-            choose_winner(problem, result, rule)
-            members = choose_final_model(problem, result, X)
-            refit_winner(problem, result, members)
-            if test_rows and result.best_estimator is not None:
-                test_winner(problem, result, test_rows, members, untuned.outcome)
+            choose_winner(problem, result)
+            final_model = features.final_model(result, X)
+            holdout = None
+            if problem.options.refit:
+                result.best_estimator = final_model.fit()
+                holdout = Holdout(problem, result, test_rows, final_model.fit) if test_rows else None
+            features.report(result, holdout)
     return result

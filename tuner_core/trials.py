@@ -10,7 +10,7 @@ from tuner_core.outcomes import Failure, Outcome
 from tuner_core.values import printable
 
 MODEL = "model"  # the parameter that chooses among several models
-ROUNDS = "n_rounds"  # the column that holds a booster's best number of rounds
+ROUNDS = "n_rounds"  # the column that holds a model's best number of rounds
 TIMES = ("fit_time", "score_time")
 
 Standing = tuple[float, int, float]  # after a round: the fraction of the rows, the folds scored, and their mean
@@ -24,6 +24,8 @@ class Limit:
     ----------
     growth : dict
         For a limit on the model itself: by a trial's number, the factor by which its final model exceeds that mean.
+    usual_growth : float
+        That factor for all other trials.
     """
 
     name: str
@@ -32,10 +34,11 @@ class Limit:
     low: float
     high: float
     growth: dict[int, float] = field(default_factory=dict)
+    usual_growth: float = 1.0
 
     def value(self, trial: "Trial") -> float:
         """Return what the bounds apply to."""
-        return self.growth.get(trial.number, 1) * self.sign * trial.mean(self.column)
+        return self.growth.get(trial.number, self.usual_growth) * self.sign * trial.mean(self.column)
 
     def excess(self, trial: "Trial") -> float:
         """Return how far outside a trial lies, as a share of the bound that it breaks. Infinity if it has no value."""
@@ -225,7 +228,7 @@ class Trial:
 
     @property
     def columns(self) -> list[str]:
-        """What was recorded: `fit_time`, `score_time`, `test_<metric>`, `train_<metric>` and a booster's `n_rounds`."""
+        """What was recorded: `fit_time`, `score_time`, `test_<metric>`, `train_<metric>` and any `n_rounds`."""
         return list(self._table(None).columns)
 
     def column(self, name: str) -> tuple[float, ...]:

@@ -7,11 +7,20 @@ from typing import Any
 from sklearn import model_selection
 from sklearn.metrics import get_scorer, get_scorer_names
 
-from tuner_core import Backend, Decomposer, Event, Plan, Sampler, Scheduler, Shortcut, hookimpl
-from tuner_plugins import progress, spaces
+from tuner_core import Backend, Decomposer, Event, Feature, ModelAdapter, Plan, Sampler, Scheduler, Shortcut, hookimpl
+from tuner_plugins import progress, scorers, spaces
 from tuner_plugins.backends.dask import Dask
 from tuner_plugins.backends.local import Auto, Joblib
 from tuner_plugins.backends.serial import Serial
+from tuner_plugins.features.ensemble import Ensemble
+from tuner_plugins.features.findings.baseline import Baseline
+from tuner_plugins.features.findings.edges import Edge
+from tuner_plugins.features.findings.surprise import Surprise
+from tuner_plugins.features.findings.ties import NoEffect, Tie
+from tuner_plugins.features.limits import Limits
+from tuner_plugins.features.threshold import Threshold
+from tuner_plugins.features.untuned import Untuned
+from tuner_plugins.models import catboost, histogram_boosting, lightgbm, scikit_learn, xgboost
 from tuner_plugins.plans import Recommended
 from tuner_plugins.samplers.bayes import Bayes, GridOrBayes
 from tuner_plugins.samplers.designs import Grid, LatinHypercube, Random, Sobol
@@ -20,7 +29,6 @@ from tuner_plugins.schedulers.full import Full
 from tuner_plugins.schedulers.halving import Halving
 from tuner_plugins.schedulers.race import Race
 from tuner_plugins.schedulers.rotate import Rotate
-from tuner_plugins.scorers import NegatedSize
 from tuner_plugins.sharing.boosters import CatBoost, LightGBM, XGBoost
 from tuner_plugins.sharing.boosting import GradientBoosting, HistGradientBoosting
 from tuner_plugins.sharing.branches import ColumnTransformer, FeatureUnion
@@ -86,8 +94,8 @@ def tuner_splitters() -> dict[str, Callable[..., Any]]:
 
 @hookimpl
 def tuner_scorers() -> dict[str, Callable[..., Any]]:
-    """Offer all of scikit-learn's named scorers, and the model's size."""
-    return {name: partial(get_scorer, name) for name in get_scorer_names()} | {"neg_model_size": NegatedSize}
+    """Offer all of scikit-learn's named scorers, and those that it lacks."""
+    return {name: partial(get_scorer, name) for name in get_scorer_names()} | scorers.BY_NAME
 
 
 @hookimpl
@@ -132,6 +140,34 @@ def tuner_shortcuts() -> dict[str, Callable[[], Shortcut]]:
         "one_hot": OneHot,
         "pca": Components,
         "best_columns": BestColumns,
+    }
+
+
+@hookimpl
+def tuner_adapters() -> dict[str, Callable[[], ModelAdapter]]:
+    """Offer the model adapters."""
+    return {
+        "lightgbm": lightgbm.LightGBM,
+        "xgboost": xgboost.XGBoost,
+        "catboost": catboost.CatBoost,
+        "histogram_boosting": histogram_boosting.HistogramBoosting,
+        "scikit_learn": scikit_learn.ScikitLearn,
+    }
+
+
+@hookimpl
+def tuner_features() -> dict[str, Callable[[], Feature]]:
+    """Offer the features."""
+    return {
+        "limits": Limits,
+        "ensemble": Ensemble,
+        "threshold": Threshold,
+        "edge": Edge,
+        "tie": Tie,
+        "no_effect": NoEffect,
+        "baseline": Baseline,
+        "untuned": Untuned,
+        "surprise": Surprise,
     }
 
 

@@ -1,10 +1,47 @@
 """Scorers that scikit-learn lacks."""
 
 import io
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import cloudpickle
 import numpy as np
+from scipy import sparse
+from sklearn import metrics
+from sklearn.base import clone
+from sklearn.pipeline import Pipeline
+
+_MOST_ROWS = 5000  # the silhouette needs the distance between every two
+
+
+def negated_pinball_loss(alpha: float = 0.5) -> Any:
+    """Return the scorer for a model of the quantile `alpha`."""
+    return metrics.make_scorer(metrics.mean_pinball_loss, alpha=alpha, greater_is_better=False)
+
+
+def negated_tweedie_deviance(power: float = 1.5) -> Any:
+    """Return the scorer for a Tweedie model."""
+    return metrics.make_scorer(metrics.mean_tweedie_deviance, power=power, greater_is_better=False)
+
+
+class ClusterScore:
+    """Scores how well a model's clusters stand apart, in the columns that its last step gets. It reads no y."""
+
+    def __init__(self, metric: Callable[..., float], sign: int = 1) -> None:
+        self.metric = metric
+        self.sign = sign
+
+    def __call__(self, model: Any, X: Any, y: Any = None) -> float:
+        """Return the score. A model that can't predict, such as DBSCAN, clusters these rows afresh."""
+        while isinstance(model, Pipeline):
+            X = model[:-1].transform(X) if len(model) > 1 else X
+            model = model[-1]
+        labels = model.predict(X) if hasattr(model, "predict") else clone(model).fit_predict(X)
+        if self.metric is metrics.silhouette_score:
+            size = _MOST_ROWS if len(labels) > _MOST_ROWS else None
+            return float(self.metric(X, labels, sample_size=size, random_state=0))
+        return self.sign * float(self.metric(X.toarray() if sparse.issparse(X) else X, labels))
 
 
 class NegatedSize:
@@ -27,3 +64,13 @@ class _Steady(cloudpickle.Pickler):  # type: ignore[misc]
 
     def persistent_id(self, value: Any) -> Any:
         return self._first.setdefault((type(value), value), value) if isinstance(value, str | np.dtype) else None
+
+
+BY_NAME: dict[str, Callable[..., Any]] = {
+    "neg_mean_pinball_loss": negated_pinball_loss,
+    "neg_mean_tweedie_deviance": negated_tweedie_deviance,
+    "silhouette": partial(ClusterScore, metrics.silhouette_score),
+    "calinski_harabasz": partial(ClusterScore, metrics.calinski_harabasz_score),
+    "neg_davies_bouldin": partial(ClusterScore, metrics.davies_bouldin_score, -1),
+    "neg_model_size": NegatedSize,
+}

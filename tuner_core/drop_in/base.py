@@ -13,7 +13,8 @@ from tuner_core.base_search import BaseSearch
 from tuner_core.config import Options, from_environment
 from tuner_core.drop_in.output import Log, report_failures, table
 from tuner_core.drop_in.policy import Listed, ScikitLearnPolicy
-from tuner_core.finish.findings import without_effect
+from tuner_core.engine.final_fit import fit_final
+from tuner_core.features.calling import Features
 from tuner_core.model.routing import routing_enabled
 from tuner_core.model.scoring import Metric
 from tuner_core.prepare import inputs, scorers, spaces
@@ -101,11 +102,13 @@ class DropIn(BaseSearch):
         with run_search(problem, keep) as result:
             self._keep_scorers(metrics, several=self._lists_metrics())
             report_failures(rows, self.cv_results_, result, self.refit, self.error_score)
-            result.findings = list(without_effect(problem, result.trials))
             if self.refit or not self.multimetric_:
                 self._choose()
-                result.best_index = result.trials.index(rows[self.best_index_])
-                self._refit(problem, result)
+                winner = rows[self.best_index_]
+                result.best_index = result.trials.index(winner)
+                if self.refit:
+                    self._refit(result, lambda: fit_final(problem.job, winner, True, problem.job.data.copy()))
+            Features(problem).report(result)
         return self
 
     def _options(self, sampler: Listed, params: Mapping[str, Any]) -> Options:

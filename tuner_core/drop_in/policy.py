@@ -10,7 +10,6 @@ from tuner_core.model.routing import routing_enabled
 from tuner_core.model.rows import Data
 from tuner_core.model.scoring import Metric
 from tuner_core.prepare import scorers, spaces
-from tuner_core.prepare.finishing import Finishing
 from tuner_core.prepare.policy import Policy
 from tuner_core.prepare.splitting.cv import CV
 from tuner_core.prepare.splitting.layout import Layout, Rows, read_plain_layout
@@ -53,11 +52,26 @@ class ScikitLearnPolicy(Policy):
     def check_space(self, estimator: Any, space: Space) -> None:
         """Accept any name that the estimator accepts."""
 
+    def features(self, registry: Registry) -> list[Any]:
+        """Return only those that add to the report."""
+        return [feature for feature in super().features(registry) if feature.serves_drop_ins]
+
+    def variants(self, estimator: Any, space: Space) -> list[Any]:
+        """Return none, as the adapters have no say in the metric or the folds."""
+        return []
+
+    def groups(self, data: Data, params: Mapping[str, Any], models: Sequence[Any]) -> Any:
+        """Return the user's groups."""
+        return params.get("groups")
+
+    def offsets(self, data: Data, models: Sequence[Any], metrics: Sequence[Metric]) -> None:
+        """Add nothing to the predictions."""
+
     def layout(self, data: Data, groups: Any, models: Sequence[Any]) -> Layout:
         """Return the groups and the classes, and no time."""
         return read_plain_layout(len(data), data.y, groups, spaces.task_of(models))
 
-    def metrics(self, models: Sequence[Any], layout: Layout, registry: Registry) -> list[Metric]:
+    def metrics(self, models: Sequence[Any], space: Space, layout: Layout, registry: Registry) -> list[Metric]:
         """Return the metrics, the one that `refit` names first."""
         return sorted(self._make_metrics(registry), key=lambda metric: metric.name != self._refit)
 
@@ -83,11 +97,7 @@ class ScikitLearnPolicy(Policy):
         if not callable(self._refit) and (self._refit or len(metrics) == 1):
             scorers.refuse_loss(metrics[0], train.data, spaces.task_of(models))
 
-    def finishing(self, train: Rows, folds: Folds, models: Sequence[Any], metric: Metric) -> Finishing:
-        """Tune no threshold, and keep no predictions."""
-        return Finishing(None, None)
-
-    def with_stops(self, folds: Folds, cv: CV, train: Rows, models: Sequence[Any], space: Space) -> Folds:
+    def with_stops(self, folds: Folds, cv: CV, train: Rows, models: Sequence[Any]) -> Folds:
         """Set no rows aside."""
         return folds
 

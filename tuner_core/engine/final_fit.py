@@ -3,28 +3,34 @@
 from typing import Any
 
 from tuner_core.model.building import configure
-from tuner_core.model.early_stopping import RATE, fix_rounds
+from tuner_core.model.early_stopping import prepare_refit
 from tuner_core.model.fitting import fit, fit_on_split
+from tuner_core.model.rows import Data
 from tuner_core.process import interrupts
 from tuner_core.process.generators import seeded_generators
-from tuner_core.trials import ROUNDS, Trial
+from tuner_core.trials import TIMES, Trial
 from tuner_core.worker.job import Job
 
 
-def fit_final(job: Job, trial: Trial, refit: Any) -> Any:
-    """Return a trial's model, fitted in this process as the `refit` option asks."""
+def fit_final(job: Job, trial: Trial, refit: Any, data: Data) -> Any:
+    """Return a trial's model, fitted in this process as the `refit` option asks. `data` is a copy of the job's."""
     model = configure(job.estimator, trial.params, job.seed)
     if refit == "best-fold":
         with job.settings(), seeded_generators(job.seed):
-            fit_on_split(model, job.data, job.folds, best_split(trial))
+            fit_on_split(model, data, job.folds, best_split(trial))
     else:
-        data = job.data.copy()
-        if ROUNDS in trial.columns:
-            data = fix_rounds(model, data, {name: trial.mean(name) for name in (ROUNDS, RATE) if name in trial.columns})
+        if job.folds.shape:
+            data = prepare_refit(model, data, _learnt(trial), job.folds.shape)
         with seeded_generators(job.seed):
             fit(model, data)
     interrupts.check()
     return job.unwrap(model)
+
+
+def _learnt(trial: Trial) -> dict[str, float]:
+    """Return the means of what a trial's folds have learnt by stopping early: the columns besides times and scores."""
+    names = [name for name in trial.columns if not name.startswith((*TIMES, "test_", "train_"))]
+    return {name: trial.mean(name) for name in names}
 
 
 def best_split(trial: Trial) -> int:

@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from functools import partial
@@ -13,7 +13,6 @@ from numpy.typing import NDArray
 
 from tuner_core.engine.dispatch import Dispatcher
 from tuner_core.engine.finalists import Finalists
-from tuner_core.engine.growth import Growth
 from tuner_core.engine.history import History
 from tuner_core.engine.progress import Progress
 from tuner_core.engine.stages import CheckedStage, Proposals
@@ -37,7 +36,7 @@ class _Peeked(BaseException):
 
 
 class Loop:
-    """Runs the stages of one search."""
+    """Runs the stages of one search. At the end it asks `revise`, which tells whether it has changed who can win."""
 
     def __init__(
         self,
@@ -48,11 +47,11 @@ class Loop:
         history: History,
         progress: Progress,
         dispatcher: Dispatcher,
-        growth: Growth,
+        revise: Callable[[Sequence[Trial]], bool],
     ) -> None:
         self._job, self._space, self._sharing, self._finalists = job, space, sharing, finalists
         self._history, self._progress, self._dispatcher = history, progress, dispatcher
-        self._growth = growth
+        self._revise = revise
         self._time_budget = TimeBudget(job.time_budget, history, finalists.n_complete)
         self._starts: Sequence[Start] = ()  # until they have been tried
         self._engine_error: Exception | None = None
@@ -67,14 +66,16 @@ class Loop:
                 else:
                     self._run_stage(index, stage)
             self._complete_finalists()
-            self._growth.settle(self._complete_finalists)
+            while self._revise(self._history.trials):
+                self._complete_finalists()
         except OutOfTime:
             self._dispatcher.ahead.expect(False, [])
             with suppress(OutOfTime):
                 self._complete(itertools.islice(self._time_budget.leaders(), 1))
                 self._complete_finalists()
                 self._complete(self._time_budget.leaders())
-            self._growth.settle_in_haste()
+            while self._revise(self._history.trials):
+                pass  # there is no time to complete others
             return "time"
         return "finished"
 
@@ -120,7 +121,6 @@ class Loop:
                 next_cells = self._peek(scheduler, upcoming, shape)
                 self._dispatcher.ahead.expect(bool(proposals.n_left or upcoming), next_cells)
                 scheduler.screen(batch, self._evaluate, history.without(upcoming), shape)
-            self._growth.learn()
         self._dispatcher.ahead.expect(False, [])
         with self._blaming(stage):
             scheduler.finish(list(proposals.trials), self._evaluate, tuple(history.trials), shape)

@@ -298,7 +298,7 @@ class Probing:
 
     def _small_fit(self, trial: Trial, fraction: float) -> ProbeFit:
         smaller = self._sharing.sizes_cut_to(_SMALL_SIZE, trial.params)
-        return ProbeFit(trial.params, smaller, rehearsal=fraction)
+        return ProbeFit(trial.params, smaller, rehearsal_fraction=fraction)
 
     def _add(self, fit: ProbeFit, traits: Iterable[str], failure: str | None = None) -> _Check:
         check = _Check(Probe(next(self._numbers), fit), failure)

@@ -2,21 +2,22 @@
 
 import math
 from collections.abc import Callable
-from functools import cache, cached_property, partial
-from typing import Any, NamedTuple
+from functools import cache, cached_property, partial, update_wrapper
+from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
 from sklearn.metrics import get_scorer
 
-from tuner_core.finish.remembering import PREDICTING, Memory, take_answers
 from tuner_core.finish.samples import Rescore, Samples, Scores
+from tuner_core.model.predictions import Predictions
 from tuner_core.model.quick_metrics import QUICK
 from tuner_core.model.rows import Data, Index, take
-from tuner_core.model.scoring import GroundTruth, Metric, Predictions
+from tuner_core.model.scoring import GroundTruth, Metric
 from tuner_core.model.snapshots import private_copy
 
 _FEWEST_SAMPLES, _MOST_SAMPLES = 40, 200
 _QUICK_ROWS, _OTHER_ROWS = 20_000_000, 500_000  # between those limits, the samples hold about this many rows in all
+_PREDICTING = ("predict", "predict_proba", "predict_log_proba", "decision_function", "score_samples")
 _USUAL_METRICS = {"classifier": "accuracy", "regressor": "r2"}
 
 
@@ -42,7 +43,7 @@ class Contestant:
 
     def __init__(self, model: Any, data: Data, metric: Metric, name: str, task: str | None = None) -> None:
         self.model, self.data, self.metric, self.name = model, data, metric, name
-        self.predictions = Predictions(model, data.X)
+        self.predictions = Predictions.of(model, data)
         self._truth = GroundTruth(data)
         self.scores = self.score_by(metric)
         self.score = self.scores[name]
@@ -53,7 +54,7 @@ class Contestant:
 
     def score_by(self, metric: Metric) -> dict[str, float]:
         """Return a metric's values on all test rows."""
-        predictions = self.predictions if metric.reads_predictions_only else Predictions(self._copy(), self.data.X)
+        predictions = self.predictions if metric.reads_predictions_only else Predictions.of(self._copy(), self.data)
         return _named(self._truth.score(metric, predictions), metric.name)
 
     def n_samples(self) -> int:
@@ -74,20 +75,24 @@ class Contestant:
         if self.metric.reads_predictions_only:
             budget = _QUICK_ROWS if self.metric.standard in QUICK else _OTHER_ROWS
             return _Rescorer(partial(self._from_predictions, self.metric, _ByRowNumber(self.predictions)), budget)
-        model, rows = self._copy(), np.arange(len(self.data))
-        memory, afresh = Memory(model, len(rows)), partial(self._from_model, model)
-
-        def from_memory(X_rows: Index, y_rows: Index) -> float:
-            with memory.running(X_rows):
-                return afresh(X_rows, y_rows)
-
-        with memory.running():
-            again = afresh(rows, rows)
-        if memory.refits or not _same(again, self.score):
+        model = self._copy()
+        if model is not self.model and hasattr(model, "__dict__"):
+            # A scorer that fits the model or a clone gets no interval, which would cost a fit for each sample.
+            vars(model).update(fit=_refuse_to_fit, __sklearn_clone__=_refuse_to_fit)
+        rows = np.arange(len(self.data))
+        afresh = partial(self._from_model, model)
+        if not _same(afresh(rows, rows), self.score):
             return None
+
+        # Most functions only ask for predictions, which needn't be made again.
+        answers = _ByRowNumber(Predictions.of(model, self.data))
+
+        def from_answers(X_rows: Index, y_rows: Index) -> float:
+            return self._from_model(_ForRows(answers, X_rows), X_rows, y_rows)
+
         some = self._some_rows()
-        if _same(from_memory(some, some), afresh(some, some)):
-            return _Rescorer(from_memory, _OTHER_ROWS if memory.saves_work else 0)
+        if self.metric.is_function and _same(from_answers(some, some), afresh(some, some)) and answers.was_asked:
+            return _Rescorer(from_answers, _OTHER_ROWS)
         return _Rescorer(afresh, 0)
 
     def _agrees_with(self, metric: Metric) -> bool:
@@ -111,7 +116,7 @@ class Contestant:
         return self._try(metric, Predictions(model, X_rows), y_rows)
 
     def _from_model(self, model: Any, X_rows: Index, y_rows: Index) -> float:
-        return self._try(self.metric, Predictions(model, take(self.data.X, X_rows)), y_rows)
+        return self._try(self.metric, Predictions.of(model, self.data.take(X_rows)), y_rows)
 
     def _try(self, metric: Metric, predictions: Predictions, y_rows: Index) -> float:
         try:
@@ -126,17 +131,42 @@ class _ByRowNumber:
     def __init__(self, predictions: Predictions) -> None:
         self._predictions = predictions
         self._answers: Callable[[str], Any] = cache(lambda name: getattr(predictions, name)(predictions.X_))
+        self.was_asked = False
 
     def __getattr__(self, name: str) -> Any:
         attribute = getattr(self._predictions, name)
-        if name not in PREDICTING:
+        if name not in _PREDICTING:
             return attribute
 
         def method(rows: Index) -> Any:
-            return take_answers(self._answers(name), rows)
+            self.was_asked = True
+            return _take_answers(self._answers(name), rows)
 
         method.__name__ = name  # scorers dispatch on it
         return method
+
+
+class _ForRows:
+    """Stands in for such a model, and takes any X to be the given rows."""
+
+    def __init__(self, answers: _ByRowNumber, rows: Index) -> None:
+        self._answers = answers
+        self._rows = rows
+
+    def __getattr__(self, name: str) -> Any:
+        attribute = getattr(self._answers, name)
+        return update_wrapper(lambda X: attribute(self._rows), attribute) if name in _PREDICTING else attribute
+
+
+def _take_answers(answers: Any, rows: Index) -> Any:
+    """Return some rows of a prediction. With several outputs, probabilities come as a list of tables."""
+    if isinstance(answers, list) and getattr(answers[0], "ndim", 0) == 2:
+        return [take(table, rows) for table in answers]
+    return take(answers, rows)
+
+
+def _refuse_to_fit(*arguments: Any, **options: Any) -> NoReturn:
+    raise RuntimeError("The scorer fits the model.")
 
 
 def _named(score: float | dict[str, float], name: str) -> dict[str, float]:

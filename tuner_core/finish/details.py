@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 from sklearn.metrics import confusion_matrix, precision_recall_fscore_support
 
+from tuner_core.model.predictions import Predictions
 from tuner_core.model.responses import response_method
 from tuner_core.model.rows import Data
-from tuner_core.model.scoring import Predictions
 
 _MAX_CLASSES = 50
 _MAX_RESIDUALS = 2000

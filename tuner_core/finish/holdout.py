@@ -1,64 +1,134 @@
-"""Test the winner once, beside a dummy and the untuned estimator, and say how far the score can be trusted."""
+"""Test the final model once, and say how far its score can be trusted."""
 
 import math
 import warnings
-from collections.abc import Sequence
-from contextlib import suppress
-from typing import Any
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from tuner_core.finish import baseline, findings
+from tuner_core.engine.final_fit import best_split
 from tuner_core.finish.contestant import Contestant
 from tuner_core.finish.details import details
-from tuner_core.finish.ensemble import Member
-from tuner_core.finish.interval import Interval, interval, interval_by_folds, within_limits
-from tuner_core.finish.refit import best_fold, model_to_test
+from tuner_core.finish.interval import Interval, interval, interval_by_folds, is_clear, within_limits
+from tuner_core.finish.rivals import Rival
 from tuner_core.finish.samples import Samples, Scores
-from tuner_core.finish.untuned import Untuned, compare
+from tuner_core.model.building import final_step
+from tuner_core.model.scoring import Metric
+from tuner_core.model.snapshots import is_stateless, private_copy
 from tuner_core.prepare.problem import Problem
 from tuner_core.prepare.splitting.layout import Rows
 from tuner_core.process.generators import seeded_generators
 from tuner_core.result_fields import ResultFields
 
 
-def test_winner(
-    problem: Problem, result: ResultFields, test: Rows, members: Sequence[Member], untuned: Untuned | None
-) -> None:
-    """Add the test scores, the interval, the two baselines and the report's details to the result."""
-    if test.pairwise and problem.options.refit == "best-fold":
-        test = test.take(np.arange(len(test.data)), best_fold(problem, result))
-    model = model_to_test(problem, result, members)
-    with seeded_generators(problem.job.seed):
-        _test(model, problem, result, test, untuned)
+class Comparison(NamedTuple):
+    """The final model beside another, on the same test rows.
+
+    Attributes
+    ----------
+    score : float
+        The other's score.
+    gain_interval : (float, float) or None
+        A 95% interval for how far the final model is ahead.
+    is_ahead, is_behind : bool
+        Whether the final model is clearly better, or clearly worse.
+    """
+
+    score: float
+    gain_interval: Interval | None
+    is_ahead: bool
+    is_behind: bool
 
 
-def _test(model: Any, problem: Problem, result: ResultFields, test: Rows, untuned: Untuned | None) -> None:
-    metric, *others = problem.job.metrics
-    winner = Contestant(model, test.data, metric, result.metric, problem.task)
-    result.test_scores = dict(winner.scores)
-    for other in others:
-        result.test_scores[other.name] = math.nan
-        with suppress(Exception):  # as in the search, only the selecting metric must work
-            result.test_scores |= winner.score_by(other)
-    result.findings += findings.broken_limits(result)
-    result.test_details = details(winner.predictions, test.data, problem.task)
+class Holdout:
+    """The test rows, once the final model has been scored on them. Other models can be set beside it.
 
-    with warnings.catch_warnings(action="ignore"):  # about dummies and samples, which the user never asked for
-        samples = Samples(problem.job, problem.task, test, winner.n_samples())
-        scores = winner.score_on(samples)
-        if ends := _interval(problem, result, test, scores, samples):
-            result.test_interval = within_limits(ends, scores, samples, winner.metric)
-        if dummy := baseline.enter_dummy(problem, test.data, winner):
-            result.baseline_score = dummy.score
-            gain = scores - dummy.score_on(samples)
-            if finding := baseline.judge(winner, dummy, gain, samples, result.test_interval):
-                result.findings.append(finding)
-        if untuned:
-            if untuned.n_samples != winner.n_samples():
-                samples = Samples(problem.job, problem.task, test, untuned.n_samples)
-                scores = winner.score_on(samples)
-            compare(result, untuned, scores, samples)
+    Attributes
+    ----------
+    y : array-like or None
+        The true values. They must not be written into.
+    n_rows : int
+        The number of test rows.
+    metric : Metric
+        The selecting metric, in a form that suits any model. The winner's own `score` is lent to the others.
+    """
+
+    def __init__(self, problem: Problem, result: ResultFields, test: Rows, fit_again: Callable[[], Any]) -> None:
+        if test.pairwise and problem.options.refit == "best-fold":
+            train, _ = problem.job.folds.splits[best_split(result.trials[result.best_index])]
+            test = test.take(np.arange(len(test.data)), train)
+        self._problem = problem
+        self._result = result
+        self._test = test
+        self.y = test.data.y
+        self.n_rows = len(test.data)
+        model = _model_to_test(problem, result.best_estimator, fit_again)
+        with seeded_generators(problem.job.seed):
+            self._winner = self._score_winner(model)
+            with warnings.catch_warnings(action="ignore"):  # about samples, which the user never asked for
+                self._samples = Samples(problem.job, problem.task, test, self._winner.n_samples())
+                self._scores = self._winner.score_on(self._samples)
+                if ends := _interval(problem, result, test, self._scores, self._samples):
+                    result.test_interval = within_limits(ends, self._scores, self._samples, self._winner.metric)
+        self.metric = self._winner.metric
+        if self.metric.scorer is None:
+            self.metric = Metric(self.metric.name, getattr(type(final_step(model)[1]), "score", None))
+
+    def score(self, model: Any) -> float:
+        """Return a fitted model's score."""
+        with self._quietly():
+            return self._contestant(model).score
+
+    def compare(self, other: Any) -> Comparison:
+        """Set a fitted model, or what `Workers.fit_rival` has returned, beside the final model."""
+        problem, samples, scores = self._problem, self._samples, self._scores
+        with self._quietly():
+            theirs = other.scores if isinstance(other, Rival) else self._contestant(other).score_on(samples)
+            if isinstance(other, Rival) and other.n_samples != self._winner.n_samples():
+                samples = Samples(problem.job, problem.task, self._test, other.n_samples)
+                scores = self._winner.score_on(samples)
+            gain = scores - theirs
+            is_ahead = is_clear(gain, samples)
+            if not np.isfinite(gain.halves).any():
+                # No sample shows how the gain varies, so the other must lie below all that the winner's score may be.
+                is_ahead = min(self._result.test_interval or [scores.whole]) > theirs.whole
+            return Comparison(theirs.whole, interval(gain, samples), is_ahead, is_clear(theirs - scores, samples))
+
+    def _score_winner(self, model: Any) -> Contestant:
+        result, data = self._result, self._test.data
+        metric, *others = self._problem.job.metrics
+        winner = Contestant(model, data, metric, result.metric, self._problem.task)
+        result.test_scores = dict(winner.scores)
+        for other in others:
+            result.test_scores[other.name] = math.nan
+            with suppress(Exception):  # as in the search, only the selecting metric must work
+                result.test_scores |= winner.score_by(other)
+        result.test_details = details(winner.predictions, data, self._problem.task)
+        return winner
+
+    def _contestant(self, model: Any) -> Contestant:
+        return Contestant(model, self._test.data, self.metric, self._result.metric)
+
+    @contextmanager
+    def _quietly(self) -> Iterator[None]:
+        with seeded_generators(self._problem.job.seed), warnings.catch_warnings(action="ignore"):
+            yield
+
+
+def _model_to_test(problem: Problem, model: Any, fit_again: Callable[[], Any]) -> Any:
+    """Return the final model in a form through which the test rows can't reach the one that the user keeps.
+
+    A scorer may refit what it is given, and a model may learn from the rows that it predicts.
+    """
+    has_function = any(metric.is_function for metric in problem.job.metrics)
+    if not has_function and is_stateless(model):
+        return model
+    twin = private_copy(model)
+    if twin is not None:
+        return twin
+    return fit_again() if has_function else model
 
 
 def _interval(problem: Problem, result: ResultFields, test: Rows, scores: Scores, samples: Samples) -> Interval | None:

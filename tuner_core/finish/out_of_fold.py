@@ -8,10 +8,10 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from tuner_core.adapters import using_adapters
 from tuner_core.model.building import configure, is_pairwise
 from tuner_core.model.responses import METHODS, RESPONSE, Array, response_method
 from tuner_core.model.rows import Data, Index
-from tuner_core.model.thresholds import labels_at
 from tuner_core.prepare.inputs import read_data
 from tuner_core.process.fit_warnings import warn
 from tuner_core.process.generators import kept_generators
@@ -38,11 +38,6 @@ class OutOfFold:
     ----------
     positions : ndarray or None
         Where the rows of the search are in the user's X, unless they are all of it.
-
-    Attributes
-    ----------
-    threshold : float or None
-        The winner's own, which is not that of an ensemble.
     """
 
     def __init__(self, job: Job, kept: Kept, positions: Index | None) -> None:
@@ -50,7 +45,6 @@ class OutOfFold:
         self._kept, self._positions = kept, positions
         self._rows = [check if positions is None else positions[check] for _, check in job.folds.splits]
         self._whole_X: Any = None
-        self.threshold: float | None = None
 
     def keep_only(self, trial: Trial, X: Any) -> None:
         """Let go of the other trials' predictions, and of the search's copy of the user's X."""
@@ -58,13 +52,19 @@ class OutOfFold:
         if self._job and self._positions is not None:
             self._job, self._whole_X = replace(self._job, data=replace(self._job.data, X=None)), X
 
+    def keep_labels(self, trial: Trial, labels: Mapping[int, Array]) -> None:
+        """Replace what a trial's `predict` gave for some splits, whose other predictions are at hand."""
+        kept = self._kept[trial.number]
+        for split, values in labels.items():
+            kept[split] = {**kept[split], "predict": values}
+
     def on_fold(self, trial: Trial, split: int, method: str) -> Predicted:
         """Return one fold's predictions. `method` may be `RESPONSE`."""
         kept = self._kept.setdefault(trial.number, {})
         if method == RESPONSE:
             method = self.response_method(trial)
         if method not in kept.get(split, {}):
-            kept[split] = {**kept.get(split, {}), **self._made_again(trial, split, method)}
+            kept[split] = {**self._made_again(trial, split, method), **kept.get(split, {})}
         return Predicted(kept[split][method], kept[split]["classes_"])
 
     def response_method(self, trial: Trial) -> str:
@@ -77,12 +77,9 @@ class OutOfFold:
         """Return a trial's predictions for all folds, as a pandas object."""
         if method not in METHODS:
             raise ValueError(f'method must be "predict", "predict_proba" or "decision_function", not {method!r}.')
-        threshold = self.threshold if method == "predict" else None
         parts = []
         for split, rows in enumerate(self._rows):
-            values, classes = self.on_fold(trial, split, method if threshold is None else RESPONSE)
-            if threshold is not None:
-                values = labels_at(threshold, values, classes)
+            values, classes = self.on_fold(trial, split, method)
             if values.ndim == 1:
                 parts.append(pd.Series(values, rows, name=method))
             elif values.ndim == 2:
@@ -99,7 +96,8 @@ class OutOfFold:
                 f"The search kept no {method} of its winner, and a pickled result has no data to make it from: "
                 "call oof_predictions before you pickle it."
             )
-        model = configure(self._job.estimator, trial.params, None)
+        with using_adapters(self._job.adapters):
+            model = configure(self._job.estimator, trial.params, None)
         if not hasattr(model, method):
             raise ValueError(f"{type(self._job.unwrap(model)).__name__} has no {method}: choose another method.")
         data = self._job.data

@@ -1,31 +1,71 @@
 """Pick the winner, or explain why there is none."""
 
+from collections import Counter
+from collections.abc import Sequence
+
 from sklearn.exceptions import FitFailedWarning
 
 from tuner_core.evidence import most_promising
-from tuner_core.finish import findings
-from tuner_core.finish.selection import Rule
 from tuner_core.prepare.problem import Problem
-from tuner_core.process.fit_warnings import warn
+from tuner_core.process.fit_warnings import warn, without_figures
 from tuner_core.ranking import can_win
+from tuner_core.records import Finding
 from tuner_core.result_fields import ResultFields
 from tuner_core.trials import Limit, Trial
-from tuner_core.values import as_text
+from tuner_core.values import as_text, counted
 
 
-def choose_winner(problem: Problem, result: ResultFields, rule: Rule) -> None:
-    """Apply the selection rule and add the findings, or explain why nothing can win."""
+def choose_winner(problem: Problem, result: ResultFields) -> None:
+    """Apply the selection rule and warn of work that is missing, or explain why nothing can win."""
     complete = [trial for trial in result.trials if can_win(trial)]
-    winner = rule(complete) if complete else leader_of(result)
-    result.findings = findings.search_findings(problem, result.trials, winner)
+    winner = problem.select(complete) if complete else leader_of(result)
+    failures = _failures(result.trials)
+    result.findings = [failures] if failures else []
     if winner is None:
         raise ValueError(explain_no_winner(result))
     result.best_index = result.trials.index(winner)
+    if failures:
+        warn(failures.message, FitFailedWarning)
     if not complete:
-        result.findings.append(findings.incomplete(winner))
-    for finding in result.findings:
-        if finding.code in ("failures", "time"):
-            warn(finding.message, FitFailedWarning if finding.code == "failures" else UserWarning)
+        result.findings.append(_incomplete(winner))
+        warn(result.findings[-1].message, UserWarning)
+
+
+def _failures(trials: Sequence[Trial]) -> Finding | None:
+    n_failed = sum(trial.status == "failed" for trial in trials)
+    if not n_failed:
+        return None
+    message = (
+        f"{n_failed} of {len(trials)} candidates failed ({'; '.join(failure_causes(trials))}), "
+        "so read their trial.error, then mend the cause or leave those values out."
+    )
+    return Finding("failures", message)
+
+
+def _incomplete(winner: Trial) -> Finding:
+    """Return the finding for a winner that the time budget left unfinished."""
+    rows = "" if winner.fraction == 1 else f", with {winner.fraction:.0%} of the rows"
+    message = (
+        f"No trial was complete when the time_budget ran out, so the winner is the leader after {len(winner.splits)} "
+        f"of {winner.n_splits} folds{rows}: for a surer choice, raise the budget, or use fewer folds or rows."
+    )
+    return Finding("time", message)
+
+
+def failure_causes(trials: Sequence[Trial], most: int = 3) -> list[str]:
+    """Return the commonest causes of failure, each with its count of fits."""
+    errors = Counter(failure.error for trial in trials for failure in trial.failures().values())
+    counts: Counter[str] = Counter()
+    examples: dict[str, str] = {}
+    for error, count in errors.items():
+        lines = [line for line in error.splitlines() if line.strip() and not line.startswith((" ", "Traceback"))]
+        line = (lines or [error])[0].rstrip(".")
+        counts[without_figures(line)] += count
+        examples.setdefault(without_figures(line), line if len(line) < 200 else f"{line[:200]}…")
+    causes = [f"{counted(n, 'fit')}: {examples[cause]}" for cause, n in counts.most_common(most)]
+    if len(counts) > most:
+        causes.append(f"{len(counts) - most} other causes")
+    return causes
 
 
 def leader_of(result: ResultFields) -> Trial | None:
@@ -50,7 +90,7 @@ def explain_no_winner(result: ResultFields) -> str:
         text = "No trial is complete: the sampler proposed nothing, or the scheduler finished no candidate."
     if not errors:
         return text
-    causes = findings.failure_causes(result.trials)
+    causes = failure_causes(result.trials)
     # Each cause is told once: the first one by its traceback.
     first = f"{text} {len(errors)} fits failed, the first with:\n{errors[0]}"
     return first if len(causes) == 1 else "\n".join([first, "By cause:", *causes])

@@ -7,9 +7,9 @@ from sklearn.base import BaseEstimator
 from sklearn.pipeline import Pipeline
 from sklearn.utils import get_tags
 
+from tuner_core.adapters import adapter_of, adapters_in_use, has_adapter
 from tuner_core.cloning import clone
-from tuner_core.model import boosters
-from tuner_core.values import ATOMS, is_estimator
+from tuner_core.values import ATOMS, comes_from, is_estimator
 
 
 def within(path: str, params: Mapping[str, Any]) -> dict[str, Any]:
@@ -35,6 +35,17 @@ def final_step(estimator: Any, path: str = "") -> tuple[str, Any]:
     return path, estimator
 
 
+def last_model(estimator: Any, path: str = "") -> tuple[str, Any]:
+    """Do as `final_step` does, also through wrappers that change y. The prefix is that of the fit parameters."""
+    path, last = final_step(estimator, path)
+    return last_model(last.regressor, path) if transforms_target(last) else (path, last)
+
+
+def transforms_target(model: Any) -> bool:
+    """Tell whether a model is scikit-learn's wrapper that changes y."""
+    return type(model).__name__ == "TransformedTargetRegressor" and comes_from(model, "sklearn")
+
+
 def configure(estimator: Any, params: Mapping[str, Any], seed: int | None) -> Any:
     """Return an unfitted copy with a candidate's parameters."""
     return with_params(clone(estimator), params, seed)
@@ -49,16 +60,23 @@ def with_params(model: Any, params: Mapping[str, Any], seed: int | None) -> Any:
     if values:
         changed = model.set_params(**values)
         model = changed if is_estimator(changed) else model  # some return a new object, and some nothing
-        if boosters.any_imported():
+        if adapters_in_use():
             _overrule_synonyms(model, values)
     return model
 
 
 def _overrule_synonyms(model: Any, params: Mapping[str, Any]) -> None:
-    """Make a candidate's values win over what its boosters were given under other names."""
+    """Make a candidate's values win over what its parts were given under other names."""
     for owner, names in owners(model, params).values():
-        if boosters.library_of(owner):
-            boosters.overrule_synonyms(owner, names)
+        if is_estimator(owner) and has_adapter(owner):
+            adapter_of(owner).overrule_synonyms(owner, names)
+
+
+def one_thread(model: Any) -> None:
+    """Make each part of an unfitted model that sets its own number of threads take one. It is changed in place."""
+    if adapters_in_use():
+        for part in filter(is_estimator, components(model)):
+            adapter_of(part).set_threads(part, 1)
 
 
 def owners(model: Any, params: Mapping[str, Any]) -> dict[str, tuple[Any, set[str]]]:
@@ -76,9 +94,9 @@ def seed_unset(value: Any, seed: int) -> None:
     for part in components(value):
         if is_estimator(part):
             params = part.get_params(deep=False)
-            # CatBoost lists only the parameters that are set.
-            takes_seed = "random_state" in params or boosters.library_of(part) == "catboost"
-            if takes_seed and all(params.get(name) is None for name in boosters.spellings(part, "random_state")):
+            adapter = adapter_of(part)
+            takes_seed = "random_state" in params or "random_state" in (adapter.parameter_names(part) or ())
+            if takes_seed and all(params.get(name) is None for name in adapter.synonyms(part, "random_state")):
                 part.set_params(random_state=seed)
         elif getattr(part, "random_state", 0) is None and getattr(part, "shuffle", True):
             part.random_state = seed

@@ -8,7 +8,7 @@ from tuner_core.space.dimensions import Choice
 from tuner_core.space.space import Space
 from tuner_core.values import comes_from, is_estimator
 
-# As XGBoost, LightGBM, CatBoost, skorch and the like spell it.
+# As the common libraries spell it.
 _PARAMETERS = ("device", "device_type", "device_name", "task_type", "tree_method", "accelerator")
 _DEVICES = ("cuda", "gpu", "mps", "xpu")
 

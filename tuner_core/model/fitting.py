@@ -6,8 +6,9 @@ from typing import Any
 
 from sklearn import config_context
 
-from tuner_core.model.building import is_pairwise, within
-from tuner_core.model.early_stopping import fit_stopping, stopping_booster
+from tuner_core.adapters import adapter_of
+from tuner_core.model.building import is_pairwise, last_model, within
+from tuner_core.model.early_stopping import fit_stopping, stops_early
 from tuner_core.model.folds import Folds
 from tuner_core.model.rows import Data
 from tuner_core.model.weights import weigh
@@ -15,7 +16,8 @@ from tuner_core.model.weights import weigh
 
 def fit(model: Any, data: Data, path: str = "") -> Any:
     """Fit the model, or the last step of one, on rows that it may write into."""
-    params, routing = within(path, data.fit_params), nullcontext()
+    params = _for_one_fit(model, within(path, data.fit_params))
+    routing = nullcontext()
     if data.weights is not None:
         params, routed = weigh(model, data.weights, params)
         routing = config_context(enable_metadata_routing=routed)
@@ -25,6 +27,15 @@ def fit(model: Any, data: Data, path: str = "") -> Any:
         else:
             model.fit(*arguments(data.X, data.y), **params)
     return model
+
+
+def _for_one_fit(model: Any, params: dict[str, Any]) -> dict[str, Any]:
+    """Let the last model's adapter copy what a fit would spoil."""
+    if not params:
+        return params
+    path, last = last_model(model)
+    own = adapter_of(last).fit_params(last, within(path, params))
+    return params | {path + name: value for name, value in own.items()}
 
 
 def fit_parameters(models: Sequence[Any], data: Data, path: str) -> dict[str, Any]:
@@ -38,7 +49,7 @@ def fit_parameters(models: Sequence[Any], data: Data, path: str) -> dict[str, An
 
 def fit_on_split(model: Any, data: Data, folds: Folds, split: int | None) -> None:
     """Fit the model as a cell would: on a split's training rows, or with None on all rows."""
-    if folds.stops and stopping_booster(model, data.fit_params):
+    if folds.stops and stops_early(model, data.fit_params, folds.shape):
         rows, aside = folds.stops[-1 if split is None else split]
         fit_stopping(model, data.take(rows), data.take(aside))
     elif split is None:

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -10,6 +11,13 @@ from tuner_core.model.rows import Index
 Splits = list[tuple[Index, Index]]
 
 _ROWS_PER_CLASS = 5  # a subsample takes at least this many of each class, if there are that many
+
+
+class FoldShape(NamedTuple):
+    """The training rows of the largest fold, and whether groups or time tie rows together."""
+
+    n_rows: int
+    has_ties: bool
 
 
 @dataclass(frozen=True)
@@ -25,14 +33,17 @@ class Folds:
     classes : ndarray or None
         Each row's class code, if subsamples are stratified.
     stops : list of (ndarray, ndarray) or None
-        For boosters that stop early: each split's training rows, divided into those to fit on and those to stop by.
+        For models that stop early: each split's training rows, divided into those to fit on and those to stop by.
         One more pair divides all rows.
+    shape : FoldShape or None
+        What decides whether a model stops by those rows. None leaves stopping and the refit to the model.
     """
 
     splits: Splits
     turn: Index
     classes: Index | None
     stops: Splits | None = None
+    shape: FoldShape | None = None
 
     def __len__(self) -> int:
         return len(self.splits)

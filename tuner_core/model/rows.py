@@ -22,13 +22,17 @@ _CONTAINERS = (list, dict, set, np.ndarray)
 
 @dataclass(frozen=True)
 class Data:
-    """X and y, with weights for the model, its other fit parameters, and each metric's parameters."""
+    """X and y, with weights for the model, its other fit parameters, and each metric's parameters.
+
+    `offsets` are those of the fit parameters that must be added to the predictions too.
+    """
 
     X: Any
     y: Any = None
     weights: Any = None
     fit_params: Mapping[str, Any] = field(default_factory=dict)
     score_params: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
+    offsets: Any = None
 
     def __len__(self) -> int:
         return n_rows(self.X) or 0
@@ -51,7 +55,9 @@ class Data:
 
         y = None if self.y is None else change(self.y)
         weights = None if self.weights is None else change(self.weights)
-        return Data(X, y, weights, each(self.fit_params), {name: each(one) for name, one in self.score_params.items()})
+        offsets = None if self.offsets is None else change(self.offsets)
+        score_params = {name: each(params) for name, params in self.score_params.items()}
+        return Data(X, y, weights, each(self.fit_params), score_params, offsets)
 
 
 def n_rows(value: Any) -> int | None:

@@ -1,7 +1,7 @@
 """Score a fitted model on some rows, predicting once for all metrics."""
 
 import copy
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from numbers import Number
 from typing import Any
@@ -10,8 +10,8 @@ import numpy as np
 from sklearn.metrics import accuracy_score, make_scorer, r2_score
 
 from tuner_core.model.fitting import arguments
+from tuner_core.model.predictions import Predictions
 from tuner_core.model.quick_metrics import QUICK, Targets
-from tuner_core.model.responses import METHODS
 from tuner_core.model.rows import Data, Index, fresh
 
 _MADE_SCORER = type(make_scorer(max))
@@ -31,6 +31,8 @@ class Metric:
 
     Attributes
     ----------
+    name : str
+        The name of its scores in a result.
     scorer : callable or None
         None stands for the model's own `score` method.
     standard : str or None
@@ -56,6 +58,10 @@ class Metric:
         """Whether the scorer is the user's own function of (model, X, y), which may do anything to the model."""
         return self.scorer is not None and not self.reads_predictions_only
 
+    def needs(self, method: str) -> bool:
+        """Tell whether the scorer came from `make_scorer`, and can score nothing but this method's predictions."""
+        return self.reads_predictions_only and f"response_method={method!r}" in repr(self.scorer)
+
     @property
     def is_negated(self) -> bool:
         """Whether its values are errors with their sign turned."""
@@ -70,57 +76,6 @@ def standard_score(model: Any) -> str | None:
     if str(getattr(method, "__module__", "")).startswith("sklearn."):
         return _STANDARD_SCORES.get(getattr(method, "__qualname__", ""))
     return None
-
-
-class Predictions:
-    """Stands in for a fitted model on the rows `X`, and makes each kind of prediction for them only once.
-
-    Parameters
-    ----------
-    quick : callable, optional
-        Takes a method's name, and returns its result if it knows that without asking the model.
-    build : callable, optional
-        Returns the model to ask, if `model` is only a relative with the same attributes.
-    """
-
-    def __init__(
-        self, model: Any, X: Any, quick: Callable[[str], Any] | None = None, build: Callable[[], Any] | None = None
-    ) -> None:
-        self.X_ = X
-        self._model, self._quick, self._build = model, quick, build
-        self._known: dict[str, Any] = {}
-
-    @property
-    def model_(self) -> Any:
-        """The fitted model itself."""
-        return self._build() if self._build else self._model
-
-    @property
-    def made_(self) -> Mapping[str, Any]:
-        """The predictions made so far, by method."""
-        return self._known
-
-    def _predict(self, method: str) -> Any:
-        if method not in self._known:
-            known = self._quick(method) if self._quick else None
-            self._known[method] = getattr(self.model_, method)(fresh(self.X_)) if known is None else known
-        return self._known[method]
-
-    def __getattr__(self, name: str) -> Any:
-        attribute = getattr(self._model, name)
-        if name not in METHODS:
-            return attribute
-
-        def method(X: Any, *args: Any, **kwargs: Any) -> Any:
-            if X is self.X_ and not args and not kwargs:
-                return fresh(self._predict(name))
-            return getattr(self.model_, name)(X, *args, **kwargs)
-
-        method.__name__ = name  # scorers dispatch on it
-        return method
-
-    def __sklearn_tags__(self) -> Any:
-        return self._model.__sklearn_tags__()
 
 
 class GroundTruth:

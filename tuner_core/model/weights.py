@@ -1,7 +1,7 @@
 """Find the way by which weights reach every model within a model, or say why there is none.
 
 There are two ways. The keyword `sample_weight` passes through most wrappers, but not into a pipeline within one.
-Metadata routing does, but AdaBoost and CatBoost take no part in it. A fit switches routing on or off as it needs.
+Metadata routing does, but some models, such as AdaBoost, take no part in it. A fit switches it on or off as needed.
 """
 
 from collections.abc import Iterator, Mapping
@@ -179,6 +179,6 @@ def _no_way(model: Any, params: Mapping[str, Any]) -> str:
         )
     return (
         f"{problem} as it is built: one part of it needs metadata routing, and another doesn't support that, such as "
-        "AdaBoost, CatBoost or Bagging with no estimator given. Move inner pipelines outside the wrapper, "
+        "AdaBoost, or Bagging with no estimator given. Move inner pipelines outside the wrapper, "
         "choose other models, or drop the weights."
     )

@@ -5,7 +5,7 @@ from typing import Any
 
 from sklearn.pipeline import Pipeline
 
-from tuner_core.model.building import final_step
+from tuner_core.model.building import final_step, within
 from tuner_core.model.responses import response_method
 from tuner_core.model.scoring import Metric
 from tuner_core.prepare import scorers, spaces
@@ -13,6 +13,7 @@ from tuner_core.prepare.splitting.layout import Layout
 from tuner_core.registry import Registry
 from tuner_core.space.space import Space
 from tuner_core.trials import MODEL
+from tuner_core.values import is_estimator
 
 
 def is_list(estimator: Any) -> bool:
@@ -64,7 +65,21 @@ def refuse_misled_calibration(models: Sequence[Any], metrics: Sequence[Metric], 
 
 
 def _needs_calibration(model: Any, metrics: Sequence[Metric]) -> bool:
-    return response_method(model) == "decision_function" and any(scorers.needs(one, "predict_proba") for one in metrics)
+    return response_method(model) == "decision_function" and any(one.needs("predict_proba") for one in metrics)
+
+
+def as_listed(setting: Mapping[str, Any], space: Space) -> Mapping[str, Any]:
+    """Return a setting for one of several models under the names that the space has, if it has calibrated that one."""
+    if not is_estimator(setting.get(MODEL)):
+        return setting
+    in_space = [alternative[MODEL].decode(0) for alternative in space.alternatives if MODEL in alternative]
+    name = space.name_of(setting[MODEL])
+    if name in map(space.name_of, in_space):
+        return setting
+    for model in in_space:
+        if type(model).__name__ == "CalibratedClassifierCV" and space.name_of(model.estimator) == name:
+            return {MODEL: model} | _with_prefix(f"{MODEL}__estimator__", within(f"{MODEL}__", setting))
+    return setting
 
 
 def held_params(params: Mapping[str, Any]) -> dict[str, Any]:

@@ -1,16 +1,14 @@
 """What `tune` and `SearchCV` decide for the user. The drop-ins decide some of it as scikit-learn does."""
 
 import secrets
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from tuner_core.config import Options
 from tuner_core.model.folds import Folds
-from tuner_core.model.responses import RESPONSE
 from tuner_core.model.rows import Data
 from tuner_core.model.scoring import Metric
-from tuner_core.prepare import inputs, scorers, spaces, stopping
-from tuner_core.prepare.finishing import Finishing, check_ensemble, threshold_use
+from tuner_core.prepare import inputs, objectives, row_arguments, scorers, spaces, stopping
 from tuner_core.prepare.splitting.cv import CV
 from tuner_core.prepare.splitting.layout import Layout, Rows, read_layout
 from tuner_core.prepare.splitting.split import refuse_rare_classes
@@ -47,15 +45,38 @@ class Policy:
         """Refuse parameter names that the estimator would accept and then ignore."""
         spaces.refuse_typos(estimator, space)
 
+    def features(self, registry: Registry) -> list[Any]:
+        """Return the features, in the order of calling. Refuse an option whose feature is missing."""
+        options = self.options
+        asked_for = {"limits": options.limits, "ensemble": options.refit == "ensemble"}
+        asked_for["threshold"] = options.threshold and options.threshold != "auto"
+        for name, is_asked_for in asked_for.items():
+            if is_asked_for:
+                registry.provider("feature", name)
+        return sorted(registry.make_all("feature"), key=lambda feature: feature.order)
+
+    def variants(self, estimator: Any, space: Space) -> list[Any]:
+        """Return the models that adapters are asked about."""
+        return spaces.variants(estimator, space)
+
+    def groups(self, data: Data, params: Mapping[str, Any], models: Sequence[Any]) -> Any:
+        """Return the groups to keep whole, which may be a ranker's queries."""
+        return row_arguments.groups_with_queries(params.get("groups"), models, data.X, params)
+
+    def offsets(self, data: Data, models: Sequence[Any], metrics: Sequence[Metric]) -> Any:
+        """Return the fit parameter that must be added to the predictions too, if there is one."""
+        return row_arguments.find_offsets(models, data.fit_params, metrics, has_test=self.options.test is not None)
+
     def layout(self, data: Data, groups: Any, models: Sequence[Any]) -> Layout:
         """Return what ties the rows together."""
-        return read_layout(data.X, len(data), data.y, groups, self.options.time, models)
+        events = row_arguments.events_in(models, data.y)
+        return read_layout(data.X, len(data), data.y, groups, self.options.time, models, events)
 
-    def metrics(self, models: Sequence[Any], layout: Layout, registry: Registry) -> list[Metric]:
+    def metrics(self, models: Sequence[Any], space: Space, layout: Layout, registry: Registry) -> list[Metric]:
         """Return the metrics, the selecting one first."""
         scoring = self.options.scoring
         if self._chooses_metric():
-            scoring = scorers.automatic(models, spaces.task_of(models), layout)
+            scoring = objectives.automatic(models, space.dimensions, layout)
         metrics = scorers.make_metrics(scoring, registry)
         scorers.refuse_missing_score(metrics, models)
         return metrics
@@ -72,22 +93,15 @@ class Policy:
         for metric in metrics:
             scorers.refuse_bare_metric(metric, train.data)
         scorers.refuse_loss(metrics[0], train.data, task)
+        objectives.refuse_backward_labels(models, train.layout, metrics[0])
         if train.data.weights is not None:
             inputs.refuse_unweighted(train.data, models, metrics, task)
         if self._chooses_metric() or isinstance(cv.splitter, int):  # else both were the user's own choice
             refuse_rare_classes(train.layout, test.layout if test else None, folds, metrics[0].standard or "")
 
-    def finishing(self, train: Rows, folds: Folds, models: Sequence[Any], metric: Metric) -> Finishing:
-        """Check what is to follow the search, and return what that needs."""
-        is_ensemble = self.options.refit == "ensemble"
-        if is_ensemble:
-            check_ensemble(train, models, metric)
-        threshold = threshold_use(self.options, train, folds, models, metric, not self._chooses_metric())
-        return Finishing(threshold, [RESPONSE] if is_ensemble or threshold else [])
-
-    def with_stops(self, folds: Folds, cv: CV, train: Rows, models: Sequence[Any], space: Space) -> Folds:
-        """Return the folds, with rows set aside if a booster may stop early."""
-        return stopping.with_stops(folds, cv, train, models, space)
+    def with_stops(self, folds: Folds, cv: CV, train: Rows, models: Sequence[Any]) -> Folds:
+        """Return the folds, with rows set aside if a model may stop early."""
+        return stopping.with_stops(folds, cv, train, models)
 
     def _chooses_metric(self) -> bool:
         return spaces.is_auto(self.options.scoring)

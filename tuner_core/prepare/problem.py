@@ -4,6 +4,9 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
+import numpy as np
+from numpy.typing import NDArray
+
 from tuner_core.cloning import clone
 from tuner_core.config import Options
 from tuner_core.engine.finalists import Finalists
@@ -12,11 +15,9 @@ from tuner_core.engine.starts import Start
 from tuner_core.model.building import is_pairwise, seed_unset
 from tuner_core.model.devices import uses_gpu
 from tuner_core.model.routing import routing_enabled
-from tuner_core.model.rows import Index, n_columns
+from tuner_core.model.rows import Index, n_columns, take
 from tuner_core.model.scoring import Metric
-from tuner_core.prepare import inputs, spaces
-from tuner_core.prepare.finishing import ThresholdUse
-from tuner_core.prepare.limits import make_limits
+from tuner_core.prepare import inputs, scorers, spaces
 from tuner_core.prepare.models import (
     held_params,
     holder,
@@ -27,6 +28,7 @@ from tuner_core.prepare.models import (
 )
 from tuner_core.prepare.policy import Policy
 from tuner_core.prepare.rules import apply_rule
+from tuner_core.prepare.selection import Rule, make_rule
 from tuner_core.prepare.sharing import make_sharing
 from tuner_core.prepare.splitting.cv import make_cv
 from tuner_core.prepare.splitting.description import describe_split
@@ -37,10 +39,8 @@ from tuner_core.prepare.starts import make_starts, name_call, starts_from_own_st
 from tuner_core.registry import Registry
 from tuner_core.sharing.sharing import Sharing
 from tuner_core.space.space import Space
-from tuner_core.trials import MODEL, TIMES, Limit
+from tuner_core.trials import MODEL, Limit
 from tuner_core.worker.job import Job
-
-_ENSEMBLE_FINALISTS = 6
 
 
 @dataclass(frozen=True)
@@ -55,14 +55,20 @@ class Problem:
         The kind of model.
     splitting : str
         The summary's line on how the rows were split.
-    threshold : {"tune", "advise"} or None
-        Whether the decision threshold is tuned, or a finding may say what that would gain.
+    models : list of estimators
+        An example of each kind of model in the space.
+    classes : ndarray or None
+        The classes in the job's rows.
+    select : callable
+        Picks the winner among the trials that can win.
     positions : ndarray or None
         Where the job's rows are in X, unless they are all of it.
     scales : dict
         How each parameter is best drawn.
     call : str or None
         A digest of the call, if it starts from its own store.
+    features : list of Feature
+        The optional parts, in the order of calling. They fill in `limits` and `n_finalists`.
     """
 
     job: Job
@@ -73,35 +79,43 @@ class Problem:
     registry: Registry
     task: str | None
     splitting: str
-    threshold: ThresholdUse
+    models: Sequence[Any]
+    classes: NDArray[Any] | None
+    select: Rule
     positions: Index | None
     starts: Sequence[Start]
-    limits: Sequence[Limit]
     scales: dict[str, str]
     call: str | None
+    features: Sequence[Any]
+    limits: Sequence[Limit] = ()
+    n_finalists: int = 1
 
     @property
     def finalists(self) -> Finalists:
         """The trials that must be complete at the end."""
-        count = _ENSEMBLE_FINALISTS if self.options.refit == "ensemble" else 1
+        count = self.n_finalists
         return Finalists(count, MODEL, len(labels(self.space))) if self.job.chooses_model else Finalists(count)
 
 
 def prepare(estimator: Any, X: Any, y: Any, policy: Policy) -> tuple[Problem, Rows | None]:
     """Check everything, set the test rows aside, and describe the search on the others."""
     options = policy.options
-    if not starts_from_own_store(options):
-        return _prepare(estimator, X, y, policy, call=None)
-    # Which runs it starts from depends on what the call is, and that is known only once it has been prepared.
-    if isinstance(options.cv, Iterator):
-        options = replace(options, cv=list(options.cv))
-    bare, _ = _prepare(estimator, X, y, Policy(replace(options, start_from=None)), call=None)
-    return _prepare(estimator, X, y, Policy(options), name_call(bare.job, bare.space, options))
-
-
-def _prepare(estimator: Any, X: Any, y: Any, policy: Policy, call: str | None) -> tuple[Problem, Rows | None]:
-    options, seed = policy.options, policy.seed()
     registry = Registry(options.plugins)
+    with registry.using_adapters():
+        if not starts_from_own_store(options):
+            return _prepare(estimator, X, y, policy, registry, call=None)
+        # Which runs it starts from depends on what the call is, and that is known only once it has been prepared.
+        if isinstance(options.cv, Iterator):
+            options = replace(options, cv=list(options.cv))
+        bare, _ = _prepare(estimator, X, y, Policy(replace(options, start_from=None)), registry, call=None)
+        return _prepare(estimator, X, y, Policy(options), registry, name_call(bare.job, bare.space, options))
+
+
+def _prepare(
+    estimator: Any, X: Any, y: Any, policy: Policy, registry: Registry, call: str | None
+) -> tuple[Problem, Rows | None]:
+    options, seed = policy.options, policy.seed()
+    features = policy.features(registry)
     listed = clone(list(estimator)) if policy.takes_several_models and is_list(estimator) else None
     if listed is None:
         spaces.check_estimator(estimator)
@@ -127,19 +141,25 @@ def _prepare(estimator: Any, X: Any, y: Any, policy: Policy, call: str | None) -
     policy.check_space(estimator, tried)
     spaces.refuse_missing_target(models, y)
 
-    layout = policy.layout(data, params.get("groups"), models)
-    limits, metrics = make_limits(options, policy.metrics(models, layout, registry), registry)
+    adapters = spaces.adapters_for(estimator, tried)
+    variants = [*models, *policy.variants(estimator, tried)] if adapters else models
+
+    if (groups := policy.groups(data, params, models)) is not None:
+        params["groups"] = groups
+    layout = policy.layout(data, groups, variants)
+    metrics = policy.metrics(variants, tried, layout, registry)
+    metrics += _further_metrics(features, options, metrics, registry)
     cv = make_cv(options.cv, registry, seed)
     data, split_params = inputs.route(data, params, estimator, metrics, cv.splitter)
     if listed and not routing_enabled():
         data = replace(data, fit_params=held_params(data.fit_params))
+    data = replace(data, offsets=policy.offsets(data, models, metrics))
     rows = Rows(policy.weigh_scores(data, estimator, metrics), layout, split_params, all(map(is_pairwise, models)))
     own_test = None if options.test is None else _own_test(options.test, rows, metrics)
     train, test, folds = split(rows, cv, options.test_size, own_test)
     policy.check_search(cv, train, test, folds, models, metrics)
     refuse_misled_calibration(listed or [], metrics, train.layout)
-    folds = policy.with_stops(folds, cv, train, models, tried)
-    threshold, keeps = policy.finishing(train, folds, models, metrics[0])
+    folds = policy.with_stops(folds, cv, train, variants)
 
     job = Job(
         estimator,
@@ -155,18 +175,48 @@ def _prepare(estimator: Any, X: Any, y: Any, policy: Policy, call: str | None) -
         wants_processes=bool(options.store or options.fit_timeout or options.time_budget),
         uses_gpu=uses_gpu(models, tried),
         chooses_model=listed is not None,
-        tunes_threshold=threshold == "tune",
-        keeps=keeps,
+        adapters=adapters,
         pinned=policy.pins_threads,
     )
     stages = make_stages(options, space, len(folds), registry)
-    is_timed = any(limit.name in TIMES for limit in limits)  # shared work has only estimated times
-    sharing, own_plugins = make_sharing(job, space, options.share and not is_timed, registry)
+    sharing, own_plugins = make_sharing(job, space, options.share, registry)
     job = replace(job, objects=[*job.objects, *own_plugins])
-    splitting = describe_split(cv, train, test, len(folds), len(data))
-    task = spaces.task_of(models)
-    parts = job, space, stages, sharing, options, registry, task, splitting, threshold, train.index
-    return Problem(*parts, starts=starts, limits=limits, scales=_scales(space, tried), call=call), test
+    problem = Problem(
+        job=job,
+        space=space,
+        stages=stages,
+        sharing=sharing,
+        options=options,
+        registry=registry,
+        task=spaces.task_of(models),
+        splitting=describe_split(cv, train, test, len(folds), len(data)),
+        models=models,
+        classes=_classes_in(train),
+        select=make_rule(options.select, space),
+        positions=train.index,
+        starts=starts,
+        scales=_scales(space, tried),
+        call=call,
+        features=features,
+    )
+    return problem, test
+
+
+def _further_metrics(
+    features: Sequence[Any], options: Options, metrics: Sequence[Metric], registry: Registry
+) -> list[Metric]:
+    """Return the metrics that only some feature needs."""
+    chosen = [metric.name for metric in metrics]
+    asked = [name for feature in features for name in feature.scorers(options, chosen, registry.catalogue("scorer"))]
+    further = [(name, name) for name in dict.fromkeys(asked) if name not in chosen]
+    return scorers.named_metrics(further, registry) if further else []
+
+
+def _classes_in(rows: Rows) -> NDArray[Any] | None:
+    if rows.layout.classes is None:
+        return None
+    _, first_of_each = np.unique(rows.layout.classes, return_index=True)
+    return np.ravel(take(rows.data.y, first_of_each))
 
 
 def _with_starts(space: Space, starts: Sequence[Start]) -> Space:

@@ -11,28 +11,20 @@ import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.metrics import check_scoring
 
+from tuner_core.adapters import adapter_of
 from tuner_core.model.building import final_step
 from tuner_core.model.routing import routes_weights_itself, routing_enabled
 from tuner_core.model.rows import Data, take
 from tuner_core.model.scoring import Metric, standard_score
 from tuner_core.model.signatures import names_weights, takes_weights
-from tuner_core.prepare.splitting.layout import Layout
 from tuner_core.registry import Registry
 from tuner_core.values import signature_of
 
-_IMBALANCE = 0.9  # with one class this common, accuracy rewards ignoring the others
 
-
-def automatic(models: Sequence[Any], task: str | None, layout: Layout) -> str | None:
-    """Return the metric for scoring="auto", or None for the model's own `score` method."""
-    finals = [_scoring_model(model) for model in models]
-    own = {getattr(type(model), "score", None) for model in finals}
-    if task is None or (len(own) == 1 and None not in own and not scores_as_usual(models[0])):
-        return None
-    if task == "regressor":
-        return "r2"
-    imbalanced = layout.classes is not None and np.bincount(layout.classes).max() >= _IMBALANCE * layout.n_rows
-    return "balanced_accuracy" if imbalanced else "accuracy"
+def share_an_unusual_score(models: Sequence[Any]) -> bool:
+    """Tell whether all models have the same `score` method, which is neither accuracy nor R²."""
+    methods = {getattr(type(_scoring_model(model)), "score", None) for model in models}
+    return len(methods) == 1 and None not in methods and not scores_as_usual(models[0])
 
 
 def _scoring_model(model: Any) -> Any:
@@ -53,9 +45,9 @@ def _passes_score_on(model: Any) -> bool:
 
 
 def scores_as_usual(model: Any) -> bool:
-    """Tell whether a model's `score` is accuracy or R², as CatBoost's is, though it takes no weights."""
+    """Tell whether a model's `score` is accuracy or R²."""
     model = _scoring_model(model)
-    return bool(standard_score(model)) or type(model).score.__module__ == "catboost.core"
+    return bool(standard_score(model)) or adapter_of(model).has_usual_score(model)
 
 
 def make_metrics(scoring: Any, registry: Registry) -> list[Metric]:
@@ -118,7 +110,10 @@ def refuse_missing_score(metrics: Sequence[Metric], models: Sequence[Any]) -> No
         return
     for model in models:
         if not hasattr(model, "score"):
-            raise ValueError(f"{type(model).__name__} has no score method: pass scoring=, a name or a function.")
+            example = ', such as "silhouette",' if hasattr(model, "fit_predict") else ""
+            raise ValueError(
+                f"{type(model).__name__} has no score method: pass scoring=, a name{example} or a function."
+            )
 
 
 def refuse_bare_metric(metric: Metric, data: Data) -> None:
@@ -164,11 +159,6 @@ def accepts_weights(metric: Metric, models: Sequence[Any], data: Data, task: str
     # A metric that is content with nonsense for weights never reads them.
     outcomes = (_try(metric, data, task, wrong=wrong, weigh=lambda n_rows: object()) for wrong in (False, True))
     return not all(isinstance(outcome, float) for outcome in outcomes)
-
-
-def needs(metric: Metric, method: str) -> bool:
-    """Tell whether a scorer from `make_scorer` can score nothing but this method's predictions."""
-    return metric.reads_predictions_only and f"response_method={method!r}" in repr(metric.scorer)
 
 
 def scikit_learn_weights(metric: Metric, estimator: Any) -> bool:

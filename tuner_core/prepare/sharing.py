@@ -30,6 +30,7 @@ def make_sharing(job: Job, space: Space, share: bool, registry: Registry) -> tup
         shortcuts,
         share=share,
         separate_sizes=bool(job.time_budget),
+        shape=job.folds.shape,
     )
     classes = map(type, (*decomposers.values(), *shortcuts.values()))
     return sharing, [one for one in classes if is_own_or_script(one.__module__)]

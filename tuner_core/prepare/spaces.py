@@ -1,16 +1,18 @@
 """Check a space against its estimator, and find the space for "auto"."""
 
 import difflib
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import suppress
 from typing import Any
 
 from sklearn.utils import get_tags
 
+from tuner_core.adapters import ModelAdapter, adapter_of, adapters_in_use
 from tuner_core.cloning import clone
 from tuner_core.errors import blame
-from tuner_core.model import boosters
-from tuner_core.model.building import configure, final_step, is_frozen, is_pairwise, nested, owners
-from tuner_core.model.early_stopping import asks_to_stop
+from tuner_core.model.building import components, configure, final_step, is_frozen, is_pairwise, nested, owners
+from tuner_core.model.early_stopping import stops_early
+from tuner_core.model.folds import FoldShape
 from tuner_core.model.rows import n_columns, n_rows
 from tuner_core.registry import Registry
 from tuner_core.space.dimensions import Choice
@@ -22,7 +24,7 @@ def make_space(spec: Any, estimator: Any, size: tuple[int, int], registry: Regis
     """Return the space that the user gave, or the one that a plugin offers for the estimator."""
     space = offered(estimator, size, registry) if is_auto(spec) else Space(spec)
     if space is None:
-        *_, (path, model) = _wrapped_models(estimator)
+        *_, (path, model) = wrapped_models(estimator)
         raise ValueError(
             f'space="auto" knows no ranges for {type(model).__name__}. Give a space, such as '
             f'{{"{path}some_parameter": Real(0.01, 100, log=True)}}, or register one: a plugin whose tuner_spaces '
@@ -39,13 +41,13 @@ def is_auto(spec: Any) -> bool:
 def offered(estimator: Any, size: tuple[int, int], registry: Registry) -> Space | None:
     """Return the space that a plugin has for the estimator's model, or else for the model that this wraps."""
     names = registry.catalogue("space")
-    for path, model in _wrapped_models(estimator):
+    for path, model in wrapped_models(estimator):
         for name in (cls.__name__ for cls in type(model).__mro__ if cls.__name__ in names):
             with blame(registry.label("space", name)):
                 found = registry.provider("space", name).factory(model, *size)
                 # A subclass may have dropped some of its parent's parameters.
-                known = None if name == type(model).__name__ else boosters.known_names(model) or model.get_params()
-                fixed = boosters.spellings(model, "n_estimators") if asks_to_stop(model, {}) else set()
+                known = None if name == type(model).__name__ else _known_names(model)
+                fixed = _left_to_stopping(model, size[0])
                 alternatives = [
                     {path + key: one[key] for key in one if key not in fixed and (known is None or key in known)}
                     for one in (found if isinstance(found, list) else [found])
@@ -55,14 +57,25 @@ def offered(estimator: Any, size: tuple[int, int], registry: Registry) -> Space 
     return None
 
 
-def _wrapped_models(estimator: Any, path: str = "") -> Iterator[tuple[str, Any]]:
+def _known_names(model: Any) -> Collection[str]:
+    return adapter_of(model).parameter_names(model) or model.get_params()
+
+
+def _left_to_stopping(model: Any, n_rows: int) -> set[str]:
+    """Return the names of the rounds, if early stopping finds those."""
+    adapter = adapter_of(model)
+    rounds = adapter.most_rounds(model) if stops_early(model, {}, FoldShape(n_rows, has_ties=False)) else None
+    return adapter.synonyms(model, rounds[0]) if rounds else set()
+
+
+def wrapped_models(estimator: Any, path: str = "") -> Iterator[tuple[str, Any]]:
     """Yield the last step and the models within it, from the outside in, each after the prefix of its parameters."""
     path, model = final_step(estimator, path)
     yield path, model
     params = model.get_params(deep=False) if is_estimator(model) and not is_frozen(model) else {}
     for name in ("estimator", "regressor", "classifier"):
         if is_estimator(params.get(name)):
-            yield from _wrapped_models(params[name], f"{path}{name}__")
+            yield from wrapped_models(params[name], f"{path}{name}__")
             return
 
 
@@ -80,6 +93,22 @@ def models_in(estimator: Any, space: Space, X: Any) -> list[Any]:
     models = [_checked(estimator, params) for params in _examples(space, every_word=square)]
     if not square and all(map(is_pairwise, models)):
         raise ValueError("X should be a square kernel matrix, as an array: this estimator takes precomputed values.")
+    return models
+
+
+def adapters_for(estimator: Any, space: Space) -> list[ModelAdapter]:
+    """Return the adapters that apply to some part of some candidate. Only those travel to the workers."""
+    parts = [part for part in components([estimator, space.objects()]) if is_estimator(part)]
+    return [adapter for adapter in adapters_in_use() if any(map(adapter.applies, parts))]
+
+
+def variants(estimator: Any, space: Space) -> list[Any]:
+    """Return models with each listed word, and each end of a range, for adapters to be asked about."""
+    highest = ({name: dimension.decode(1.0) for name, dimension in one.items()} for one in space.alternatives)
+    models = []
+    for params in *_examples(space, every_word=True), *highest:
+        with suppress(ValueError, AttributeError, TypeError):  # the fit will say what is wrong
+            models.append(configure(estimator, params, None))
     return models
 
 
@@ -101,15 +130,13 @@ def _checked(estimator: Any, params: Params) -> Any:
     except (ValueError, AttributeError, TypeError) as error:
         model = clone(estimator)
         for name in sorted(params, key=lambda name: name.count("__")):
-            if name not in model.get_params() and not _is_for_booster(model, name):
-                raise ValueError(_no_such_parameter(name, model, params)) from None
-            model.set_params(**{name: clone(params[name])})
+            try:
+                model.set_params(**{name: clone(params[name])})
+            except (ValueError, AttributeError, TypeError):
+                if name not in model.get_params():
+                    raise ValueError(_no_such_parameter(name, model, params)) from None
+                raise
         raise ValueError(f"The estimator refused the parameters {params!r}: {error}") from error
-
-
-def _is_for_booster(model: Any, name: str) -> bool:
-    [(owner, _)] = owners(model, {name: None}).values()
-    return boosters.library_of(owner) is not None
 
 
 def _no_such_parameter(name: str, model: Any, params: Params) -> str:
@@ -130,7 +157,7 @@ def _no_such_parameter(name: str, model: Any, params: Params) -> str:
 
 
 def refuse_typos(estimator: Any, space: Space) -> None:
-    """Catch the mistakes that boosters would accept, as they take any name: a typo, or two names for one thing."""
+    """Catch the mistakes that a model which takes any name would accept: a typo, or two names for one thing."""
     for params in _examples(space, every_word=False):
         swapped_in = {name: value for name, value in params.items() if any(map(is_estimator, nested(value)))}
         for path, (owner, names) in owners(configure(estimator, swapped_in, None), params).items():
@@ -139,10 +166,10 @@ def refuse_typos(estimator: Any, space: Space) -> None:
 
 
 def _check_names(model: Any, path: str, names: set[str]) -> None:
-    complete = boosters.known_names(model)
+    complete = adapter_of(model).parameter_names(model)
     known = complete or set(model.get_params())
     for name in sorted(names):
-        if twice := sorted(names & boosters.spellings(model, name) - {name}):
+        if twice := sorted(names & adapter_of(model).synonyms(model, name) - {name}):
             raise ValueError(f"{path + name!r} and {path + twice[0]!r} are two names for one parameter: tune only one.")
         if name in known:
             continue

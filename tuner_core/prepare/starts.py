@@ -10,6 +10,7 @@ from tuner_core.config import Options
 from tuner_core.engine.starts import Start
 from tuner_core.fingerprints.digest import fingerprint
 from tuner_core.model.building import configure
+from tuner_core.prepare.models import as_listed
 from tuner_core.ranking import tied_for_best
 from tuner_core.result_fields import ResultFields
 from tuner_core.space.dimensions import Choice
@@ -30,7 +31,7 @@ def starts_from_own_store(options: Options) -> bool:
 def name_call(job: Job, space: Space, options: Options) -> str:
     """Return a digest of a problem and of how it is searched, by which a call knows its earlier attempts in a store."""
     strategy = options.plan, options.sampler, options.scheduler, options.n_trials, options.stages, options.where
-    return fingerprint((Identity(job).problem, space.alternatives, strategy, options.limits))
+    return fingerprint((Identity(job).problem, space.alternatives, strategy, options.limits, options.threshold))
 
 
 def make_starts(estimator: Any, space: Space, options: Options, call: str | None) -> list[Start]:
@@ -147,6 +148,7 @@ def _completed(setting: Mapping[str, Any], estimator: Any, space: Space) -> Para
         inside = [name for name in shared if setting[name] in alternative[name]]
         return sum(is_estimator(setting[name]) for name in inside), len(shared), len(inside), -len(alternative)
 
+    setting = as_listed(setting, space)
     alternative, params = max(space.alternatives, key=nearness), dict(setting)
     for name, dimension in alternative.items():
         if dimension.size == 1 and is_estimator(dimension.decode(0)):  # it says which model the alternative is for

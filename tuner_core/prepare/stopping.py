@@ -1,4 +1,4 @@
-"""Set rows aside for boosters that stop early, and refuse the ways of stopping that would go wrong."""
+"""Set rows aside for models that stop early, and refuse the ways of stopping that would go wrong."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
@@ -8,46 +8,37 @@ from typing import Any
 import numpy as np
 from sklearn.pipeline import Pipeline
 
-from tuner_core.model import boosters
-from tuner_core.model.building import components, final_step, is_skipped
-from tuner_core.model.early_stopping import (
-    EVALUATION_SETS,
-    asks_to_stop,
-    is_about_stopping,
-    stopping_booster,
-    transforms_target,
-)
-from tuner_core.model.folds import Folds
+from tuner_core.adapters import adapter_of
+from tuner_core.model.building import components, final_step, is_skipped, last_model, transforms_target
+from tuner_core.model.early_stopping import stops_early
+from tuner_core.model.folds import Folds, FoldShape
 from tuner_core.model.routing import routing_enabled
 from tuner_core.model.rows import Index
 from tuner_core.prepare.splitting.cv import CV
 from tuner_core.prepare.splitting.gaps import Gap, declared_gap, observed_gap
 from tuner_core.prepare.splitting.hold_out import hold_out
 from tuner_core.prepare.splitting.layout import Layout, Rows
-from tuner_core.space.space import Space
 
 _SHARES = (0.15, 0.15, 0.15, 0.2, 0.25, 0.3, 0.4, 0.5)  # of the training rows, tried in turn until the classes will do
 
 
-def with_stops(folds: Folds, cv: CV, rows: Rows, models: Sequence[Any], space: Space) -> Folds:
-    """Return the folds, with rows to stop by if some candidate may need them."""
+def with_stops(folds: Folds, cv: CV, rows: Rows, models: Sequence[Any]) -> Folds:
+    """Return the folds, with rows to stop by if some candidate needs them."""
     params = rows.data.fit_params
+    layout = rows.layout
+    has_ties = layout.groups is not None or layout.times is not None or layout.has_hidden_ties
+    shape = FoldShape(max(len(train) for train, _ in folds.splits), has_ties)
+    folds = replace(folds, shape=shape)
     for model in models:
         _refuse_skipped_steps(model, params)
-    if not boosters.any_imported():
-        return folds
-    for model in models:
-        _refuse_out_of_reach(model, params)
-    has_booster = any(boosters.library_of(part) for model in models for part in components(model))
-    may_stop = has_booster and any(map(is_about_stopping, space.dimensions))
-    if not may_stop and not any(stopping_booster(model, params) for model in models):
+        _refuse_out_of_reach(model, params, shape)
+    if not any(stops_early(model, params, shape) for model in models):
         return folds
     if routing_enabled() and params and any(final_step(model)[0] for model in models):
         raise ValueError(
-            f"A booster in a pipeline can't stop early while {', '.join(params)} is routed to it: turn metadata "
+            f"A model in a pipeline can't stop early while {', '.join(params)} is routed to it: turn metadata "
             "routing off, and name each fit parameter's step, as in step__parameter."
         )
-    layout = rows.layout
     gap = declared_gap(cv, layout)
     if layout.is_forward:
         gap = gap.at_least(observed_gap(folds.splits, layout))
@@ -96,14 +87,20 @@ def _has_the_classes(layout: Layout, kept: Index, aside: Index) -> bool:
 
 
 def _refuse_skipped_steps(model: Any, params: Mapping[str, Any]) -> None:
+    evaluation_sets = _evaluation_parameters(model) if params else ()
     for name, value in params.items():
         own = name.rpartition("__")[2]
-        if own in EVALUATION_SETS and value is not None and (step := _skipped_step(model, own)):
+        if own in evaluation_sets and value is not None and (step := _skipped_step(model, own)):
             raise ValueError(
                 f"The fit parameter {name!r} would reach the model without passing through the step {step!r}, so it "
-                "would stop by rows unlike those that it learns from. Drop it, and keep early_stopping_rounds: "
+                "would stop by rows unlike those that it learns from. Drop it, and keep early stopping on: "
                 "rows are then set aside from each fold, and go through the steps."
             )
+
+
+def _evaluation_parameters(model: Any) -> set[str]:
+    """Return the fit parameters that hold rows to stop by. A model without an adapter may have the usual one."""
+    return {"eval_set"}.union(*(adapter_of(part).evaluation_parameters for part in components(model)))
 
 
 def _skipped_step(model: Any, parameter: str) -> str | None:
@@ -119,16 +116,16 @@ def _skipped_step(model: Any, parameter: str) -> str | None:
     return _skipped_step(model.steps[-1][1], parameter)
 
 
-def _refuse_out_of_reach(model: Any, params: Mapping[str, Any]) -> None:
-    """Refuse a booster that would fail every fit. CatBoost would only run all its rounds."""
-    if any(name.endswith(EVALUATION_SETS) for name in params):
+def _refuse_out_of_reach(model: Any, params: Mapping[str, Any], shape: FoldShape) -> None:
+    """Refuse a model that would fail every fit, as its wrapper gives it no rows to stop by."""
+    last = last_model(model)[1]
+    if not type(last).__module__.startswith("sklearn."):  # any other wrapper may bring such rows
         return
-    last = final_step(model)[1]
-    # Any other wrapper may bring an evaluation set of its own.
-    if type(last).__module__.startswith("sklearn.") and not stopping_booster(last, {}):
-        for part in components(last):
-            if boosters.library_of(part) in ("lightgbm", "xgboost") and asks_to_stop(part, {}):
-                raise ValueError(
-                    f"{type(part).__name__} can't stop early within {type(last).__name__}, which gives it no rows to "
-                    "stop by: turn early stopping off, and tune n_estimators."
-                )
+    for part in components(last):
+        adapter = adapter_of(part)
+        has_rows = any(name.endswith(adapter.evaluation_parameters) for name in params)
+        if part is not last and adapter.needs_rows_to_stop_by and not has_rows and stops_early(part, {}, shape):
+            raise ValueError(
+                f"{type(part).__name__} can't stop early within {type(last).__name__}, which gives it no rows to "
+                "stop by: turn early stopping off, and tune the rounds."
+            )

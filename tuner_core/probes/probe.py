@@ -18,14 +18,14 @@ class ProbeFit:
         Parameters that overrule those to save time, as with fewer trees.
     cell : (int, float) or None
         A split and a fraction of its training rows. None stands for the search's small sample of rows.
-    rehearsal : float
+    rehearsal_fraction : float
         The fraction of the first fold that the user's own steps are fitted on before they meet the sample.
     """
 
     params: Params
     smaller: Params
     cell: tuple[int, float] | None = None
-    rehearsal: float = 1.0
+    rehearsal_fraction: float = 1.0
 
 
 class Probe(NamedTuple):

@@ -1,6 +1,7 @@
 """The rows that probes are fitted and scored on."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -21,9 +22,9 @@ def whole_cell(folds: Folds, split: int, fraction: float) -> Folds:
     """Return one cell's rows, as the only split."""
     rows = folds.train(split, fraction), folds.splits[split][1]
     if not folds.stops:
-        return Folds([rows], folds.turn, folds.classes)
+        return replace(folds, splits=[rows])
     stop = folds.train(split, fraction, stops=True), folds.stops[split][1]
-    return Folds([rows], folds.turn, folds.classes, [stop])
+    return replace(folds, splits=[rows], stops=[stop])
 
 
 def _sample_size(n_rows: int) -> int:
@@ -54,7 +55,7 @@ def small_sample(data: Data, folds: Folds) -> Folds:
 
     splits = [(some_of(train), some_of(scored)) for train, scored in whole.splits]
     stops = [(some_of(train), some_of(aside)) for train, aside in whole.stops or ()]
-    return Folds(splits, folds.turn, folds.classes, stops or None)
+    return replace(folds, splits=splits, stops=stops or None)
 
 
 def _unusual_rows(X: Any) -> Index:

@@ -6,6 +6,8 @@ from typing import Any, NamedTuple
 
 from tuner_core.cloning import clone
 from tuner_core.model.building import configure, final_step, parts_by_path, seed_unset, within
+from tuner_core.model.early_stopping import stops_early
+from tuner_core.model.folds import FoldShape
 from tuner_core.model.routing import routing_enabled
 from tuner_core.model.rows import Data
 from tuner_core.protocols import Decomposer, Part, Shortcut
@@ -55,6 +57,8 @@ class Sharing:
     separate_sizes : bool
         Whether sizes far apart get separate fits, so that a huge one can't use up a time budget before a small one
         has a score.
+    shape : FoldShape or None
+        What decides whether a model stops by rows that are set aside.
     """
 
     def __init__(
@@ -68,8 +72,10 @@ class Sharing:
         *,
         share: bool = True,
         separate_sizes: bool = False,
+        shape: FoldShape | None = None,
     ) -> None:
         self._estimator, self._space, self._seed, self._fit_params = estimator, space, seed, data.fit_params
+        self._shape = shape
         self._is_weighted = data.weights is not None
         self._share, self._separate_sizes = share, separate_sizes
         has_metadata = data.weights is not None or data.fit_params or any(data.score_params.values())
@@ -208,6 +214,8 @@ class Sharing:
         try:
             estimator = configure(template.estimator, params, self._seed)
         except Exception:  # the fit will say what is wrong
+            return None
+        if stops_early(estimator, {}, self._shape):  # a shortcut knows nothing of the rows to stop by
             return None
         if self._ask(name, estimator) >= varying:
             with skipping(name, self._shortcuts):

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -31,7 +32,7 @@ class Names:
         if type(value) in (tuple, list) and len(value) < 20:
             return f"{type(value).__name__}({','.join(map(self, value))})"
         if id(value) not in self._by_id:
-            name = self._digest(clone(value) if is_estimator(value) else value)
+            name = self._digest(_without_fit(value))
             if value.__class__.__eq__ is object.__eq__ and not is_estimator(value):
                 # Such objects differ by identity alone, however alike they look.
                 self._lookalikes[name] += 1
@@ -41,3 +42,9 @@ class Names:
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Names, (self._digest,)  # ids mean nothing in a copy
+
+
+def _without_fit(value: Any) -> Any:
+    with suppress(RuntimeError):  # outside a search, no adapter is at hand for a model that scikit-learn can't clone
+        return clone(value) if is_estimator(value) else value
+    return value

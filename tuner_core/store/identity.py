@@ -35,11 +35,12 @@ class Identity:
         errors = [rule for rule in job.warning_filters if rule[0] == "error"]
         settings = {name: job.sklearn_config.get(name) for name in _SETTINGS}
         versions = [metadata.version(name) for name in _LIBRARIES]
-        scoring = list(job.metrics), bool(job.return_train_score), error_score, job.tunes_threshold
+        scoring = list(job.metrics), bool(job.return_train_score), error_score, job.decision
+        model = job.estimator, job.adapters, job.seed, settings, errors, job.float_errors
         self.problem = {
             "data": fingerprints.of_data(replace(job.data, fit_params={})) + fingerprints.of_code(job.data.fit_params),
             "folds": fingerprints.of_data(job.folds),
-            "estimator": fingerprints.of_code((job.estimator, job.seed, settings, errors, job.float_errors)),
+            "estimator": fingerprints.of_code(model),
             "scoring": fingerprints.of_code(scoring),
             VERSIONS: fingerprints.of_data((sys.version_info[:2], versions)),
         }

@@ -17,7 +17,7 @@ from tuner_core.worker.reference import Reference
 def to_row(fit: ProbeFit, reading: Reading, identity: Identity) -> tuple[str, str]:
     """Return a probe's fit and its reading as they are stored."""
     params = {name: _to_stored(value, identity) for name, value in fit.params.items()}
-    stored = {"params": params, "smaller": fit.smaller, "cell": fit.cell, "rehearsal": fit.rehearsal}
+    stored = {"params": params, "smaller": fit.smaller, "cell": fit.cell, "rehearsal": fit.rehearsal_fraction}
     return json.dumps(stored), json.dumps(reading._asdict())
 
 
@@ -35,7 +35,7 @@ def to_fit(text: str, identity: Identity) -> ProbeFit | None:
         else:
             return None
     cell = tuple(stored["cell"]) if stored["cell"] else None
-    return ProbeFit(params, stored["smaller"], cell, stored["rehearsal"])
+    return ProbeFit(params, stored["smaller"], cell, stored.get("rehearsal", 1.0))
 
 
 def still_holds(fit: ProbeFit, text: str, reference: Reference) -> bool:

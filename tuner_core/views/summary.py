@@ -58,7 +58,7 @@ def facts(result: ResultFields) -> list[tuple[str, str]]:
         lines.append(("Untuned", f"no score, as {result.untuned_note}"))
     if result.baseline_score is not None:
         lines.append(("Baseline", f"{show_score(result, result.baseline_score)} (a dummy that ignores X)"))
-    lines += _other_measures(result) + _starts(result)
+    lines += [*_other_measures(result), *_starts(result), *result.lines]
     lines += [("Split", result.splitting), ("Fits", _fits(result))]
     left = (result.time_budget or 0) - result.seconds
     if result.time_budget and result.stopped == "finished" and left > 0.1 * result.time_budget:
@@ -67,7 +67,7 @@ def facts(result: ResultFields) -> list[tuple[str, str]]:
         lines.append(("Workers", f"not used, so the fits ran in this process. {result.fallback_note}"))
     if result.store_changed:
         lines.append(("Store", f"began another run, as the stored ones differ in: {', '.join(result.store_changed)}"))
-    return [(label, printable(text)) for label, text in lines]
+    return [(printable(label), printable(text)) for label, text in lines]
 
 
 def _described(result: ResultFields, trial: Trial) -> str:
@@ -157,8 +157,9 @@ def _fits(result: ResultFields) -> str:
 def as_plain_text(result: ResultFields) -> str:
     """Lay the summary out for a terminal."""
     lines = [printable(title(result)), "", *_table(*leaders(result)), ""]
-    for label, text in facts(result) + [(f"! {one.code}", printable(one.message)) for one in result.findings]:
-        lines += textwrap.wrap(text, _WIDTH, initial_indent=label.ljust(12), subsequent_indent=" " * 12)
+    findings = [(printable(f"! {one.code}"), printable(one.message)) for one in result.findings]
+    for label, text in facts(result) + findings:
+        lines += textwrap.wrap(text, _WIDTH, initial_indent=f"{label} ".ljust(12), subsequent_indent=" " * 12)
     return "\n".join(lines)
 
 

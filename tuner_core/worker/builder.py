@@ -7,8 +7,7 @@ from typing import Any
 from sklearn.base import BaseEstimator
 
 from tuner_core.cloning import clone
-from tuner_core.model.booster_threads import one_thread
-from tuner_core.model.building import parts_by_path, with_params
+from tuner_core.model.building import one_thread, parts_by_path, with_params
 from tuner_core.sharing.graph import Node
 from tuner_core.values import ATOMS
 

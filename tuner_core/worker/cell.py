@@ -8,10 +8,11 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from tuner_core.model.composites import with_threshold
-from tuner_core.model.responses import RESPONSE, response_method
-from tuner_core.model.scoring import Metric, Predictions
-from tuner_core.model.thresholds import Scored, best_threshold, cut_at
+from tuner_core.model.predictions import Predictions
+from tuner_core.model.responses import RESPONSE, Array, response_method
+from tuner_core.model.rows import take
+from tuner_core.model.scoring import Metric
+from tuner_core.model.validation import Validation
 from tuner_core.outcomes import Outcome
 from tuner_core.process.generators import seeded_generators
 from tuner_core.sharing.graph import TrialGraph
@@ -46,7 +47,7 @@ class Cell:
         self._fit = GraphFit(graph, cache, groups, builder)
         self._predictions: dict[Side, Predictions] = {}
         self._whole_models: dict[str | None, Any] = {}  # by a function's name, and None for all other metrics
-        self._threshold: float | None = None
+        self._setting: float | None = None  # of the job's decision, once it is chosen
         self._error: BaseException | None = None
         self.part_seconds = self.model_seconds = 0.0
 
@@ -123,23 +124,36 @@ class Cell:
 
     def _score_by(self, metric: Metric, side: Side) -> float | dict[str, float]:
         truth = self._cache.fold.truth(side)
-        if not self._job.tunes_threshold or side == "train" or metric is not self._job.metrics[0]:
+        decision = self._job.decision
+        if decision is None or side == "train" or metric is not self._job.metrics[0]:
             return truth.score(metric, self._predictions_for(metric, side))
         predictions = self._plain_predictions(side)
-        response = getattr(predictions, response_method(predictions))(predictions.X_)
         X = self._cache.fold.side(side).X if metric.is_function else predictions.X_
-        self._threshold, score = best_threshold([Scored(truth, X, np.asarray(response))], predictions.classes_, metric)
+        rows = Validation(truth, X, np.asarray(predictions.classes_))
+        self._setting, score = decision.choose(rows, _response(predictions))
         if metric.is_function and isinstance(scores := truth.score(metric, self._predictions_for(metric, side)), dict):
             return scores | {metric.name if metric.name in scores else next(iter(scores)): score}
         return score
 
     def _predictions_for(self, metric: Metric, side: Side) -> Predictions:
         """Return what a metric scores. A function gets the whole estimator, as a copy that it may even refit."""
+        decision, setting = self._job.decision, self._setting
         if metric.is_function:
-            model, X = self._whole_models[metric.name], self._cache.fold.side(side).X
-            return Predictions(model if self._threshold is None else with_threshold(model, self._threshold), X)
-        predictions = self._plain_predictions(side)
-        return predictions if self._threshold is None else cut_at(self._threshold, predictions)
+            model = self._whole_models[metric.name]
+            X = self._cache.fold.side(side).X
+            if decision and setting is not None:
+                model = decision.wrap(setting, model, take(X, np.arange(2)))
+            return Predictions(model, X)
+        plain = self._plain_predictions(side)
+        if decision is None or setting is None:
+            return plain
+
+        def decided(method: str) -> Any:
+            if method == "predict":
+                return decision.labels(setting, _response(plain), plain.classes_)
+            return getattr(plain, method)(plain.X_)
+
+        return Predictions(plain, plain.X_, decided)
 
     def _to_keep(self, methods: Sequence[str]) -> dict[str, Any] | None:
         """Return the predictions that scoring has made, and those of `methods` that the model can make."""
@@ -162,12 +176,12 @@ class Cell:
             except CannotShare:  # a transform is random or keeps state, but the fits can still be shared
                 if None not in self._whole_models:
                     self._whole_models[None] = self._whole_model()
-                self._predictions[side] = Predictions(self._whole_models[None], self._cache.fold.side(side).X)
+                self._predictions[side] = Predictions.of(self._whole_models[None], self._cache.fold.side(side))
         return self._predictions[side]
 
     def _whole_model(self) -> Any:
         metrics = self._job.metrics
-        is_alone = len(metrics) == 1 and not (self._job.keeps or self._job.tunes_threshold)
+        is_alone = len(metrics) == 1 and not (self._job.keeps or self._job.decision)
         return self._job.unwrap(self._fit.whole_model(is_alone or not any(one.is_function for one in metrics)))
 
     def _fail(self, outcome: Outcome, cause: str, error: BaseException) -> None:
@@ -177,3 +191,7 @@ class Cell:
         outcome.transient |= is_machines_fault(error)
         if self._job.raises:
             outcome.exception = outcome.exception or error
+
+
+def _response(predictions: Predictions) -> Array:
+    return np.asarray(getattr(predictions, response_method(predictions))(predictions.X_))

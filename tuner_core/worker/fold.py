@@ -18,7 +18,7 @@ class Fold:
     pairwise : bool
         Whether X is a precomputed kernel, of which the training rows' columns are taken.
     stops : bool
-        Whether some of the training rows are set aside, for a booster to stop early by.
+        Whether some of the training rows are set aside, for a model to stop early by.
     memory : float
         The bytes that the rows of all folds together may take.
     """
@@ -34,6 +34,7 @@ class Fold:
         *,
         memory: float,
     ) -> None:
+        self.has_offsets = data.offsets is not None
         self._data, self.stops, self.key = data, stops, (split, fraction, pairwise, stops)
         self._index = {"train": folds.train(split, fraction, stops), "test": folds.splits[split][1]}
         if stops and folds.stops:

@@ -7,8 +7,8 @@ from typing import Any
 
 from tuner_core.model.early_stopping import fit_stopping
 from tuner_core.model.fitting import fit
+from tuner_core.model.predictions import Predictions
 from tuner_core.model.rows import fresh
-from tuner_core.model.scoring import Predictions
 from tuner_core.model.snapshots import private_copy
 from tuner_core.protocols import SharedFit
 from tuner_core.sharing.graph import Node, TrialGraph
@@ -60,7 +60,7 @@ class GraphFit:
         self.seconds = self.parts.seconds + seconds
 
     def _fit_in_group(self, scorers_may_draw: bool) -> float | None:
-        if self._fold.stops:  # a shortcut knows nothing of the rows to stop by
+        if self._fold.stops:
             return None
         node, parts = self._node, self.parts
         found = self._groups.fit(
@@ -90,6 +90,8 @@ class GraphFit:
     def predictions(self, side: Side) -> Predictions:
         """Return the model's predictions for the rows to score, which pass through the cached parts."""
         X = self.parts.rows_to_score(self._node.inputs[0], side)
+        if self._fold.has_offsets:
+            return Predictions.of(self._own(), replace(self._fold.side(side), X=X))
         if self._shared is None:
             return Predictions(self._model, X)
         running, shared = self._shared

@@ -10,9 +10,11 @@ import joblib
 import numpy as np
 from sklearn import config_context, get_config
 
+from tuner_core.adapters import ModelAdapter, using_adapters
 from tuner_core.model.folds import Folds
 from tuner_core.model.rows import Data
 from tuner_core.model.scoring import Metric
+from tuner_core.model.validation import Decision
 from tuner_core.process.fit_warnings import Filter, current_filters
 from tuner_core.process.native_threads import one_native_thread
 from tuner_core.process.warning_routes import routed_warnings
@@ -52,7 +54,8 @@ class Job:
     is_second_try: bool = False
     uses_gpu: bool = False
     chooses_model: bool = False  # whether the estimator is only a pipeline of one step, to hold each of several models
-    tunes_threshold: bool = False
+    adapters: Sequence[ModelAdapter] = ()  # those that apply to some part of a candidate
+    decision: Decision | None = None
     keeps: Sequence[str] | None = None  # predictions that cells return besides those that scoring made; None for none
     pinned: bool = True  # whether fits in the driver's process keep to one thread, as those in workers do
     # None of these reaches another process or thread by itself.
@@ -79,6 +82,7 @@ class Job:
     def settings(self) -> Iterator[None]:
         """Apply the driver's settings, and pin threads: their number changes the last digits."""
         with ExitStack() as stack:
+            stack.enter_context(using_adapters(self.adapters))
             stack.enter_context(config_context(**self.sklearn_config))
             stack.enter_context(np.errstate(**self.float_errors))
             if self.pinned:

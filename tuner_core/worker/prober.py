@@ -11,13 +11,13 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from sklearn.pipeline import Pipeline
 
-from tuner_core.model.booster_threads import one_thread
-from tuner_core.model.building import configure, is_pairwise, seed_unset
+from tuner_core.model.building import configure, is_pairwise, one_thread, seed_unset
 from tuner_core.model.fitting import fit_on_split
 from tuner_core.model.folds import Folds
+from tuner_core.model.predictions import Predictions
 from tuner_core.model.responses import response_method
 from tuner_core.model.rows import Data
-from tuner_core.model.scoring import GroundTruth, Metric, Predictions
+from tuner_core.model.scoring import GroundTruth, Metric
 from tuner_core.probes.nudging import nudged
 from tuner_core.probes.probe import ProbeFit
 from tuner_core.probes.readings import SCORE, Reading, arithmetic, figures_of
@@ -25,7 +25,7 @@ from tuner_core.probes.sample import small_sample, whole_cell
 from tuner_core.process import interrupts
 from tuner_core.process.fit_warnings import Recorder
 from tuner_core.process.generators import kept_generators, seeded_generators
-from tuner_core.worker.failures import is_machines_fault, traceback_of
+from tuner_core.worker.failures import is_machines_fault, lacked_memory, traceback_of
 from tuner_core.worker.rehearsals import Rehearsals
 
 if TYPE_CHECKING:
@@ -38,7 +38,7 @@ class Prober:
     def __init__(self, job: "Job") -> None:
         self._job = job
         self._seed = job.seed or 0
-        self.rehearsals = Rehearsals(job)
+        self._rehearsals = Rehearsals(job)
 
     def read(self, fit: ProbeFit, nudge: int | None = None) -> Reading:
         """Fit, predict and score. `nudge` is a seed for changing the last digits of X first."""
@@ -50,7 +50,11 @@ class Prober:
         pinned = nullcontext() if job.pinned else replace(job, pinned=True).settings()
         with pinned, kept_generators(), Recorder(job.warning_filters):
             with seeded_generators(self._seed), _users_code():
-                self.rehearsals.rehearse(fit)
+                try:
+                    self._rehearsals.rehearse(fit)
+                except (Exception, SystemExit) as error:  # the probe has errors of its own to tell
+                    if lacked_memory(failure := traceback_of(error)):
+                        return Reading({}, arithmetic(), failure, is_transient=True)
             with seeded_generators(self._seed), _users_code():
                 return _Measurement(job, rows).take(fit, self._seed)
 
@@ -101,7 +105,7 @@ class _Measurement:
         train, scored = self._rows.splits[0]
         data = job.data.take(scored, train if is_pairwise(model) else None)
         truth = GroundTruth(data)
-        predictions = Predictions(job.unwrap(model), data.X)
+        predictions = Predictions.of(job.unwrap(model), data)
         with self._optional():
             for name, output in _step_outputs(model, job.data, self._rows):
                 self._figures[f"the output of the step {name!r}"] = figures_of(output)

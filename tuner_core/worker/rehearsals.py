@@ -1,37 +1,29 @@
-"""Fit the user's own steps on a real fold before a probe shows them a sample.
+"""Fit the user's own estimators on a real fold before a probe shows them a sample.
 
-Such a step may keep what it learns from its first rows, a vocabulary say, in a variable or a file. Every later fit,
+Their `fit` may keep what it learns from its first rows, a vocabulary say, in a variable or a file. Every later fit,
 the final model's too, would then have learnt it from the sample.
 """
 
-from contextlib import suppress
-from functools import partial
-from typing import TYPE_CHECKING, Any, NamedTuple
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
 
 from sklearn.pipeline import Pipeline
 
-from tuner_core.model.building import configure, nested
+from tuner_core.model.building import components, configure, final_step
 from tuner_core.model.fitting import fit_on_split
+from tuner_core.model.routing import routing_enabled
 from tuner_core.own_code import is_own_or_script
 from tuner_core.probes.probe import ProbeFit
 from tuner_core.probes.sample import is_small, whole_cell
 from tuner_core.space.names import Names
-from tuner_core.space.space import Params
 from tuner_core.values import is_estimator
 
 if TYPE_CHECKING:
     from tuner_core.worker.job import Job
 
 
-class _OwnSteps(NamedTuple):
-    """A model up to its last step with the user's code, and a name for the parameters that it has so far."""
-
-    model: Any
-    key: frozenset[tuple[str, str]]
-
-
 class Rehearsals:
-    """Remembers which of the user's steps this process has fitted on real rows, and with which parameters."""
+    """Remembers with which settings this process has fitted the user's estimators on real rows."""
 
     def __init__(self, job: "Job") -> None:
         self._job = job
@@ -39,70 +31,43 @@ class Rehearsals:
         self._done: set[frozenset[tuple[str, str]]] = set()
 
     def rehearse(self, fit: ProbeFit) -> None:
-        """Fit a probe's own steps on the first fold, unless that isn't needed."""
-        steps = self._unrehearsed(fit)
-        if steps is None:
+        """Fit a probe's model on the first fold, as far as its last own step, unless that isn't needed."""
+        job = self._job
+        if fit.cell or is_small(job.data):
             return
-        self._done.add(steps.key)
-        fold = whole_cell(self._job.folds, 0, fit.rehearsal)
-        # The steps alone are refused if a fit parameter is routed to a later one. The probe tells any other error.
-        for model in steps.model, self._model(fit.params | fit.smaller):
-            with suppress(Exception, SystemExit):
-                fit_on_split(model, self._job.data, fold, 0)
-                return
+        model = configure(job.estimator, fit.params | fit.smaller, job.seed)
+        if not _has_own_estimator(model):
+            return
+        last_path, _ = final_step(model)
+        # Under routing, a fit parameter is refused if the step that asks for it is missing.
+        dropped = () if routing_enabled() and job.data.fit_params else _drop_later_steps(model)
+        settings = self._settings(fit, (*dropped, last_path))
+        if settings in self._done:
+            return
+        self._done.add(settings)
+        fit_params = {name: value for name, value in job.data.fit_params.items() if not name.startswith(dropped)}
+        data = replace(job.data, fit_params=fit_params, weights=None if dropped else job.data.weights)
+        fit_on_split(model, data, whole_cell(job.folds, 0, fit.rehearsal_fraction), 0)
 
-    def leave_to_cell(self, fit: ProbeFit, params: Params) -> bool:
-        """Tell whether a cell with these parameters does a probe's rehearsal. If so, the caller must run it first."""
-        steps = self._unrehearsed(fit)
-        steps_of_cell = self._own_steps(params, {}) if steps else None
-        if steps is None or steps_of_cell is None or steps.key != steps_of_cell.key:
-            return False
-        self._done.add(steps.key)
-        return True
-
-    def _unrehearsed(self, fit: ProbeFit) -> _OwnSteps | None:
-        if fit.cell or is_small(self._job.data):
-            return None
-        steps = self._own_steps(fit.params, fit.smaller)
-        return steps if steps and steps.key not in self._done else None
-
-    def _own_steps(self, params: Params, smaller: Params) -> _OwnSteps | None:
-        try:
-            model = self._model(params | smaller)
-        except Exception:  # the fit will say what is wrong
-            return None
-        if not _has_own_code(model):
-            return None
-        skipped = _skip_later_steps(model)
-        kept = [name for name in params if not f"{name}__".startswith(skipped)]
-        key = frozenset((name, self._name_of(params[name])) for name in kept)
-        return _OwnSteps(model, key)
-
-    def _model(self, params: Params) -> Any:
-        return configure(self._job.estimator, params, self._job.seed)
+    def _settings(self, fit: ProbeFit, ignored: tuple[str, ...]) -> frozenset[tuple[str, str]]:
+        """Name what a step may keep its vocabulary by. The last model's plain values would cost a whole fit each."""
+        return frozenset(
+            (name, self._name_of(value))
+            for name, value in fit.params.items()
+            if _has_own_estimator(value) or not f"{name}__".startswith(ignored)
+        )
 
 
-def _has_own_code(value: Any) -> bool:
-    """Tell whether a value, or anything in it, is a function or an object that the user has written."""
-    for part in nested(value):
-        if is_own_or_script(getattr(part, "__module__", None)):
-            return True
-        if isinstance(part, partial) and _has_own_code(part.func):
-            return True
-        if is_estimator(part) and _has_own_code(part.get_params(deep=False)):
-            return True
-    return False
+def _has_own_estimator(value: Any) -> bool:
+    return any(is_estimator(part) and is_own_or_script(type(part).__module__) for part in components(value))
 
 
-def _skip_later_steps(model: Any, path: str = "") -> tuple[str, ...]:
-    """Switch off the steps after the last one with the user's code, and return the prefixes of their parameters."""
+def _drop_later_steps(model: Any, path: str = "") -> tuple[str, ...]:
+    """End a pipeline at its last own step, which is then fitted but transforms nothing. Return the others' prefixes."""
     if not isinstance(model, Pipeline) or is_own_or_script(type(model).__module__):
         return ()
-    skipped: tuple[str, ...] = ()
-    for name, step in reversed(model.steps):
-        prefix = f"{path}{name}__"
-        if _has_own_code(step):
-            return skipped + _skip_later_steps(step, prefix)
-        model.set_params(**{name: "passthrough"})
-        skipped += (prefix,)
-    return skipped
+    last = max(place for place, (_, step) in enumerate(model.steps) if _has_own_estimator(step))
+    dropped = tuple(f"{path}{name}__" for name, _ in model.steps[last + 1 :])
+    model.steps = model.steps[: last + 1]
+    name, step = model.steps[-1]
+    return dropped + _drop_later_steps(step, f"{path}{name}__")

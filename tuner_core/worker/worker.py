@@ -2,12 +2,12 @@
 
 import math
 import time
-from collections.abc import Generator, Iterator
+from collections.abc import Iterator
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
 from tuner_core.model.building import configure, is_pairwise
-from tuner_core.model.early_stopping import stopping_booster
+from tuner_core.model.early_stopping import stops_early
 from tuner_core.model.rows import n_columns
 from tuner_core.outcomes import Outcome
 from tuner_core.probes.probe import Probe
@@ -66,20 +66,14 @@ class Worker:
             if time.monotonic() - start > min(_CUTOFF_SECONDS, self._turn_seconds()):
                 return
 
-    def _run_probes(self, probes: list[Probe], task: Task) -> Generator[Outcome, None, float]:
-        """Yield the reading of each probe, and return the seconds that they took.
-
-        A reading is taken once, and told each time, as reports don't name their worker.
-        """
-        total_seconds = 0.0
+    def _run_probes(self, probes: list[Probe], task: Task) -> Iterator[Outcome]:
+        """Yield the reading of each probe. It is taken once, and told each time, as reports don't name their worker."""
         for probe in probes:
             start = time.perf_counter()
             if probe.number not in self._readings:
                 self._readings[probe.number] = self._prober.read(probe.fit)
             seconds = time.perf_counter() - start
-            total_seconds += seconds
             yield Outcome(probe.number, task.id, {"fit_time": seconds}, answer=self._readings[probe.number])
-        return total_seconds
 
     def _run_unit(
         self, unit: Unit, task: Task, probes: dict[int | None, list[Probe]], start: float
@@ -87,11 +81,10 @@ class Worker:
         groups, graphs = Groups(unit, self._builder, self._shortcuts), unit.graphs
         fold_cache = None
         for place, graph in enumerate(graphs):
-            due = probes.pop(graph.number, None)
-            if due and not self._prober.rehearsals.leave_to_cell(due[0].fit, graph.root.params):
-                # Their time isn't the task's, or the unit might give way, and its shared work be done twice.
-                start += yield from self._run_probes(due, task)
-                due = None
+            if graph.number in probes:
+                before = time.monotonic()
+                yield from self._run_probes(probes.pop(graph.number), task)
+                start += time.monotonic() - before  # or the unit might give way, and its shared work be done twice
             if (found := self._cache(unit.split, task.fraction, graph)) is not fold_cache:
                 fold_cache = found
                 found.look_ahead(unit)
@@ -105,8 +98,6 @@ class Worker:
             allowed = self._allowed_seconds(cell, graph, graphs[place + 1]) if place + 1 < len(graphs) else math.inf
             del cell  # frees the model before the next is fitted
             interrupts.check()
-            if due:  # the driver must still hear of them before the cell
-                start += yield from self._run_probes(due, task)
             yield outcome
             if time.monotonic() - start > allowed:
                 return
@@ -131,7 +122,7 @@ class Worker:
             with suppress(Exception):  # the fit will say what is wrong
                 model = configure(job.estimator, graph.root.params, None)
                 pairwise = self._is_square and is_pairwise(model)
-                stops = bool(job.folds.stops and stopping_booster(model, job.data.fit_params))
+                stops = bool(job.folds.stops and stops_early(model, job.data.fit_params, job.folds.shape))
         key = split, fraction, pairwise, stops
         if key not in self._caches:
             self._caches[key] = FoldCache(Fold(job.data, job.folds, *key, memory=cache.MEMORY / 2))

@@ -68,9 +68,14 @@ class Bayes:
         ranking = np.lexsort([-means, excess])
         pool = _pool(space, points[ranking], max(_POOL, 8 * size), rng)
         if is_last:  # the largest value brings the smaller ones with it, so it can't do worse
-            pool[:, _free_axes(space, history, {trial.family for trial in evidence.trials})] = 1
-        if space.where:  # the model knows nothing of what is rejected, and would be drawn to it
-            pool = pool[[space.allows(space.decode(point)) for point in pool]]
+            topped = pool.copy()
+            topped[:, _free_axes(space, history, {trial.family for trial in evidence.trials})] = 1
+            allowed = _allowed(space, topped)
+            pool = allowed if len(allowed) else _allowed(space, pool)
+        else:
+            pool = _allowed(space, pool)
+        if not len(pool):
+            return LatinHypercube().propose(space, size, history, rng)
         options = _features(space, pool)
         chances = _chances_within_limits(kept, features, options, rng) ** _CAUTION
         best = means.min() if excess.all() else means[ranking[0]]
@@ -86,6 +91,11 @@ class GridOrBayes(Bayes):
         if space.size <= n + sum(trial.number >= 0 for trial in history):
             return Grid().propose(space, n, history, rng)
         return super().propose(space, n, history, rng)
+
+
+def _allowed(space: Space, points: Array) -> Array:
+    """Return the points that `where` allows. The model knows nothing of what is rejected, and would be drawn to it."""
+    return points[[space.allows(space.decode(point)) for point in points]] if space.where else points
 
 
 def _chances_within_limits(evidence: Evidence, features: Array, options: Array, rng: np.random.Generator) -> Array:

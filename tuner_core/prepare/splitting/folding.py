@@ -13,6 +13,7 @@ from tuner_core.model.rows import Data, take
 from tuner_core.prepare.splitting.cv import CV
 from tuner_core.prepare.splitting.gaps import Gap, declared_gap, pull_apart
 from tuner_core.prepare.splitting.layout import Layout
+from tuner_core.prepare.splitting.rare_labels import deal
 from tuner_core.values import is_count
 
 
@@ -25,6 +26,11 @@ def default_splits(n_splits: int, layout: Layout, seed: int | None) -> Splits:
         pairs = ms.TimeSeriesSplit(n_splits).split(stamps)
         splits = [(order[np.isin(codes, train)], order[np.isin(codes, check)]) for train, check in pairs]
         return _apart(splits, layout.groups, seed)
+
+    if layout.rare_labels is not None:
+        parts = deal(layout.rare_labels, layout.groups, [1 / n_splits] * n_splits, np.random.default_rng(seed))
+        if len(np.unique(parts)) == n_splits:
+            return [(np.flatnonzero(parts != part), np.flatnonzero(parts == part)) for part in range(n_splits)]
 
     def draw(kind: Any, groups: Any = None) -> Splits:
         splitter = kind(n_splits, shuffle=seed is not None, random_state=seed)

@@ -8,6 +8,7 @@ from tuner_core.model.rows import Index
 from tuner_core.prepare.splitting.cv import CV
 from tuner_core.prepare.splitting.gaps import Gap, pull_apart
 from tuner_core.prepare.splitting.layout import Layout
+from tuner_core.prepare.splitting.rare_labels import deal
 from tuner_core.values import is_count
 
 
@@ -19,7 +20,10 @@ def hold_out(layout: Layout, test_size: float, gap: Gap, cv: CV) -> tuple[Index,
     if layout.groups is not None and not layout.is_forward:
         units, crossing = layout.groups, layout.times
 
-    if units is None:
+    if layout.rare_labels is not None and not layout.is_forward:
+        share = n_test / layout.n_rows
+        test = np.flatnonzero(deal(layout.rare_labels, units, [1 - share, share], rng))
+    elif units is None:
         test = np.sort(layout.order(rng)[:n_test])
     elif layout.is_forward:
         test = np.flatnonzero(units >= units[layout.order(rng)[:n_test]].min())

@@ -12,6 +12,7 @@ from sklearn.utils import get_tags
 from sklearn.utils.multiclass import type_of_target
 
 from tuner_core.model.rows import Data, Index
+from tuner_core.prepare.splitting.rare_labels import Marks, find_rare_labels
 from tuner_core.prepare.splitting.times import Clock, read_times
 
 
@@ -25,6 +26,8 @@ class Layout:
         Rising with time, and equal for equal time stamps.
     labels : ndarray or None
         The class that each code stands for.
+    rare_labels : ndarray or None
+        For a target with several columns, or with events: which rows have each rare one.
     clock : Clock or None
         The time that each code stands for. It stays when `times` is dropped, to say what was ignored.
     is_forward : bool
@@ -42,6 +45,7 @@ class Layout:
     clock: Clock | None = None
     is_forward: bool = False
     has_hidden_ties: bool = False
+    rare_labels: Marks | None = None
 
     @property
     def has_named_time(self) -> bool:
@@ -55,7 +59,7 @@ class Layout:
 
     def take(self, rows: Index) -> "Layout":
         """Return the layout of some rows."""
-        codes = {name: getattr(self, name) for name in ("groups", "times", "classes")}
+        codes = {name: getattr(self, name) for name in ("groups", "times", "classes", "rare_labels")}
         return replace(self, n_rows=len(rows), **{name: one[rows] for name, one in codes.items() if one is not None})
 
     def in_time(self) -> "Layout":
@@ -119,7 +123,7 @@ class Rows:
         return Rows(data, self.layout.take(index), params, self.pairwise, index)
 
 
-def read_layout(X: Any, n_rows: int, y: Any, groups: Any, time: Any, models: Sequence[Any]) -> Layout:
+def read_layout(X: Any, n_rows: int, y: Any, groups: Any, time: Any, models: Sequence[Any], events: Any) -> Layout:
     """Find the layout of a data set, and refuse ids, labels or times that are missing."""
     clock, times = read_times(X, time)
     layout = Layout(n_rows, times=times, clock=clock, is_forward=clock is not None)
@@ -129,8 +133,8 @@ def read_layout(X: Any, n_rows: int, y: Any, groups: Any, time: Any, models: Seq
     has_labels = kinds & {"classifier", "outlier_detector"} and y is not None
     if has_labels and (_holds_classes(y) or (np.ndim(y) == 1 and np.asarray(y).dtype.hasobject)):
         labels, classes = _complete_codes("y", y)
-        layout = replace(layout, classes=classes, labels=labels)
-    return layout
+        return replace(layout, classes=classes, labels=labels)
+    return replace(layout, rare_labels=find_rare_labels(y, events))
 
 
 def read_plain_layout(n_rows: int, y: Any, groups: Any, task: str | None) -> Layout:

@@ -22,6 +22,7 @@ from tuner_core.prepare.splitting.layout import Layout, Rows
 from tuner_core.prepare.splitting.own_blocks import find_blocks
 from tuner_core.prepare.splitting.own_hold_out import hold_out_last, keeping_apart, rows_to_stop_by, runs_in_order
 from tuner_core.prepare.splitting.own_splitters import NO_HOLD_OUT, OwnSplitter, splits_within
+from tuner_core.prepare.splitting.rare_labels import Marks
 from tuner_core.prepare.splitting.times import read_test_times
 
 _LEAST_SHARE = 1 / 3  # of each side; a split that keeps less is too unlike the one that was meant
@@ -200,6 +201,8 @@ def _refuse_cuts(splits: Splits, cv: CV, layout: Layout) -> None:
 
 def refuse_rare_classes(train: Layout, test: Layout | None, folds: Folds, metric: str) -> None:
     """Refuse folds or test rows that lack a class which the metric needs: it would fail, or flatter a dummy."""
+    if train.rare_labels is not None and re.match("roc_auc", metric):
+        _refuse_rare_labels(train.rare_labels, test, folds, metric)
     if train.classes is None or train.labels is None or not re.match(_NEEDS_CLASSES, metric):
         return
     labels, counts = train.labels.tolist(), np.bincount(train.classes, minlength=len(train.labels))
@@ -215,4 +218,17 @@ def refuse_rare_classes(train: Layout, test: Layout | None, folds: Folds, metric
             raise ValueError(
                 f"The class {labels[rarest]!r} has only {counts[rarest]} rows to search on, and none in {part}, "
                 f"which {metric} needs: lower cv, raise test_size, merge or drop the class, or score by accuracy."
+            )
+
+
+def _refuse_rare_labels(marks: Marks, test: Layout | None, folds: Folds, metric: str) -> None:
+    parts = {f"fold {number}": marks[rows] for number, (_, rows) in enumerate(folds.splits, 1)}
+    if test is not None and test.rare_labels is not None:
+        parts["the test set"] = test.rare_labels
+    for part, its_marks in parts.items():
+        is_absent = ~its_marks.any(axis=0)
+        if is_absent.any():
+            raise ValueError(
+                f"A label in y has only {marks.sum(axis=0)[is_absent].min()} rows to search on, and none in {part}, "
+                f'which {metric} needs: lower cv, raise test_size, drop that column, or score by "f1_micro".'
             )

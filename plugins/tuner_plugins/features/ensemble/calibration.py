@@ -4,13 +4,13 @@ import math
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy import optimize, special
 from sklearn import config_context
-from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
-from tuner_core.model.responses import Array
+Array = NDArray[Any]
 
 _PENALTY = 0.01
 _PRICE = 2  # the log-likelihood that each further coefficient must earn, twice Akaike's
@@ -22,6 +22,8 @@ def fit_calibrator(margins: Array, codes: Array, weights: Array) -> Any:
     With many classes, a coefficient for each pair of them would learn the rows by heart. One factor for all decision
     values then serves instead, which leaves the model's own labels as they are.
     """
+    from sklearn.linear_model import LogisticRegression
+
     full = make_pipeline(StandardScaler(), _lightly_penalised())
     with config_context(enable_metadata_routing=False):
         full.fit(margins, codes, logisticregression__sample_weight=weights)
@@ -46,6 +48,8 @@ def fit_calibrator(margins: Array, codes: Array, weights: Array) -> Any:
 
 def _lightly_penalised() -> Any:
     """Return a logistic regression with a small penalty, which scikit-learn calls `alpha` from 1.10 on."""
+    from sklearn.linear_model import LogisticRegression
+
     model = LogisticRegression(max_iter=1000)
     if "alpha" in model.get_params():
         return model.set_params(alpha=_PENALTY)

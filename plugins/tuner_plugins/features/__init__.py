@@ -1,0 +1,1 @@
+"""The optional parts of a search. None needs another."""

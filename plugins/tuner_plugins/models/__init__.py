@@ -1,0 +1,1 @@
+"""Model adapters: what is particular to each library's models."""

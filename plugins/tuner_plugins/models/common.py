@@ -1,0 +1,97 @@
+"""What the adapters have in common."""
+
+import inspect
+from collections.abc import Collection, Iterable, Mapping
+from typing import Any, NoReturn
+
+import numpy as np
+
+from tuner_core import Objective
+
+ABSOLUTE_ERROR = Objective("neg_mean_absolute_error")
+PERCENTAGE_ERROR = Objective("neg_mean_absolute_percentage_error")
+POISSON = Objective("neg_mean_poisson_deviance")
+GAMMA = Objective("neg_mean_gamma_deviance")
+
+
+def comes_from(model: Any, library: str, *names: str) -> bool:
+    """Tell whether a model's class, or a parent of it, belongs to a library, and has one of any `names`."""
+    for cls in type(model).__mro__:
+        if (not names or cls.__name__ in names) and cls.__module__.partition(".")[0] == library:
+            return True
+    return False
+
+
+def group_of(name: str, groups: Iterable[Collection[str]]) -> set[str]:
+    """Return the group of synonyms that holds a name, or that name alone."""
+    return set(next((group for group in groups if name in group), [name]))
+
+
+def first_value(params: Mapping[str, Any], names: Iterable[str], default: Any = None) -> Any:
+    """Return the value of the first of some parameters that is set."""
+    return next((params[name] for name in names if params.get(name) is not None), default)
+
+
+def takes_evaluation_set(model: Any) -> bool:
+    """Tell whether `fit` names an `eval_set`. A subclass whose `fit` doesn't sees to its own early stopping."""
+    return "eval_set" in argument_names(model.fit)
+
+
+def argument_names(function: Any) -> tuple[str, ...]:
+    """Return the arguments that a function names. A signature would evaluate its annotations, which may fail."""
+    code = getattr(inspect.unwrap(function), "__code__", None)
+    return () if code is None else code.co_varnames[: code.co_argcount + code.co_kwonlyargcount]
+
+
+def is_patient(params: Mapping[str, Any], names: Iterable[str]) -> bool:
+    """Tell whether any of the parameters that switch early stopping on does so."""
+    return any(params.get(name) not in (None, 0, -1) for name in names)
+
+
+def is_stopper(callback: Any) -> bool:
+    """Tell whether a callback of LightGBM or XGBoost stops a fit early."""
+    return "EarlyStopping" in type(callback).__name__ and getattr(callback, "enabled", True)
+
+
+def class_weights(class_weight: Any, classes: Any, counts: Any) -> Any:
+    """Return the weight of each class under scikit-learn's `class_weight`, given their numbers of training rows."""
+    if class_weight == "balanced":
+        return counts.mean() / counts
+    return np.array([(class_weight or {}).get(label, 1) for label in classes.tolist()], dtype=float)
+
+
+def weighted(params: Mapping[str, Any], factors: Any) -> Any:
+    """Return the rows' weights multiplied by a factor for each row."""
+    weights = params.get("sample_weight")
+    return factors if weights is None else np.asarray(weights) * factors
+
+
+def quantile(alpha: Any) -> Objective:
+    """Return the objective of a model of one quantile."""
+    if np.size(alpha) != 1:
+        refuse("several quantiles at once", "a function of (model, X, y) that adds up their negated pinball losses")
+    level = float(np.ravel(alpha)[0])
+    return Objective({"name": "neg_mean_pinball_loss", "alpha": level}, is_required=level != 0.5)
+
+
+def tweedie(power: Any) -> Objective:
+    """Return the objective of a Tweedie model."""
+    return Objective({"name": "neg_mean_tweedie_deviance", "power": float(power)})
+
+
+def refuse_ranking() -> NoReturn:
+    """Refuse to choose a metric for a ranker."""
+    refuse("ranking", "a function of (model, X, y) that averages ndcg_score over the queries")
+
+
+def refuse_survival() -> NoReturn:
+    """Refuse to choose a metric for a model of censored times."""
+    refuse("survival times", "a function of (model, X, y) that returns the concordance index")
+
+
+def refuse(objective: str, advice: str) -> NoReturn:
+    """Refuse to choose a metric for an objective."""
+    raise ValueError(
+        f'scoring="auto" has no metric for a model of {objective}, and R² would pick the wrong one. '
+        f"Pass scoring= with {advice}."
+    )

@@ -1,0 +1,185 @@
+"""A search, as its features see it."""
+
+import warnings
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+
+from tuner_core.adapters import adapter_of
+from tuner_core.engine.final_fit import fit_final
+from tuner_core.finish.out_of_fold import OutOfFold
+from tuner_core.model.building import configure, last_model
+from tuner_core.model.predictions import Predictions
+from tuner_core.model.responses import RESPONSE, Array, response_method
+from tuner_core.model.rows import Data, Index, fresh, same_rows, spread_rows
+from tuner_core.model.scoring import GroundTruth, Metric
+from tuner_core.model.snapshots import is_stateless, private_copy
+from tuner_core.model.validation import Validation
+from tuner_core.prepare import scorers
+from tuner_core.prepare.problem import Problem
+from tuner_core.process.generators import seeded_generators
+from tuner_core.space.space import Params
+from tuner_core.trials import Trial
+from tuner_core.worker.fold import Fold
+
+
+class Search:
+    """The rows that are searched on, which never include the test rows, and ways to fit and score on them.
+
+    Attributes
+    ----------
+    options : object
+        Has each of `tune`'s options as an attribute.
+    space : Space
+        The candidates.
+    task : {"classifier", "regressor"} or None
+        The kind of model.
+    models : list of estimators
+        An unfitted example of each kind of model in the space.
+    chooses_model : bool
+        Whether the user gave a list of models, so that the parameter "model" holds each.
+    metrics : list of Metric
+        The selecting one comes first.
+    X, y, weights : array-like
+        The rows. They must not be written into. `y` and `weights` may be None.
+    has_offsets : bool
+        Whether a fit parameter such as `base_margin` is added to the predictions, which a wrapper couldn't do.
+    classes : ndarray or None
+        The sorted classes, if y is one column of them.
+    splits : list of (ndarray, ndarray)
+        The training rows and the rows to score, for each fold.
+    """
+
+    def __init__(self, problem: Problem) -> None:
+        job = problem.job
+        self._problem = problem
+        self._out_of_fold: OutOfFold | None = None
+        self._writers: list[Any] = []
+        self.options = problem.options
+        self.space = problem.space
+        self.task = problem.task
+        self.models = problem.models
+        self.chooses_model = job.chooses_model
+        self.metrics = job.metrics
+        self.X = job.data.X
+        self.y = job.data.y
+        self.weights = job.data.weights
+        self.has_offsets = job.data.offsets is not None
+        self.classes = problem.classes
+        self.splits = job.folds.splits
+
+    def build(self, params: Params) -> Any:
+        """Return a candidate's model, unfitted. One of several models is within a pipeline of one step."""
+        return configure(self._problem.job.estimator, params, None)
+
+    def most_rounds(self, params: Params) -> tuple[str, int] | None:
+        """Return the parameter that ends a candidate's fit if it doesn't stop early, and its value."""
+        _, model = last_model(self.build(params))
+        return adapter_of(model).most_rounds(model)
+
+    def select(self, trials: Sequence[Trial]) -> Trial:
+        """Return the one of some complete trials that the `select` option picks."""
+        return self._problem.select(trials)
+
+    def refit(self, trial: Trial) -> Any:
+        """Return a trial's model, fitted in this process as the `refit` option asks."""
+        job = self._problem.job
+        data = job.data.copy()
+        model = fit_final(job, trial, self.options.refit, data)
+        if not same_rows(data.X, job.data.X):
+            self._writers.append(model)
+        return model
+
+    def writes_into_rows(self, model: Any, X: Any) -> bool:
+        """Tell whether a model from `refit` has changed the rows that it was fitted on, or does so to predict `X`."""
+        rows = fresh(X)
+        model.predict(rows)
+        return not same_rows(rows, X) or any(model is writer for writer in self._writers)
+
+    def predict(self, model: Any, X: Any, method: str | None = None) -> Array:
+        """Return a fitted model's finest predictions, or those of a method, with the classes in sorted order.
+
+        A copy is asked, so the model stays as it is even if it learns from what it predicts.
+        """
+        twin = None if is_stateless(model) else private_copy(model)
+        predictions = Predictions(model if twin is None else twin, X)
+        with seeded_generators(self._problem.job.seed), warnings.catch_warnings(action="ignore"):
+            return np.asarray(getattr(predictions, method or response_method(model))(X))
+
+    def some_rows(self, count: int) -> tuple[Any, Any]:
+        """Return a copy of X and y for about so many rows. Every class is among them."""
+        data = self._some(count)
+        return data.X, data.y
+
+    def examples(self, count: int) -> Validation:
+        """Return about so many rows, with every class, on which to try out what a metric needs."""
+        data = self._some(count)
+        return Validation(GroundTruth(data), data.X, self.classes)
+
+    def can_score_predictions(self, metric: Metric) -> bool:
+        """Tell whether a `Validation` may be asked: a model's own `score` must be accuracy or R² for that."""
+        return metric.scorer is not None or all(map(scorers.scores_as_usual, self.models))
+
+    def validation(self, split: int) -> Validation:
+        """Return the rows that a fold scores."""
+        job = self._problem.job
+        fold = Fold(job.data, job.folds, split, 1.0, False, memory=0)
+        reads_features = any(metric.is_function for metric in job.metrics)
+        X = fold.side("test").X if reads_features else self.splits[split][1]
+        return Validation(fold.truth("test"), X, self.classes)
+
+    def responses(self, trial: Trial, splits: Sequence[int]) -> list[Array]:
+        """Return a trial's probabilities for some folds, or else its decision values, or else what it predicts.
+
+        Probabilities have a column for each of `classes`. What the search didn't keep costs a fit in this process.
+        Only `finalise` may ask. It raises a ValueError if the fit fails.
+        """
+        if self._out_of_fold is None:
+            raise ValueError("The predictions of the folds are at hand only in finalise.")
+        folds = [self._out_of_fold.on_fold(trial, split, RESPONSE) for split in splits]
+        if self.classes is None or self._out_of_fold.response_method(trial) != "predict_proba":
+            return [fold.values for fold in folds]
+        return [_for_all_classes(fold.values, fold.classes, self.classes) for fold in folds]
+
+    def keep_labels(self, trial: Trial, labels: dict[int, Array]) -> None:
+        """Have `oof_predictions` give these labels for each split, in place of the model's own."""
+        assert self._out_of_fold
+        self._out_of_fold.keep_labels(trial, labels)
+
+    def score(self, model: Any, metric: Metric, count: int) -> float:
+        """Return a fitted model's score on up to about `count` of the rows."""
+        data = self._some(count)
+        return GroundTruth(data).selecting_score(metric, Predictions.of(model, data))
+
+    @contextmanager
+    def _with_predictions(self, out_of_fold: OutOfFold) -> Iterator[None]:
+        """Lend the folds' predictions. Averages and made-up labels draw warnings that no model has caused."""
+        job = self._problem.job
+        self._out_of_fold = out_of_fold
+        try:
+            with job.settings(), seeded_generators(job.seed), warnings.catch_warnings(action="ignore"):
+                yield
+        finally:
+            self._out_of_fold = None
+
+    def _some(self, count: int) -> Data:
+        data = self._problem.job.data
+        if count >= len(data):
+            return data.copy()
+        if self.classes is None:
+            return data.take(spread_rows(None, len(data), count))
+        rows: list[Index] = [spread_rows(data.y, len(data), count)]
+        # Four rows of each class let a metric tell a few mistakes from none, and from all.
+        rows += [np.flatnonzero(np.ravel(data.y) == label)[:4] for label in self.classes]
+        return data.take(np.unique(np.concatenate(rows)))
+
+
+def _for_all_classes(probabilities: Array, known: Array, classes: Array) -> Array:
+    """Return probabilities with a column for each class, though a fold's model may not have seen them all."""
+    if len(known) == len(classes):
+        return probabilities
+    wide = np.zeros((len(probabilities), len(classes)))
+    wide[:, [classes.tolist().index(label) for label in known.tolist()]] = probabilities
+    return wide

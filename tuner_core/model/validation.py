@@ -1,0 +1,62 @@
+"""Score predictions that were made earlier, or made up, without any model."""
+
+from typing import Any, Protocol
+
+import numpy as np
+
+from tuner_core.model.predictions import Predictions
+from tuner_core.model.responses import Array, KnownChances, KnownLabels, KnownValues
+from tuner_core.model.scoring import GroundTruth, Metric
+
+
+class Validation:
+    """Some rows with known answers, such as those that a fold scores.
+
+    A metric that needs more of a model than the predictions that it is given raises an error.
+
+    Attributes
+    ----------
+    classes : ndarray or None
+        The sorted classes. Probabilities have a column for each.
+    """
+
+    def __init__(self, truth: GroundTruth, X: Any, classes: Array | None) -> None:
+        self._truth = truth
+        self._X = X
+        self.classes = classes
+
+    @property
+    def y(self) -> Array:
+        """The true values. They must not be written into."""
+        return np.asarray(self._truth.y)
+
+    def score_labels(self, metric: Metric, labels: Array) -> float:
+        """Return the score of a classifier that gives these labels, and nothing else."""
+        return self._score(metric, KnownLabels(labels, self.classes))
+
+    def score_probabilities(self, metric: Metric, probabilities: Array) -> float:
+        """Return the score of a classifier that gives these probabilities, and the likeliest class as its label."""
+        return self._score(metric, KnownChances(probabilities, self.classes))
+
+    def score_values(self, metric: Metric, values: Array) -> float:
+        """Return the score of a regressor that gives these values."""
+        return self._score(metric, KnownValues(values))
+
+    def _score(self, metric: Metric, model: Any) -> float:
+        return self._truth.selecting_score(metric, Predictions(model, self._X))
+
+
+class Decision(Protocol):
+    """Takes over from a classifier's own `predict`, with a setting that is chosen on each fold. It runs in workers.
+
+    A response is a table of probabilities, or else the decision values.
+    """
+
+    def choose(self, rows: Validation, response: Array) -> tuple[float, float]:
+        """Return the setting for a fold, and the selecting score that counts for it."""
+
+    def labels(self, setting: float, response: Array, classes: Array) -> Array:
+        """Return the labels at a setting."""
+
+    def wrap(self, setting: float, model: Any, X: Any) -> Any:
+        """Return a fitted model that gives those labels. `X` is a few rows that `model` may be tried on."""
