@@ -73,6 +73,8 @@ def test_every_option_is_documented():
         ("splitter", "options.md"),
         ("backend", "backends.md"),
         ("shortcut", "hooks.md"),
+        ("adapter", "hooks.md"),
+        ("feature", "hooks.md"),
     ],
 )
 def test_every_built_in_is_documented(kind, page):

@@ -191,3 +191,9 @@ def test_observers_hear_of_every_trial_once_and_last_of_the_result():
     assert {trial.status for trial in result.trials} == {"complete", "dropped", "failed"}
     assert sorted((trial for kind, trial, _ in events if kind == "trial"), key=lambda one: one.number) == result.trials
     assert events[-1] == ("end", None, result.test_score)
+
+
+def test_a_rule_may_reject_the_top_of_a_free_range():
+    space = {"n_neighbors": Int(1, 50), "weights": ["uniform", "distance"], "p": [1, 2]}
+    result = tune(KNeighborsClassifier(), space, X, Y, cv=2, where=lambda one: one["n_neighbors"] % 2, refit=False)
+    assert result.best_params["n_neighbors"] % 2

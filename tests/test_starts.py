@@ -126,3 +126,10 @@ def test_going_on_with_one_of_several_models():
     with pytest.raises(ValueError, match="in a list of one"):
         tune(model, {}, X, Y, start_from=[first])
     assert tune([model], {}, X, Y, start_from=[first], **QUICK).trials[0].mean_score == first.cv_score
+
+
+def test_a_start_may_name_a_listed_model_that_gets_calibrated(iris):
+    models = [SVC(), KNeighborsClassifier()]
+    start = {"model": models[0], "model__C": 9}
+    result = tune(models, [{"C": [1]}, {}], *iris, cv=2, scoring="neg_log_loss", start_from=[start], refit=False)
+    assert result.trials[0].params["model__estimator__C"] == 9

@@ -108,7 +108,7 @@ class BaseSearch(MetaEstimatorMixin, BaseEstimator):  # type: ignore[misc]
         return routed[f"scorer_{name}" if f"scorer_{name}" in scorers else scorers[0]].score
 
     def _keep_scorers(self, metrics: Sequence[Metric], several: bool) -> None:
-        estimator = self.estimator[0] if is_list(self.estimator) else self.estimator
+        estimator = self._typical_model()
         scorers = {metric.name: scorer_of(metric, estimator) for metric in metrics}
         self.scorer_ = scorers if several else scorers[metrics[0].name]
 

@@ -20,6 +20,7 @@ from tuner_core.features.calling import Features
 from tuner_core.finish.winner import choose_winner
 from tuner_core.model.routing import request_weights, routing_enabled, weight_request
 from tuner_core.model.rows import n_rows
+from tuner_core.pickling import public
 from tuner_core.prepare.inputs import make_router
 from tuner_core.prepare.policy import Policy
 from tuner_core.prepare.problem import prepare
@@ -35,6 +36,7 @@ from tuner_core.trials import Trial
 from tuner_core.views.tables import cv_results, metric_names, status_columns
 
 
+@public
 class SearchCV(BaseSearch):
     """Search and refit as a scikit-learn estimator, for nesting and pipelines. It holds out no test set.
 

@@ -1,10 +1,11 @@
-"""Call the implementations of a hook, in pluggy's order and with its wrappers.
+"""Call the implementations of a hook one at a time, in pluggy's order.
 
-pluggy's own call can't tell which plugin gave a result or raised an error, and it stops at the first error.
+One call for all couldn't tell which plugin gave a result or raised an error, and would stop at the first error.
 """
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
+from types import SimpleNamespace
 from typing import Any, NamedTuple
 
 import pluggy
@@ -26,34 +27,21 @@ Offer = dict[str, Provider]
 class Hook:
     """One plugin's implementation of a hook."""
 
-    def __init__(self, implementation: pluggy.HookImpl, owner: str) -> None:
-        self._implementation, self.owner = implementation, owner
+    def __init__(self, name: str, implementation: pluggy.HookImpl, owner: str) -> None:
+        self._name = name
+        self._implementation = implementation
+        self.owner = owner
         self.wraps = implementation.wrapper or implementation.hookwrapper
 
     def call(self, *arguments: Any) -> Any:
         """Call it with as many of the arguments as it takes."""
         return self._implementation.function(*arguments[: len(self._implementation.argnames)])
 
-    def call_around(self, inner: Callable[[], Any], *arguments: Any) -> Any:
-        """Run a wrapper, with `inner` at its `yield`, and return the result as the wrapper leaves it."""
-        old_style, generator = self._implementation.hookwrapper, self.call(*arguments)
-        try:
-            next(generator)
-        except StopIteration:
-            raise RuntimeError("a wrapper must yield once, but it returned first") from None
-        outcome = pluggy.Result.from_call(inner)
-        try:
-            if old_style:
-                generator.send(outcome)
-            elif outcome.exception is not None:
-                generator.throw(outcome.exception)
-            else:
-                generator.send(outcome.get_result())
-        except StopIteration as stop:
-            returned = stop.value
-        else:
-            raise RuntimeError("a wrapper must yield once, but it yielded twice")
-        return outcome.get_result() if old_style else returned
+    def call_around(self, inner: Sequence[Callable[[], Any]], **arguments: Any) -> Any:
+        """Have pluggy run a wrapper around some calls, and return their results as the wrapper leaves them."""
+        manager = pluggy.PluginManager("tuner_core")
+        manager.register(SimpleNamespace(**{self._name: self._implementation.function}), self.owner)
+        return getattr(manager.hook, self._name).call_extra(inner[::-1], arguments)  # it calls the last one first
 
 
 def notify(hooks: Sequence[Hook], event: Event) -> None:
@@ -67,20 +55,18 @@ def notify(hooks: Sequence[Hook], event: Event) -> None:
             raise
 
 
-def _notify(waiting: Iterator[Hook], event: Event, faults: list[tuple[Exception, str]]) -> list[Any]:
-    results = []
+def _notify(waiting: Iterator[Hook], event: Event, faults: list[tuple[Exception, str]]) -> None:
     for hook in waiting:
         try:
             if hook.wraps:
-                return hook.call_around(lambda: _notify(waiting, event, faults), event)  # type: ignore[no-any-return]
-            if (result := hook.call(event)) is not None:
-                results.append(result)
+                hook.call_around([lambda: _notify(waiting, event, faults)], event=event)
+            else:
+                hook.call(event)
         except Exception as error:
             faults.append((error, hook.owner))
             with suppress(Exception):  # the others still hear of it, as a progress bar must give the terminal back
                 _notify(waiting, event, faults)
             raise
-    return results
 
 
 def collect(hooks: Sequence[Hook], faults: dict[str, BaseException]) -> list[Offer]:
@@ -99,11 +85,8 @@ def collect(hooks: Sequence[Hook], faults: dict[str, BaseException]) -> list[Off
 
 def _collect_through(wrapper: Hook, others: Sequence[Hook], faults: dict[str, BaseException]) -> list[Offer]:
     """Return the offers as a wrapper leaves them. It becomes the owner of what it adds or replaces."""
-    given: list[Offer] = []
-
-    def inner() -> list[dict[str, Any]]:
-        given.extend(collect(others, faults))
-        return [{name: provider.factory for name, provider in offer.items()} for offer in given]
+    given = collect(others, faults)
+    factories = [{name: provider.factory for name, provider in offer.items()} for offer in given]
 
     def provider(name: str, factory: Any) -> Provider:
         for offer in given:
@@ -111,7 +94,7 @@ def _collect_through(wrapper: Hook, others: Sequence[Hook], faults: dict[str, Ba
                 return offer.pop(name)
         return Provider(factory, wrapper.owner)
 
-    left = wrapper.call_around(inner)
+    left = wrapper.call_around([lambda offer=offer: offer for offer in factories])
     if not isinstance(left, list | tuple) or not all(isinstance(one, Mapping) for one in left):
         raise TypeError(f"a wrapper must return a list of dicts, such as it is given, not {left!r:.60}")
     return [{str(name): provider(name, factory) for name, factory in one.items()} for one in left]

@@ -3,6 +3,8 @@
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
+from tuner_core.pickling import public
+
 MOST_KILLS = 3  # a fit whose process is killed this often, as for lack of memory, is itself the cause
 
 
@@ -56,6 +58,7 @@ class Outcome:
     probes: tuple[int, ...] = ()
 
 
+@public
 class Failure(NamedTuple):
     """Why a trial has no score on a split.
 

@@ -4,8 +4,10 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from tuner_core import trials
+from tuner_core.pickling import public
 
 
+@public
 @dataclass(frozen=True)
 class Stage:
     """One part of a search in several parts.
@@ -49,6 +51,7 @@ class Shape(NamedTuple):
     n_finalists: int = 1
 
 
+@public
 class Finding(NamedTuple):
     """Something about a result that deserves a look.
 
@@ -64,6 +67,7 @@ class Finding(NamedTuple):
     message: str
 
 
+@public
 class Line(NamedTuple):
     """A line that a feature adds to the summary.
 

@@ -80,7 +80,7 @@ class Registry:
     def _hooks(self, name: str) -> list[Hook]:
         """Return a hook's implementations in the order of calling, which pluggy lists backwards."""
         implementations = getattr(self._manager.hook, name).get_hookimpls()
-        return [Hook(one, self._owners[id(one.plugin)]) for one in reversed(implementations)]
+        return [Hook(name, one, self._owners[id(one.plugin)]) for one in reversed(implementations)]
 
     def catalogue(self, kind: str) -> dict[str, list[Provider]]:
         """Return the providers of each name of a kind. More than one is a clash."""

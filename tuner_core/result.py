@@ -3,7 +3,8 @@
 import os
 from typing import TYPE_CHECKING, Any
 
-from tuner_core.result_fields import ResultFields
+from tuner_core.pickling import public, with_format, without_format
+from tuner_core.result_fields import ModelTrials, ResultFields
 from tuner_core.trials import Trial
 from tuner_core.views import summary, tables, tradeoffs
 
@@ -12,6 +13,7 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 
+@public
 class Result(ResultFields):
     """The trials of a search, its winner, and how good that is. Higher scores are better.
 
@@ -137,6 +139,19 @@ class Result(ResultFields):
         from tuner_core.views import pages
 
         pages.write_report(self, path)
+
+    def __getstate__(self) -> dict[str, Any]:
+        state = vars(self) | {"models": [list(model) for model in self.models]}
+        state["out_of_fold"] = self.out_of_fold and self.out_of_fold.to_plain()
+        return with_format(state)
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(without_format(state))
+        self.models = [ModelTrials(*model) for model in self.models]
+        if isinstance(self.out_of_fold, dict):
+            from tuner_core.finish.out_of_fold import OutOfFold  # which imports scikit-learn
+
+            self.out_of_fold = OutOfFold(**self.out_of_fold)
 
     def __repr__(self) -> str:
         return summary.as_plain_text(self)

@@ -188,7 +188,7 @@ def _copy_history(problem: Problem, history: History, result: Result) -> None:
     outside = sum(trial.params not in problem.space for trial in history.trials[: history.n_starts])
     result.is_exhausted = sum(trial.status != "dropped" for trial in result.trials) - outside >= problem.space.size
     if problem.job.keeps is not None:
-        result.out_of_fold = OutOfFold(problem.job, history.predictions.by_trial, problem.positions)
+        result.out_of_fold = OutOfFold.of(problem.job, history.predictions.by_trial, problem.positions)
     if problem.job.chooses_model:
         result.models = [_trials_of(*model, problem, result) for model in models.labels(problem.space).items()]
 

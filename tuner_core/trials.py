@@ -3,10 +3,11 @@
 import math
 from array import array
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field, fields, replace
 from typing import Any, Literal
 
 from tuner_core.outcomes import Failure, Outcome
+from tuner_core.pickling import public, with_format, without_format
 from tuner_core.values import printable
 
 MODEL = "model"  # the parameter that chooses among several models
@@ -16,6 +17,7 @@ TIMES = ("fit_time", "score_time")
 Standing = tuple[float, int, float]  # after a round: the fraction of the rows, the folds scored, and their mean
 
 
+@public
 @dataclass
 class Limit:
     """Bounds on the mean of a column, after it is multiplied by `sign`. `name` is what the user called that.
@@ -68,6 +70,20 @@ class SplitTable:
         self.columns: dict[str, array[float]] = {}
         self.failures: dict[int, Failure] = {}
 
+    def to_plain(self) -> dict[str, Any]:
+        """Return the table as lists and dicts."""
+        columns = {name: column.tolist() for name, column in self.columns.items()}
+        return {"done": list(self.done), "columns": columns, "failures": self.failures}
+
+    @classmethod
+    def from_plain(cls, plain: dict[str, Any]) -> "SplitTable":
+        """Return the table that `to_plain` was given."""
+        table = cls(0)
+        table.done = bytearray(plain["done"])
+        table.columns = {name: array("d", values) for name, values in plain["columns"].items()}
+        table.failures = dict(plain["failures"])
+        return table
+
 
 @dataclass(slots=True)
 class TrialLog:
@@ -114,6 +130,7 @@ class TrialLog:
             self.rounds.append((*reached, trial.mean_score))
 
 
+@public
 class Trial:
     """One candidate and its scores so far. It is read-only: the dicts and lists that it returns are copies."""
 
@@ -277,6 +294,21 @@ class Trial:
     def _table(self, fraction: float | None) -> SplitTable:
         tables = self._log.tables
         return tables.get(fraction or max(tables, default=0.0)) or SplitTable(self.n_splits)
+
+    def __getstate__(self) -> dict[str, Any]:
+        identity = {"number": self._number, "params": self._params, "key": self._key, "family": self._family}
+        log = {field.name: getattr(self._log, field.name) for field in fields(self._log)}
+        log["tables"] = {fraction: table.to_plain() for fraction, table in self._log.tables.items()}
+        return with_format(identity | {"log": log})
+
+    def __setstate__(self, state: Any) -> None:
+        if isinstance(state, tuple):  # release 0.2 pickled the slots as they were
+            Trial.__init__(self, **{name.removeprefix("_"): value for name, value in state[1].items()})
+            return
+        state = without_format(state)
+        tables = {fraction: SplitTable.from_plain(table) for fraction, table in state["log"]["tables"].items()}
+        state["log"] = TrialLog(**state["log"] | {"tables": tables})
+        Trial.__init__(self, **state)
 
     def __repr__(self) -> str:
         return printable(f"Trial({self._params!r}, mean_score={self.mean_score:.4g}, status={self.status!r})")

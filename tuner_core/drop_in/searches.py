@@ -9,11 +9,13 @@ from sklearn.model_selection import ParameterGrid, ParameterSampler
 
 from tuner_core.drop_in.base import DropIn
 from tuner_core.model.rows import n_rows
+from tuner_core.pickling import public
 from tuner_core.prepare.stages import refuse_huge
 from tuner_core.space.space import Params
 from tuner_core.values import is_count
 
 
+@public
 class GridSearchCV(DropIn):
     """Search a whole grid, as `sklearn.model_selection.GridSearchCV` does, but sharing work between candidates.
 
@@ -55,6 +57,7 @@ class GridSearchCV(DropIn):
         return list(grid)
 
 
+@public
 class RandomizedSearchCV(DropIn):
     """Search at random, with the candidates that `sklearn.model_selection.RandomizedSearchCV` draws.
 

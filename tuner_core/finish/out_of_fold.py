@@ -32,19 +32,32 @@ class Predicted(NamedTuple):
 
 
 class OutOfFold:
-    """The out-of-fold predictions of a search's trials. A pickle of it holds no data, and so can make none again.
+    """The out-of-fold predictions of a search's trials. Without a job, as in a pickle, it can make none again.
 
     Parameters
     ----------
+    rows : list of ndarray
+        Where the rows that each split scores are in the user's X.
     positions : ndarray or None
-        Where the rows of the search are in the user's X, unless they are all of it.
+        Where the rows of the job are in X, unless they are all of it.
     """
 
-    def __init__(self, job: Job, kept: Kept, positions: Index | None) -> None:
-        self._job: Job | None = job
-        self._kept, self._positions = kept, positions
-        self._rows = [check if positions is None else positions[check] for _, check in job.folds.splits]
+    def __init__(self, kept: Kept, rows: list[Index], job: Job | None = None, positions: Index | None = None) -> None:
+        self._kept = kept
+        self._rows = rows
+        self._job = job
+        self._positions = positions
         self._whole_X: Any = None
+
+    @classmethod
+    def of(cls, job: Job, kept: Kept, positions: Index | None) -> "OutOfFold":
+        """Return those of a job."""
+        rows = [scored if positions is None else positions[scored] for _, scored in job.folds.splits]
+        return cls(kept, rows, job, positions)
+
+    def to_plain(self) -> dict[str, Any]:
+        """Return the arguments that make these predictions again, without the data."""
+        return {"kept": self._kept, "rows": self._rows}
 
     def keep_only(self, trial: Trial, X: Any) -> None:
         """Let go of the other trials' predictions, and of the search's copy of the user's X."""
@@ -115,5 +128,12 @@ class OutOfFold:
             warn(f"Fitted again, fold {split + 1} scores {now:.4g} and not {before:.4g}: X or the model has changed.")
         return outcome.predictions or {}
 
-    def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"_job": None, "_whole_X": None}
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        """Open what release 0.2 pickled, which had a threshold in place of the labels that it gives."""
+        OutOfFold.__init__(self, state["_kept"], state["_rows"])
+        if state.get("threshold") is None:
+            return
+        for by_split in self._kept.values():
+            for split, made in by_split.items():
+                scores = made["predict_proba"][:, 1] if "predict_proba" in made else made["decision_function"]
+                by_split[split] = {**made, "predict": made["classes_"][(scores >= state["threshold"]).astype(int)]}

@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 
+from tuner_core.pickling import public
 from tuner_core.space.names import Names
 from tuner_core.values import is_number
 
@@ -67,6 +68,7 @@ class Dimension(ABC):
         return Real(low, high, self.log) if low < high else Choice([value])
 
 
+@public
 @dataclass(frozen=True, repr=False)
 class Real(Dimension):
     """A continuous range.
@@ -123,6 +125,7 @@ class Real(Dimension):
         return value in self.steps if self.step else is_number(value) and bool(self.low <= value <= self.high)
 
 
+@public
 @dataclass(frozen=True, repr=False)
 class Int(Dimension):
     """A range of whole numbers.
@@ -177,6 +180,7 @@ class Int(Dimension):
         return _is_whole(value) and int(value) in self.grid(0)
 
 
+@public
 class Choice(Dimension):
     """One of the listed values.
 
@@ -249,6 +253,12 @@ class Choice(Dimension):
 
     def __repr__(self) -> str:
         return f"Choice({self.values!r})"
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {"values": self.values}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        Choice.__init__(self, state["values"])
 
 
 class Distribution(Dimension):

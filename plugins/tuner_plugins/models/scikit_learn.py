@@ -22,7 +22,7 @@ class ScikitLearn(ModelAdapter):
         given = model.get_params(deep=False)
         if common.comes_from(model, "sklearn", _K_MEANS):
             is_comparable = set(tuned) <= given.keys() - {"n_clusters"}
-            return None if is_comparable else Objective("silhouette", is_required=True)
+            return None if is_comparable else Objective("calinski_harabasz", is_required=True)
         if "quantile" in given:
             return common.quantile(given["quantile"])
         loss = common.first_value(given, ["loss", "criterion"])
