@@ -211,7 +211,7 @@ def test_a_drop_in_leaves_offsets_as_scikit_learn_does():
 
 
 @pytest.mark.parametrize(("make", "name"), [(partial(extreme, "Ranker"), "qid"), (partial(cat, "Ranker"), "group_id")])
-def test_queries_stay_whole(make, name):
+def test_queries_stay_whole(make, name, tmp_path):
     queries, sizes = np.arange(400) // 8, set()
 
     def scorer(model, X, y):
@@ -220,6 +220,7 @@ def test_queries_stay_whole(make, name):
 
     search = partial(quick, make(), {}, pd.DataFrame(X), COUNTS // 20, fit_params={name: queries}, scoring=scorer)
     assert search().test_score > 0.3
+    search(store=tmp_path / "run.db")  # which has probes
     assert sizes == {8}
     with pytest.raises(ValueError, match="divides"):
         search(groups=np.arange(400) // 4)

@@ -87,7 +87,7 @@ class Halves(Feature):
 def test_a_feature_changes_the_model_that_is_tested_and_adds_to_the_stored_summary(tmp_path):
     result = tune(Ridge(), {}, *NUMBERS, plugins=[Offers(Halves)], store=tmp_path / "run.db")
     assert result.test_score < 0.8 < result.cv_score
-    assert {finding.code for finding in result.findings} == {"ahead", "surprise"}
+    assert {finding.code for finding in result.findings} == {"ahead", "surprise", "untuned"}
     assert "Predicted   240 <b>rows\\x1b" in repr(load(tmp_path / "run.db"))
     assert "&lt;b&gt;rows" in result._repr_html_()
     assert SearchCV(Ridge(), {}, plugins=[Offers(Halves)]).fit(*NUMBERS).result_.lines[0].label == "Predicted"

@@ -91,9 +91,9 @@ def test_the_interval_resamples_groups_and_blocks_of_time():
 def test_the_interval_is_the_same_by_any_kind_of_scorer_and_claims_no_certainty():
     X, y = load_diabetes(return_X_y=True)
     scorers = metrics.make_scorer(metrics.r2_score), lambda model, X, y: metrics.r2_score(y, model.predict(X))
-    scorers += (lambda model, X, y: model.score(X, y), None)
+    scorers += (None,)
     intervals = [tune(Ridge(), {}, X, y, scoring=scoring).test_interval for scoring in scorers]
-    np.testing.assert_allclose(intervals, [intervals[0]] * 4)
+    np.testing.assert_allclose(intervals, [intervals[0]] * 3)
     assert tune(SVC(), {}, Y[:, None], Y).test_interval[0] < 0.8
 
 
@@ -168,15 +168,20 @@ def test_a_sum_over_rows_has_the_interval_of_its_mean():
     [
         (make_pipeline(StandardScaler(), Counted()), None, "r2"),
         (RFE(Counted(), n_features_to_select=9), None, "r2"),
-        (make_pipeline(StandardScaler(), OwnScore()), None, "neg_mean_absolute_error"),
-        (GridSearchCV(Counted(), {}, cv=2, scoring="neg_mean_absolute_error"), None, "neg_mean_absolute_error"),
-        (make_pipeline(StandardScaler(), Counted()), lambda model, X, y: model.score(X.copy(), y), "r2"),
+        (Counted(), lambda model, X, y: metrics.r2_score(y, model.predict(X.copy())), "r2"),
     ],
 )
 def test_predictions_are_not_made_again_for_each_sample(model, scoring, same_as):
     result = run(model, *DIABETES, scoring=scoring)
     assert CALLS["predict"] < 2 * 15  # for the winner and the untuned model
     assert result.test_interval == pytest.approx(run(model, *DIABETES, scoring=same_as).test_interval)
+
+
+def test_a_models_own_score_is_run_afresh_a_few_dozen_times():
+    result = run(make_pipeline(StandardScaler(), OwnScore()), *DIABETES, scoring=None)
+    assert CALLS["predict"] < 2 * 60
+    named = run(make_pipeline(StandardScaler(), Ridge()), *DIABETES, scoring="neg_mean_absolute_error")
+    assert result.test_interval == pytest.approx(named.test_interval, rel=0.05)
 
 
 def test_a_scorer_that_reorders_rows_is_run_afresh_a_few_dozen_times():

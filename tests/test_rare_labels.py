@@ -6,7 +6,7 @@ import xgboost as xgb
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy import sparse
-from sklearn.linear_model import LogisticRegression
+from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.multiclass import OneVsRestClassifier
 
 from splits import numbered, rows_of
@@ -37,7 +37,7 @@ def test_every_part_has_every_label_and_its_share_of_the_rows(seed, n_labels, ha
 def test_rare_events_reach_every_part(form):
     is_event = np.arange(300) % 50 == 0
     times = 1.0 + np.arange(300)
-    y, model = np.rec.fromarrays([is_event, times], names="event,time"), None
+    y, model = np.rec.fromarrays([is_event, times], names="event,time"), Ridge()
     if form == "signs":
         y, model = np.where(is_event, times, -times), xgb.XGBRegressor(objective="survival:cox")
     assert [is_event[rows].sum() for rows in parts(y, model, scoring=lambda model, X, y: 0)] == [1] * 6

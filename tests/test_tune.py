@@ -86,7 +86,7 @@ def test_precomputed_kernel(iris):
 
 
 def test_no_target(iris):
-    result = tune(KMeans(n_init=1), {"n_clusters": [2, 3]}, iris[0])
+    result = tune(KMeans(n_init=1), {"n_clusters": [2, 3]}, iris[0], scoring=None)
     assert result.best_params == {"n_clusters": 3}
     assert result.test_interval[0] < result.test_score < result.test_interval[1]
     assert result.baseline_score is None

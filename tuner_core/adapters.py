@@ -58,6 +58,10 @@ class ModelAdapter:
         """Tell whether this adapter is for a model. It is asked about every estimator, so it mustn't import any."""
         return False
 
+    def examples(self) -> Sequence[Any]:
+        """Return a few small models, if the library is installed, for `check_shortcut` to try."""
+        return ()
+
     def clone(self, model: Any) -> Any:
         """Return an unfitted copy."""
         return base.clone(model)

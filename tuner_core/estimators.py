@@ -158,7 +158,7 @@ class SearchCV(BaseSearch):
         problem, _ = prepare(self.estimator, X, y, Policy(options))
         features = Features(problem)
         problem = features.prepare()
-        with run_search(problem, self._keep_trials, revise=features.revise) as result:
+        with run_search(problem, features, self._keep_trials) as result:
             choose_winner(problem, result)
             self.best_index_, self.best_params_ = result.best_index, result.best_params
             self.best_score_ = result.cv_score

@@ -2,7 +2,7 @@
 
 import logging
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager, suppress
 from dataclasses import replace
 
@@ -15,8 +15,8 @@ from tuner_core.engine.probing import Probing, WorkersDiffer
 from tuner_core.engine.progress import Progress
 from tuner_core.engine.work_ahead import WorkAhead
 from tuner_core.errors import SearchError, SearchInterrupted, WorkerError
+from tuner_core.features.calling import Features
 from tuner_core.finish.out_of_fold import OutOfFold
-from tuner_core.finish.rivals import RunErrand
 from tuner_core.model.building import final_step
 from tuner_core.own_code import own_modules
 from tuner_core.prepare import models
@@ -27,7 +27,7 @@ from tuner_core.result import Result
 from tuner_core.result_fields import ModelTrials, to_record
 from tuner_core.shipping.importing import refuse_search_on_import
 from tuner_core.store.database import Store
-from tuner_core.trials import MODEL, Trial
+from tuner_core.trials import MODEL
 from tuner_core.values import counted
 from tuner_core.worker.job import Job
 from tuner_core.worker.reference import Reference
@@ -37,16 +37,11 @@ logger = logging.getLogger("tuner_core")
 
 @contextmanager
 def run_search(
-    problem: Problem,
-    keep: Callable[[Result], None] = lambda result: None,
-    use_workers: Callable[[Result, RunErrand], None] = lambda result, run: None,
-    revise: Callable[[Sequence[Trial]], bool] = lambda trials: False,
+    problem: Problem, features: Features | None = None, keep: Callable[[Result], None] = lambda result: None
 ) -> Iterator[Result]:
     """Search, and yield the result for the caller to finish.
 
     However that ends, `keep` and the store get the result, and any error, the caller's too, carries it.
-    `use_workers` is called when the search is over, before they are let go. Before that, `revise` is asked until
-    it no longer changes which trials can win.
     """
     refuse_search_on_import()
     result = _blank_result(problem)
@@ -58,7 +53,7 @@ def run_search(
         _opened_store(problem, result, reference) as store,
         _carrying(result),
     ):
-        search = _Search(problem, result, store, reference, use_workers, revise)
+        search = _Search(problem, result, store, reference, features)
         result.stopped = "error"
         with search.progress.ending(result):
             try:
@@ -79,15 +74,13 @@ class _Search:
         result: Result,
         store: Store | None,
         reference: Reference,
-        use_workers: Callable[[Result, RunErrand], None],
-        revise: Callable[[Sequence[Trial]], bool],
+        features: Features | None,
     ) -> None:
         self._problem = problem
         self._result = result
         self._store = store
         self._reference = reference
-        self._use_workers = use_workers
-        self._revise = revise
+        self._features = features
         self._start = time.monotonic()
         self.progress = Progress(problem.job, problem.registry.notify, problem.options.progress)
         self._start_afresh()
@@ -144,13 +137,21 @@ class _Search:
             ahead = WorkAhead(history, problem.sharing.graph_of)
             dispatcher = Dispatcher(pool, label, history, self.progress, probing, ahead, job.raises)
             loop = Loop(
-                job, problem.space, problem.sharing, problem.finalists, history, self.progress, dispatcher, self._revise
+                job,
+                problem.space,
+                problem.sharing,
+                problem.finalists,
+                history,
+                self.progress,
+                dispatcher,
+                self._features,
             )
             try:
                 self._result.stopped = loop.run(problem.stages, problem.starts)
             finally:
                 _copy_history(problem, history, self._result)
-            self._use_workers(self._result, dispatcher.run_errand)
+            if self._features:
+                self._features.use_workers(self._result, dispatcher.run_errand)
 
     def _take_back(self) -> None:
         """Forget the workers' outcomes. What one probe has shown may have touched trials whose own showed nothing."""

@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Callable, Mapping, Sequence
-from functools import partial
 from typing import Any, Literal
 
 from tuner_core.config import UNSET, Named, explaining_unknown_options, resolve
@@ -159,10 +158,9 @@ def tune(
     options = {name: value for name, value in locals().items() if name not in ("estimator", "X", "y")}
     with guarded(), kept_generators():
         problem, test_rows = prepare(estimator, X, y, Policy(resolve(options)))
-        features = Features(problem)
+        features = Features(problem, test_rows)
         problem = features.prepare()
-        use_workers = partial(features.use_workers, test_rows)
-        with run_search(problem, use_workers=use_workers, revise=features.revise) as result:
+        with run_search(problem, features) as result:
             result.test_index = test_rows.index if test_rows else None
             choose_winner(problem, result)
             final_model = features.final_model(result, X)

@@ -27,7 +27,7 @@ class Limit:
     growth : dict
         For a limit on the model itself: by a trial's number, the factor by which its final model exceeds that mean.
     usual_growth : float
-        That factor for all other trials.
+        That factor for the trials that `growth` lacks.
     """
 
     name: str

@@ -99,7 +99,7 @@ class DropIn(BaseSearch):
             self.result_ = result
             self.cv_results_ = table(rows, [one for _, one in begun], names if self.multimetric_ else None)
 
-        with run_search(problem, keep) as result:
+        with run_search(problem, keep=keep) as result:
             self._keep_scorers(metrics, several=self._lists_metrics())
             report_failures(rows, self.cv_results_, result, self.refit, self.error_score)
             if self.refit or not self.multimetric_:

@@ -60,9 +60,8 @@ class ScikitLearnPolicy(Policy):
         """Return none, as the adapters have no say in the metric or the folds."""
         return []
 
-    def groups(self, data: Data, params: Mapping[str, Any], models: Sequence[Any]) -> Any:
-        """Return the user's groups."""
-        return params.get("groups")
+    def queries(self, data: Data, params: Mapping[str, Any], models: Sequence[Any]) -> None:
+        """Leave queries to the user's groups and splitter."""
 
     def offsets(self, data: Data, models: Sequence[Any], metrics: Sequence[Metric]) -> None:
         """Add nothing to the predictions."""

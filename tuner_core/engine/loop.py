@@ -2,11 +2,11 @@
 
 import itertools
 import math
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from functools import partial
-from typing import NoReturn
+from typing import NoReturn, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
@@ -35,8 +35,18 @@ class _Peeked(BaseException):
     """Ends a scheduler's call early. It isn't an Exception, so that it passes through the scheduler's code."""
 
 
+class Reviser(Protocol):
+    """May change which trials keep the limits."""
+
+    def watch(self, trials: Sequence[Trial]) -> None:
+        """Look at the trials after a batch."""
+
+    def revise(self, trials: Sequence[Trial]) -> bool:
+        """Tell whether it has changed something, now that the fits are over. It is asked until it says no."""
+
+
 class Loop:
-    """Runs the stages of one search. At the end it asks `revise`, which tells whether it has changed who can win."""
+    """Runs the stages of one search."""
 
     def __init__(
         self,
@@ -47,11 +57,11 @@ class Loop:
         history: History,
         progress: Progress,
         dispatcher: Dispatcher,
-        revise: Callable[[Sequence[Trial]], bool],
+        reviser: Reviser | None,
     ) -> None:
         self._job, self._space, self._sharing, self._finalists = job, space, sharing, finalists
         self._history, self._progress, self._dispatcher = history, progress, dispatcher
-        self._revise = revise
+        self._reviser = reviser
         self._time_budget = TimeBudget(job.time_budget, history, finalists.n_complete)
         self._starts: Sequence[Start] = ()  # until they have been tried
         self._engine_error: Exception | None = None
@@ -66,7 +76,7 @@ class Loop:
                 else:
                     self._run_stage(index, stage)
             self._complete_finalists()
-            while self._revise(self._history.trials):
+            while self._revise():
                 self._complete_finalists()
         except OutOfTime:
             self._dispatcher.ahead.expect(False, [])
@@ -74,10 +84,13 @@ class Loop:
                 self._complete(itertools.islice(self._time_budget.leaders(), 1))
                 self._complete_finalists()
                 self._complete(self._time_budget.leaders())
-            while self._revise(self._history.trials):
+            while self._revise():
                 pass  # there is no time to complete others
             return "time"
         return "finished"
+
+    def _revise(self) -> bool:
+        return self._reviser is not None and self._reviser.revise(tuple(self._history.trials))
 
     def _run_endless_stage(self, index: int, stage: CheckedStage) -> None:
         """Run a stage again and again, each time with as many candidates as so far, until the space is used up."""
@@ -121,6 +134,8 @@ class Loop:
                 next_cells = self._peek(scheduler, upcoming, shape)
                 self._dispatcher.ahead.expect(bool(proposals.n_left or upcoming), next_cells)
                 scheduler.screen(batch, self._evaluate, history.without(upcoming), shape)
+            if self._reviser:
+                self._reviser.watch(tuple(history.trials))
         self._dispatcher.ahead.expect(False, [])
         with self._blaming(stage):
             scheduler.finish(list(proposals.trials), self._evaluate, tuple(history.trials), shape)

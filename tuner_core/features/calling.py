@@ -30,8 +30,9 @@ class Features:
         The search, with what the features need of it once they are prepared.
     """
 
-    def __init__(self, problem: Problem) -> None:
+    def __init__(self, problem: Problem, test: Rows | None = None) -> None:
         self.problem = problem
+        self._test = test
         self._search = Search(problem)
         self._features: Sequence[Feature] = problem.features
 
@@ -50,6 +51,12 @@ class Features:
         self._search._problem = self.problem
         return self.problem
 
+    def watch(self, trials: Sequence[Trial]) -> None:
+        """Show each feature the trials so far."""
+        for feature in self._features:
+            with _naming(feature):
+                feature.watch(self._search, trials)
+
     def revise(self, trials: Sequence[Trial]) -> bool:
         """Tell whether some feature has changed which trials can win."""
         for feature in self._features:
@@ -58,11 +65,11 @@ class Features:
                     return True
         return False
 
-    def use_workers(self, test: Rows | None, result: Result, run_errand: RunErrand) -> None:
+    def use_workers(self, result: Result, run_errand: RunErrand) -> None:
         """Lend the workers to each feature, if there will be a test."""
-        if test is None or not self.problem.options.refit:
+        if self._test is None or not self.problem.options.refit:
             return
-        workers = Workers(self.problem, result, test, run_errand)
+        workers = Workers(self.problem, result, self._test, run_errand)
         for feature in self._features:
             with _naming(feature):
                 feature.use_workers(self._search, result, workers)

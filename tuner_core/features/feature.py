@@ -76,6 +76,9 @@ class Feature:
     def prepare(self, search: Search, needs: Needs) -> None:
         """Before any fit, add to `needs`, or raise a ValueError that says why the search can't be had."""
 
+    def watch(self, search: Search, trials: Sequence[Trial]) -> None:
+        """Look at the trials after each batch."""
+
     def revise(self, search: Search, trials: Sequence[Trial]) -> bool:
         """Once the fits are over, change a limit's `growth`, and tell whether it did. It is asked until it says no."""
         return False

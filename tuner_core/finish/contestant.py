@@ -11,9 +11,10 @@ from sklearn.metrics import get_scorer
 from tuner_core.finish.samples import Rescore, Samples, Scores
 from tuner_core.model.predictions import Predictions
 from tuner_core.model.quick_metrics import QUICK
-from tuner_core.model.rows import Data, Index, take
+from tuner_core.model.rows import Index, take
 from tuner_core.model.scoring import GroundTruth, Metric
 from tuner_core.model.snapshots import private_copy
+from tuner_core.prepare.splitting.layout import Rows
 
 _FEWEST_SAMPLES, _MOST_SAMPLES = 40, 200
 _QUICK_ROWS, _OTHER_ROWS = 20_000_000, 500_000  # between those limits, the samples hold about this many rows in all
@@ -41,7 +42,9 @@ class Contestant:
         The metric. If the model's own `score` proves to be accuracy or R², it is that, by name.
     """
 
-    def __init__(self, model: Any, data: Data, metric: Metric, name: str, task: str | None = None) -> None:
+    def __init__(self, model: Any, test: Rows, metric: Metric, name: str, task: str | None = None) -> None:
+        data = test.data
+        self._groups = test.layout.groups
         self.model, self.data, self.metric, self.name = model, data, metric, name
         self.predictions = Predictions.of(model, data)
         self._truth = GroundTruth(data)
@@ -105,7 +108,9 @@ class Contestant:
         )
 
     def _some_rows(self) -> Index:
-        return np.flatnonzero(np.random.default_rng(0).random(len(self.data)) < 0.7)
+        """Return most of the rows, with groups whole."""
+        units = np.arange(len(self.data)) if self._groups is None else self._groups
+        return np.flatnonzero(np.random.default_rng(0).random(units.max() + 1)[units] < 0.7)
 
     def _copy(self) -> Any:
         """Return the model for a scorer that may change it."""

@@ -99,7 +99,7 @@ class Holdout:
     def _score_winner(self, model: Any) -> Contestant:
         result, data = self._result, self._test.data
         metric, *others = self._problem.job.metrics
-        winner = Contestant(model, data, metric, result.metric, self._problem.task)
+        winner = Contestant(model, self._test, metric, result.metric, self._problem.task)
         result.test_scores = dict(winner.scores)
         for other in others:
             result.test_scores[other.name] = math.nan
@@ -109,7 +109,7 @@ class Holdout:
         return winner
 
     def _contestant(self, model: Any) -> Contestant:
-        return Contestant(model, self._test.data, self.metric, self._result.metric)
+        return Contestant(model, self._test, self.metric, self._result.metric)
 
     @contextmanager
     def _quietly(self) -> Iterator[None]:

@@ -4,6 +4,7 @@ import math
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import suppress
+from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -59,7 +60,7 @@ def _errand(test: Rows, name: str, task: str | None, params: Params, job: Job) -
         model = configure(job.estimator, params, job.seed)
         one_thread(model)
         fit_on_split(model, job.data, job.folds, None)
-        contestant = Contestant(job.unwrap(model), test.data.copy(), job.metrics[0], name, task)
+        contestant = Contestant(job.unwrap(model), replace(test, data=test.data.copy()), job.metrics[0], name, task)
         yield None
         count = contestant.n_samples()
         scores = contestant.score_on(Samples(job, task, test, count))

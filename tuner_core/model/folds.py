@@ -37,6 +37,8 @@ class Folds:
         One more pair divides all rows.
     shape : FoldShape or None
         What decides whether a model stops by those rows. None leaves stopping and the refit to the model.
+    queries : ndarray or None
+        For a ranker, each row's group, which no subsample divides.
     """
 
     splits: Splits
@@ -44,6 +46,7 @@ class Folds:
     classes: Index | None
     stops: Splits | None = None
     shape: FoldShape | None = None
+    queries: Index | None = None
 
     def __len__(self) -> int:
         return len(self.splits)
@@ -53,6 +56,8 @@ class Folds:
         rows = (self.stops if stops and self.stops else self.splits)[split][0]
         if fraction == 1:
             return rows
+        if self.queries is not None:
+            return self.whole_queries(rows, math.ceil(fraction * len(rows)))
         queue = np.argsort(self.turn[rows], kind="stable")
         if self.classes is None:
             kept = [queue[: math.ceil(fraction * len(rows))]]
@@ -61,3 +66,9 @@ class Folds:
             strata = (queue[codes == code] for code in np.unique(codes))
             kept = [stratum[: max(_ROWS_PER_CLASS, round(fraction * len(stratum)))] for stratum in strata]
         return rows[np.sort(np.concatenate(kept))]
+
+    def whole_queries(self, rows: Index, count: int) -> Index:
+        """Return the first `count` of some rows to join a subsample, with the rest of their queries."""
+        assert self.queries is not None
+        first = rows[np.argsort(self.turn[rows], kind="stable")[:count]]
+        return rows[np.isin(self.queries[rows], self.queries[first])]

@@ -59,9 +59,9 @@ class Policy:
         """Return the models that adapters are asked about."""
         return spaces.variants(estimator, space)
 
-    def groups(self, data: Data, params: Mapping[str, Any], models: Sequence[Any]) -> Any:
-        """Return the groups to keep whole, which may be a ranker's queries."""
-        return row_arguments.groups_with_queries(params.get("groups"), models, data.X, params)
+    def queries(self, data: Data, params: Mapping[str, Any], models: Sequence[Any]) -> Any:
+        """Return a ranker's queries, which are kept whole as groups are."""
+        return row_arguments.find_queries(models, data.X, params)
 
     def offsets(self, data: Data, models: Sequence[Any], metrics: Sequence[Metric]) -> Any:
         """Return the fit parameter that must be added to the predictions too, if there is one."""

@@ -144,9 +144,11 @@ def _prepare(
     adapters = spaces.adapters_for(estimator, tried)
     variants = [*models, *policy.variants(estimator, tried)] if adapters else models
 
-    if (groups := policy.groups(data, params, models)) is not None:
-        params["groups"] = groups
-    layout = policy.layout(data, groups, variants)
+    queries = policy.queries(data, params, models)
+    if queries is not None and params.get("groups") is None:
+        params["groups"] = queries
+    layout = policy.layout(data, params.get("groups"), variants)
+    layout = replace(layout, has_queries=queries is not None)
     metrics = policy.metrics(variants, tried, layout, registry)
     metrics += _further_metrics(features, options, metrics, registry)
     cv = make_cv(options.cv, registry, seed)

@@ -12,19 +12,19 @@ from tuner_core.model.rows import n_rows
 from tuner_core.model.scoring import Metric, standard_score
 
 
-def groups_with_queries(groups: Any, models: Sequence[Any], X: Any, params: Mapping[str, Any]) -> Any:
-    """Return the groups to keep whole: the user's, or else a ranker's queries."""
+def find_queries(models: Sequence[Any], X: Any, params: Mapping[str, Any]) -> Any:
+    """Return each row's query, if some model is a ranker. Refuse groups that would divide one."""
+    groups = params.get("groups")
     for model in models:
         path, last = final_step(model)
         queries = adapter_of(last).queries(last, X, _meant_for(path, params))
         if queries is None or n_rows(queries) != n_rows(X):
             continue
-        if groups is None:
-            return queries
-        pairs = pd.DataFrame({"query": list(queries), "group": list(groups)}).drop_duplicates()
-        if pairs["query"].duplicated().any():
+        pairs = pd.DataFrame({"query": list(queries), "group": None if groups is None else list(groups)})
+        if pairs.drop_duplicates()["query"].duplicated().any():
             raise ValueError("groups= divides some of the ranker's queries: drop it, and the queries are kept whole.")
-    return groups
+        return queries
+    return None
 
 
 def events_in(models: Sequence[Any], y: Any) -> Any:

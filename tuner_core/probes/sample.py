@@ -48,6 +48,8 @@ def small_sample(data: Data, folds: Folds) -> Folds:
     unusual = _unusual_rows(data.X)
 
     def some_of(rows: Index) -> Index:
+        if folds.queries is not None:
+            return folds.whole_queries(rows, count)
         labels = None if folds.classes is None else folds.classes[rows]
         is_taken = np.isin(rows, unusual[:count])
         is_taken[spread_rows(labels, len(rows), count)] = True

@@ -1,6 +1,5 @@
 """The models, grids and data that a check uses where it is given none."""
 
-import importlib.util
 from collections.abc import Collection, Iterator, Sequence
 from typing import Any
 
@@ -11,6 +10,8 @@ from sklearn.feature_extraction.text import CountVectorizer
 from sklearn.preprocessing import OneHotEncoder
 from sklearn.utils.discovery import all_estimators
 
+from tuner_core.registry import Registry
+
 _SIZES = [12, 5, 2, 1]
 _TASKS = ("Classifier", "Regressor")
 _FAMILIES = ("KNeighbors", "DecisionTree", "RandomForest", "ExtraTrees", "Bagging", "AdaBoost", "SGD", "MLP")
@@ -18,11 +19,6 @@ _MODELS = {
     *(family + task for family in (*_FAMILIES, "GradientBoosting", "HistGradientBoosting") for task in _TASKS),
     *("SVC", "SVR", "Ridge", "Lasso", "ElasticNet", "LogisticRegression"),
     *("PCA", "SelectKBest", "CountVectorizer", "TfidfVectorizer", "OneHotEncoder"),
-}
-_BOOSTERS: dict[str, tuple[str, dict[str, Any]]] = {
-    "lightgbm": ("LGBM", {"verbose": -1, "n_jobs": 1}),
-    "xgboost": ("XGB", {"n_jobs": 1}),
-    "catboost": ("CatBoost", {"learning_rate": 0.3, "verbose": 0, "thread_count": 1, "allow_writing_files": False}),
 }
 _VALUES: dict[str, Sequence[Any]] = {
     "max_depth": [30, 20, 2],
@@ -38,11 +34,10 @@ _VALUES: dict[str, Sequence[Any]] = {
 
 
 def models() -> Iterator[Any]:
-    """Yield scikit-learn's common models and steps, and the boosters that are installed."""
+    """Yield scikit-learn's common models and steps, and the adapters' examples."""
     yield from (cls() for name, cls in all_estimators() if name in _MODELS)
-    for library, (family, params) in _BOOSTERS.items():
-        if importlib.util.find_spec(library):
-            yield from (getattr(importlib.import_module(library), family + task)(**params) for task in _TASKS)
+    for adapter in Registry().make_all("adapter"):
+        yield from adapter.examples()
 
 
 def grid(model: Any, size_parameter: str | None, parameters: Collection[str]) -> dict[str, Sequence[Any]]:

@@ -46,7 +46,7 @@ def check_shortcut(
         An instance.
     estimator : estimator, optional
         A model or transformer that it applies to. By default, all that it applies to among scikit-learn's common
-        ones, and LightGBM, XGBoost and CatBoost if they are installed.
+        ones, and the model adapters' `examples`.
     X, y : array-like, optional
         By default, a small generated problem.
     grid : dict, optional

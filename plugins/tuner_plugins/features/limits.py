@@ -16,7 +16,7 @@ _TIMES = ("fit_time", "score_time")
 class Limits(Feature):
     """A limit holds for the mean over the folds, but one on the model's size holds for the final model.
 
-    That is fitted on more rows, so sizes are first scaled by the rows. At the end, winners are measured until one fits.
+    That is fitted on more rows, so a few leaders are refitted to see how they grow, and then winners until one fits.
     """
 
     order = 10
@@ -26,6 +26,8 @@ class Limits(Feature):
         self._sizes: list[tuple[Limit, Metric]] = []
         self._needs = Needs()
         self._measured: set[Trial] = set()
+        self._growth_by_kind: dict[Hashable, list[float]] = {}
+        self._n_batches = 0
 
     def scorers(self, options: Any, chosen: Collection[str], offered: Collection[str]) -> Iterator[str]:
         """Ask for the metrics that only a limit names."""
@@ -47,22 +49,34 @@ class Limits(Feature):
             limit = _limit_on(metric, name, low, high)
             self._limits.append(limit)
             if metric.measures_model and search.options.refit:
-                limit.usual_growth = _growth_of_rows(search)
                 self._sizes.append((limit, metric))
         needs.limits += self._limits
         self._needs = needs  # a later feature may add a decision
 
+    def watch(self, search: Search, trials: Sequence[Trial]) -> None:
+        """After batches 1, 2, 4 and so on, measure the leader, so that the search leaves room for growth."""
+        self._n_batches += 1
+        if self._sizes and self._n_batches.bit_count() == 1:
+            leader = next((trial for trial in _by_promise(trials) if trial.fraction == 1), None)
+            if leader and leader not in self._measured:
+                self._measure(search, leader, trials)
+                if leader.status != "complete":  # its mean, its best fold and its rounds may yet change
+                    self._measured.remove(leader)
+
     def revise(self, search: Search, trials: Sequence[Trial]) -> bool:
         """Measure the final model of the trial that would win, unless that has been done."""
-        trial = self._likely_winner(search, trials) if self._sizes else None
-        if trial is None or trial in self._measured:
+        if not self._sizes:
             return False
-        factors = self._measure(search, trial)
-        for (limit, _), factor in zip(self._sizes, factors, strict=True):
-            for other in trials:
-                if other not in self._measured and _kind(other) == _kind(trial):
-                    limit.growth[other.number] = factor
-        self._measured.add(trial)
+        self._estimate(trials)
+        within = [trial for trial in trials if trial.fraction and trial.status != "failed" and not trial.excess]
+        complete = [trial for trial in within if trial.status == "complete"]
+        # Without a complete trial, the leader will be refitted.
+        winner = (
+            search.select(complete) if complete else next((one for one in _by_promise(trials) if one in within), None)
+        )
+        if winner is None or winner in self._measured:
+            return False
+        self._measure(search, winner, trials)
         return True
 
     def report(self, search: Search, result: Result, holdout: Holdout | None) -> Iterator[Finding]:
@@ -76,33 +90,34 @@ class Limits(Feature):
                 )
                 yield Finding("limits", message)
 
-    def _likely_winner(self, search: Search, trials: Sequence[Trial]) -> Trial | None:
-        """Return the winner, given that a kind of model which hasn't been measured may not grow at all."""
-        measured_kinds = set(map(_kind, self._measured))
-
-        def may_win(trial: Trial) -> bool:
-            if _kind(trial) in measured_kinds or not trial.excess:
-                return not trial.excess
-            return all(limit.low <= limit.sign * trial.mean(limit.column) <= limit.high for limit in self._limits)
-
-        scored = [trial for trial in trials if trial.fraction and trial.status != "failed" and may_win(trial)]
-        if complete := [trial for trial in scored if trial.status == "complete"]:
-            return search.select(complete)
-        # The time ran out, or those that are complete have proved too large.
-        evidence = compare_trials([trial for trial in trials if trial.status != "failed"])
-        leaders = (evidence.trials[place] for place in (-evidence.scores).argsort(kind="stable"))
-        return next((trial for trial in leaders if may_win(trial)), None)
-
-    def _measure(self, search: Search, trial: Trial) -> list[float]:
-        """Return the factor by which a trial's final model exceeds its folds', for each limit on the size."""
+    def _measure(self, search: Search, trial: Trial, trials: Sequence[Trial]) -> None:
+        """Find the factor by which a trial's final model exceeds its folds', for each limit on the size."""
         with suppress(Exception), warnings.catch_warnings(action="ignore"):  # both are for the real refit to tell
             model = search.refit(trial)
             if decision := self._needs.decision:
                 model = decision.wrap(0.5, model, search.some_rows(2)[0])
-            return [
-                metric.scorer(model, search.X, search.y) / trial.mean(limit.column) for limit, metric in self._sizes
-            ]
-        return [1.0] * len(self._sizes)
+            factors = []
+            for limit, metric in self._sizes:
+                limit.usual_growth = metric.scorer(model, search.X, search.y) / trial.mean(limit.column)
+                factors.append(limit.usual_growth)
+            self._growth_by_kind[_kind(trial)] = factors
+        self._estimate(trials)
+        self._measured.add(trial)
+
+    def _estimate(self, trials: Sequence[Trial]) -> None:
+        """Take each trial that isn't measured to grow as the latest of its kind did, or else not at all."""
+        for trial in trials:
+            if trial not in self._measured:
+                factors = self._growth_by_kind.get(_kind(trial), [1.0] * len(self._sizes))
+                for (limit, _), factor in zip(self._sizes, factors, strict=True):
+                    limit.growth[trial.number] = factor
+
+
+def _by_promise(trials: Sequence[Trial]) -> list[Trial]:
+    """Return the best trial of each family that hasn't failed, from best to worst."""
+    evidence = compare_trials(trials)
+    ranked = [evidence.trials[place] for place in (-evidence.scores).argsort(kind="stable")]
+    return [trial for trial in ranked if trial.status != "failed"]
 
 
 def _ends(name: Any, bounds: Any) -> tuple[float, float]:
@@ -130,7 +145,8 @@ def _metric_name(name: str, chosen: Collection[str], offered: Collection[str]) -
             if full_name in names:
                 return full_name
     known = {full_name.removeprefix("neg_") for full_name in (*chosen, *offered)}
-    nearest = difflib.get_close_matches(str(name).strip().lower(), [*known, *_TIMES], n=1)
+    typed = str(name).strip().lower()
+    nearest = difflib.get_close_matches(typed, [*known, *_TIMES], n=1) or [one for one in known if one.endswith(typed)]
     hint = f" Did you mean {nearest[0]!r}?" if nearest else ""
     raise ValueError(f"Unknown metric in limits: {name!r}.{hint} Known: {', '.join(sorted([*known, *_TIMES]))}.")
 
@@ -144,13 +160,6 @@ def _limit_on(metric: Metric, name: str, low: float, high: float) -> Limit:
     if is_error and metric.standard and (high < 0 or -math.inf < low < 0):
         raise ValueError(f"The limit on {name!r} bounds an error, which is never below 0: give a positive max.")
     return Limit(name, f"test_{metric.name}", -1 if is_error else 1, low, high)
-
-
-def _growth_of_rows(search: Search) -> float:
-    if search.options.refit == "best-fold":
-        return 1.0
-    n_rows = 1 + max(int(side.max()) for split in search.splits for side in split)
-    return n_rows * len(search.splits) / sum(len(train) for train, _ in search.splits)
 
 
 def _kind(trial: Trial) -> Hashable:

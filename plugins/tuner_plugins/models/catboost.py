@@ -43,6 +43,12 @@ class CatBoost(ModelAdapter):
         """Tell whether it is CatBoost's."""
         return common.comes_from(model, "catboost")
 
+    def examples(self) -> list[Any]:
+        """Return a classifier and a regressor."""
+        return common.examples(
+            "catboost", "CatBoost", learning_rate=0.3, verbose=0, thread_count=1, allow_writing_files=False
+        )
+
     def clone(self, model: Any) -> Any:
         """Return a copy that scikit-learn can clone too, even with a list such as `cat_features`."""
         twin = type(model)(**model.get_params())

@@ -1,5 +1,6 @@
 """What the adapters have in common."""
 
+import importlib.util
 import inspect
 from collections.abc import Collection, Iterable, Mapping
 from typing import Any, NoReturn
@@ -20,6 +21,14 @@ def comes_from(model: Any, library: str, *names: str) -> bool:
         if (not names or cls.__name__ in names) and cls.__module__.partition(".")[0] == library:
             return True
     return False
+
+
+def examples(library: str, family: str, **params: Any) -> list[Any]:
+    """Return a library's classifier and regressor, or none if it isn't installed."""
+    if not importlib.util.find_spec(library):
+        return []
+    module = importlib.import_module(library)
+    return [getattr(module, family + task)(**params) for task in ("Classifier", "Regressor")]
 
 
 def group_of(name: str, groups: Iterable[Collection[str]]) -> set[str]:

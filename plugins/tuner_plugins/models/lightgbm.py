@@ -34,6 +34,10 @@ class LightGBM(ModelAdapter):
         """Tell whether it is LightGBM's."""
         return common.comes_from(model, "lightgbm")
 
+    def examples(self) -> list[Any]:
+        """Return a classifier and a regressor."""
+        return common.examples("lightgbm", "LGBM", verbose=-1, n_jobs=1)
+
     def parameter_names(self, model: Any) -> set[str]:
         """Return the wrapper's names and the library's."""
         return set(model.get_params()).union(*_groups_of_synonyms())

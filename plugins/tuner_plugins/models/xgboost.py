@@ -37,6 +37,10 @@ class XGBoost(ModelAdapter):
         """Tell whether it is XGBoost's."""
         return common.comes_from(model, "xgboost")
 
+    def examples(self) -> list[Any]:
+        """Return a classifier and a regressor."""
+        return common.examples("xgboost", "XGB", n_jobs=1)
+
     def synonyms(self, model: Any, name: str) -> set[str]:
         """Return the wrapper's name and the library's."""
         return common.group_of(name, _SYNONYMS)

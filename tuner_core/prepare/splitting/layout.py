@@ -28,6 +28,8 @@ class Layout:
         The class that each code stands for.
     rare_labels : ndarray or None
         For a target with several columns, or with events: which rows have each rare one.
+    has_queries : bool
+        Whether a model ranks the rows within groups, so that even a subsample must keep those whole.
     clock : Clock or None
         The time that each code stands for. It stays when `times` is dropped, to say what was ignored.
     is_forward : bool
@@ -46,6 +48,7 @@ class Layout:
     is_forward: bool = False
     has_hidden_ties: bool = False
     rare_labels: Marks | None = None
+    has_queries: bool = False
 
     @property
     def has_named_time(self) -> bool:
@@ -82,6 +85,8 @@ class Layout:
         """Return the rows so that any first part is a fair sample: the latest, or one with every class in its share."""
         if self.is_forward:
             return self.by_time()[::-1]
+        if self.has_queries and self.groups is not None:
+            return np.argsort(rng.permutation(self.groups.max() + 1)[self.groups], kind="stable")
         shuffled = rng.permutation(self.n_rows)
         if self.classes is None:
             return shuffled

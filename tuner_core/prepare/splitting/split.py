@@ -180,7 +180,8 @@ def _splits(cv: CV, rows: Rows) -> Splits:
 def _checked_folds(splits: Splits, cv: CV, layout: Layout) -> Folds:
     _refuse_cuts(splits, cv, layout)
     turn = np.argsort(layout.order(np.random.default_rng(cv.seed or 0)))
-    return Folds(splits, turn, None if layout.is_forward else layout.classes)
+    classes = None if layout.is_forward else layout.classes
+    return Folds(splits, turn, classes, queries=layout.groups if layout.has_queries else None)
 
 
 def _refuse_cuts(splits: Splits, cv: CV, layout: Layout) -> None:
