@@ -16,6 +16,7 @@ from sklearn.ensemble import (
     HistGradientBoostingClassifier,
     HistGradientBoostingRegressor,
     IsolationForest,
+    VotingRegressor,
 )
 from sklearn.linear_model import QuantileRegressor, Ridge
 from sklearn.pipeline import make_pipeline
@@ -69,6 +70,10 @@ def test_built_in_adapters_pass_the_check(adapter, make):
         ({"applies": lambda *_: True}, "dummies"),
         ({"clone": lambda self, model: model}, "no copy"),
         ({"prepare_refit": lambda self, model, params, *_: params}, "still stops early"),
+        (
+            {"fit_with_stopping": lambda self, model, train, _: LightGBM().fit_with_stopping(model, train, train)},
+            "read",
+        ),
         ({"synonyms": lambda *_: {"other"}}, "must include"),
         ({"objective": lambda *_: Objective("no_such")}, "Unknown scorer"),
     ],
@@ -101,7 +106,8 @@ def test_an_adapter_of_your_own_reaches_the_workers(backend):
     "make",
     [
         partial(light, objective="quantile", alpha=0.8),
-        partial(light, application="quantile", alpha=0.8),
+        partial(light, application="Quantile", alpha=0.8),
+        lambda: VotingRegressor([("one", QuantileRegressor(quantile=0.8))]),
         partial(extreme, objective="reg:quantileerror", quantile_alpha=0.8),
         partial(cat, loss_function="Quantile:alpha=0.8"),
         partial(HistGradientBoostingRegressor, loss="quantile", quantile=0.8, max_iter=3),
@@ -127,6 +133,8 @@ def test_a_quantile_model_is_scored_at_its_own_level_beside_the_best_constant(ma
         (partial(cat, loss_function="Tweedie:variance_power=1.2"), {}, "neg_mean_tweedie_deviance"),
         (light, {"objective": ["poisson"]}, "neg_mean_poisson_deviance"),
         (light, {"objective": ["l1", "l2"]}, "r2"),
+        (partial(light, objective="mape"), {}, "relative_error"),
+        (lambda: [KMeans(2)], {"n_clusters": [2]}, "calinski_harabasz"),
         (partial(KMeans, 2), {"n_init": [1]}, "score"),
         (partial(KMeans, 2), {"n_clusters": [2]}, "calinski_harabasz"),
     ],
@@ -143,6 +151,12 @@ def test_the_metric_follows_the_objective(make, space, metric):
         (partial(extreme, objective="survival:cox"), {}),
         (partial(extreme, objective="reg:quantileerror", quantile_alpha=[0.1, 0.9]), {}),
         (partial(cat, "Ranker"), {}),
+        (lambda: VotingRegressor([("mean", Ridge()), ("high", QuantileRegressor(quantile=0.9))]), {}),
+        (
+            lambda: TransformedTargetRegressor(light(objective="quantile"), func=np.negative, inverse_func=np.negative),
+            {},
+        ),
+        (lambda: make_pipeline(StandardScaler(), KMeans()), {"standardscaler": [StandardScaler(), "passthrough"]}),
         (partial(cat, loss_function="Expectile:alpha=0.9"), {}),
     ],
 )
@@ -222,6 +236,8 @@ def test_queries_stay_whole(make, name, tmp_path):
     assert search().test_score > 0.3
     search(store=tmp_path / "run.db")  # which has probes
     assert sizes == {8}
+    with pytest.raises(ValueError, match=f"doesn't get {name}"):
+        search(scoring=None)
     with pytest.raises(ValueError, match="divides"):
         search(groups=np.arange(400) // 4)
 
@@ -240,6 +256,14 @@ def test_catboost_is_refitted_with_the_defaults_of_its_folds():
     used = quick(model, {}, table, COUNTS > 15).best_estimator.get_all_params()
     assert used["iterations"] < 200
     assert (used["max_ctr_complexity"], used["leaf_estimation_iterations"]) == (4, 10)
+
+
+@pytest.mark.parametrize(("make", "name"), [(light, "init_model"), (extreme, "xgb_model"), (cat, "init_model")])
+def test_the_rounds_of_a_model_that_is_continued_are_not_run_again(make, name):
+    rounds = "iterations" if make is cat else "n_estimators"
+    earlier = make(**{rounds: 30}, learning_rate=1e-3).fit(X, COUNTS)
+    result = quick(make(early_stopping_rounds=9, learning_rate=0.1), {}, X, COUNTS, fit_params={name: earlier})
+    assert result.best_estimator.get_params()[rounds] == 5
 
 
 def test_callbacks_are_left_as_they_were_given():
@@ -274,6 +298,7 @@ def test_histogram_boosting_stops_by_other_groups_and_is_left_alone_without_any(
     model = HistGradientBoostingRegressor(early_stopping=True, max_iter=60, n_iter_no_change=3, min_samples_leaf=5)
     assert quick(model, {}, rows, y, groups=day).best_estimator.n_iter_ < 30
     assert quick(model, {}, rows, y).best_estimator.early_stopping is True
+    assert quick(model, {}, rows, y, groups=day // 14).best_estimator.early_stopping is True  # a fold has one group
     with pytest.raises(ValueError, match=r"X_val.*standardscaler"):
         params = {"histgradientboostingregressor__X_val": rows}
         quick(make_pipeline(StandardScaler(), model), {}, rows, y, fit_params=params)

@@ -12,10 +12,12 @@ from sklearn.base import BaseEstimator, ClassifierMixin, clone
 from sklearn.datasets import make_classification
 from sklearn.linear_model import LogisticRegression, RidgeClassifier
 from sklearn.model_selection import FixedThresholdClassifier, StratifiedKFold
+from sklearn.multiclass import OneVsRestClassifier
 from sklearn.naive_bayes import GaussianNB
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer
+from sklearn.tree import DecisionTreeClassifier
 from sklearn.utils.metaestimators import available_if
 
 from tuner_core import GridSearchCV, SearchError, tune
@@ -171,3 +173,27 @@ def test_a_threshold_keeps_the_limits_and_goes_no_further_than_it_must(scoring, 
     result = tune(LogisticRegression(), {}, rows, y, cv=3, scoring=scoring, limits=limits, threshold=True)
     labels = result.oof_predictions()
     assert floor - 0.01 < getattr(metrics, f"{bounded}_score")(y[labels.index], labels) < floor + 0.03
+
+
+def test_a_limit_doesnt_credit_a_coarse_model_with_thresholds_beyond_it():
+    rows, y = make_classification(2000, n_informative=6, weights=[0.88], random_state=0)
+    options = {"cv": 3, "scoring": "precision", "limits": {"recall": {"min": 0.99}}, "threshold": True}
+    assert tune(DecisionTreeClassifier(max_depth=1), {}, rows, y, **options).cv_score < 0.13  # it must flag every row
+
+
+def test_a_random_member_is_no_reason_to_refuse_an_ensemble():
+    class Sampling(Awkward):
+        def predict_proba(self, X):
+            return np.apply_along_axis(np.random.dirichlet, 1, 1 + 99 * super().predict_proba(X))
+
+    assert len(tune(Sampling(), {"columns": [(0, 1), (2, 3), (4, 5)]}, X, CODES, refit="ensemble").members) > 1
+
+
+def test_the_columns_of_several_labels_keep_their_order():
+    class Named(OneVsRestClassifier):
+        def fit(self, X, y):
+            super().fit(X, y).classes_ = np.array(["b", "a"])
+            return self
+
+    y = X[:, :2] > 0
+    assert tune(Named(LogisticRegression()), {}, X, y, cv=2, scoring="roc_auc", refit=False).cv_score > 0.99

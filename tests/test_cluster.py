@@ -166,9 +166,9 @@ def test_an_adaptive_cluster_grows_from_nothing():
     with cluster_of(0) as (cluster, _):
         cluster.adapt(minimum=0, maximum=2, interval="100ms")
         sizes = set()
-        look = When({20: lambda: sizes.add(len(cluster.workers))})
+        look = When({count: lambda: sizes.add(len(cluster.workers)) for count in range(1, 40)})
         assert table(pause=0.05, backend=WARM, plugins=[look]) == table()
-    assert sizes == {2}
+    assert 2 in sizes  # it shrinks again as the work runs out
 
 
 def test_a_queue_wait_is_no_error_and_is_told(monkeypatch, caplog, capsys):

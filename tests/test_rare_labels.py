@@ -47,3 +47,8 @@ def test_a_label_too_rare_for_the_metric_is_refused():
     y = np.column_stack([np.arange(200) % 2, np.arange(200) < 3])
     with pytest.raises(ValueError, match=r"only 2 rows.*f1_micro"):
         tune(OneVsRestClassifier(LogisticRegression()), {}, numbered(200), y, scoring="roc_auc")
+
+
+def test_many_rare_labels_dont_enlarge_the_test_set():
+    y = np.arange(200)[:, None] // 2 == np.arange(100)
+    assert len(parts(y, test_size=0.1)[0]) == 20

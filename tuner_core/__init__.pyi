@@ -1,4 +1,4 @@
-from .adapters import FitArguments, ModelAdapter, Objective
+from .adapters import FitArguments, ModelAdapter, Objective, adapter_of
 from .drop_in import GridSearchCV, RandomizedSearchCV
 from .engine.backend import Backend, Pool, Report
 from .errors import SearchError, SearchInterrupted, WorkerError
@@ -80,6 +80,7 @@ __all__ = [
     "Worker",
     "WorkerError",
     "Workers",
+    "adapter_of",
     "compare_trials",
     "hookimpl",
     "load",

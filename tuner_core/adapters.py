@@ -21,14 +21,14 @@ class Objective(NamedTuple):
 
     Attributes
     ----------
-    scoring : str or mapping
-        A scorer's name, or a mapping of "name" and its arguments.
+    scoring : str, mapping or scorer
+        A scorer's name, a mapping of "name" and its arguments, or a scorer. It must be equal for equal objectives.
     is_required : bool
         Whether R² or accuracy would pick the wrong model, as for a quantile. Otherwise those serve for a search whose
         candidates have different objectives.
     """
 
-    scoring: str | Mapping[str, Any]
+    scoring: Any
     is_required: bool = False
 
 
@@ -45,6 +45,8 @@ class ModelAdapter:
         Whether a model that stops early sets rows aside by itself. The search then steps in only for groups or time.
     needs_rows_to_stop_by : bool
         Whether a model that asks to stop early fails without such rows.
+    weighs_classes_by_code : bool
+        Whether the keys of `class_weight` are the classes' places, 0, 1 and so on, in place of their labels.
     offset_parameter : str or None
         The fit parameter that adds to each row's raw prediction.
     """
@@ -52,6 +54,7 @@ class ModelAdapter:
     evaluation_parameters: tuple[str, ...] = ()
     picks_own_rows = False
     needs_rows_to_stop_by = False
+    weighs_classes_by_code = False
     offset_parameter: str | None = None
 
     def applies(self, model: Any) -> bool:
@@ -92,7 +95,7 @@ class ModelAdapter:
     def objective(self, model: Any, tuned: Collection[str]) -> Objective | None:
         """Return the metric for `scoring="auto"`, or None for the usual one. Raise a ValueError if none will do.
 
-        `tuned` are the names in the space: the model's own without their steps, and all others in full.
+        `tuned` are the names in the space. The model's own have no step, and those of other steps all hold "__".
         """
         return None
 
@@ -110,7 +113,7 @@ class ModelAdapter:
 
     def predict_with_offsets(self, model: Any, method: str, X: Any, offsets: Any) -> Any:
         """Return what a method such as `predict_proba` should give for rows with these values of `offset_parameter`."""
-        raise NotImplementedError
+        raise NotImplementedError(f"No adapter adds offsets to the predictions of {type(model).__name__}.")
 
     def stops_early(self, model: Any, params: Mapping[str, Any], n_rows: int) -> bool:
         """Tell whether a fit on so many rows asks to stop early, and the user has brought no rows to do so by."""
@@ -121,14 +124,18 @@ class ModelAdapter:
         return None
 
     def fit_with_stopping(self, model: Any, train: FitArguments, stop: FitArguments) -> dict[str, float]:
-        """Fit a model that stops early. Return its "n_rounds", and any other figures that its refit will need."""
+        """Fit a model in place, stopping by the rows `stop`. It is scored as this leaves it.
+
+        Return "n_rounds", the rounds that it was left with, and any other figures that its refit will need.
+        """
         raise NotImplementedError
 
     def prepare_refit(
         self, model: Any, params: dict[str, Any], learnt: Mapping[str, float], fold_rows: int, all_rows: int
     ) -> dict[str, Any]:
-        """Make an unfitted model train on all rows as it did on the rows of a fold, and return its fit parameters.
+        """Change an unfitted model so that it trains as its folds did, and return its fit parameters.
 
+        The numbers of training rows are for a model whose defaults depend on them.
         `learnt` has the means of what `fit_with_stopping` returned, and is empty if the folds didn't stop early.
         """
         return params
@@ -154,7 +161,18 @@ def adapters_in_use() -> Sequence[ModelAdapter]:
 
 
 def adapter_of(model: Any) -> ModelAdapter:
-    """Return a model's adapter. For a model that has none, that is one which does as scikit-learn does."""
+    """Return a model's adapter in the search that is running.
+
+    Parameters
+    ----------
+    model : estimator
+        Any part of a candidate.
+
+    Returns
+    -------
+    ModelAdapter
+        For a model that has none, one that does as scikit-learn does.
+    """
     for adapter in adapters_in_use():
         if adapter.applies(model):
             return adapter

@@ -96,7 +96,7 @@ class BaseSearch(MetaEstimatorMixin, BaseEstimator):  # type: ignore[misc]
         scorer = self.scorer_[name] if isinstance(self.scorer_, dict) else self.scorer_
         model = self.best_estimator_
         if Metric(name, scorer).reads_predictions_only:  # as in the search, it gets the classes in order
-            model = Predictions(model, None)
+            model = Predictions(model, X)
         score = scorer(model, *arguments(X, y), **params)
         return score[name] if isinstance(score, Mapping) else score
 

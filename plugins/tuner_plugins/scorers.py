@@ -25,6 +25,17 @@ def negated_tweedie_deviance(power: float = 1.5) -> Any:
     return metrics.make_scorer(metrics.mean_tweedie_deviance, power=power, greater_is_better=False)
 
 
+def relative_error(y: Any, predicted: Any, sample_weight: Any = None) -> float:
+    """Return what boosters call MAPE, which unlike scikit-learn's doesn't divide by a target near zero."""
+    scale = np.maximum(1, np.abs(y))
+    return float(metrics.mean_absolute_error(y / scale, predicted / scale, sample_weight=sample_weight))
+
+
+def squared_log_error(y: Any, predicted: Any, sample_weight: Any = None) -> float:
+    """Return XGBoost's squared log error, which unlike scikit-learn's bears a prediction of -1 or less."""
+    return float(metrics.mean_squared_log_error(y, np.maximum(predicted, 1e-6 - 1), sample_weight=sample_weight))
+
+
 class ClusterScore:
     """Scores how well a model's clusters stand apart, in the columns that its last step gets. It reads no y."""
 

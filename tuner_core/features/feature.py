@@ -48,7 +48,7 @@ class FinalModel(NamedTuple):
     fit : callable
         Fits it, and returns it. This isn't called with `refit=False`, and may be called again for the test.
     responses : callable
-        Returns its finest predictions for each fold that the winner has.
+        Returns its finest predictions for each of the winner's `splits`, whose rows `Search.validation` gives.
     """
 
     fit: Callable[[], Any]
@@ -61,7 +61,8 @@ class Feature:
     Attributes
     ----------
     order : int
-        Features with lower numbers are called first. The built-ins have 10 to 90.
+        Features with lower numbers are called first. The limits have 10, the ensemble 20, the threshold 30,
+        and the findings 40 to 90.
     serves_drop_ins : bool
         Whether `GridSearchCV` and `RandomizedSearchCV` call its `report`. They call nothing else.
     """

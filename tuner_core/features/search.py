@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 
 from tuner_core.adapters import adapter_of
-from tuner_core.engine.final_fit import fit_final
+from tuner_core.engine.final_fit import best_split, fit_final
 from tuner_core.finish.out_of_fold import OutOfFold
-from tuner_core.model.building import configure, last_model
+from tuner_core.model.building import configure, is_pairwise, last_model
 from tuner_core.model.predictions import Predictions
 from tuner_core.model.responses import RESPONSE, Array, response_method
 from tuner_core.model.rows import Data, Index, fresh, same_rows, spread_rows
@@ -108,9 +108,18 @@ class Search:
         with seeded_generators(self._problem.job.seed), warnings.catch_warnings(action="ignore"):
             return np.asarray(getattr(predictions, method or response_method(model))(X))
 
-    def some_rows(self, count: int) -> tuple[Any, Any]:
-        """Return a copy of X and y for about so many rows. Every class is among them."""
+    def is_random(self, model: Any, X: Any) -> bool:
+        """Tell whether a copy of a fitted model gives other predictions when it is asked again."""
+        twin = private_copy(model)
+        method = getattr(model if twin is None else twin, response_method(model))
+        with seeded_generators(self._problem.job.seed), warnings.catch_warnings(action="ignore"):
+            return not same_rows(np.asarray(method(fresh(X))), np.asarray(method(fresh(X))))
+
+    def some_rows(self, count: int, trial: Trial) -> tuple[Any, Any]:
+        """Return a copy of X and y for about so many rows, with every class, as a trial's refit takes them."""
         data = self._some(count)
+        if self.options.refit == "best-fold" and is_pairwise(self.build(trial.params)):
+            data = data.take(np.arange(len(data)), self.splits[best_split(trial)][0])
         return data.X, data.y
 
     def examples(self, count: int) -> Validation:

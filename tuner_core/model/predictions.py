@@ -66,9 +66,13 @@ class Predictions:
         classes = getattr(self._model, "classes_", ())
         try:
             labels = classes.tolist() if isinstance(classes, np.ndarray) else list(classes)
-            return None if labels == sorted(labels) else np.argsort(np.array(labels, dtype=object))
+            if labels == sorted(labels):
+                return None
         except (TypeError, ValueError):  # labels of mixed kinds, or a list of them for each of several outputs
             return None
+        # With several labels for a row, the classes name the columns of y, whose order stays.
+        has_several_labels = np.shape(self._predict("predict"))[1:] not in ((), (1,))
+        return None if has_several_labels else np.argsort(np.array(labels, dtype=object))
 
     def _by_sorted_class(self, method: str, answer: Any) -> Any:
         if method == "predict" or not isinstance(answer, np.ndarray):

@@ -9,11 +9,12 @@ from sklearn.base import BaseEstimator, OutlierMixin
 from sklearn.utils import get_tags
 
 from tuner_core.adapters import Objective, adapter_of
-from tuner_core.model.building import final_step
+from tuner_core.model.building import final_step, is_frozen, transforms_target
 from tuner_core.model.scoring import Metric
 from tuner_core.own_code import is_own_or_script
 from tuner_core.prepare import scorers, spaces
 from tuner_core.prepare.splitting.layout import Layout
+from tuner_core.values import is_estimator
 
 _IMBALANCE = 0.9  # with one class this common, accuracy rewards ignoring the others
 _MOST_OUTLIERS = 0.4  # of the rows; of two labels that are more even, either may mean an outlier
@@ -33,7 +34,8 @@ def automatic(models: Sequence[Any], tuned: Collection[str], layout: Layout) -> 
 
 
 def _common_objective(models: Sequence[Any], tuned: Collection[str]) -> Objective | None:
-    first, *others = objectives = [_objective(model, tuned) for model in models]
+    objectives = [objective for model in models for objective in _objectives(model, tuned)]
+    first, *others = objectives
     if all(other == first for other in others):
         return first
     for objective in objectives:
@@ -45,19 +47,47 @@ def _common_objective(models: Sequence[Any], tuned: Collection[str]) -> Objectiv
     return None
 
 
-def _objective(model: Any, tuned: Collection[str]) -> Objective | None:
-    """Return the objective of the last step, or of the model within that."""
-    last = final_step(model)[1]
-    if is_own_or_script(getattr(getattr(type(last), "score", None), "__module__", None)):
-        return None  # the user has said how it is to be scored
-    if getattr(last, "scoring", None) not in (None, "loss"):  # and so they have for a search within this one
-        return None
-    for path, part in spaces.wrapped_models(model):
-        objective = adapter_of(part).objective(part, {name.removeprefix(path) for name in tuned})
-        # A wrapper may change y, which keeps a quantile what it is, but not a count.
-        if objective and (part is last or objective.is_required):
-            return objective
-    return None
+def _objectives(model: Any, tuned: Collection[str], path: str = "") -> list[Objective | None]:
+    """Return the objective of the last step, or those of the models that predict for it."""
+    path, last = final_step(model, path)
+    has_own_score = is_own_or_script(getattr(getattr(type(last), "score", None), "__module__", None))
+    if has_own_score or not is_estimator(last) or getattr(last, "scoring", None) not in (None, "loss"):
+        return [None]  # the user has said how it is to be scored
+    if objective := adapter_of(last).objective(last, _as_seen_from(path, tuned)):
+        return [objective]
+    inner = [one for name, part in _predictors(last) for one in _objectives(part, tuned, f"{path}{name}__")]
+    if any(one and one.is_required for one in inner) and _reverses_target(last):
+        raise ValueError(
+            f"{type(last).__name__} reverses the order of y, which turns a quantile into its opposite: pass scoring=, "
+            'as in {"name": "neg_mean_pinball_loss", "alpha": 0.1}.'
+        )
+    # A wrapper may change y, which keeps a quantile what it is, but not a count.
+    return [one if one and one.is_required else None for one in inner] or [None]
+
+
+def _reverses_target(wrapper: Any) -> bool:
+    if not transforms_target(wrapper) or wrapper.func is None:
+        return False
+    with np.errstate(all="ignore"):
+        low, high = np.ravel(wrapper.func(np.array([[0.25], [0.5]])))
+    return bool(low > high)
+
+
+def _predictors(wrapper: Any) -> list[tuple[str, Any]]:
+    """Return the models whose predictions a wrapper hands on or averages, each after its name."""
+    params = {} if is_frozen(wrapper) else wrapper.get_params(deep=False)
+    for name in "final_estimator", "estimator", "regressor", "classifier":
+        if name in params:
+            return [(name, params[name])] if is_estimator(params[name]) else []
+    members = params.get("estimators")
+    return [pair for pair in members if isinstance(pair, tuple)] if isinstance(members, list) else []
+
+
+def _as_seen_from(path: str, tuned: Collection[str]) -> set[str]:
+    """Return the tuned names, a step's own without its prefix, and with "__" in all others."""
+    own = {name.removeprefix(path) for name in tuned if name.startswith(path)}
+    others = (f"{name}__" for name in tuned if not name.startswith(path))
+    return own | {name for name in others if not path.startswith(name)}  # those put this very step in its place
 
 
 def refuse_backward_labels(models: Sequence[Any], layout: Layout, metric: Metric) -> None:

@@ -27,6 +27,7 @@ from tuner_core.prepare.models import (
     refuse_misled_calibration,
 )
 from tuner_core.prepare.policy import Policy
+from tuner_core.prepare.row_arguments import refuse_blind_score
 from tuner_core.prepare.rules import apply_rule
 from tuner_core.prepare.selection import Rule, make_rule
 from tuner_core.prepare.sharing import make_sharing
@@ -150,6 +151,7 @@ def _prepare(
     layout = policy.layout(data, params.get("groups"), variants)
     layout = replace(layout, has_queries=queries is not None)
     metrics = policy.metrics(variants, tried, layout, registry)
+    refuse_blind_score(queries, options.fit_params or {}, metrics)
     metrics += _further_metrics(features, options, metrics, registry)
     cv = make_cv(options.cv, registry, seed)
     data, split_params = inputs.route(data, params, estimator, metrics, cv.splitter)

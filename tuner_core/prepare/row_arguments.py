@@ -27,6 +27,16 @@ def find_queries(models: Sequence[Any], X: Any, params: Mapping[str, Any]) -> An
     return None
 
 
+def refuse_blind_score(queries: Any, params: Mapping[str, Any], metrics: Sequence[Metric]) -> None:
+    """Refuse a ranker's own `score` if the queries reach only its `fit`: it would take a whole fold for one query."""
+    names = [name for name, value in params.items() if value is queries]
+    if queries is not None and names and metrics[0].scorer is None:
+        raise ValueError(
+            f"The ranker's score method doesn't get {names[0]}, so the wrong model would win. Pass scoring= with a "
+            "function of (model, X, y) that averages ndcg_score over the queries."
+        )
+
+
 def events_in(models: Sequence[Any], y: Any) -> Any:
     """Return whether each row's event was seen, if a model reads that from y."""
     for model in models if y is not None else ():

@@ -24,7 +24,7 @@ def make_space(spec: Any, estimator: Any, size: tuple[int, int], registry: Regis
     """Return the space that the user gave, or the one that a plugin offers for the estimator."""
     space = offered(estimator, size, registry) if is_auto(spec) else Space(spec)
     if space is None:
-        *_, (path, model) = wrapped_models(estimator)
+        *_, (path, model) = _wrapped_models(estimator)
         raise ValueError(
             f'space="auto" knows no ranges for {type(model).__name__}. Give a space, such as '
             f'{{"{path}some_parameter": Real(0.01, 100, log=True)}}, or register one: a plugin whose tuner_spaces '
@@ -41,7 +41,7 @@ def is_auto(spec: Any) -> bool:
 def offered(estimator: Any, size: tuple[int, int], registry: Registry) -> Space | None:
     """Return the space that a plugin has for the estimator's model, or else for the model that this wraps."""
     names = registry.catalogue("space")
-    for path, model in wrapped_models(estimator):
+    for path, model in _wrapped_models(estimator):
         for name in (cls.__name__ for cls in type(model).__mro__ if cls.__name__ in names):
             with blame(registry.label("space", name)):
                 found = registry.provider("space", name).factory(model, *size)
@@ -68,14 +68,14 @@ def _left_to_stopping(model: Any, n_rows: int) -> set[str]:
     return adapter.synonyms(model, rounds[0]) if rounds else set()
 
 
-def wrapped_models(estimator: Any, path: str = "") -> Iterator[tuple[str, Any]]:
+def _wrapped_models(estimator: Any, path: str = "") -> Iterator[tuple[str, Any]]:
     """Yield the last step and the models within it, from the outside in, each after the prefix of its parameters."""
     path, model = final_step(estimator, path)
     yield path, model
     params = model.get_params(deep=False) if is_estimator(model) and not is_frozen(model) else {}
     for name in ("estimator", "regressor", "classifier"):
         if is_estimator(params.get(name)):
-            yield from wrapped_models(params[name], f"{path}{name}__")
+            yield from _wrapped_models(params[name], f"{path}{name}__")
             return
 
 

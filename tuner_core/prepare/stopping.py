@@ -8,10 +8,11 @@ from typing import Any
 import numpy as np
 from sklearn.pipeline import Pipeline
 
-from tuner_core.adapters import adapter_of
+from tuner_core.adapters import ModelAdapter, adapter_of
+from tuner_core.errors import PluginError
 from tuner_core.model.building import components, final_step, is_skipped, last_model, transforms_target
 from tuner_core.model.early_stopping import stops_early
-from tuner_core.model.folds import Folds, FoldShape
+from tuner_core.model.folds import Folds, FoldShape, Splits
 from tuner_core.model.routing import routing_enabled
 from tuner_core.model.rows import Index
 from tuner_core.prepare.splitting.cv import CV
@@ -32,8 +33,30 @@ def with_stops(folds: Folds, cv: CV, rows: Rows, models: Sequence[Any]) -> Folds
     for model in models:
         _refuse_skipped_steps(model, params)
         _refuse_out_of_reach(model, params, shape)
-    if not any(stops_early(model, params, shape) for model in models):
+    stopping = [model for model in models if stops_early(model, params, shape)]
+    if not stopping:
         return folds
+    for model in stopping:
+        _refuse_incomplete(adapter_of(last_model(model)[1]))
+    try:
+        return replace(folds, stops=_stops(folds, cv, rows, stopping))
+    except ValueError:
+        untied = shape._replace(has_ties=False)
+        if any(stops_early(model, params, untied) for model in stopping):
+            raise
+        return replace(folds, shape=untied)  # these models can set rows aside by themselves
+
+
+def _refuse_incomplete(adapter: ModelAdapter) -> None:
+    for name in "fit_with_stopping", "prepare_refit":
+        if getattr(type(adapter), name) is getattr(ModelAdapter, name):
+            raise PluginError(f"The adapter {type(adapter).__name__} has stops_early, so it needs {name} too.")
+
+
+def _stops(folds: Folds, cv: CV, rows: Rows, models: Sequence[Any]) -> Splits:
+    """Divide the training rows of each fold, and then all rows."""
+    params = rows.data.fit_params
+    layout = rows.layout
     if routing_enabled() and params and any(final_step(model)[0] for model in models):
         raise ValueError(
             f"A model in a pipeline can't stop early while {', '.join(params)} is routed to it: turn metadata "
@@ -45,7 +68,7 @@ def with_stops(folds: Folds, cv: CV, rows: Rows, models: Sequence[Any]) -> Folds
 
     trains = [train for train, _ in folds.splits]
     trains.append(np.arange(layout.n_rows))
-    return replace(folds, stops=[_divide(train, rows, gap, cv) for train in trains])
+    return [_divide(train, rows, gap, cv) for train in trains]
 
 
 def _divide(train: Index, rows: Rows, gap: Gap, cv: CV) -> tuple[Index, Index]:

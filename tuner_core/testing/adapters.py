@@ -76,6 +76,8 @@ def _check_fit(adapter: ModelAdapter, estimator: Any, data: Data) -> None:
         learnt = adapter.fit_with_stopping(model, FitArguments(train.X, train.y, {}), FitArguments(stop.X, stop.y, {}))
         require(1 <= learnt.get("n_rounds", 0) <= most, 'fit_with_stopping must return "n_rounds", up to most_rounds.')
         model.predict(stop.X)
+        require(_reads_stop(adapter, estimator, train), "fit_with_stopping doesn't read the rows to stop by.")
+        learnt["n_rounds"] = 1 if most == 2 else 2  # which the model wouldn't run by itself
 
     final = adapter.clone(estimator)
     params = adapter.prepare_refit(final, {}, learnt, len(train), len(data))
@@ -84,3 +86,13 @@ def _check_fit(adapter: ModelAdapter, estimator: Any, data: Data) -> None:
         _, rounds = adapter.most_rounds(final) or ("", 0)
         require(rounds == learnt["n_rounds"], "After prepare_refit, the model runs other rounds than were learnt.")
     final.fit(data.X, data.y, **adapter.fit_params(final, params))
+
+
+def _reads_stop(adapter: ModelAdapter, estimator: Any, train: Data) -> bool:
+    """Tell whether a fit fails when the rows to stop by are nonsense."""
+    nonsense = FitArguments(object(), object(), {})
+    try:
+        adapter.fit_with_stopping(adapter.clone(estimator), FitArguments(train.X, train.y, {}), nonsense)
+    except Exception:  # each library has its own way to complain
+        return True
+    return False

@@ -70,4 +70,6 @@ def _drop_later_steps(model: Any, path: str = "") -> tuple[str, ...]:
     dropped = tuple(f"{path}{name}__" for name, _ in model.steps[last + 1 :])
     model.steps = model.steps[: last + 1]
     name, step = model.steps[-1]
+    if dropped and is_own_or_script(getattr(getattr(step, "fit_transform", None), "__module__", None)):
+        model.steps.append((f"after {name}", "passthrough"))  # so that its own `fit_transform` is called
     return dropped + _drop_later_steps(step, f"{path}{name}__")

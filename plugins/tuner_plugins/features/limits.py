@@ -95,7 +95,7 @@ class Limits(Feature):
         with suppress(Exception), warnings.catch_warnings(action="ignore"):  # both are for the real refit to tell
             model = search.refit(trial)
             if decision := self._needs.decision:
-                model = decision.wrap(0.5, model, search.some_rows(2)[0])
+                model = decision.wrap(0.5, model, search.some_rows(2, trial)[0])
             factors = []
             for limit, metric in self._sizes:
                 limit.usual_growth = metric.scorer(model, search.X, search.y) / trial.mean(limit.column)

@@ -18,6 +18,9 @@ from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.preprocessing import FunctionTransformer
 from sklearn.utils import Bunch
 
+from tuner_core import adapter_of
+
+_BY_LABEL = ("class_weight", "class_weights", "sampling_strategy")
 _TINY = 1e-12  # stands for a probability of zero, which has no logarithm
 
 
@@ -110,9 +113,12 @@ def for_class_codes(model: Any, classes: Any) -> Any:
     if all(label == code for label, code in codes.items()):
         return model
     changes: dict[str, Any] = {}
-    for name, value in model.get_params().items():
-        if isinstance(value, dict) and value and value.keys() <= codes.keys():
-            changes[name] = {codes[label]: item for label, item in value.items()}
+    params = model.get_params()
+    for name, value in params.items():
+        owner = params.get(name.rpartition("__")[0], model)
+        if name.endswith(_BY_LABEL) and isinstance(value, dict) and value.keys() <= codes.keys():
+            if not adapter_of(owner).weighs_classes_by_code:
+                changes[name] = {codes[label]: item for label, item in value.items()}
         elif name.endswith(("class_names", "classes")) and np.ndim(value) == 1 and set(value) == codes.keys():
             changes[name] = [codes[label] for label in value]
     return clone(model).set_params(**changes) if changes else model

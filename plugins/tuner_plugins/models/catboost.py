@@ -2,6 +2,7 @@
 
 import functools
 import importlib
+import os
 import weakref
 from collections.abc import Collection, Mapping
 from typing import Any
@@ -134,7 +135,7 @@ class CatBoost(ModelAdapter):
         options = {name: given[name] for name in (*_KINDS_OF_COLUMN, "baseline", "group_id") if name in given}
         pool = _pool(stop.X, stop.y, weight=given.get("sample_weight"), **options)
         model.fit(train.X, train.y, eval_set=pool, **train.params)
-        learnt = {"n_rounds": model.tree_count_}
+        learnt = {"n_rounds": model.tree_count_ - _rounds_of(train.params.get("init_model"))}
         used = model.get_all_params() | {"learning_rate": model.learning_rate_}
         for name in _CHOSEN_BY_ROUNDS:
             if name in used and self.synonyms(model, name).isdisjoint(given):
@@ -161,6 +162,13 @@ def _loss(model: Any) -> tuple[str, dict[str, str]]:
     loss = common.first_value(model.get_params(), ["objective", "loss_function"], "")
     name, _, arguments = str(loss).partition(":")
     return name, dict(argument.split("=", 1) for argument in arguments.split(";") if "=" in argument)
+
+
+def _rounds_of(model: Any) -> int:
+    """Return the rounds of an `init_model`, which is a model or a file."""
+    if isinstance(model, str | os.PathLike):
+        model = importlib.import_module("catboost").CatBoost().load_model(model)
+    return 0 if model is None else int(model.tree_count_)
 
 
 def _unset(model: Any, names: Collection[str]) -> None:

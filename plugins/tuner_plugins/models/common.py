@@ -6,11 +6,13 @@ from collections.abc import Collection, Iterable, Mapping
 from typing import Any, NoReturn
 
 import numpy as np
+from sklearn.metrics import make_scorer
 
-from tuner_core import Objective
+from tuner_core import ModelAdapter, Objective
+from tuner_plugins.scorers import relative_error
 
 ABSOLUTE_ERROR = Objective("neg_mean_absolute_error")
-PERCENTAGE_ERROR = Objective("neg_mean_absolute_percentage_error")
+PERCENTAGE_ERROR = Objective(make_scorer(relative_error, greater_is_better=False))
 POISSON = Objective("neg_mean_poisson_deviance")
 GAMMA = Objective("neg_mean_gamma_deviance")
 
@@ -39,6 +41,13 @@ def group_of(name: str, groups: Iterable[Collection[str]]) -> set[str]:
 def first_value(params: Mapping[str, Any], names: Iterable[str], default: Any = None) -> Any:
     """Return the value of the first of some parameters that is set."""
     return next((params[name] for name in names if params.get(name) is not None), default)
+
+
+def set_n_jobs(adapter: ModelAdapter, model: Any, count: int) -> None:
+    """Set `n_jobs`, and any other name that would beat it."""
+    if "n_jobs" in model.get_params(deep=False):
+        model.set_params(n_jobs=count)
+        adapter.overrule_synonyms(model, {"n_jobs"})
 
 
 def takes_evaluation_set(model: Any) -> bool:

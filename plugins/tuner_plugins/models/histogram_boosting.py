@@ -17,6 +17,7 @@ class HistogramBoosting(ModelAdapter):
 
     evaluation_parameters = ("X_val",)
     picks_own_rows = True
+    weighs_classes_by_code = True
 
     def applies(self, model: Any) -> bool:
         """Tell whether it is histogram boosting."""
@@ -43,7 +44,6 @@ class HistogramBoosting(ModelAdapter):
         weights = stop.params.get("sample_weight")
         if getattr(model, "class_weight", None) is not None:
             classes, counts = np.unique(train.y, return_counts=True)
-            # It looks the classes up by their codes.
             factors = common.class_weights(model.class_weight, np.arange(len(classes)), counts)
             weights = common.weighted(stop.params, factors[np.searchsorted(classes, np.ravel(stop.y))])
         model.set_params(early_stopping=True)  # "auto" would count the rows that are left

@@ -2,6 +2,7 @@
 
 import copy
 import importlib
+import os
 import warnings
 from collections.abc import Collection, Mapping
 from typing import Any
@@ -47,21 +48,19 @@ class LightGBM(ModelAdapter):
         return common.group_of(name, _groups_of_synonyms())
 
     def set_threads(self, model: Any, count: int) -> None:
-        """Set `n_jobs`, and any other name that would beat it."""
-        if "n_jobs" in model.get_params(deep=False):
-            model.set_params(n_jobs=count)
-            self.overrule_synonyms(model, {"n_jobs"})
+        """Set `n_jobs`."""
+        common.set_n_jobs(self, model, count)
 
     def objective(self, model: Any, tuned: Collection[str]) -> Objective | None:
         """Follow the `objective`."""
         if common.comes_from(model, "lightgbm", "LGBMRanker"):
             common.refuse_ranking()
-        name = self._value(model, "objective")
+        name = self._objective_name(model)
         if name == "quantile":
             return common.quantile(self._value(model, "alpha", 0.9))
         if name == "tweedie":
             return common.tweedie(self._value(model, "tweedie_variance_power", 1.5))
-        return _OBJECTIVES.get(name) if isinstance(name, str) else None
+        return _OBJECTIVES.get(name)
 
     def queries(self, model: Any, X: Any, params: Mapping[str, Any]) -> None:
         """Refuse the sizes of queries, which can't be sliced with the rows."""
@@ -82,11 +81,11 @@ class LightGBM(ModelAdapter):
         """Add the offsets to the raw scores, and apply the objective's link, as LightGBM can't."""
         raw = model.predict(X, raw_score=True)
         raw = raw + np.asarray(offsets).reshape(raw.shape)
-        name = self._value(model, "objective")
-        if method == "decision_function" or callable(name):
+        name = self._objective_name(model)
+        if method == "decision_function" or callable(self._value(model, "objective")):
             return raw
         if not hasattr(model, "classes_"):
-            return _inverse_link(name, raw)
+            return _inverse_link(name, raw, self._is_on(model, "reg_sqrt"))
         if raw.ndim == 1:
             second = special.expit(self._value(model, "sigmoid", 1) * raw)
             probabilities = np.column_stack([1 - second, second])
@@ -121,7 +120,8 @@ class LightGBM(ModelAdapter):
             # Its successor in LightGBM 4.7, `eval_y`, doesn't get the labels encoded.
             warnings.filterwarnings("ignore", ".*'eval_set' is deprecated")
             model.fit(train.X, train.y, eval_set=[(stop.X, stop.y)], **train.params | evaluation)
-        return {"n_rounds": model.best_iteration_ or model.n_iter_}
+        rounds = model.best_iteration_ or model.n_iter_
+        return {"n_rounds": rounds - _rounds_of(train.params.get("init_model"))}
 
     def prepare_refit(
         self, model: Any, params: dict[str, Any], learnt: Mapping[str, float], fold_rows: int, all_rows: int
@@ -145,6 +145,12 @@ class LightGBM(ModelAdapter):
     def _value(self, model: Any, name: str, default: Any = None) -> Any:
         return common.first_value(model.get_params(deep=False), self._by_precedence(model, name), default)
 
+    def _objective_name(self, model: Any) -> str:
+        return str(self._value(model, "objective")).lower()  # LightGBM ignores case
+
+    def _is_on(self, model: Any, name: str) -> bool:
+        return str(self._value(model, name)).lower() in ("true", "+")
+
     def _class_factors(self, model: Any, y: Any, y_to_weigh: Any) -> Any:
         """Return the weight that the model gives the class of each row, or None if they are all alike."""
         if not common.comes_from(model, "lightgbm", "LGBMClassifier"):
@@ -153,7 +159,7 @@ class LightGBM(ModelAdapter):
         factors = common.class_weights(model.class_weight, classes, counts)
         if len(classes) == 2:
             factors[1] *= self._value(model, "scale_pos_weight", 1)
-            if str(self._value(model, "is_unbalance")).lower() == "true":
+            if self._is_on(model, "is_unbalance"):
                 factors *= counts.max() / counts
         return None if (factors == 1).all() else factors[np.searchsorted(classes, np.ravel(y_to_weigh))]
 
@@ -165,14 +171,21 @@ def _groups_of_synonyms() -> list[list[str]]:
     return list(table.aliases.values())
 
 
-def _inverse_link(objective: str | None, raw: Any) -> Any:
+def _inverse_link(objective: str, raw: Any, fits_roots: bool) -> Any:
     if objective in ("poisson", "gamma", "tweedie"):
         return np.exp(raw)
     if objective in ("binary", "cross_entropy", "xentropy"):
         return special.expit(raw)
     if objective in ("cross_entropy_lambda", "xentlambda"):
         return np.logaddexp(0, raw)
-    return raw
+    return raw * np.abs(raw) if fits_roots and objective != "huber" else raw
+
+
+def _rounds_of(model: Any) -> int:
+    """Return the rounds of an `init_model`, which is a model, a booster or a file."""
+    if isinstance(model, str | os.PathLike):
+        model = importlib.import_module("lightgbm").Booster(model_file=model)
+    return 0 if model is None else int(getattr(model, "booster_", model).current_iteration())
 
 
 def _cut_to(rounds: int, callback: Any) -> Any:

@@ -1,12 +1,16 @@
 """XGBoost."""
 
+import importlib
+import os
 from collections.abc import Collection, Mapping
 from typing import Any
 
 import numpy as np
+from sklearn.metrics import make_scorer
 
 from tuner_core import FitArguments, ModelAdapter, Objective
 from tuner_plugins.models import common
+from tuner_plugins.scorers import squared_log_error
 
 _USUAL_ROUNDS = 100
 _SYNONYMS = [  # XGBoost has no table to ask
@@ -20,7 +24,7 @@ _SYNONYMS = [  # XGBoost has no table to ask
 _FOR_EVALUATION = {"sample_weight": "sample_weight_eval_set", "base_margin": "base_margin_eval_set", "qid": "eval_qid"}
 _OBJECTIVES = {
     "reg:absoluteerror": common.ABSOLUTE_ERROR,
-    "reg:squaredlogerror": Objective("neg_mean_squared_log_error"),
+    "reg:squaredlogerror": Objective(make_scorer(squared_log_error, greater_is_better=False)),
     "count:poisson": common.POISSON,
     "reg:gamma": common.GAMMA,
 }
@@ -46,10 +50,8 @@ class XGBoost(ModelAdapter):
         return common.group_of(name, _SYNONYMS)
 
     def set_threads(self, model: Any, count: int) -> None:
-        """Set `n_jobs`, and any other name that would beat it."""
-        if "n_jobs" in model.get_params(deep=False):
-            model.set_params(n_jobs=count)
-            self.overrule_synonyms(model, {"n_jobs"})
+        """Set `n_jobs`."""
+        common.set_n_jobs(self, model, count)
 
     def objective(self, model: Any, tuned: Collection[str]) -> Objective | None:
         """Follow the `objective`."""
@@ -106,7 +108,7 @@ class XGBoost(ModelAdapter):
             aside["sample_weight"] = common.weighted(aside, np.where(np.ravel(stop.y) == 1, positive_weight, 1.0))
         evaluation = {theirs: [aside[ours]] for ours, theirs in _FOR_EVALUATION.items() if ours in aside}
         model.fit(train.X, train.y, eval_set=[(stop.X, stop.y)], **{"verbose": False} | train.params | evaluation)
-        return {"n_rounds": model.best_iteration + 1}
+        return {"n_rounds": model.best_iteration + 1 - _rounds_of(train.params.get("xgb_model"))}
 
     def prepare_refit(
         self, model: Any, params: dict[str, Any], learnt: Mapping[str, float], fold_rows: int, all_rows: int
@@ -118,3 +120,13 @@ class XGBoost(ModelAdapter):
         if callbacks := model.get_params(deep=False).get("callbacks"):
             model.set_params(callbacks=[one for one in callbacks if not common.is_stopper(one)] or None)
         return params
+
+
+def _rounds_of(model: Any) -> int:
+    """Return the rounds of an `xgb_model`, which is a model, a booster or a file."""
+    if model is None:
+        return 0
+    if isinstance(model, str | os.PathLike | bytearray):
+        model = importlib.import_module("xgboost").Booster(model_file=model)
+    booster = model.get_booster() if hasattr(model, "get_booster") else model
+    return int(booster.num_boosted_rounds())

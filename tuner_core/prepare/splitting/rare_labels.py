@@ -14,20 +14,27 @@ Marks = NDArray[np.bool_]  # a row for each row, and a column for each rare labe
 
 _RARE_ROWS = 50  # with more rows than this, shuffling all but surely brings a label to each of five folds
 _RARE_SHARE = 0.2
+_MOST_LABELS = 200  # which bounds the memory
 _MOST_VALUES = 10  # a column with more holds measurements
 
 
 def find_rare_labels(y: Any, events: Any = None) -> Marks | None:
     """Return which rows have each rare label or event, or None if there is none."""
-    marks = []
+    labels = []
     for column in _columns(y) if events is None else [events]:
         codes, values = pd.factorize(column)
         if len(values) > _MOST_VALUES:
             continue
         counts = np.bincount(codes[codes >= 0])
         is_rare = counts <= min(_RARE_ROWS, _RARE_SHARE * len(column))
-        marks += [codes == code for code in np.flatnonzero(is_rare)]
-    return np.column_stack(marks) if marks else None
+        labels += [np.flatnonzero(codes == code) for code in np.flatnonzero(is_rare & (counts > 1))]
+    if not labels:
+        return None
+    rarest = sorted(labels, key=len)[:_MOST_LABELS]
+    marks = np.zeros((len(codes), len(rarest)), dtype=bool)
+    for place, rows in enumerate(rarest):
+        marks[rows, place] = True
+    return marks
 
 
 def _columns(y: Any) -> Iterator[Any]:
@@ -58,8 +65,9 @@ def deal(marks: Marks, groups: Index | None, shares: Sequence[float], rng: np.ra
 
     for label in np.argsort(counts.sum(axis=0), kind="stable"):
         for unit in order[(counts[order, label] > 0) & (parts[order] < 0)]:
-            # A part without the label comes first. Of two that lack it alike, the larger does, which is for training.
-            part = np.lexsort((filled / portions, -portions, held[:, label] / portions))[0]
+            # Of the parts with room, the one that lacks the label most, and then the larger, which is for training.
+            is_full = filled + sizes[unit] / 2 > portions * len(marks)
+            part = np.lexsort((filled / portions, -portions, held[:, label] / portions, is_full))[0]
             parts[unit] = part
             held[part] += counts[unit]
             filled[part] += sizes[unit]

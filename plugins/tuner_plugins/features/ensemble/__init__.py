@@ -96,7 +96,7 @@ def _refuse_metric(search: Search) -> None:
 
 def _assemble(search: Search, result: Result, members: Sequence[Member]) -> Any:
     """Refit the members and join them. Raise an error if the whole doesn't predict their average."""
-    X, y = search.some_rows(_CHECKED_ROWS)
+    X, y = search.some_rows(_CHECKED_ROWS, members[0].trial)
     models, templates, responses, seconds = {}, {}, [], []
     for member in members:
         model = search.refit(member.trial)
@@ -105,7 +105,7 @@ def _assemble(search: Search, result: Result, members: Sequence[Member]) -> Any:
         start = time.perf_counter()
         model.predict(X)
         seconds.append((time.perf_counter() - start) / len(y))
-        responses.append(partial(_response, search, member, model, X))
+        responses.append(_response(search, member, model, X))
 
         name = f"trial{member.trial.number}"
         if search.classes is None:
@@ -119,12 +119,9 @@ def _assemble(search: Search, result: Result, members: Sequence[Member]) -> Any:
     weights = [member.weight for member in members]
     whole = wrappers.averaged(models, templates, weights, X, y, search.task)
 
-    def expected() -> Any:
-        return np.average([response() for response in responses], axis=0, weights=weights)
-
-    right = expected()
+    right = np.average(responses, axis=0, weights=weights)
     is_right = np.allclose(search.predict(whole, X), right, rtol=1e-4, atol=1e-5 * np.abs(right).max(), equal_nan=True)
-    if not is_right and np.array_equal(expected(), right):  # or else some member is random
+    if not is_right and not search.is_random(whole, X):
         raise SearchError(
             "Joined in scikit-learn's vote, the ensemble's members don't predict their own average, so it is not "
             "returned. Pass refit=True, or average the trials in .result.ensemble yourself."

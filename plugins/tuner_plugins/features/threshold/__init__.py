@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from tuner_core import Feature, FinalModel, Finding, Holdout, Limit, Metric, Needs, Result, Search, SearchError
+from tuner_core import Feature, FinalModel, Finding, Holdout, Limit, Metric, Needs, Result, Search, SearchError, Trial
 from tuner_plugins.features import wrappers
 from tuner_plugins.features.threshold.cuts import Bound, Cuts, Folds, second_class
 
@@ -82,7 +82,7 @@ class Threshold(Feature):
             own = threshold
         labels = [cuts.labels(own, response, search.classes) for response in responses]
         search.keep_labels(winner, dict(zip(winner.splits, labels, strict=True)))
-        return model._replace(fit=lambda: _checked(search, cuts, threshold, model.fit()))
+        return model._replace(fit=lambda: _checked(search, winner, cuts, threshold, model.fit()))
 
     def report(self, search: Search, result: Result, holdout: Holdout | None) -> Iterator[Finding]:
         """Say what a threshold would gain."""
@@ -108,6 +108,10 @@ def _against_the_model(search: Search) -> str | None:
 def _against_the_metric(search: Search, bounds: Sequence[Bound]) -> str | None:
     metric = search.metrics[0]
     if math.isnan(_made_up_scores(search, metric)[0]):
+        if 1 not in np.asarray(search.classes).tolist() and metric.standard in ("f1", "precision", "recall"):
+            return (
+                f"can't score by {metric.name!r}, as no class is 1: give make_scorer({metric.name}_score) a pos_label"
+            )
         return (
             f'needs a metric of predicted labels, which {metric.name!r} is not: score by "f1", "balanced_accuracy" '
             "or a cost of your own"
@@ -176,14 +180,14 @@ def _advice(result: Result, cuts: Cuts, get_folds: Any) -> Finding | None:
     return Finding("threshold", message)
 
 
-def _checked(search: Search, cuts: Cuts, threshold: float, model: Any) -> Any:
+def _checked(search: Search, winner: Trial, cuts: Cuts, threshold: float, model: Any) -> Any:
     """Return a model behind a threshold, once that is seen to give the labels that it should."""
-    X, _ = search.some_rows(_CHECKED_ROWS)
+    X, _ = search.some_rows(_CHECKED_ROWS, winner)
     whole = cuts.wrap(threshold, model, X)
     response = search.predict(model, X)
     is_wrong = search.predict(whole, X, "predict") != cuts.labels(threshold, response, search.classes)
     is_close = np.isclose(second_class(response), threshold, rtol=1e-6)
-    if (is_wrong & ~is_close).any() and np.array_equal(response, search.predict(model, X)):  # or else it is random
+    if (is_wrong & ~is_close).any() and not search.is_random(model, X):
         raise SearchError(
             f"Behind scikit-learn's FixedThresholdClassifier, {type(model).__name__} gives other labels than its "
             "scores call for, so it is not returned. Pass threshold=False, and cut its scores at .result.threshold."

@@ -101,16 +101,17 @@ class Cuts:
         top = places[heights >= heights.max() - 1e-12 * np.ptp(values)]
         middle = top[np.abs(top - (top[0] + top[-1]) / 2).argmin()]  # of a gap between the classes
         best = float(shrink(middle))
-        if self.keeps_limits(best, folds):
+        if not self.bounds:
             return best, float(heights.max())
 
-        allowed = np.array([threshold for threshold in thresholds if self.keeps_limits(threshold, folds)])
-        if not len(allowed):
-            return best, float(heights.max())
-        start = allowed[smoothed(stretch(allowed)).argmax()]
-        nearest = self._last_allowed(start, best, thresholds, folds)
-        options = np.array([nearest, start])
-        heights = smoothed(stretch(options))
+        # To give all rows one class, a threshold well beyond the scores is surer than one at their very end.
+        tried = best, *shrink(stops[[0, -1]]), *thresholds
+        options = [threshold for threshold in tried if self.keeps_limits(threshold, folds)] or [best]
+        if best not in options:
+            nearest = min(options, key=lambda threshold: abs(threshold - best))
+            options.append(self._last_allowed(nearest, best, thresholds, folds))
+        # Smoothing reaches past a limit, so no threshold is credited with more than it really scores.
+        heights = np.minimum(smoothed(stretch(np.array(options))), [self.score_at(one, folds) for one in options])
         return float(options[heights.argmax()]), float(heights.max())
 
     def _last_allowed(self, start: float, goal: float, thresholds: Array, folds: Folds) -> float:
