@@ -301,7 +301,7 @@ def test_histogram_boosting_stops_by_other_groups_and_is_left_alone_without_any(
     assert quick(model, {}, rows, y, groups=day // 14).best_estimator.early_stopping is True  # a fold has one group
     with pytest.raises(ValueError, match=r"X_val.*standardscaler"):
         params = {"histgradientboostingregressor__X_val": rows}
-        quick(make_pipeline(StandardScaler(), model), {}, rows, y, fit_params=params)
+        quick(make_pipeline(StandardScaler(), model, transform_input=None), {}, rows, y, fit_params=params)
 
 
 def test_histogram_boosting_doesnt_begin_to_stop_in_the_refit():
