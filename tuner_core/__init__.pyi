@@ -1,9 +1,10 @@
-from .adapters import FitArguments, ModelAdapter, Objective, adapter_of
+from .adapters import Boosting, FitArguments, ModelAdapter, Objective, adapter_of
+from .curves import BestRounds, Curve
 from .drop_in import GridSearchCV, RandomizedSearchCV
 from .engine.backend import Backend, Pool, Report
 from .errors import SearchError, SearchInterrupted, WorkerError
 from .estimators import SearchCV
-from .evidence import Evidence, compare_trials
+from .evidence import Evidence, compare_trials, is_clear_gain
 from .features.feature import Feature, FinalModel, Needs
 from .features.search import Search
 from .finish.holdout import Comparison, Holdout
@@ -14,7 +15,7 @@ from .model.scoring import Metric
 from .model.validation import Decision, Validation
 from .outcomes import Failure, Outcome
 from .protocols import Decomposer, Evaluate, Part, PartInput, Plan, Sampler, Scheduler, SharedFit, Shortcut
-from .records import Event, Finding, Line, Shape, Stage
+from .records import Event, Facts, Finding, Line, ModelFacts, Shape, Stage
 from .result import Result
 from .search import tune
 from .space.dimensions import Choice, Dimension, Int, Real
@@ -29,14 +30,18 @@ __version__: str
 
 __all__ = [
     "Backend",
+    "BestRounds",
+    "Boosting",
     "Choice",
     "Comparison",
+    "Curve",
     "Decision",
     "Decomposer",
     "Dimension",
     "Evaluate",
     "Event",
     "Evidence",
+    "Facts",
     "Failure",
     "Feature",
     "FinalModel",
@@ -50,6 +55,7 @@ __all__ = [
     "Line",
     "Metric",
     "ModelAdapter",
+    "ModelFacts",
     "Needs",
     "Objective",
     "Outcome",
@@ -83,6 +89,7 @@ __all__ = [
     "adapter_of",
     "compare_trials",
     "hookimpl",
+    "is_clear_gain",
     "load",
     "trials_needed",
     "tune",

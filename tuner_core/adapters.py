@@ -7,6 +7,8 @@ from typing import Any, NamedTuple
 
 from sklearn import base
 
+from tuner_core.curves import Curve
+
 
 class FitArguments(NamedTuple):
     """What a model's `fit` would be called with, after any steps before it. `params` holds any `sample_weight`."""
@@ -30,6 +32,25 @@ class Objective(NamedTuple):
 
     scoring: Any
     is_required: bool = False
+
+
+class Boosting(NamedTuple):
+    """How a model adds rounds, of which the first n are the model with n rounds.
+
+    Attributes
+    ----------
+    rounds, rate : str
+        The parameters for the number of rounds, and for the learning rate.
+    least_rounds : int
+        With fewer rounds than this, the model takes other defaults, so a longer fit can't stand for it.
+    stops_by_itself : bool
+        Whether it finds its own rounds. If not, the adapter needs `fit_along_curve`.
+    """
+
+    rounds: str
+    rate: str
+    least_rounds: int = 1
+    stops_by_itself: bool = False
 
 
 class ModelAdapter:
@@ -128,6 +149,14 @@ class ModelAdapter:
 
         Return "n_rounds", the rounds that it was left with, and any other figures that its refit will need.
         """
+        raise NotImplementedError
+
+    def boosting(self, model: Any, params: Mapping[str, Any]) -> Boosting | None:
+        """Say how a model adds rounds, so that a search of large data needn't fit it once for each number of them."""
+        return None
+
+    def fit_along_curve(self, model: Any, train: FitArguments, validation: FitArguments, curve: Curve) -> None:
+        """Fit a model for as long as the curve `goes_on`. Leave it predicting as a fit of its `best_rounds` would."""
         raise NotImplementedError
 
     def prepare_refit(

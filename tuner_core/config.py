@@ -35,10 +35,11 @@ class Options:
     sampler: Any = "auto"
     scheduler: Any = "auto"
     n_trials: float | None = None
+    patience: int | None = None
     stages: Any = None
     start_from: Any = None
     where: Any = None
-    cv: Any = 5
+    cv: Any = "auto"
     scoring: Any = "auto"
     limits: Any = None
     select: Any = "best"
@@ -79,6 +80,7 @@ def _flag_or(*words: str) -> Callable[[Any], bool]:
 _SECONDS = (lambda value: value is None or (is_number(value) and value > 0), "a positive number of seconds, or None")
 _RULES: dict[str, tuple[Callable[[Any], bool], str]] = {
     "n_trials": (is_budget, "a whole number of 1 or more, math.inf with a time_budget, or None"),
+    "patience": (lambda value: value is None or is_count(value), "a whole number of 1 or more, or None"),
     "stages": (
         lambda value: value is None or (isinstance(value, list | tuple) and {*map(type, value)} == {Stage}),
         'a list such as [Stage("random", n_trials=30), Stage("grid", narrow=True)]',

@@ -48,7 +48,9 @@ class SearchCV(BaseSearch):
         As in `tune`.
     plan, sampler, scheduler, n_trials, stages, cv, scoring, select, refit, threshold, return_train_score, error_score
         As in `tune`. An option left "unset" comes from `config`, or has its default.
-    start_from, where, limits, backend, share, store, time_budget, fit_timeout, random_state, progress, config, plugins
+    patience, start_from, where, limits, backend, share, store, time_budget, fit_timeout, random_state,
+        Likewise.
+    progress, config, plugins
         Likewise.
     time : str, False or None
         The column or index level of X that holds each row's time. False ignores time, and None looks for it.
@@ -82,6 +84,7 @@ class SearchCV(BaseSearch):
         sampler: Named | Sampler = UNSET,
         scheduler: Named | Scheduler = UNSET,
         n_trials: float | None = UNSET,
+        patience: int | None = UNSET,
         stages: Sequence[Stage] | None = UNSET,
         start_from: Any = UNSET,
         where: Callable[[dict[str, Any]], Any] | None = UNSET,
@@ -110,6 +113,7 @@ class SearchCV(BaseSearch):
         self.sampler = sampler
         self.scheduler = scheduler
         self.n_trials = n_trials
+        self.patience = patience
         self.stages = stages
         self.start_from = start_from
         self.where = where

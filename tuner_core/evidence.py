@@ -10,6 +10,7 @@ from scipy.stats import rankdata
 from tuner_core.trials import Trial
 
 _MOST_COMPARED = 5000
+_LEAST_GAIN = 1e-3
 
 
 class Evidence(NamedTuple):
@@ -67,6 +68,21 @@ def compare_trials(history: Sequence[Trial]) -> Evidence:
     best = [max(rows, key=lambda row: scores[row]) for rows in families.values()]
     folds = known[best].any(axis=1) | ~known[best].any(axis=(1, 2))[:, None]
     return Evidence([begun[row] for row in best], scores[best], folds / folds.sum(axis=1, keepdims=True), merits[best])
+
+
+def is_clear_gain(score: float, other: float) -> bool:
+    """Tell whether a score beats another by enough to be worth a fit: by over a thousandth of the error.
+
+    Parameters
+    ----------
+    score, other : float
+        Higher is better. The error is the distance of `other` from 0 or from 1, whichever is nearer.
+
+    Returns
+    -------
+    bool
+    """
+    return score - other > _LEAST_GAIN * min(abs(other), abs(1 - other))
 
 
 def most_promising(history: Sequence[Trial]) -> list[Trial]:

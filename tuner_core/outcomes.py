@@ -38,6 +38,8 @@ class Outcome:
         By a method's name, what the model predicted for the rows that were scored, beside its `classes_`.
     answer : object
         What a task's errand returned, or a probe's reading.
+    row_losses : tuple of float or None
+        If the job asks for them, the losses of the rows that were scored, summed in blocks. Empty if there are none.
     probes : tuple of int
         The ids, in the store, of the probes that vouch for it.
     """
@@ -56,6 +58,7 @@ class Outcome:
     predictions: dict[str, Any] | None = None
     answer: Any = None
     probes: tuple[int, ...] = ()
+    row_losses: tuple[float, ...] | None = None
 
 
 @public

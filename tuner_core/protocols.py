@@ -12,7 +12,10 @@ from tuner_core.trials import Trial
 
 
 class Plan(Protocol):
-    """Chooses the samplers and schedulers of a search for which the user has named none."""
+    """Chooses the samplers and schedulers of a search for which the user has named none.
+
+    It may also have `for_search(facts)`, which gets the `Facts` and returns the plan to ask.
+    """
 
     def stages(self, space: Space, n_trials: int | None) -> Sequence[Stage]:
         """Return the stages to run. Together they must keep to `n_trials`, if the user has set that."""
@@ -47,6 +50,8 @@ class Scheduler(Protocol):
     """Decides which folds, and how many rows, each candidate gets. It keeps no state and reads no clock.
 
     It may also have `count(shape)`: the fits that it expects to ask for, for the progress bar.
+    With `reads_row_losses = True`, trials have `row_losses`. With `resource`, the name of a whole-number parameter, a
+    fraction is a share of the estimator's own value of that, and not of the rows.
     """
 
     def screen(self, batch: Sequence[Trial], evaluate: Evaluate, history: Sequence[Trial], shape: Shape) -> None:

@@ -1,5 +1,6 @@
 """The values that pass between the parts of a search."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -22,12 +23,58 @@ class Stage:
         Search only the neighbourhood of the best trial so far.
     scheduler : str, mapping or Scheduler, optional
         By default, the search's own.
+    patience : int, optional
+        End this stage once so many candidates in a row have brought no clear gain. By default, the search's own.
     """
 
     sampler: Any = "auto"
     n_trials: float | None = None
     narrow: bool = False
     scheduler: Any = None
+    patience: int | None = None
+
+
+class ModelFacts(NamedTuple):
+    """What a plan may know of the model that one alternative of the space is for.
+
+    Attributes
+    ----------
+    own_values : dict
+        What the model was given for the alternative's parameters, as far as it says.
+    rounds, rate : str or None
+        If it is a booster whose rounds needn't be searched: the names of those, and of its learning rate, in the space.
+    curve : (int, int) or None
+        The ends of a `BestRounds` for `rounds`. None if the model stops early by itself.
+    """
+
+    own_values: dict[str, Any]
+    rounds: str | None = None
+    rate: str | None = None
+    curve: tuple[int, int] | None = None
+
+
+class Facts(NamedTuple):
+    """What a plan may know of a search.
+
+    Attributes
+    ----------
+    n_rows : int
+        Training rows in the largest fold.
+    n_splits : int
+        The number of folds.
+    n_finalists : int
+        The trials that should be complete at the end, as for an ensemble.
+    is_endless : bool
+        Whether the last stage goes on until the time is up.
+    models : callable
+        Returns a `ModelFacts` for each alternative of the space.
+    """
+
+    n_rows: int
+    n_splits: int
+    n_finalists: int
+    is_endless: bool
+    models: Callable[[], list[ModelFacts]]
 
 
 class Shape(NamedTuple):
@@ -43,12 +90,15 @@ class Shape(NamedTuple):
         Training rows in the smallest fold.
     n_finalists : int
         The families that should be complete at the end, as for an ensemble. The search completes any that are missing.
+    n_units : int or None
+        The estimator's own value of the scheduler's `resource`, if it has one.
     """
 
     n_trials: int
     n_splits: int
     n_rows: int
     n_finalists: int = 1
+    n_units: int | None = None
 
 
 @public

@@ -60,8 +60,8 @@ class Result(ResultFields):
     lines : list of Line
         What plugins have added to the summary.
     stopped : str
-        "finished", "time" or "interrupted". The result on another error has "error", and a stored run that has not
-        ended has "unfinished".
+        "finished", "patience", "time" or "interrupted". The result on another error has "error", and a stored run
+        that has not ended has "unfinished".
     fallback_note : str or None
         If the fits were meant for workers but ran in this process: why, and what to change.
     seconds : float

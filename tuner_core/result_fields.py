@@ -65,6 +65,7 @@ class ResultFields:
     n_starts: int = 0  # how many of the first trials came from `start_from`
     call: str | None = None  # a digest of the call, if it started from its own store
     fallback_note: str | None = None  # why the fits didn't run in workers
+    resource: str = "rows"  # what a trial's `fraction` is a share of
     lines: Sequence[Line] = ()
 
     @property

@@ -133,7 +133,7 @@ class _Search:
         label = problem.registry.label("backend", problem.options.backend)
         with backend.open(job) as pool, job.settings():
             is_in_driver = getattr(pool, "is_in_driver", False)
-            probing = Probing(job, problem.space, problem.sharing, self._reference, self._store, is_in_driver)
+            probing = Probing(job, problem.space, problem.sharing, history, self._reference, self._store, is_in_driver)
             ahead = WorkAhead(history, problem.sharing.graph_of)
             dispatcher = Dispatcher(pool, label, history, self.progress, probing, ahead, job.raises)
             loop = Loop(
@@ -175,6 +175,7 @@ def _blank_result(problem: Problem) -> Result:
         name = counted(len(models.labels(problem.space)), "model")
     result = Result(name, metric.name, metric.is_negated, len(job.folds), problem.splitting, problem.scales)
     result.time_budget, result.limits, result.call = job.time_budget, problem.limits, problem.call
+    result.resource = job.resource[0] if job.resource else "rows"
     result.negated_metrics = [one.name for one in job.metrics if one.is_negated]
     return result
 

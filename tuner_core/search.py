@@ -31,6 +31,7 @@ def tune(
     sampler: Named | Sampler = UNSET,
     scheduler: Named | Scheduler = UNSET,
     n_trials: float | None = UNSET,
+    patience: int | None = UNSET,
     stages: Sequence[Stage] | None = UNSET,
     start_from: Any = UNSET,
     where: Callable[[dict[str, Any]], Any] | None = UNSET,
@@ -84,6 +85,8 @@ def tune(
     n_trials : int, default=None
         Candidates to try. By default the whole grid for "grid", up to 60 for the recommended plan, and else 60.
         `math.inf` goes on until `time_budget` is up.
+    patience : int, default=None
+        End a stage once this many candidates in a row have brought no clear gain.
     stages : list of Stage, default=None
         A search in several parts, which run one after another.
     start_from : list, default=None
@@ -91,8 +94,9 @@ def tune(
         and don't count against `n_trials`. Their other trials inform the sampler, if they were on the same problem.
     where : callable, default=None
         Takes a candidate's dict of parameters, and tells whether it may be tried.
-    cv : int, str, mapping, splitter or list of splits, default=5
-        The folds. A number keeps groups whole, runs time forwards and stratifies classes.
+    cv : int, str, mapping, splitter or list of splits, default="auto"
+        The folds. A number keeps groups whole, runs time forwards and stratifies classes. "auto" does so with five
+        folds on small data, and with fewer as the rows grow, down to one split.
     time : str, array-like or False, default=None
         The column or index level of X that holds each row's time, or the times themselves. None looks for it in the
         index of X, and in a date column by which the rows are sorted. False ignores time.

@@ -1,5 +1,6 @@
 """A trial: its scores so far, and how they stand against the limits."""
 
+import itertools
 import math
 from array import array
 from collections.abc import Sequence
@@ -97,6 +98,7 @@ class TrialLog:
     finished: float = 0.0
     limits: Sequence[Limit] = ()
     order: Sequence[int] = ()  # the splits, as the rounds brought them
+    row_losses: dict[int, Sequence[float]] = field(default_factory=dict)  # by split; no pickle keeps them
 
     def add(self, outcome: Outcome, fraction: float) -> None:
         """Write an outcome into its split's row."""
@@ -110,6 +112,8 @@ class TrialLog:
         if outcome.error:
             table.failures[outcome.split] = Failure(outcome.cause or "fit", outcome.error)
         table.done[outcome.split] = 1
+        if outcome.row_losses and fraction == 1:
+            self.row_losses[outcome.split] = array("d", outcome.row_losses)
 
     def remove(self, split: int, fraction: float) -> None:
         """Empty a split's row."""
@@ -231,6 +235,14 @@ class Trial:
             scores[split] = math.nan
         return tuple(scores)
 
+    def row_losses(self, split: int) -> Sequence[float] | None:
+        """Return what the rows of a split took from its score, summed in up to 32 blocks that all trials share.
+
+        It is None unless the scheduler has `reads_row_losses`, the metric has such losses, and rows are independent.
+        """
+        losses = self._log.row_losses.get(split)
+        return losses and tuple(losses)
+
     @property
     def mean_score(self) -> float:
         """The mean of `scores` over the splits that were run."""
@@ -259,7 +271,9 @@ class Trial:
 
     def mean(self, name: str) -> float:
         """Return the mean of a column over the splits that were run."""
-        values = [value for value, done in zip(self.column(name), self._table(None).done, strict=True) if done]
+        table = self._table(None)
+        column = self.column(name) if table.failures or name not in table.columns else table.columns[name]
+        values = list(itertools.compress(column, table.done))
         return sum(values) / len(values) if values else math.nan
 
     def failures(self, fraction: float | None = None) -> dict[int, Failure]:
@@ -293,17 +307,20 @@ class Trial:
 
     def _table(self, fraction: float | None) -> SplitTable:
         tables = self._log.tables
+        if fraction is None and 1.0 in tables:  # the usual case, which views meet many times for each trial
+            return tables[1.0]
         return tables.get(fraction or max(tables, default=0.0)) or SplitTable(self.n_splits)
 
     def __getstate__(self) -> dict[str, Any]:
         identity = {"number": self._number, "params": self._params, "key": self._key, "family": self._family}
-        log = {field.name: getattr(self._log, field.name) for field in fields(self._log)}
+        log = {field.name: getattr(self._log, field.name) for field in fields(self._log) if field.name != "row_losses"}
         log["tables"] = {fraction: table.to_plain() for fraction, table in self._log.tables.items()}
         return with_format(identity | {"log": log})
 
     def __setstate__(self, state: Any) -> None:
         if isinstance(state, tuple):  # release 0.2 pickled the slots as they were
             Trial.__init__(self, **{name.removeprefix("_"): value for name, value in state[1].items()})
+            self._log.row_losses = {}
             return
         state = without_format(state)
         tables = {fraction: SplitTable.from_plain(table) for fraction, table in state["log"]["tables"].items()}

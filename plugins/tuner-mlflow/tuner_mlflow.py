@@ -18,7 +18,7 @@ from tuner_core import Event, Result, Trial, hookimpl
 logger = logging.getLogger("tuner_core")
 
 _SEARCH_TAG = "tuner.search"
-_ENDINGS = {"finished": "FINISHED", "time": "FINISHED", "interrupted": "KILLED"}
+_ENDINGS = {"finished": "FINISHED", "patience": "FINISHED", "time": "FINISHED", "interrupted": "KILLED"}
 
 _lock = threading.Lock()
 _searches: dict[int, "_Search"] = {}  # by thread. A search within a fit belongs to the one around it.

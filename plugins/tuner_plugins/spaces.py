@@ -7,6 +7,8 @@ from tuner_core import Int, Real
 
 Builder = Callable[[Any, int, int], dict[str, Any]]
 
+LARGE = 9_600  # training rows, from which the recommended plan climbs. It moves the first parameters most.
+
 
 def _log(low: float, high: float) -> Real:
     return Real(low, high, log=True)
@@ -86,7 +88,21 @@ def _gradient_boosting(model: Any, n_rows: int, n_features: int) -> dict[str, An
     }
 
 
+def _large_leaves(n_rows: int) -> Int:
+    return Int(6, min(2048, n_rows // 25), log=True)
+
+
 def _hist_boosting(model: Any, n_rows: int, n_features: int) -> dict[str, Any]:
+    if n_rows >= LARGE:
+        return {
+            "max_leaf_nodes": _large_leaves(n_rows),
+            "min_samples_leaf": Int(2, 300, log=True),
+            "l2_regularization": _log(0.1, 100),
+            "max_features": Real(0.3, 1.0),
+            "max_iter": Int(20, 2000, log=True),
+            "learning_rate": _log(0.02, 0.3),
+            **({"early_stopping": [True]} if model.early_stopping == "auto" else {}),
+        }
     return {
         "max_iter": Int(20, 400, log=True),
         "learning_rate": _log(0.01, 0.5),
@@ -98,6 +114,16 @@ def _hist_boosting(model: Any, n_rows: int, n_features: int) -> dict[str, Any]:
 
 
 def _lightgbm(model: Any, n_rows: int, n_features: int) -> dict[str, Any]:
+    if n_rows >= LARGE:
+        return {
+            "num_leaves": _large_leaves(n_rows),
+            "min_child_samples": Int(2, 300, log=True),
+            "reg_lambda": _log(0.1, 100),
+            "colsample_bytree": Real(0.3, 0.9),
+            "extra_trees": [False, True],
+            "n_estimators": Int(10, 3000, log=True),
+            "learning_rate": _log(0.02, 0.3),
+        }
     return {
         "n_estimators": Int(20, 400 if n_rows < 5000 else 1000),
         "learning_rate": _log(0.025, 0.25),
@@ -110,6 +136,13 @@ def _lightgbm(model: Any, n_rows: int, n_features: int) -> dict[str, Any]:
 
 
 def _catboost(model: Any, n_rows: int, n_features: int) -> dict[str, Any]:
+    if n_rows >= LARGE:
+        return {
+            "depth": Int(3, 10),
+            "l2_leaf_reg": _log(0.3, 30),
+            "iterations": Int(200, 3000, log=True),
+            "learning_rate": _log(0.02, 0.3),
+        }
     # Its defaults are strong, and fewer rounds lost to them. So the rounds are left, and the ranges stay near.
     return {
         "learning_rate": _log(0.01, 0.15),
@@ -119,6 +152,16 @@ def _catboost(model: Any, n_rows: int, n_features: int) -> dict[str, Any]:
 
 
 def _xgboost(model: Any, n_rows: int, n_features: int) -> dict[str, Any]:
+    if n_rows >= LARGE:
+        return {
+            "max_depth": Int(3, 14, log=True),
+            "min_child_weight": _log(0.1, 100),
+            "reg_lambda": _log(0.1, 100),
+            "colsample_bytree": Real(0.4, 1.0),
+            "subsample": Real(0.6, 1.0),
+            "n_estimators": Int(10, 3000, log=True),
+            "learning_rate": _log(0.02, 0.3),
+        }
     return {
         "n_estimators": Int(20, 600, log=True),
         "learning_rate": _log(0.01, 0.5),

@@ -32,6 +32,8 @@ from tuner_core.views.tables import metric_names
 class DropIn(BaseSearch):
     """The part that doesn't depend on where candidates come from."""
 
+    scheduler: Any = None  # a search that was pickled without it falls back on this
+
     def __init__(
         self,
         estimator: Any,
@@ -46,11 +48,13 @@ class DropIn(BaseSearch):
         backend: Any,
         store: Any,
         fit_timeout: float | None,
+        scheduler: Any,
     ) -> None:
         self.estimator, self.scoring, self.n_jobs, self.refit, self.cv = estimator, scoring, n_jobs, refit, cv
         self.verbose, self.pre_dispatch = verbose, pre_dispatch
         self.error_score, self.return_train_score = error_score, return_train_score
         self.backend, self.store, self.fit_timeout = backend, store, fit_timeout
+        self.scheduler = scheduler
 
     def _candidates(self, n_splits: int) -> list[Params]:
         raise NotImplementedError
@@ -116,6 +120,7 @@ class DropIn(BaseSearch):
         return Options(
             space=sampler.space(),
             sampler=sampler,
+            scheduler=self._scheduler(),
             cv=self.cv,
             test_size=None,
             fit_params=params,
@@ -128,6 +133,16 @@ class DropIn(BaseSearch):
             fit_timeout=self.fit_timeout,
             progress=environment.get("progress", False),
         )
+
+    def _scheduler(self) -> Any:
+        if self.scheduler is None:
+            return "full"
+        name = self.scheduler.get("name") if isinstance(self.scheduler, Mapping) else self.scheduler
+        if name != "race":
+            raise ValueError(f'scheduler must be "race" or None, not {self.scheduler!r}. For others, use SearchCV.')
+        if callable(self.refit) or (self._lists_metrics() and not self.refit):
+            raise ValueError("A race needs one metric to go by: name it in refit, or drop the scheduler.")
+        return self.scheduler
 
     def _backend(self, environment: Mapping[str, Any]) -> Any:
         if self.backend is not None:

@@ -37,7 +37,7 @@ def report_failures(
 ) -> None:
     """Warn of failed fits and scores, or raise if no candidate has a score."""
     errors = [error for trial in rows for error in trial.failures().values()]
-    n_fits = len(rows) * result.n_splits
+    n_fits = sum(len(trial.splits) for trial in rows)
     fit_errors = Counter(text for cause, text in errors if cause not in ("score", "nan"))
     details = "".join(f"\n{count} fits failed with the following error:\n{text}" for text, count in fit_errors.items())
     if fit_errors.total() == n_fits:
@@ -55,8 +55,9 @@ def report_failures(
     if failed := [text for cause, text in errors if cause == "score"]:
         message = f"Scoring failed in {len(failed)} fits, which score {error_score}. The first:\n{failed[0]}"
         warn(message)
+    was_finished = [trial.status != "dropped" for trial in rows]
     for name in means:
-        if not np.isfinite(results[name]).all():
+        if not np.isfinite(results[name][was_finished]).all():
             message = f"One or more of the {name.split('_')[1]} scores are non-finite: {results[name]}"
             warn(message)
 
@@ -72,5 +73,7 @@ class Log:
         params = ", ".join(f"{name}={value}" for name, value in sorted(event.trial.params.items()))
         tests, trains = event.trial.scores, event.trial.column(f"train_{event.metric}")
         for split, (test, train) in enumerate(zip(tests, trains, strict=True)):
+            if not event.trial.has(split, 1.0):
+                continue
             score = f"{test:.3f}" if math.isnan(train) else f"(train={train:.3f}, test={test:.3f})"
             print(f"[CV {split + 1}/{event.n_splits}] END {printable(params)}; score={score}")

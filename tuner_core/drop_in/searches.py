@@ -25,6 +25,8 @@ class GridSearchCV(DropIn):
         As in scikit-learn. `pre_dispatch` has no effect, since tasks are made as workers need them.
     backend, store, fit_timeout
         As in `tune`.
+    scheduler : "race" or None, default=None
+        "race" drops hopeless candidates after each fold. The scores that weren't needed are NaN in `cv_results_`.
     """
 
     def __init__(
@@ -43,9 +45,10 @@ class GridSearchCV(DropIn):
         backend: Any = None,
         store: Any = None,
         fit_timeout: float | None = None,
+        scheduler: Any = None,
     ) -> None:
         shared = scoring, n_jobs, refit, cv, verbose, pre_dispatch, error_score, return_train_score
-        super().__init__(estimator, *shared, backend, store, fit_timeout)
+        super().__init__(estimator, *shared, backend, store, fit_timeout, scheduler)
         self.param_grid = param_grid
 
     def _space(self) -> Any:
@@ -69,6 +72,8 @@ class RandomizedSearchCV(DropIn):
         Likewise.
     backend, store, fit_timeout
         As in `tune`.
+    scheduler : "race" or None, default=None
+        "race" drops hopeless candidates after each fold. The scores that weren't needed are NaN in `cv_results_`.
     """
 
     def __init__(
@@ -89,9 +94,10 @@ class RandomizedSearchCV(DropIn):
         backend: Any = None,
         store: Any = None,
         fit_timeout: float | None = None,
+        scheduler: Any = None,
     ) -> None:
         shared = scoring, n_jobs, refit, cv, verbose, pre_dispatch, error_score, return_train_score
-        super().__init__(estimator, *shared, backend, store, fit_timeout)
+        super().__init__(estimator, *shared, backend, store, fit_timeout, scheduler)
         self.param_distributions, self.n_iter, self.random_state = param_distributions, n_iter, random_state
 
     def _space(self) -> Any:

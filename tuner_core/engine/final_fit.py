@@ -8,7 +8,7 @@ from tuner_core.model.fitting import fit, fit_on_split
 from tuner_core.model.rows import Data
 from tuner_core.process import interrupts
 from tuner_core.process.generators import seeded_generators
-from tuner_core.trials import TIMES, Trial
+from tuner_core.trials import ROUNDS, TIMES, Trial
 from tuner_core.worker.job import Job
 
 
@@ -29,6 +29,8 @@ def fit_final(job: Job, trial: Trial, refit: Any, data: Data) -> Any:
 
 def _learnt(trial: Trial) -> dict[str, float]:
     """Return the means of what a trial's folds have learnt by stopping early: the columns besides times and scores."""
+    if ROUNDS not in trial.columns:
+        return {}
     names = [name for name in trial.columns if not name.startswith((*TIMES, "test_", "train_"))]
     return {name: trial.mean(name) for name in names}
 

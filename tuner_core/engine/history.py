@@ -4,6 +4,7 @@ import math
 import time
 from collections.abc import Callable, Iterable, Sequence
 
+from tuner_core.curves import ROUNDS_KEPT, BestRounds
 from tuner_core.engine.kept import KeptPredictions
 from tuner_core.model.rows import n_bytes
 from tuner_core.outcomes import Outcome
@@ -40,6 +41,7 @@ class History:
     def __init__(self, job: Job, store: Store | None, limits: Sequence[Limit] = (), start: float | None = None) -> None:
         self._job, self._store = job, store
         self._logs: list[TrialLog] = []
+        self._curves: dict[int, tuple[Params, str, BestRounds]] = {}  # each after its trial's own parameters
         self._start = time.monotonic() if start is None else start
         self.metric = job.metrics[0].name
         self.trials: list[Trial] = []
@@ -62,16 +64,27 @@ class History:
         """The number of outcomes."""
         return self.n_fits + self.n_shared + self.n_stored
 
-    def add_trial(self, params: Params, key: str, family: int | None = None) -> Trial:
-        """Add a candidate that has no outcome yet."""
+    def add_trial(
+        self, params: Params, key: str, family: int | None = None, curve: tuple[str, BestRounds] | None = None
+    ) -> Trial:
+        """Add a candidate that has no outcome yet. `curve` names a parameter that its first fold is to settle."""
         number, job = len(self.trials), self._job
         log = TrialLog(
             self.metric, len(job.folds), math.nan if job.raises else float(job.error_score), limits=self.limits
         )
-        trial = self.by_key[key] = Trial(number, dict(params), key, number if family is None else family, log)
+        params = dict(params)
+        if curve:
+            self._curves[number] = params, *curve
+        trial = self.by_key[key] = Trial(number, params, key, number if family is None else family, log)
         self._logs.append(log)
         self.trials.append(trial)
         return trial
+
+    def open_curve(self, trial: Trial) -> tuple[str, BestRounds] | None:
+        """Return the parameter that a trial's first fold has yet to settle, and how."""
+        if trial.number not in self._curves or trial.has(0, 1.0):
+            return None
+        return self._curves[trial.number][1:]
 
     def without(self, trials: Sequence[Trial]) -> tuple[Trial, ...]:
         """Return all trials, but for those of some that haven't begun."""
@@ -131,6 +144,11 @@ class History:
             self._select_by(next(name for name in outcome.values if name.startswith("test_")).removeprefix("test_"))
         log = self._logs[outcome.trial]
         log.add(outcome, fraction)
+        if ROUNDS_KEPT in outcome.values:
+            params, name, _ = self._curves[outcome.trial]
+            params[name] = int(outcome.values[ROUNDS_KEPT])
+            if self._store:
+                self._store.restate(self.trials[outcome.trial])
         log.finished = self.elapsed
         for warning in outcome.warnings:
             self.warnings.add(*warning)

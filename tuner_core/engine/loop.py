@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 from tuner_core.engine.dispatch import Dispatcher
 from tuner_core.engine.finalists import Finalists
 from tuner_core.engine.history import History
+from tuner_core.engine.patience import n_without_gain
 from tuner_core.engine.progress import Progress
 from tuner_core.engine.stages import CheckedStage, Proposals
 from tuner_core.engine.starts import Start, add_starts, earlier_trials
@@ -23,6 +24,7 @@ from tuner_core.errors import blame
 from tuner_core.protocols import Scheduler
 from tuner_core.ranking import tied_for_best
 from tuner_core.records import Shape
+from tuner_core.sharing.graph import TrialGraph
 from tuner_core.sharing.sharing import Sharing
 from tuner_core.space.space import Space
 from tuner_core.trials import Trial
@@ -64,10 +66,11 @@ class Loop:
         self._reviser = reviser
         self._time_budget = TimeBudget(job.time_budget, history, finalists.n_complete)
         self._starts: Sequence[Start] = ()  # until they have been tried
+        self._ending = "finished"
         self._engine_error: Exception | None = None
 
     def run(self, stages: Sequence[CheckedStage], starts: Sequence[Start] = ()) -> str:
-        """Search, and return why it stopped: "finished" or "time"."""
+        """Search, and return why it stopped: "finished", "patience" or "time"."""
         self._starts = starts
         try:
             for index, stage in enumerate(stages):
@@ -87,7 +90,7 @@ class Loop:
             while self._revise():
                 pass  # there is no time to complete others
             return "time"
-        return "finished"
+        return self._ending
 
     def _revise(self) -> bool:
         return self._reviser is not None and self._reviser.revise(tuple(self._history.trials))
@@ -96,10 +99,13 @@ class Loop:
         """Run a stage again and again, each time with as many candidates as so far, until the space is used up."""
         history, usual = self._history, replace(stage, n_trials=None).budget(self._space)
         n_proposed = 0
+        self._ending = "finished"
         while True:
             n_cells, n_trials = history.n_cells, max(usual, min(n_proposed, _LONGEST_PASS))
             self._run_stage(index, replace(stage, n_trials=n_trials))
             n_proposed += n_trials
+            if self._ending == "patience":
+                return
             if history.n_cells == n_cells:
                 break
         self._complete(self._time_budget.leaders())
@@ -119,7 +125,8 @@ class Loop:
         if stage.narrow and (best := tied_for_best(history.for_sampler(space, is_whole=True))):
             space = space.around(best[0].params)
         n_rows = min(len(train) for train, _ in folds.splits)
-        shape = Shape(stage.budget(space), len(folds), n_rows, self._finalists.n_raced)
+        n_units = self._job.resource[1] if self._job.resource else None
+        shape = Shape(stage.budget(space), len(folds), n_rows, self._finalists.n_raced, n_units)
         with self._blaming(stage):
             n_fits = scheduler.count(shape) if hasattr(scheduler, "count") else shape.n_trials * shape.n_splits
         self._progress.begin_stage(shape.n_trials + len(self._starts), n_fits + len(self._starts) * len(folds))
@@ -136,9 +143,15 @@ class Loop:
                 scheduler.screen(batch, self._evaluate, history.without(upcoming), shape)
             if self._reviser:
                 self._reviser.watch(tuple(history.trials))
+            has_more = proposals.n_left or proposals.upcoming
+            if has_more and stage.patience and n_without_gain(history.trials, proposals.trials) >= stage.patience:
+                self._ending = "patience"
+                break
         self._dispatcher.ahead.expect(False, [])
         with self._blaming(stage):
-            scheduler.finish(list(proposals.trials), self._evaluate, tuple(history.trials), shape)
+            upcoming = proposals.upcoming  # which is empty, unless patience has run out
+            candidates = [trial for trial in proposals.trials if trial.fraction or trial not in upcoming]
+            scheduler.finish(candidates, self._evaluate, history.without(upcoming), shape)
 
     def _try_starts(self) -> None:
         if starts := self._starts:
@@ -178,6 +191,10 @@ class Loop:
         return _behind_if_outside(scores, trials) if self._history.limits else scores
 
     def _run_round(self, trials: Sequence[Trial], splits: Sequence[int], fraction: float) -> None:
+        unsettled = [trial for trial in trials if self._history.open_curve(trial)]
+        if unsettled and (splits, fraction) != ([0], 1):  # their other cells need the rounds that the first fold finds
+            self._run_round(unsettled, [0], 1.0)
+            trials = [trial for trial in trials if trial not in unsettled or trial.status != "failed"]
         self._history.restore(trials, splits, fraction)
         completes = fraction == 1 and len(splits) == len(self._job.folds)
         deadline = partial(self._time_budget.deadline, completes, self._dispatcher.n_workers)
@@ -186,9 +203,15 @@ class Loop:
         goes_ahead = completes and self._time_budget.lacks_a_result
         try:
             for some in (unfinished[:1], unfinished[1:]) if goes_ahead else (unfinished,):
-                self._dispatcher.run([self._sharing.graph_of(trial) for trial in some], splits, fraction, deadline)
+                graphs = [self._graph_of(trial, fraction) for trial in some]
+                self._dispatcher.run(graphs, splits, fraction, deadline)
         finally:
             self._history.end_round(trials)
+
+    def _graph_of(self, trial: Trial, fraction: float) -> TrialGraph:
+        if share := self._job.share_of_resource(fraction):
+            trial = trial.renamed(trial.number, trial.params | share, trial.key, trial.family, ())
+        return self._sharing.graph_of(trial, self._history.open_curve(trial))
 
     @contextmanager
     def _blaming(self, stage: CheckedStage) -> Iterator[None]:

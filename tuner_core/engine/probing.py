@@ -6,6 +6,8 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from tuner_core.curves import ROUNDS_KEPT
+from tuner_core.engine.history import History
 from tuner_core.errors import WorkerError
 from tuner_core.outcomes import MOST_KILLS, Outcome
 from tuner_core.probes.probe import Probe, ProbeFit
@@ -100,8 +102,17 @@ class Probing:
     """
 
     def __init__(
-        self, job: Job, space: Space, sharing: Sharing, reference: Reference, store: Store | None, is_in_driver: bool
+        self,
+        job: Job,
+        space: Space,
+        sharing: Sharing,
+        history: History,
+        reference: Reference,
+        store: Store | None,
+        is_in_driver: bool,
     ) -> None:
+        self._job = job
+        self._history = history
         self._space = space
         self._sharing = sharing
         self._reference = reference
@@ -230,7 +241,7 @@ class Probing:
             outcome = waiting.outcome
             trial = self._trials[outcome.trial]
             is_last_try = any(self._n_retries[trait] for trait in unproven)
-            whole = ProbeFit(trial.params, {}, (outcome.split, waiting.fraction))
+            whole = self._whole_fit(trial, outcome, waiting.fraction)
             fit = whole if is_last_try else self._small_fit(trial, waiting.fraction)
             self._add(fit, unproven, kind_of_failure(outcome.error))
             self._n_retries.update(unproven)
@@ -270,7 +281,7 @@ class Probing:
         self._needs_whole_cell = False
         trial = self._trials[outcome.trial]
         if not self._has_all_rows or self._small_fit(trial, fraction).smaller:
-            self._for_all.append(self._add(ProbeFit(trial.params, {}, (outcome.split, fraction)), []))
+            self._for_all.append(self._add(self._whole_fit(trial, outcome, fraction), []))
 
     def _take_over(self, stored: Mapping[int, ProbeFit]) -> None:
         """Make the store's probes, which the driver has just confirmed, those of this search too."""
@@ -298,7 +309,16 @@ class Probing:
 
     def _small_fit(self, trial: Trial, fraction: float) -> ProbeFit:
         smaller = self._sharing.sizes_cut_to(_SMALL_SIZE, trial.params)
-        return ProbeFit(trial.params, smaller, rehearsal_fraction=fraction)
+        if curve := self._history.open_curve(trial):
+            smaller = smaller | {curve[0]: _SMALL_SIZE}
+        smaller = self._job.share_of_resource(fraction) | smaller
+        return ProbeFit(trial.params, smaller, rehearsal_fraction=self._job.share_of_rows(fraction))
+
+    def _whole_fit(self, trial: Trial, outcome: Outcome, fraction: float) -> ProbeFit:
+        curve = self._history.open_curve(trial)
+        rounds = {curve[0]: int(outcome.values.get(ROUNDS_KEPT, _SMALL_SIZE))} if curve else {}
+        smaller = self._job.share_of_resource(fraction) | rounds
+        return ProbeFit(trial.params, smaller, (outcome.split, self._job.share_of_rows(fraction)))
 
     def _add(self, fit: ProbeFit, traits: Iterable[str], failure: str | None = None) -> _Check:
         check = _Check(Probe(next(self._numbers), fit), failure)

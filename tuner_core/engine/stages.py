@@ -4,15 +4,17 @@ import itertools
 import sys
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
+from tuner_core.curves import BestRounds
 from tuner_core.engine.history import History
 from tuner_core.errors import PluginError, blame
 from tuner_core.protocols import Sampler, Scheduler
 from tuner_core.sharing.free_values import free_values
 from tuner_core.sharing.sharing import Sharing
-from tuner_core.space.space import Space
+from tuner_core.space.space import Params, Space
 from tuner_core.trials import Trial
 
 Family = list[Trial]  # a proposed trial, followed by its free values
@@ -34,6 +36,7 @@ class CheckedStage:
     narrow: bool
     sampler_label: str
     scheduler_label: str
+    patience: int | None = None
 
     def budget(self, space: Space) -> int:
         """Return the number of candidates to try."""
@@ -117,7 +120,9 @@ class Proposals:
 
     def _window(self, families: Iterator[Family]) -> list[Family]:
         with blame(self._stage.sampler_label):
-            return list(itertools.islice(families, _WINDOW))
+            # A sampler that sizes its own batches is judged after each. Any other may propose a whole grid at once.
+            size = _WINDOW if self._sizes_by_budget else min(self._stage.patience or _WINDOW, _WINDOW)
+            return list(itertools.islice(families, size))
 
     def _families(self, method: str, n: int, rng: np.random.Generator) -> Iterator[Family]:
         """Yield the family of each proposal of one batch. A batch of known points alone is asked for again."""
@@ -125,12 +130,14 @@ class Proposals:
         earlier = history.for_sampler(space, is_whole=space is self._whole_space)
         for _ in range(_ASKS):
             found = False
-            for params in getattr(self._stage.sampler, method)(space, n, earlier, rng):
+            for proposal in getattr(self._stage.sampler, method)(space, n, earlier, rng):
+                params, curve = _without_curve(proposal)
                 if params not in space and params not in self._whole_space:
                     raise PluginError(
                         f"The {self._stage.sampler_label} proposed {params!r}, which is not in the space."
                     )
-                known = history.by_key.get(key := space.key(params))
+                key = space.key(params) + (f" by {curve[1]}" if curve else "")
+                known = history.by_key.get(key)
                 # What an earlier stage dropped gets another chance.
                 if not space.allows(params) or (known and (known in self.trials or known.status != "dropped")):
                     repeats += 1
@@ -138,7 +145,7 @@ class Proposals:
                         return
                     continue
                 found, repeats = True, 0
-                family = [known] if known else self._with_free_values(history.add_trial(params, key))
+                family = [known] if known else self._with_free_values(history.add_trial(params, key, curve=curve))
                 self.trials |= dict.fromkeys(family)
                 yield family
             if found or not repeats:
@@ -151,3 +158,11 @@ class Proposals:
                 if (key := self._space.key(params)) not in self._history.by_key and self._space.allows(params):
                     family.append(self._history.add_trial(params, key, trial.number))
         return family
+
+
+def _without_curve(proposal: Any) -> tuple[Params, tuple[str, BestRounds] | None]:
+    """Return a proposal with the most rounds in place of any `BestRounds`, and that after its parameter's name."""
+    for name, value in proposal.items() if isinstance(proposal, dict) else ():
+        if isinstance(value, BestRounds):
+            return proposal | {name: value.most}, (name, value)
+    return proposal, None

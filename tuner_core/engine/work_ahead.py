@@ -69,7 +69,8 @@ class WorkAhead:
         self._expects_candidates = more_candidates
         units: dict[Cell, list[Trial]] = {}
         for trial, split in cells:
-            if (trial.family, split) not in self._guessed and not trial.has(split, 1):
+            is_new = (trial.family, split) not in self._guessed and not trial.has(split, 1)
+            if is_new and not self._history.open_curve(trial):
                 units.setdefault((trial.family, split), []).append(trial)
         self._upcoming = [_Guess(0, family, split) for (_, split), family in reversed(units.items())]
 
@@ -146,6 +147,8 @@ class WorkAhead:
         places = itertools.chain(zip(ranked, itertools.count(1)), ((one, len(families) / 2) for one in unscored))
         for family, place in places:
             members = families[family]
+            if self._history.open_curve(members[0]):  # its rounds aren't known yet
+                continue
             asked = self._splits if any(trial.number in self._numbers for trial in members) else ()
             has = {*asked, *(split for trial in members for split in trial.splits)}
             splits = [one for one in dict.fromkeys([*self._splits, *range(trials[0].n_splits)]) if one not in has]

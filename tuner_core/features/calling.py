@@ -13,7 +13,7 @@ from tuner_core.features.search import Search
 from tuner_core.finish.holdout import Holdout
 from tuner_core.finish.rivals import RunErrand, Workers
 from tuner_core.model.responses import RESPONSE
-from tuner_core.prepare.problem import Problem
+from tuner_core.prepare.problem import Problem, plan_stages
 from tuner_core.prepare.sharing import make_sharing
 from tuner_core.prepare.splitting.layout import Rows
 from tuner_core.records import Finding, Line
@@ -47,6 +47,9 @@ class Features:
             sharing = problem.sharing
             if not needs.shares_work:
                 sharing, _ = make_sharing(job, problem.space, False, problem.registry)
+            if needs.n_finalists > 1:
+                stages = plan_stages(job, problem.space, problem.options, problem.registry, needs.n_finalists)
+                problem = replace(problem, stages=stages)
         self.problem = replace(problem, job=job, sharing=sharing, limits=needs.limits, n_finalists=needs.n_finalists)
         self._search._problem = self.problem
         return self.problem

@@ -77,6 +77,8 @@ class Contestant:
     def _rescorer(self) -> _Rescorer | None:
         if self.metric.reads_predictions_only:
             budget = _QUICK_ROWS if self.metric.standard in QUICK else _OTHER_ROWS
+            if self.metric.standard in ("roc_auc", "average_precision"):  # each sample is sorted anew
+                budget //= 4
             return _Rescorer(partial(self._from_predictions, self.metric, _ByRowNumber(self.predictions)), budget)
         model = self._copy()
         if model is not self.model and hasattr(model, "__dict__"):

@@ -10,6 +10,7 @@ from sklearn.pipeline import Pipeline
 
 from tuner_core.adapters import FitArguments, adapter_of
 from tuner_core.cloning import clone
+from tuner_core.curves import BEST_LOSS, ROUNDS_KEPT, BestRounds, Curve
 from tuner_core.model.building import is_skipped, last_model, transforms_target, within
 from tuner_core.model.folds import FoldShape
 from tuner_core.model.rows import Data
@@ -26,8 +27,12 @@ def stops_early(model: Any, fit_params: Mapping[str, Any], shape: FoldShape | No
     return adapter.stops_early(last, within(path, fit_params), shape.n_rows)
 
 
-def fit_stopping(model: Any, data: Data, stop: Data, path: str = "") -> dict[str, float]:
+def fit_stopping(
+    model: Any, data: Data, stop: Data, path: str = "", rounds: BestRounds | None = None
+) -> dict[str, float]:
     """Fit a model that stops by the rows `stop`, and return what a refit needs to know.
+
+    It stops in its own way, or else where its curve has the best of some `rounds`.
 
     The steps before it are fitted without those rows, and then transform them.
     """
@@ -35,7 +40,7 @@ def fit_stopping(model: Any, data: Data, stop: Data, path: str = "") -> dict[str
         *steps, (last_name, last) = model.steps
         for name, step in steps:
             data, stop = _through(step, data, stop, within(f"{path}{name}__", data.fit_params))
-        return fit_stopping(last, data, stop, f"{path}{last_name}__")
+        return fit_stopping(last, data, stop, f"{path}{last_name}__", rounds)
     if transforms_target(model):
         regressor = model.regressor
         model.set_params(regressor=DummyRegressor()).fit(data.X, data.y)
@@ -44,7 +49,12 @@ def fit_stopping(model: Any, data: Data, stop: Data, path: str = "") -> dict[str
         return fit_stopping(model.regressor_, _with_target(model, data), _with_target(model, stop), path)
     adapter = adapter_of(model)
     train = FitArguments(data.X, data.y, adapter.fit_params(model, _params_of(data, path)))
-    return adapter.fit_with_stopping(model, train, FitArguments(stop.X, stop.y, _params_of(stop, path)))
+    aside = FitArguments(stop.X, stop.y, _params_of(stop, path))
+    if rounds is None:
+        return adapter.fit_with_stopping(model, train, aside)
+    curve = Curve(rounds)
+    adapter.fit_along_curve(model, train, aside, curve)
+    return {ROUNDS_KEPT: curve.best_rounds, BEST_LOSS: curve.best_loss}
 
 
 def prepare_refit(model: Any, data: Data, learnt: Mapping[str, float], shape: FoldShape) -> Data:

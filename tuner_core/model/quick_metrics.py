@@ -10,7 +10,9 @@ from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
+from pandas.api.types import infer_dtype
 from scipy.special import xlogy
 
 Array = NDArray[Any]
@@ -45,7 +47,12 @@ class Targets:
     @cached_property
     def labels(self) -> tuple[Array, Array] | None:
         """The classes and each row's code, or None if the targets aren't plain labels."""
-        return np.unique(self.y, return_inverse=True) if _label_kind(self.y) else None
+        if not _label_kind(self.y):
+            return None
+        if self.y.dtype.hasobject:  # NumPy would sort all rows, which is slow for Python's strings
+            codes, classes = pd.factorize(self.y, sort=True)
+            return classes, codes
+        return np.unique(self.y, return_inverse=True)
 
     @cached_property
     def support(self) -> Array | None:
@@ -71,7 +78,7 @@ def _label_kind(values: Array) -> str | None:
     kind = values.dtype.kind
     if kind in "iub" or (kind == "f" and np.isfinite(values).all() and (values == values.round()).all()):
         return "number"
-    return "text" if kind == "U" or (kind == "O" and set(map(type, values)) <= {str, np.str_}) else None
+    return "text" if kind == "U" or (kind == "O" and infer_dtype(values, skipna=False) == "string") else None
 
 
 def _predicted_labels(truth: Targets, model: Any, X: Any) -> Array | None:
@@ -83,19 +90,28 @@ def _predicted_labels(truth: Targets, model: Any, X: Any) -> Array | None:
     return predicted if _label_kind(predicted) == ("text" if truth.y.dtype.kind in "UO" else "number") else None
 
 
+def _is_right(truth: Targets, predicted: Array) -> Array:
+    assert truth.labels
+    classes, codes = truth.labels
+    # To compare NumPy's strings with Python's would convert each one.
+    y = classes.astype(str)[codes] if predicted.dtype.kind == "U" and truth.y.dtype.hasobject else truth.y
+    is_right: Array = predicted == y
+    return is_right
+
+
 def _knows_classes(truth: Targets, model: Any) -> bool:
     return bool(truth.labels and np.array_equal(getattr(model, "classes_", ()), truth.labels[0]))
 
 
 def _accuracy(truth: Targets, model: Any, X: Any) -> float | None:
     predicted = _predicted_labels(truth, model, X)
-    return None if predicted is None else truth.mean(predicted == truth.y)
+    return None if predicted is None else truth.mean(_is_right(truth, predicted))
 
 
 def _hits_per_class(truth: Targets, predicted: Array) -> Array:
     assert truth.labels
     classes, codes = truth.labels
-    hit = predicted == truth.y
+    hit = _is_right(truth, predicted)
     return np.bincount(codes[hit], None if truth.weights is None else truth.weights[hit], minlength=len(classes))
 
 

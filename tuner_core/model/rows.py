@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
+from pandas.api.types import infer_dtype
 from scipy import sparse
 from sklearn.utils import _safe_indexing
 
@@ -94,16 +95,22 @@ def spread_rows(y: Any, total: int, count: int) -> Index:
 
 def fresh(values: Any) -> Any:
     """Return a deep copy that keeps the memory layout."""
-    if type(values) is np.ndarray and (not values.dtype.hasobject or set(map(type, values.flat)) <= ATOMS):
+    if type(values) is np.ndarray and (not values.dtype.hasobject or _holds_atoms(values)):
         return values.copy(order="K")
     if type(values) is list and set(map(type, values)) <= ATOMS:
         return values.copy()
     return _with_own_cells(copy.deepcopy(values))
 
 
+def _holds_atoms(values: NDArray[Any]) -> bool:
+    return infer_dtype(values.ravel(order="K"), skipna=False) == "string" or set(map(type, values.flat)) <= ATOMS
+
+
 def _with_own_cells(table: Any) -> Any:
     """Copy the lists and other containers in a new pandas table's cells, which pandas' own copies share."""
     if isinstance(table, pd.Series) and table.dtype == object:
+        if infer_dtype(table.to_numpy(), skipna=True) == "string":  # which is far quicker to tell
+            return table
         has_containers = any(issubclass(kind, _CONTAINERS) for kind in set(map(type, table.to_numpy())))
         return table.map(copy.deepcopy) if has_containers else table
     if isinstance(table, pd.DataFrame):

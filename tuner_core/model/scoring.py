@@ -92,6 +92,11 @@ class GroundTruth:
         """The true values. They must not be written into."""
         return self._truth.y
 
+    def weights(self, metric: Metric) -> Any:
+        """Return the rows' weights for a metric, or None."""
+        weights = self._truth.score_params.get(metric.name, {}).get("sample_weight")
+        return None if weights is None else np.asarray(weights)
+
     def resample(self, rows: Index) -> "GroundTruth":
         """Return the truth of a bootstrap sample."""
         part = copy.copy(self)

@@ -12,12 +12,14 @@ from tuner_core.config import Options
 from tuner_core.engine.finalists import Finalists
 from tuner_core.engine.stages import CheckedStage
 from tuner_core.engine.starts import Start
+from tuner_core.errors import unknown
 from tuner_core.model.building import is_pairwise, seed_unset
 from tuner_core.model.devices import uses_gpu
 from tuner_core.model.routing import routing_enabled
 from tuner_core.model.rows import Index, n_columns, take
 from tuner_core.model.scoring import Metric
 from tuner_core.prepare import inputs, scorers, spaces
+from tuner_core.prepare.facts import model_facts
 from tuner_core.prepare.models import (
     held_params,
     holder,
@@ -37,10 +39,12 @@ from tuner_core.prepare.splitting.layout import Layout, Rows
 from tuner_core.prepare.splitting.split import split
 from tuner_core.prepare.stages import make_stages
 from tuner_core.prepare.starts import make_starts, name_call, starts_from_own_store
+from tuner_core.records import Facts, ModelFacts
 from tuner_core.registry import Registry
 from tuner_core.sharing.sharing import Sharing
 from tuner_core.space.space import Space
 from tuner_core.trials import MODEL, Limit
+from tuner_core.values import is_count
 from tuner_core.worker.job import Job
 
 
@@ -182,7 +186,8 @@ def _prepare(
         adapters=adapters,
         pinned=policy.pins_threads,
     )
-    stages = make_stages(options, space, len(folds), registry)
+    stages = plan_stages(job, space, options, registry)
+    job = _as_scheduled(job, stages, tried, train.layout)
     sharing, own_plugins = make_sharing(job, space, options.share, registry)
     job = replace(job, objects=[*job.objects, *own_plugins])
     problem = Problem(
@@ -193,7 +198,7 @@ def _prepare(
         options=options,
         registry=registry,
         task=spaces.task_of(models),
-        splitting=describe_split(cv, train, test, len(folds), len(data)),
+        splitting=describe_split(cv, train, test, folds.splits, len(data)),
         models=models,
         classes=_classes_in(train),
         select=make_rule(options.select, space),
@@ -204,6 +209,42 @@ def _prepare(
         features=features,
     )
     return problem, test
+
+
+def plan_stages(
+    job: Job, space: Space, options: Options, registry: Registry, n_finalists: int = 1
+) -> list[CheckedStage]:
+    """Return the stages to run."""
+
+    def models() -> list[ModelFacts]:
+        return [model_facts(job, alternative) for alternative in space.alternatives]
+
+    n_rows = max(len(train) for train, _ in job.folds.splits)
+    return make_stages(options, space, Facts(n_rows, len(job.folds), n_finalists, False, models), registry)
+
+
+def _as_scheduled(job: Job, stages: Sequence[CheckedStage], space: Space, layout: Layout) -> Job:
+    """Return the job with what its schedulers need."""
+    are_independent = layout.groups is None and layout.times is None and not layout.has_hidden_ties
+    reads_row_losses = any(getattr(stage.scheduler, "reads_row_losses", False) for stage in stages)
+    job = replace(job, gives_row_losses=reads_row_losses and are_independent)
+
+    names = {stage.scheduler.resource for stage in stages if hasattr(stage.scheduler, "resource")}
+    if len(names) > 1:
+        raise ValueError("The stages halve over different things: give all their schedulers the same resource.")
+    name = names.pop() if names else None
+    if name is None:
+        return job
+    if name in space.dimensions:
+        raise ValueError(
+            f"{name!r} is the resource to halve over, so take it out of the space, and set its highest value."
+        )
+    own = job.estimator.get_params()
+    if name not in own:
+        raise ValueError(unknown("resource", name, own))
+    if not is_count(own[name]):
+        raise ValueError(f"To halve over {name!r}, set it to a whole number in the estimator, not {own[name]!r}.")
+    return replace(job, resource=(name, own[name]))
 
 
 def _further_metrics(

@@ -7,25 +7,27 @@ from typing import Any
 from tuner_core.config import Options, is_budget
 from tuner_core.engine.stages import CheckedStage
 from tuner_core.errors import blame
-from tuner_core.records import Stage
+from tuner_core.records import Facts, Stage
 from tuner_core.registry import Registry
 from tuner_core.space.space import Space
+from tuner_core.values import is_count
 
 MAX_FITS = 5_000_000
 
 
-def make_stages(options: Options, space: Space, n_splits: int, registry: Registry) -> list[CheckedStage]:
+def make_stages(options: Options, space: Space, facts: Facts, registry: Registry) -> list[CheckedStage]:
     """Return the stages of the search. The plan fills in wherever neither a sampler nor a scheduler is named."""
     if options.stages and (not _is_auto(options.sampler) or options.n_trials):
         raise ValueError("With stages=, give sampler and n_trials in each Stage, not beside them.")
     given = [
         _with_scheduler(one, options.scheduler) for one in options.stages or [Stage(options.sampler, options.n_trials)]
     ]
+    given = [replace(one, patience=one.patience or options.patience) for one in given]
     if not _is_auto(options.plan) and not any(map(_is_open, given)):
         raise ValueError("A plan chooses the sampler and the scheduler: give plan=, or name those, but not both.")
     stages: list[Stage] = []
     for stage in given:
-        stages += _planned(stage, options.plan, space, registry) if _is_open(stage) else [stage]
+        stages += _planned(stage, options.plan, space, facts, registry) if _is_open(stage) else [stage]
     if stages[0].narrow:
         raise ValueError("The first Stage has no best trial to narrow around: drop narrow=True there.")
     endless = [stage.n_trials == math.inf for stage in stages]
@@ -36,7 +38,7 @@ def make_stages(options: Options, space: Space, n_splits: int, registry: Registr
     checked = [_checked(stage, registry) for stage in stages]
     for one in checked:
         if not (one.n_trials or one.narrow or options.time_budget):
-            refuse_huge(one.budget(space), n_splits)
+            refuse_huge(one.budget(space), facts.n_splits)
     return checked
 
 
@@ -52,19 +54,24 @@ def refuse_huge(n_trials: int, n_splits: int) -> None:
 def _with_scheduler(stage: Stage, scheduler: Any) -> Stage:
     if not is_budget(stage.n_trials):
         raise ValueError(f"A Stage's n_trials must be a whole number of 1 or more, not {stage.n_trials!r}.")
+    if stage.patience is not None and not is_count(stage.patience):
+        raise ValueError(f"A Stage's patience must be a whole number of 1 or more, not {stage.patience!r}.")
     return replace(stage, scheduler=scheduler) if stage.scheduler is None else stage
 
 
-def _planned(stage: Stage, spec: Any, space: Space, registry: Registry) -> list[Stage]:
+def _planned(stage: Stage, spec: Any, space: Space, facts: Facts, registry: Registry) -> list[Stage]:
     """Return the plan's stages in place of one that names nothing."""
     plan = registry.make("plan", spec)
     with blame(registry.label("plan", spec)):
         is_endless = stage.n_trials == math.inf
+        if hasattr(plan, "for_search") and not stage.narrow:  # the facts are of the whole space
+            plan = plan.for_search(facts._replace(is_endless=is_endless))
         stages = list(plan.stages(space, None if is_endless or stage.n_trials is None else int(stage.n_trials)))
         if {*map(type, stages)} != {Stage}:
             raise TypeError(f"stages must return one or more Stage objects, not {stages!r:.80}.")
         if is_endless:
             stages[-1] = replace(stages[-1], n_trials=math.inf)
+        stages = [replace(one, patience=stage.patience or one.patience) for one in stages]
         return [replace(_with_scheduler(one, "auto"), narrow=one.narrow or stage.narrow) for one in stages]
 
 
@@ -76,6 +83,7 @@ def _checked(stage: Stage, registry: Registry) -> CheckedStage:
         stage.narrow,
         registry.label("sampler", stage.sampler),
         registry.label("scheduler", stage.scheduler),
+        stage.patience,
     )
 
 

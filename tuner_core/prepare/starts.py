@@ -31,7 +31,9 @@ def starts_from_own_store(options: Options) -> bool:
 def name_call(job: Job, space: Space, options: Options) -> str:
     """Return a digest of a problem and of how it is searched, by which a call knows its earlier attempts in a store."""
     strategy = options.plan, options.sampler, options.scheduler, options.n_trials, options.stages, options.where
-    return fingerprint((Identity(job).problem, space.alternatives, strategy, options.limits, options.threshold))
+    return fingerprint(
+        (Identity(job).problem, space.alternatives, strategy, options.limits, options.threshold, options.patience)
+    )
 
 
 def make_starts(estimator: Any, space: Space, options: Options, call: str | None) -> list[Start]:

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
+from tuner_core.curves import BestRounds
 from tuner_core.protocols import Decomposer, Shortcut
 from tuner_core.space.space import Params
 
@@ -98,6 +99,8 @@ class TrialGraph(NamedTuple):
         For each of `nodes`, the key of its group, or else its own. Candidates share the fits whose keys are equal.
     fallback : TrialGraph or None
         The same with its branching composites left whole, for when their branches turn out to affect each other.
+    curve : BestRounds or None
+        How the model is to find its rounds on the rows that are scored.
     """
 
     number: int
@@ -105,6 +108,7 @@ class TrialGraph(NamedTuple):
     nodes: tuple[Node, ...]
     keys: tuple[str, ...]
     fallback: "TrialGraph | None" = None
+    curve: BestRounds | None = None
 
     @classmethod
     def of(cls, number: int, root: Node) -> "TrialGraph":

@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 from tuner_core.cloning import clone
+from tuner_core.curves import BestRounds
 from tuner_core.model.building import configure, final_step, parts_by_path, seed_unset, within
 from tuner_core.model.early_stopping import stops_early
 from tuner_core.model.folds import FoldShape
@@ -86,8 +87,16 @@ class Sharing:
         self._templates: dict[tuple[str, int], _Template] = {}
         self._size_classes: dict[int, int] = {}
 
-    def graph_of(self, trial: Trial) -> TrialGraph:
-        """Return a trial's graph."""
+    def graph_of(self, trial: Trial, curve: tuple[str, BestRounds] | None = None) -> TrialGraph:
+        """Return a trial's graph. With a `curve`, its model finds the value of that parameter, in a fit of its own."""
+        if curve:
+            name, rounds = curve
+            params = trial.params | {name: rounds.most}
+            if not self._share:
+                return TrialGraph.whole(trial.number, params)._replace(curve=rounds)
+            root = self.root_of(params)
+            root.last.group = None
+            return TrialGraph.of(trial.number, root)._replace(curve=rounds)
         if not self._share:
             return TrialGraph.whole(trial.number, trial.params)
         root = self.root_of(trial.params)

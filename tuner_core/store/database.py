@@ -42,6 +42,7 @@ class Store:
     def __init__(self, path: Location, job: Job, summary: Mapping[str, Any], reference: Reference) -> None:
         self._path = path
         self._fit_timeout = job.fit_timeout
+        self._needs_row_losses = job.gives_row_losses
         self._identity = Identity(job)
         self._keys: dict[str, str] = {}  # from the key of each announced trial to that of its cells
         self._written: list[tuple[int, str, float, int]] = []
@@ -124,6 +125,12 @@ class Store:
         with self._transaction() as db:
             db.executemany("INSERT OR IGNORE INTO trials VALUES (?, ?, ?, ?, ?, NULL, 0)", rows)
 
+    def restate(self, trial: Trial) -> None:
+        """Write the parameters of an announced trial again, now that its rounds are known."""
+        row = dumps(trial.params), self._run, trial.number
+        with self._transaction() as db:
+            db.execute("UPDATE trials SET params = ? WHERE run = ? AND number = ?", row)
+
     def fetch(self, trials: Sequence[Trial], fraction: float) -> list[Outcome]:
         """Return announced trials' outcomes, as far as they answer for this search."""
         query = "SELECT split, outcome FROM cells WHERE problem = ? AND key = ? AND fraction = ?"
@@ -140,7 +147,8 @@ class Store:
         """Tell whether a cell holds: its probes are confirmed, and neither the machine nor a lower limit spoilt it."""
         is_vouched_for = all(number in self.probes for number in cell.get("probes", ()))
         had_time = cell.get("limit", math.inf) >= (self._fit_timeout or math.inf)
-        return is_vouched_for and had_time and not cell.get("transient")
+        is_whole = not self._needs_row_losses or "row_losses" in cell or "error" in cell
+        return is_vouched_for and had_time and is_whole and not cell.get("transient")
 
     def append(self, outcomes: Sequence[tuple[str, Outcome]], fraction: float) -> None:
         """Write outcomes, each after its trial's key."""

@@ -23,6 +23,8 @@ def to_cell(outcome: Outcome, fit_timeout: float | None) -> str:
         cell["transient"] = True
     if outcome.warnings:
         cell["warnings"] = outcome.warnings
+    if outcome.row_losses is not None:
+        cell["row_losses"] = outcome.row_losses
     if outcome.probes:
         cell["probes"] = outcome.probes
     return dumps(cell)
@@ -33,7 +35,10 @@ def to_outcome(trial: int, split: int, cell: Mapping[str, Any]) -> Outcome:
     values = {name: float(value) for name, value in cell["values"].items()}
     warnings = tuple((category, message) for category, message in cell.get("warnings", ()))
     transient = cell.get("transient", False)
-    return Outcome(trial, split, values, cell.get("error"), cell.get("cause"), warnings, transient=transient)
+    outcome = Outcome(trial, split, values, cell.get("error"), cell.get("cause"), warnings, transient=transient)
+    if "row_losses" in cell:
+        outcome.row_losses = tuple(map(float, cell["row_losses"]))
+    return outcome
 
 
 def to_limit(stored: Mapping[str, Any]) -> Limit:

@@ -39,7 +39,7 @@ class Identity:
         model = job.estimator, job.adapters, job.seed, settings, errors, job.float_errors
         self.problem = {
             "data": fingerprints.of_data(replace(job.data, fit_params={})) + fingerprints.of_code(job.data.fit_params),
-            "folds": fingerprints.of_data(job.folds),
+            "folds": fingerprints.of_data((job.folds, job.resource)),
             "estimator": fingerprints.of_code(model),
             "scoring": fingerprints.of_code(scoring),
             VERSIONS: fingerprints.of_data((sys.version_info[:2], versions)),

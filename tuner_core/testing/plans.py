@@ -7,6 +7,7 @@ from typing import Any
 from tuner_core.config import Options
 from tuner_core.prepare.stages import make_stages
 from tuner_core.protocols import Plan
+from tuner_core.records import Facts, ModelFacts
 from tuner_core.registry import Registry
 from tuner_core.space.space import Space
 from tuner_core.testing.rules import must_not_raise, require, require_instance
@@ -14,7 +15,7 @@ from tuner_core.testing.samplers import SPACES
 
 
 def check_plan(plan: Plan, plugins: Sequence[Any] = ()) -> None:
-    """Ask a plan for its stages on several kinds of space, with several budgets.
+    """Ask a plan for its stages on several kinds of space, with several budgets and sizes of data.
 
     Parameters
     ----------
@@ -30,8 +31,10 @@ def check_plan(plan: Plan, plugins: Sequence[Any] = ()) -> None:
     """
     require_instance(plan, "plan")
     registry = Registry(plugins)
-    for space, n_trials in itertools.product(map(Space, SPACES), (None, 1, 5, 200)):
+    for space, n_trials, n_rows in itertools.product(map(Space, SPACES), (None, 1, 5, 200), (500, 10**6)):
+        models = [ModelFacts({})] * len(space.alternatives)
+        facts = Facts(n_rows, 5, 1, False, models.copy)
         with must_not_raise("plan"):
-            stages = make_stages(Options(plan=plan, n_trials=n_trials), space, 5, registry)
+            stages = make_stages(Options(plan=plan, n_trials=n_trials), space, facts, registry)
         spent = sum(stage.budget(space) for stage in stages)
         require(n_trials is None or spent <= n_trials, f"The plan spends too much: {spent} for n_trials={n_trials}.")

@@ -79,4 +79,6 @@ def _spread(result: ResultFields, trial: Trial) -> str:
         return "over limit"
     if trial.status == "dropped" and trial.fraction == 1:
         return f"dropped at {len(trial.splits)}/{trial.n_splits}"
+    if trial.status == "complete" and trial.n_splits == 1:
+        return "-"
     return show_score(result, trial.std_score).lstrip("-") if trial.status == "complete" else trial.status

@@ -15,6 +15,7 @@ from tuner_core.views.tradeoffs import measures
 
 _WIDTH = 100
 _ENDINGS = {
+    "patience": "stopped as more search didn't pay",
     "time": "stopped by the time budget",
     "interrupted": "interrupted",
     "error": "ended by an error",
@@ -146,9 +147,11 @@ def _use_of_time(result: ResultFields) -> str:
 def _fits(result: ResultFields) -> str:
     if result.stopped == "unfinished":
         return f"{result.n_stored:,} stored so far"
-    proposed = (trial for trial in result.trials if not trial.is_free and result.stopped == "finished")
+    proposed = (trial for trial in result.trials if not trial.is_free and result.stopped in ("finished", "patience"))
     skipped = sum(not trial.has(split, 1) for trial in proposed for split in range(trial.n_splits))
-    on_fewer_rows = ", some on fewer rows," if any(trial.fractions[0] < 1 for trial in result.trials) else ""
+    on_fewer_rows = (
+        f", some on fewer {result.resource}," if any(trial.fractions[0] < 1 for trial in result.trials) else ""
+    )
     savings = {"by sharing": result.n_shared, "by dropping trials": skipped, "by the store": result.n_stored}
     saved = ", ".join(f"{count:,} {how}" for how, count in savings.items() if count)
     return f"{result.n_fits:,} run{on_fewer_rows} in {result.seconds:.1f} s; saved {saved or 0}"

@@ -10,8 +10,9 @@ import numpy as np
 
 from tuner_core.model.predictions import Predictions
 from tuner_core.model.responses import RESPONSE, Array, response_method
+from tuner_core.model.row_losses import block_losses
 from tuner_core.model.rows import take
-from tuner_core.model.scoring import Metric
+from tuner_core.model.scoring import Metric, standard_score
 from tuner_core.model.validation import Validation
 from tuner_core.outcomes import Outcome
 from tuner_core.process.generators import seeded_generators
@@ -68,7 +69,7 @@ class Cell:
         return Cell(self._job, graph, self._cache, self._groups, self._builder, self._repeats).run(split)
 
     def _whole(self) -> TrialGraph:
-        return TrialGraph.whole(self._graph.number, self._graph.root.params)
+        return TrialGraph.whole(self._graph.number, self._graph.root.params)._replace(curve=self._graph.curve)
 
     def _run(self, outcome: Outcome) -> Outcome:
         start, is_seeded = time.perf_counter(), self._job.seed is not None
@@ -92,6 +93,8 @@ class Cell:
         start = time.perf_counter()
         self._score(outcome, "test")
         outcome.values["score_time"] = time.perf_counter() - start
+        if self._job.gives_row_losses and not outcome.error:
+            outcome.row_losses = self._row_losses(outcome) or ()
         if self._job.return_train_score:
             self._score(outcome, "train")
         if self._job.keeps is not None and not outcome.error:
@@ -154,6 +157,18 @@ class Cell:
             return getattr(plain, method)(plain.X_)
 
         return Predictions(plain, plain.X_, decided)
+
+    def _row_losses(self, outcome: Outcome) -> tuple[float, ...] | None:
+        metric = self._job.metrics[0]
+        if metric.is_function:
+            return None
+        predictions = self._predictions_for(metric, "test")
+        name = metric.standard if metric.scorer else standard_score(predictions)
+        truth = self._cache.fold.truth("test")
+        score = outcome.values[f"test_{metric.name}"]
+        with suppress(ValueError, TypeError, IndexError):  # the score stands without them
+            return block_losses(name or "", score, truth.y, predictions, truth.weights(metric))
+        return None
 
     def _to_keep(self, methods: Sequence[str]) -> dict[str, Any] | None:
         """Return the predictions that scoring has made, and those of `methods` that the model can make."""

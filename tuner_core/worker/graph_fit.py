@@ -77,9 +77,11 @@ class GraphFit:
     def _fit_alone(self) -> float:
         model, data = self._builder.build(self._node), self.parts.training_rows(self._node)
         start = time.perf_counter()
-        if self._fold.stops:
-            X = fresh(self.parts.rows_to_score(self._node.inputs[0], "stop"))
-            self.learnt = fit_stopping(model, data, replace(self._fold.side("stop").copy(), X=X), self._node.path)
+        curve = self._graph.curve
+        if curve or self._fold.stops:
+            side: Side = "test" if curve else "stop"
+            X = fresh(self.parts.rows_to_score(self._node.inputs[0], side))
+            self.learnt = fit_stopping(model, data, replace(self._fold.side(side).copy(), X=X), self._node.path, curve)
         else:
             fit(model, data, self._node.path)
         self._model, self.fitted = model, True

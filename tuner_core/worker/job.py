@@ -56,6 +56,8 @@ class Job:
     chooses_model: bool = False  # whether the estimator is only a pipeline of one step, to hold each of several models
     adapters: Sequence[ModelAdapter] = ()  # those that apply to some part of a candidate
     decision: Decision | None = None
+    gives_row_losses: bool = False
+    resource: tuple[str, int] | None = None  # a parameter and its full value, of which a task's fraction is a share
     keeps: Sequence[str] | None = None  # predictions that cells return besides those that scoring made; None for none
     pinned: bool = True  # whether fits in the driver's process keep to one thread, as those in workers do
     # None of these reaches another process or thread by itself.
@@ -67,6 +69,17 @@ class Job:
     def raises(self) -> bool:
         """Whether an estimator's error ends the search."""
         return bool(self.error_score == "raise")
+
+    def share_of_rows(self, fraction: float) -> float:
+        """Return the share of the training rows that a cell with this fraction gets."""
+        return 1.0 if self.resource else fraction
+
+    def share_of_resource(self, fraction: float) -> dict[str, int]:
+        """Return the parameter that a cell with this fraction has besides its trial's, if it has one."""
+        if self.resource is None or fraction == 1:
+            return {}
+        name, most = self.resource
+        return {name: max(1, round(fraction * most))}
 
     def unwrap(self, model: Any) -> Any:
         """Return a candidate as its user knows it."""

@@ -83,7 +83,7 @@ class Repeats:
                 self._size -= oldest.size
 
     def _applies(self, graph: TrialGraph, fold: Fold) -> bool:
-        return self._is_on and not fold.stops and graph.has_tuned_parts
+        return self._is_on and not fold.stops and not graph.curve and graph.has_tuned_parts
 
     def _rows(self, graph: TrialGraph, parts: Parts) -> list[Any]:
         model = graph.nodes[-1]

@@ -123,7 +123,7 @@ class Worker:
                 model = configure(job.estimator, graph.root.params, None)
                 pairwise = self._is_square and is_pairwise(model)
                 stops = bool(job.folds.stops and stops_early(model, job.data.fit_params, job.folds.shape))
-        key = split, fraction, pairwise, stops
+        key = split, job.share_of_rows(fraction), pairwise, stops
         if key not in self._caches:
             self._caches[key] = FoldCache(Fold(job.data, job.folds, *key, memory=cache.MEMORY / 2))
         return self._caches[key]

@@ -3,13 +3,15 @@
 import functools
 import importlib
 import os
+import re
 import weakref
 from collections.abc import Collection, Mapping
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
 
-from tuner_core import FitArguments, ModelAdapter, Objective
+from tuner_core import Boosting, Curve, FitArguments, ModelAdapter, Objective
 from tuner_plugins.models import common
 
 _USUAL_ROUNDS = 1000
@@ -30,6 +32,8 @@ _SYNONYMS = [  # CatBoost has no table to ask
 ]
 # CatBoost picks these by the rounds that it is allowed, so a refit with fewer would get others.
 _CHOSEN_BY_ROUNDS = ("learning_rate", "max_ctr_complexity", "leaf_estimation_iterations")
+_SHORT_FIT = 200  # with fewer rounds, CatBoost takes other defaults
+_NOT_FOR_CURVES = "^od_|early_stop|best_model|shrink|monotone|langevin|posterior|callback|task_type|eval_frac"
 _KINDS_OF_COLUMN = ("cat_features", "text_features", "embedding_features")
 _OBJECTIVES = {"MAE": common.ABSOLUTE_ERROR, "MAPE": common.PERCENTAGE_ERROR, "Poisson": common.POISSON}
 
@@ -132,15 +136,39 @@ class CatBoost(ModelAdapter):
     def fit_with_stopping(self, model: Any, train: FitArguments, stop: FitArguments) -> dict[str, float]:
         """Pass the rows as the evaluation set, which CatBoost weighs by class itself. Note its defaults."""
         given = {**model.get_params(), **stop.params}
-        options = {name: given[name] for name in (*_KINDS_OF_COLUMN, "baseline", "group_id") if name in given}
-        pool = _pool(stop.X, stop.y, weight=given.get("sample_weight"), **options)
-        model.fit(train.X, train.y, eval_set=pool, **train.params)
+        model.fit(train.X, train.y, eval_set=_evaluation_pool(model, stop), **train.params)
         learnt = {"n_rounds": model.tree_count_ - _rounds_of(train.params.get("init_model"))}
         used = model.get_all_params() | {"learning_rate": model.learning_rate_}
         for name in _CHOSEN_BY_ROUNDS:
             if name in used and self.synonyms(model, name).isdisjoint(given):
                 learnt[f"chosen_{name}"] = used[name]
         return learnt
+
+    def boosting(self, model: Any, params: Mapping[str, Any]) -> Boosting | None:
+        """Say so if no round changes an earlier one, and it has a rate, which it would else pick by the rounds."""
+        given = model.get_params()
+        if not common.fits_as_usual(model, "catboost"):
+            return None
+        if self.stops_early(model, params, 0):
+            return Boosting("iterations", "learning_rate", stops_by_itself=True)
+        has_a_rate = common.first_value(given, self.synonyms(model, "learning_rate")) is not None
+        is_plain = params.keys() <= {"sample_weight", "baseline", "verbose", "silent", *_KINDS_OF_COLUMN}
+        if not has_a_rate or not is_plain or any(re.search(_NOT_FOR_CURVES, name) for name in given):
+            return None
+        return Boosting("iterations", "learning_rate", least_rounds=_SHORT_FIT)
+
+    def fit_along_curve(self, model: Any, train: FitArguments, validation: FitArguments, curve: Curve) -> None:
+        """Follow the loss that it is trained on."""
+
+        def after_iteration(state: Any) -> bool:
+            losses = next(iter(state.metrics["validation"].values()))
+            return curve.goes_on(losses[-1])
+
+        _unset(model, ["eval_metric", "custom_metric", "custom_loss", "metric_period"])
+        options = {"use_best_model": False, "callbacks": [SimpleNamespace(after_iteration=after_iteration)]}
+        model.fit(train.X, train.y, eval_set=_evaluation_pool(model, validation), **options, **train.params)
+        model.shrink(curve.best_rounds)
+        model._init_params[self.most_rounds(model)[0]] = curve.best_rounds  # a fitted model refuses `set_params`
 
     def prepare_refit(
         self, model: Any, params: dict[str, Any], learnt: Mapping[str, float], fold_rows: int, all_rows: int
@@ -169,6 +197,12 @@ def _rounds_of(model: Any) -> int:
     if isinstance(model, str | os.PathLike):
         model = importlib.import_module("catboost").CatBoost().load_model(model)
     return 0 if model is None else int(model.tree_count_)
+
+
+def _evaluation_pool(model: Any, rows: FitArguments) -> Any:
+    given = {**model.get_params(), **rows.params}
+    options = {name: given[name] for name in (*_KINDS_OF_COLUMN, "baseline", "group_id") if name in given}
+    return _pool(rows.X, rows.y, weight=given.get("sample_weight"), **options)
 
 
 def _unset(model: Any, names: Collection[str]) -> None:

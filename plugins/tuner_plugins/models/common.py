@@ -50,6 +50,11 @@ def set_n_jobs(adapter: ModelAdapter, model: Any, count: int) -> None:
         adapter.overrule_synonyms(model, {"n_jobs"})
 
 
+def fits_as_usual(model: Any, library: str) -> bool:
+    """Tell whether a model is a classifier or regressor whose `fit` is its library's own."""
+    return "Ranker" not in type(model).__name__ and type(model).fit.__module__.partition(".")[0] == library
+
+
 def takes_evaluation_set(model: Any) -> bool:
     """Tell whether `fit` names an `eval_set`. A subclass whose `fit` doesn't sees to its own early stopping."""
     return "eval_set" in argument_names(model.fit)

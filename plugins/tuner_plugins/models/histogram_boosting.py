@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from tuner_core import FitArguments, ModelAdapter, Objective
+from tuner_core import Boosting, FitArguments, ModelAdapter, Objective
 from tuner_plugins.models import common
 
 _MOST_ROWS_WITHOUT_STOPPING = 10_000  # for early_stopping="auto"
@@ -38,6 +38,11 @@ class HistogramBoosting(ModelAdapter):
     def most_rounds(self, model: Any) -> tuple[str, int]:
         """Return `max_iter`."""
         return "max_iter", model.max_iter
+
+    def boosting(self, model: Any, params: Mapping[str, Any]) -> Boosting | None:
+        """Say so if it has been told to stop early. Whether "auto" does depends on the rows."""
+        does_stop = model.early_stopping is True and model.validation_fraction is not None
+        return Boosting("max_iter", "learning_rate", stops_by_itself=True) if does_stop else None
 
     def fit_with_stopping(self, model: Any, train: FitArguments, stop: FitArguments) -> dict[str, float]:
         """Pass the rows as `X_val`, weighted as the training rows are."""

@@ -10,11 +10,12 @@ from typing import Any
 import numpy as np
 from scipy import special
 
-from tuner_core import FitArguments, ModelAdapter, Objective
+from tuner_core import Boosting, Curve, FitArguments, ModelAdapter, Objective
 from tuner_plugins.models import common
 
 _PATIENCE = ("early_stopping_rounds", "early_stopping_round", "early_stopping", "n_iter_no_change")
 _USUAL_ROUNDS = 100
+_NO_METRIC = ("None", "none", "na", "null", "custom")
 _FOR_EVALUATION = {"sample_weight": "eval_sample_weight", "init_score": "eval_init_score"}
 _OBJECTIVES = {
     **dict.fromkeys(("regression_l1", "l1", "mae", "mean_absolute_error"), common.ABSOLUTE_ERROR),
@@ -112,6 +113,36 @@ class LightGBM(ModelAdapter):
 
     def fit_with_stopping(self, model: Any, train: FitArguments, stop: FitArguments) -> dict[str, float]:
         """Pass the rows as the evaluation set, weighted as the training rows are."""
+        self._fit_beside(model, train, stop)
+        rounds = model.best_iteration_ or model.n_iter_
+        return {"n_rounds": rounds - _rounds_of(train.params.get("init_model"))}
+
+    def boosting(self, model: Any, params: Mapping[str, Any]) -> Boosting | None:
+        """Say so for plain boosting, unless the user has their own say in the rounds, or has no loss to follow."""
+        kind = str(self._value(model, "boosting_type")).lower()
+        has_a_loss = not callable(self._value(model, "objective")) and self._value(model, "metric") not in _NO_METRIC
+        if kind not in ("gbdt", "goss") or not has_a_loss or not common.fits_as_usual(model, "lightgbm"):
+            return None
+        if self.stops_early(model, params, 0):
+            return Boosting("n_estimators", "learning_rate", stops_by_itself=True)
+        is_plain = params.keys() <= {"sample_weight", "init_score", "categorical_feature", "feature_name"}
+        return Boosting("n_estimators", "learning_rate") if is_plain else None
+
+    def fit_along_curve(self, model: Any, train: FitArguments, validation: FitArguments, curve: Curve) -> None:
+        """Follow the first metric of the evaluation set."""
+        stop = importlib.import_module("lightgbm.callback").EarlyStopException
+
+        def follow(state: Any) -> None:
+            _, _, value, is_higher_better = state.evaluation_result_list[0][:4]
+            if not curve.goes_on(-value if is_higher_better else value):
+                raise stop(curve.best_rounds - 1, state.evaluation_result_list)
+
+        self._fit_beside(model, train._replace(params=train.params | {"callbacks": [follow]}), validation)
+        model.set_params(
+            **dict.fromkeys(model.get_params().keys() & self.synonyms(model, "n_estimators"), curve.best_rounds)
+        )
+
+    def _fit_beside(self, model: Any, train: FitArguments, stop: FitArguments) -> None:
         aside = dict(stop.params)
         if (factors := self._class_factors(model, train.y, stop.y)) is not None:
             aside["sample_weight"] = common.weighted(aside, factors)
@@ -120,8 +151,6 @@ class LightGBM(ModelAdapter):
             # Its successor in LightGBM 4.7, `eval_y`, doesn't get the labels encoded.
             warnings.filterwarnings("ignore", ".*'eval_set' is deprecated")
             model.fit(train.X, train.y, eval_set=[(stop.X, stop.y)], **train.params | evaluation)
-        rounds = model.best_iteration_ or model.n_iter_
-        return {"n_rounds": rounds - _rounds_of(train.params.get("init_model"))}
 
     def prepare_refit(
         self, model: Any, params: dict[str, Any], learnt: Mapping[str, float], fold_rows: int, all_rows: int

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from sklearn.metrics import make_scorer
 
-from tuner_core import FitArguments, ModelAdapter, Objective
+from tuner_core import Boosting, Curve, FitArguments, ModelAdapter, Objective
 from tuner_plugins.models import common
 from tuner_plugins.scorers import squared_log_error
 
@@ -101,6 +101,37 @@ class XGBoost(ModelAdapter):
 
     def fit_with_stopping(self, model: Any, train: FitArguments, stop: FitArguments) -> dict[str, float]:
         """Pass the rows as the evaluation set, weighted as the training rows are."""
+        self._fit_beside(model, train, stop)
+        return {"n_rounds": model.best_iteration + 1 - _rounds_of(train.params.get("xgb_model"))}
+
+    def boosting(self, model: Any, params: Mapping[str, Any]) -> Boosting | None:
+        """Say so for plain trees, unless the user has their own say in the rounds, or has no loss to follow."""
+        given = model.get_params(deep=False)
+        is_special = any(map(given.get, ("rate_drop", "one_drop", "process_type"))) or callable(given.get("objective"))
+        if given.get("booster") not in (None, "gbtree") or is_special or not common.fits_as_usual(model, "xgboost"):
+            return None
+        if self.stops_early(model, params, 0):
+            return Boosting("n_estimators", "learning_rate", stops_by_itself=True)
+        has_a_say = any(map(given.get, ("callbacks", "early_stopping_rounds", "disable_default_eval_metric")))
+        is_plain = not has_a_say and params.keys() <= {"sample_weight", "base_margin", "verbose"}
+        return Boosting("n_estimators", "learning_rate") if is_plain else None
+
+    def fit_along_curve(self, model: Any, train: FitArguments, validation: FitArguments, curve: Curve) -> None:
+        """Follow the objective's own loss, for which lower is better."""
+
+        def after_iteration(self: Any, booster: Any, epoch: int, log: Any) -> bool:
+            (losses,) = log["validation_0"].values()
+            return not curve.goes_on(losses[-1])
+
+        callback = importlib.import_module("xgboost.callback").TrainingCallback
+        follower = type("Follower", (callback,), {"after_iteration": after_iteration})()
+        metric = model.eval_metric
+        self._fit_beside(model.set_params(callbacks=[follower], eval_metric=None), train, validation)
+        # A slice of the booster would forget how to recode categories.
+        model.get_booster().set_attr(best_iteration=str(curve.best_rounds - 1))
+        vars(model).update(callbacks=None, eval_metric=metric, n_estimators=curve.best_rounds)
+
+    def _fit_beside(self, model: Any, train: FitArguments, stop: FitArguments) -> None:
         aside = dict(stop.params)
         positive_weight = model.get_params(deep=False).get("scale_pos_weight")
         is_binary = np.ndim(train.y) == 1 and len(np.unique(train.y)) == 2
@@ -108,7 +139,6 @@ class XGBoost(ModelAdapter):
             aside["sample_weight"] = common.weighted(aside, np.where(np.ravel(stop.y) == 1, positive_weight, 1.0))
         evaluation = {theirs: [aside[ours]] for ours, theirs in _FOR_EVALUATION.items() if ours in aside}
         model.fit(train.X, train.y, eval_set=[(stop.X, stop.y)], **{"verbose": False} | train.params | evaluation)
-        return {"n_rounds": model.best_iteration + 1 - _rounds_of(train.params.get("xgb_model"))}
 
     def prepare_refit(
         self, model: Any, params: dict[str, Any], learnt: Mapping[str, float], fold_rows: int, all_rows: int

@@ -30,11 +30,14 @@ class CV:
         Without one, a splitter is used as scikit-learn would: itself, and unseeded.
     is_named : bool
         Whether the splitter was asked for by name, and is not the user's own object.
+    is_auto : bool
+        Whether large data may have fewer folds than the number.
     """
 
     splitter: Any
     seed: int | None
     is_named: bool = False
+    is_auto: bool = False
 
     def __str__(self) -> str:
         if isinstance(self.splitter, int):
@@ -116,6 +119,8 @@ class CV:
 
 def make_cv(cv: Any, registry: Registry, seed: int | None) -> CV:
     """Check the `cv` option, and look up a name."""
+    if isinstance(cv, str) and cv == "auto":
+        return CV(5, seed, is_auto=True)
     if cv is None or is_count(cv, 2):
         return CV(int(cv or 5), seed)
     if isinstance(cv, str | Mapping) or hasattr(cv, "split"):

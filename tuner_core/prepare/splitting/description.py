@@ -1,16 +1,21 @@
 """Say in one line how the rows were split."""
 
+from tuner_core.model.folds import Splits
 from tuner_core.prepare.splitting.cv import CV
 from tuner_core.prepare.splitting.layout import Layout, Rows
 from tuner_core.values import counted
 
 
-def describe_split(cv: CV, train: Rows, test: Rows | None, n_splits: int, n_given: int) -> str:
+def describe_split(cv: CV, train: Rows, test: Rows | None, splits: Splits, n_given: int) -> str:
     """Return the summary's Split line. `n_given` is the number of rows in X."""
+    n_splits = len(splits)
+    n_scored = len(splits[0][1])
     layout, is_weighted = train.layout, train.data.weights is not None
     way = _describe_way(layout, is_shuffled=cv.seed is not None)
     rows = "weighted rows" if is_weighted else "rows"
     folds = counted(n_splits, "fold")
+    if cv.is_auto and n_splits < cv.splitter:
+        folds += f" of {n_scored:,}, enough for so many"
     folds_origin = train.origin or (way if isinstance(cv.splitter, int) else cv)
     parts = [f"{layout.n_rows:,} {rows} in {folds} ({folds_origin})"]
 

@@ -16,6 +16,35 @@ from tuner_core.prepare.splitting.layout import Layout
 from tuner_core.prepare.splitting.rare_labels import deal
 from tuner_core.values import is_count
 
+_ROWS_FOR_ONE_SPLIT = 12_000
+_FEWER_FOLDS = {8_000: 3, 10_000: 2, _ROWS_FOR_ONE_SPLIT: 1}  # from so many rows
+_ENOUGH_TO_SCORE = 25_000  # more rows in a split than this are better spent on training
+_MOST_PARTS = 20
+_MOST_STRATIFIED_GROUPS = 2000  # scikit-learn's way takes seconds for more, and chance then does nearly as well
+_RARE_CLASS_ROWS = 1000
+
+
+def automatic_splits(n_splits: int, layout: Layout, seed: int | None) -> Splits:
+    """Return a number of folds, or only some of them if that many rows say enough."""
+    n_telling = _telling_rows(layout)
+    n_kept = min([n_splits, *(count for least, count in _FEWER_FOLDS.items() if n_telling >= least)])
+    if layout.is_forward:
+        return default_splits(n_splits, layout, seed)[-n_kept:]
+    n_parts = min(n_telling // _ENOUGH_TO_SCORE, _MOST_PARTS)
+    if layout.classes is not None:  # each part needs a row of each class
+        n_parts = min(n_parts, np.unique(layout.classes, return_counts=True)[1].min())
+    return default_splits(max(n_splits, n_parts), layout, seed)[:n_kept]
+
+
+def _telling_rows(layout: Layout) -> int:
+    """Return how many independent rows of even classes would say about as much as these."""
+    counts = [layout.n_rows]
+    if layout.groups is not None:
+        counts.append(100 * len(np.unique(layout.groups)))
+    if layout.classes is not None:
+        counts.append(10 * (layout.n_rows - np.bincount(layout.classes).max()))
+    return int(min(counts))
+
 
 def default_splits(n_splits: int, layout: Layout, seed: int | None) -> Splits:
     """Return a number of folds. Without a seed they are unshuffled, as scikit-learn's are."""
@@ -27,8 +56,14 @@ def default_splits(n_splits: int, layout: Layout, seed: int | None) -> Splits:
         splits = [(order[np.isin(codes, train)], order[np.isin(codes, check)]) for train, check in pairs]
         return _apart(splits, layout.groups, seed)
 
-    if layout.rare_labels is not None:
-        parts = deal(layout.rare_labels, layout.groups, [1 / n_splits] * n_splits, np.random.default_rng(seed))
+    marks = layout.rare_labels
+    has_many_groups = layout.groups is not None and len(np.unique(layout.groups)) > _MOST_STRATIFIED_GROUPS
+    if has_many_groups and layout.classes is not None and seed is not None:
+        counts = np.bincount(layout.classes)
+        rarest = np.argsort(counts, kind="stable")[:100]
+        marks = layout.classes[:, None] == rarest[counts[rarest] < _RARE_CLASS_ROWS]
+    if marks is not None:
+        parts = deal(marks, layout.groups, [1 / n_splits] * n_splits, np.random.default_rng(seed))
         if len(np.unique(parts)) == n_splits:
             return [(np.flatnonzero(parts != part), np.flatnonzero(parts == part)) for part in range(n_splits)]
 

@@ -170,6 +170,8 @@ def _timed(test: Rows, times: Any, train: Rows) -> Rows:
 
 
 def _splits(cv: CV, rows: Rows) -> Splits:
+    if cv.is_auto:
+        return folding.automatic_splits(cv.splitter, rows.layout, cv.seed)
     if isinstance(cv.splitter, int):
         return folding.default_splits(cv.splitter, rows.layout, cv.seed)
     if cv.is_stock:

@@ -11,7 +11,7 @@ from tuner_core.ranking import can_win
 from tuner_core.result_fields import ResultFields
 from tuner_core.trials import Trial
 from tuner_core.values import counted
-from tuner_core.views.axes import read, score_label, zoom
+from tuner_core.views.axes import literal, read, score_label, zoom
 from tuner_core.views.drawn import heights_by_round, one_per_family
 from tuner_core.views.plots.marks import (
     MARKS,
@@ -71,7 +71,7 @@ def rounds(result: ResultFields, ax: Any) -> None:
         ax.scatter(*path[-1], label="winner", **WINNER)
     counts = np.bincount([point[0] for path in paths.values() for point in path], minlength=len(steps))
     labels = [
-        f"{counted(count, 'trial')}\n{counted(folds, 'fold')}\n{fraction:.0%} of rows"
+        f"{counted(count, 'trial')}\n{counted(folds, 'fold')}\n{fraction:.0%} of {literal(result.resource)}"
         for (fraction, folds), count in zip(steps, counts, strict=True)
     ]
     ax.set_xticks(range(len(steps)), labels, fontsize="small" if len(steps) < 8 else "xx-small")
