@@ -37,12 +37,12 @@ def block_losses(metric: str, score: float, y: Any, predictions: Predictions, we
 
 
 def _mistakes(y: Array, model: Predictions) -> Array:
-    return np.not_equal(np.ravel(model.predict(model.X_)), y).astype(float)  # type: ignore[no-any-return]
+    return np.not_equal(np.ravel(model.predict(model.X_)), y).astype(float)
 
 
 def _balanced_mistakes(y: Array, model: Predictions) -> Array:
     _, codes, counts = np.unique(y, return_inverse=True, return_counts=True)
-    return _mistakes(y, model) / counts[codes]  # type: ignore[no-any-return]
+    return _mistakes(y, model) / counts[codes]
 
 
 def _absolute_errors(y: Array, model: Predictions) -> Array:

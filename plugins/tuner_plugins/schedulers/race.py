@@ -65,7 +65,7 @@ class Race:
 def _hopeful(field: Sequence[Trial], means: NDArray[np.float64], n_seen: int, n_splits: int) -> list[Trial] | None:
     """Return the leader, and the trials that may be expected to gain on it. Return None if rows have no losses."""
     scored = np.flatnonzero(np.isfinite(means))
-    losses = [[field[place].row_losses(split) for split in range(n_seen)] for place in scored]
+    losses = [[field[place].row_losses(split) for split in range(n_seen)] for place in scored.tolist()]
     if not len(scored) or not all(map(all, losses)):
         return None
     by_fold = [np.array(of_fold) for of_fold in zip(*losses, strict=True)]
