@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 from sklearn.base import clone
 from sklearn.datasets import make_friedman1
 from sklearn.ensemble import HistGradientBoostingRegressor
-from sklearn.linear_model import Ridge
+from sklearn.linear_model import ElasticNet, Lasso, Ridge
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.tree import DecisionTreeRegressor
@@ -21,6 +21,7 @@ from sklearn.tree import DecisionTreeRegressor
 from models import Toy, sampler
 from splits import numbered, rows_of
 from tuner_core import BestRounds, Curve, Int, Real, Stage, load, tune
+from tuner_plugins.samplers.climb.line import next_places
 
 X, Y = make_friedman1(600, 5, noise=1, random_state=0)
 SPACE = {"num_leaves": Int(3, 30, log=True), "n_estimators": Int(5, 300), "learning_rate": Real(0.03, 0.3, log=True)}
@@ -90,7 +91,12 @@ def test_a_hopeless_fit_is_cut_off():
 
 @pytest.mark.parametrize(
     ("make", "rounds"),
-    [(light, "n_estimators"), (partial(xgb.XGBRegressor, n_jobs=1, max_depth=2), "n_estimators"), (cat, "iterations")],
+    [
+        (light, "n_estimators"),
+        (partial(xgb.XGBRegressor, n_jobs=1, max_depth=2), "n_estimators"),
+        (cat, "iterations"),
+        (partial(HistGradientBoostingRegressor, early_stopping=False, max_depth=2, max_features=0.8), "max_iter"),
+    ],
 )
 @pytest.mark.parametrize("share", [True, False])
 def test_every_score_is_that_of_the_setting_which_is_shown(make, rounds, share, large):
@@ -114,6 +120,21 @@ def test_every_score_is_that_of_the_setting_which_is_shown(make, rounds, share, 
         expected = scores[repr(sorted(trial.params.items()))]
         np.testing.assert_allclose(np.take(trial.scores, trial.splits), np.take(expected, trial.splits), rtol=1e-6)
     assert result.best_estimator.get_params()[f"{step}__{rounds}"] == result.best_params[f"{step}__{rounds}"]
+
+
+@pytest.mark.parametrize(
+    ("model", "space"),
+    [
+        (light(), {"num_leaves": Int(3, 9), "min_child_samples": Int(2, 90), "extra_trees": [True, False]}),
+        (xgb.XGBRegressor(n_jobs=1), {"max_depth": Int(1, 3), "subsample": Real(0.5, 1)}),
+    ],
+)
+def test_bins_serve_only_the_candidates_that_would_make_the_same(model, space, large):
+    space = space | {"n_estimators": Int(5, 30), "max_bin": [8, 64]}
+    split = [(np.arange(400), np.arange(400, 600))]
+    for trial in tune(model, space, X, Y, cv=split, test_size=None, refit=False, n_trials=14).trials:
+        plain = clone(model).set_params(**trial.params, random_state=0).fit(X[:400], Y[:400])
+        assert trial.mean_score == pytest.approx(plain.score(X[400:], Y[400:]), abs=1e-9)
 
 
 def test_it_ends_at_a_lower_rate_within_your_ranges_and_best_params_repeat_the_model(large):
@@ -142,7 +163,12 @@ def test_it_is_the_same_on_every_backend_and_when_resumed(backend, large, tmp_pa
     [
         (DecisionTreeRegressor(), "auto", {}),
         (light(), SPACE, {"where": lambda params: params["num_leaves"] < 9}),
-        (light(), SPACE, {"limits": {"model_size": {"max": 60_000}}}),
+        (light(), SPACE, {"where": lambda params: params["n_estimators"] >= 250}),
+        (light(), SPACE, {"where": lambda params: params["n_estimators"] * params["num_leaves"] <= 900}),
+        (light(), SPACE, {"limits": {"model_size": {"max": 30_000}}}),
+        (light(), {"n_estimators": SPACE["n_estimators"], "learning_rate": SPACE["learning_rate"]}, {"n_trials": 8}),
+        (light(metric=["None"]), SPACE, {}),
+        (xgb.XGBRFRegressor(n_jobs=1), {"n_estimators": Int(2, 70)}, {}),
         (light(), SPACE | {"boosting_type": ["dart", "gbdt"], "n_estimators": Int(5, 30)}, {}),
         (light(early_stopping_rounds=5), SPACE, {}),
         (light(), SPACE, {"n_trials": 12}),
@@ -158,7 +184,10 @@ def test_it_is_the_same_on_every_backend_and_when_resumed(backend, large, tmp_pa
 def test_it_climbs_with_other_models_and_options(model, space, options, large):
     result = tune(model, space, X, Y, cv="holdout", **options)
     assert result.test_score > 0.5
-    assert len(result.trials) == options.get("n_trials", len(result.trials)) < 25
+    if options.get("n_trials"):
+        assert len(result.trials) == options["n_trials"]
+    elif "limits" not in options:
+        assert 1 < len(result.trials) < 25
     assert all(map(options.get("where", bool), (trial.params for trial in result.trials)))
 
 
@@ -166,6 +195,52 @@ def test_the_climb_finds_the_top_of_a_smooth_hill(large):
     result = tune(Toy(a=9, b=0.95), {"a": Int(0, 9), "b": Real(0, 1)}, X, Y > 14, cv="holdout")
     assert abs(result.best_params["a"] - 3) <= 2
     assert abs(result.best_params["b"] - 0.5) <= 0.2
+
+
+def test_it_walks_off_a_plateau(large):
+    result = tune(Lasso(), "auto", X, Y / 1000, cv="holdout")
+    assert result.test_score > 0.6
+    assert result.stopped == "patience"
+
+
+def test_the_best_of_many_models_climbs(large):
+    result = tune([DecisionTreeRegressor(), Ridge(), Lasso(), ElasticNet()], "auto", X, Y, cv="holdout", refit=False)
+    assert len(result.trials) > 2 * 4
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"start_from": [{"num_leaves": 14, "n_estimators": 200, "learning_rate": 0.07}]},
+        {"stages": [Stage("random", 3), Stage()]},
+    ],
+)
+def test_it_goes_on_from_the_best_earlier_trial(options, large):
+    trials = tune(light(), SPACE, X, Y, cv="holdout", refit=False, **options).trials
+    earlier = [trial for trial in trials if "curve_loss" not in trial.columns]
+    first, *_, last = trials[len(earlier) :]
+    assert first.params["num_leaves"] == max(earlier, key=lambda trial: trial.mean_score).params["num_leaves"]
+    assert last.params["learning_rate"] < first.params["learning_rate"] == 0.25
+
+
+@given(st.floats(0, 1), st.floats(0, 1))
+def test_a_line_search_ends_near_the_top_of_any_parabola(top, start):
+    scores = {}
+    places = [start]
+    while places:
+        scores[places[0]] = -((places[0] - top) ** 2)
+        best = max(scores, key=scores.get)
+        places = [place for place in next_places(scores, best, 0.25, 0) if place not in scores]
+    assert abs(best - top) <= 0.125 + 1e-9
+    assert len(scores) <= 8
+
+
+@pytest.mark.parametrize("model", [light(), xgb.XGBRegressor(n_jobs=1), HistGradientBoostingRegressor(), "catboost"])
+def test_each_booster_as_it_comes_is_searched_along_its_curve(model, large, monkeypatch):
+    monkeypatch.setattr("tuner_plugins.spaces.LARGE", 100)
+    model = cat() if model == "catboost" else model
+    result = tune(model, "auto", X, Y, cv="holdout", n_trials=1, refit=False)
+    assert "curve_loss" in result.trials[0].columns
 
 
 def test_a_curve_may_be_proposed_by_any_sampler_under_any_scheduler():

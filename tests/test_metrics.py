@@ -3,7 +3,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
-from sklearn.metrics import get_scorer
+from sklearn.metrics import f1_score, fbeta_score, get_scorer, make_scorer, precision_score
 
 from tuner_core.model.predictions import Predictions
 from tuner_core.model.quick_metrics import QUICK, Targets
@@ -79,6 +79,20 @@ def test_the_quick_path_is_taken_for_plain_input(name):
     model, y = make_case(name, np.random.default_rng(0), [0, 1], 50, None)
     y, model.predicted = y.astype(float), model.predicted.astype(float)
     assert QUICK[name](Targets(y), model, None) == get_scorer(name)(model, None, y)
+
+
+@settings(max_examples=150)
+@given(
+    st.integers(0, 999),
+    st.sampled_from(LABELS),
+    st.sampled_from([(f1_score, {}), (precision_score, {}), (fbeta_score, {"beta": 2}), (fbeta_score, {"beta": 0.3})]),
+    st.sampled_from([{}, {"average": "macro"}, {"average": "micro"}, {"pos_label": 0}, {"greater_is_better": False}]),
+)
+def test_a_made_scorer_equals_scikit_learns(seed, labels, function, options):
+    model, y = make_case("f1", np.random.default_rng(seed), labels, 20, None)
+    scorer = make_scorer(function[0], **function[1], **options)
+    ours = outcome(lambda: GroundTruth(Data(y, y)).score(Metric("score", scorer), Predictions(model, y)))
+    assert ours == outcome(lambda: scorer(model, y, y))
 
 
 def test_one_prediction_serves_all_metrics():

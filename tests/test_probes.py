@@ -359,7 +359,7 @@ def test_an_unseeded_drop_in_is_checked_all_the_same_and_the_generator_is_left_a
 def test_probes_are_few_and_small_and_not_counted(log):
     rows = np.random.default_rng(0).random((9000, 2))
     space = {"a": range(10), "fault": [None, "none", "other"]}
-    options = {"sampler": "grid", "test_size": None, "refit": False, "backend": Elsewhere()}
+    options = {"cv": 5, "sampler": "grid", "test_size": None, "refit": False, "backend": Elsewhere()}
     result = tune(Toy(log=log), space, rows, np.arange(9000) % 2, **options)
     sizes = [int(line.split()[-1]) for line in notes(log)]
     assert result.n_fits == 150

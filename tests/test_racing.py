@@ -3,9 +3,12 @@
 import numpy as np
 import pytest
 from sklearn import model_selection
-from sklearn.datasets import make_classification, make_regression
+from sklearn.datasets import load_wine, make_classification, make_regression
 from sklearn.linear_model import Ridge
 from sklearn.neighbors import KNeighborsClassifier
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+from sklearn.svm import SVC
 from sklearn.tree import DecisionTreeClassifier
 
 from models import Toy, notes
@@ -92,3 +95,12 @@ def test_halving_over_a_parameter_gives_all_rows_and_ends_at_its_own_value(log, 
 def test_a_wrong_resource_is_refused(name, message):
     with pytest.raises(ValueError, match=message):
         tune(Toy(a=9), {"b": [0, 1]}, X, Y, scheduler={"name": "halving", "resource": name})
+
+
+def test_candidates_that_tie_on_an_easy_fold_all_go_on():
+    X, y = load_wine(return_X_y=True)
+    grid = {"svc__C": [0.1, 0.3, 1, 10, 100], "svc__gamma": [0.001, 0.01, 0.03, 0.1]}
+    folds = model_selection.StratifiedKFold(10, shuffle=True, random_state=0)
+    model = make_pipeline(StandardScaler(), SVC())
+    raced = GridSearchCV(model, grid, cv=folds, scheduler="race").fit(X, y)
+    assert raced.best_score_ >= GridSearchCV(model, grid, cv=folds).fit(X, y).best_score_ - 0.006

@@ -16,6 +16,7 @@ from sklearn.preprocessing import FunctionTransformer, StandardScaler
 from sklearn.tree import DecisionTreeClassifier
 from xgboost import XGBClassifier, XGBRegressor
 
+import tuner_core
 from comparing import FEATURES, LABELS, against_no_sharing, against_scikit_learn, assert_same_scores, offering
 from models import TWO_JOBS, Noisy, Toy, X, Y
 from tuner_core import GridSearchCV, SharedFit, tune
@@ -299,3 +300,20 @@ def test_trees_that_encode_categories_themselves(model, categorical, kind):
     scoring = {"named": "neg_mean_squared_error", "own": predicting}
     result = against_scikit_learn(model, grid, frame, labels, scoring=scoring, error_score="raise")
     assert result.n_fits <= 4
+
+
+@pytest.mark.parametrize("library", [(LGBMRegressor, LGBMClassifier), (XGBRegressor, XGBClassifier)])
+@pytest.mark.parametrize("n_classes", [0, 2, 3])
+def test_boosters_share_bins_and_one_pass_through_their_trees_bit_for_bit(library, n_classes, monkeypatch, caplog):
+    monkeypatch.setattr("tuner_plugins.sharing.boosters._LEAST_SAVED", 0)
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(400, 4))
+    y = X[:, 0] + rng.normal(size=400)
+    y = np.digitize(y, [0, 1][: n_classes - 1]) if n_classes else y
+    model = library[n_classes > 0](n_jobs=1, verbosity=-1 if LGBMRegressor in library else 0, random_state=0)
+    grid = {"n_estimators": [1, 2, 6, 9], "colsample_bytree": [0.5, 1.0], "max_bin": [8, 32]}
+    options = {"cv": 2, "refit": False, "scoring": "neg_log_loss" if n_classes else "r2"}
+    ours = tuner_core.GridSearchCV(model, grid, **options).fit(X, y)
+    theirs = model_selection.GridSearchCV(model, grid, **options).fit(X, y)
+    np.testing.assert_allclose(ours.cv_results_["mean_test_score"], theirs.cv_results_["mean_test_score"], rtol=1e-15)
+    assert not caplog.records

@@ -155,8 +155,13 @@ class ModelAdapter:
         """Say how a model adds rounds, so that a search of large data needn't fit it once for each number of them."""
         return None
 
-    def fit_along_curve(self, model: Any, train: FitArguments, validation: FitArguments, curve: Curve) -> None:
-        """Fit a model for as long as the curve `goes_on`. Leave it predicting as a fit of its `best_rounds` would."""
+    def fit_along_curve(
+        self, model: Any, train: FitArguments, validation: FitArguments, curve: Curve, kept: dict[str, Any]
+    ) -> None:
+        """Fit a model for as long as the curve `goes_on`. Leave it predicting as a fit of its `best_rounds` would.
+
+        Later fits on the very same rows may get the same `kept`, so it is a place for work such as binning.
+        """
         raise NotImplementedError
 
     def prepare_refit(

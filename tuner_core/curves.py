@@ -10,7 +10,6 @@ _LEAST_PATIENCE = 10  # rounds
 _RECENT = 0.25  # the share of the rounds so far by which a fit's pace is judged
 _LEAST_JUDGED = 20  # rounds; before that, a slow starter can't be told from a hopeless one
 _HORIZON = 1.3  # a fit is given up to this many times its rival's rounds to catch up
-_LEAST_GAIN = 2e-3  # of the loss, over the recent rounds
 
 
 class BestRounds(NamedTuple):
@@ -27,12 +26,15 @@ class BestRounds(NamedTuple):
         The "curve_loss" of the trial to beat. The fit ends once it can't be expected to get there.
     rival_rounds : int
         The rounds that the rival took.
+    least_gain : float
+        The fit also ends once the last quarter of its rounds has lowered the loss by less than this share.
     """
 
     least: int
     most: int
     rival: float = math.inf
     rival_rounds: int = 0
+    least_gain: float = 2e-3
 
 
 class Curve:
@@ -40,8 +42,8 @@ class Curve:
 
     Attributes
     ----------
-    most_rounds : int
-        The rounds that the model must be set to.
+    least_rounds : int
+        The fewest rounds that the fit may end with. The model is already set to the most.
     best_rounds : int
         The rounds that it is to be left with.
     best_loss : float
@@ -51,7 +53,7 @@ class Curve:
     def __init__(self, asked: BestRounds) -> None:
         self._asked = asked
         self._lowest: list[float] = []  # the lowest loss so far, after each round
-        self.most_rounds = asked.most
+        self.least_rounds = asked.least
         self.best_rounds = asked.least
         self.best_loss = math.inf
 
@@ -71,7 +73,7 @@ class Curve:
         if rounds <= window:
             return True
         recent_gain = self._lowest[-1 - window] - self._lowest[-1]
-        if not recent_gain > _LEAST_GAIN * abs(self.best_loss):
+        if not recent_gain > self._asked.least_gain * abs(self.best_loss):
             return False
         # Each doubling of the rounds gains less than the one before, so this is about the most that it may reach.
         gain_per_doubling = recent_gain / math.log2(rounds / (rounds - window))

@@ -28,6 +28,7 @@ class Sampler(Protocol):
     If it has `free_values = True`, each proposal brings along some smaller values that its fit answers for, as of
     `n_estimators`. These join the proposal's family, and don't count against `n_trials`.
     If it has `propose_ahead`, that is asked like `propose` while the latest batch has no scores yet, and may decline.
+    If it has `has_patience = True` and ends before its budget does, the search is said to have stopped by patience.
     """
 
     def propose(self, space: Space, n: int, history: Sequence[Trial], rng: np.random.Generator) -> Iterable[Params]:

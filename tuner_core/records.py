@@ -64,6 +64,8 @@ class Facts(NamedTuple):
         The number of folds.
     n_finalists : int
         The trials that should be complete at the end, as for an ensemble.
+    has_limits : bool
+        Whether some trials may be barred from winning.
     is_endless : bool
         Whether the last stage goes on until the time is up.
     models : callable
@@ -73,6 +75,7 @@ class Facts(NamedTuple):
     n_rows: int
     n_splits: int
     n_finalists: int
+    has_limits: bool
     is_endless: bool
     models: Callable[[], list[ModelFacts]]
 

@@ -6,7 +6,6 @@ from tuner_plugins.spaces import LARGE
 
 _WHOLE_SPACE = 60  # by default, a space of up to this many points is searched whole
 _MOST_ALTERNATIVES = 12  # with more, their starts alone would be the whole search
-_PATIENCE = 6
 _STEEP_RACE = {"name": "race", "factor": 8}  # with many rows, the first fold says nearly all
 
 
@@ -26,17 +25,24 @@ class Recommended:
         is_large = facts is not None and facts.n_rows >= LARGE
         if space.size <= (n_trials or _WHOLE_SPACE):
             return [Stage("auto", n_trials, scheduler="race" if is_large else "full")]
-        if facts is None or not is_large or len(space.alternatives) > _MOST_ALTERNATIVES:
+        # Under limits, the best setting lies at a border, which a model of the scores finds and single steps miss.
+        if facts is None or not is_large or facts.has_limits or len(space.alternatives) > _MOST_ALTERNATIVES:
             return [Stage("frugal", n_trials, scheduler="rotate")]
+        return _climbing_stages(facts, space, n_trials)
 
-        models = facts.models()
-        is_thorough = n_trials is not None or facts.is_endless
-        patience = None if is_thorough else _PATIENCE
-        low_rate = LowRate(models, facts.n_finalists)
-        n_last = low_rate.count(space) if any(model.rate for model in models) else 0
-        if not n_last or (n_trials or n_last + 1) <= n_last:
-            return [Stage(Climb(models, is_thorough), n_trials, scheduler=_STEEP_RACE, patience=patience)]
-        climb = Stage(Climb(models, bool(n_trials)), n_trials and n_trials - n_last, False, _STEEP_RACE, patience)
-        stages = [climb, Stage(low_rate, scheduler=_STEEP_RACE)]
-        # With time to spare, the settings around the winner are searched at its low rate.
-        return [*stages, Stage("frugal", narrow=True, scheduler="rotate")] if facts.is_endless else stages
+
+def _climbing_stages(facts: Facts, space: Space, n_trials: int | None) -> list[Stage]:
+    models = facts.models()
+    low_rate = LowRate(models, is_for_ensemble=facts.n_finalists > 1)
+    n_last = low_rate.count(space)
+    n_first = None if n_trials is None else n_trials - n_last
+
+    if n_last == 0 or (n_first is not None and n_first < 1):
+        climb = Climb(models, has_patience=n_trials is None and not facts.is_endless)
+        return [Stage(climb, n_trials, scheduler=_STEEP_RACE)]
+
+    climb = Climb(models, has_patience=n_trials is None)
+    stages = [Stage(climb, n_first, scheduler=_STEEP_RACE), Stage(low_rate, scheduler=_STEEP_RACE)]
+    if facts.is_endless:  # With time to spare, the settings around the winner are searched at its low rate.
+        stages.append(Stage("frugal", narrow=True, scheduler="rotate"))
+    return stages

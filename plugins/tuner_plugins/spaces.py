@@ -101,7 +101,8 @@ def _hist_boosting(model: Any, n_rows: int, n_features: int) -> dict[str, Any]:
             "max_features": Real(0.3, 1.0),
             "max_iter": Int(20, 2000, log=True),
             "learning_rate": _log(0.02, 0.3),
-            **({"early_stopping": [True]} if model.early_stopping == "auto" else {}),
+            # The search finds the rounds, so the model needn't give up a tenth of its rows to do so.
+            **({"early_stopping": [False]} if model.early_stopping == "auto" else {}),
         }
     return {
         "max_iter": Int(20, 400, log=True),
@@ -140,7 +141,7 @@ def _catboost(model: Any, n_rows: int, n_features: int) -> dict[str, Any]:
         return {
             "depth": Int(3, 10),
             "l2_leaf_reg": _log(0.3, 30),
-            "iterations": Int(200, 3000, log=True),
+            "iterations": Int(200, 1500, log=True),
             "learning_rate": _log(0.02, 0.3),
         }
     # Its defaults are strong, and fewer rounds lost to them. So the rounds are left, and the ranges stay near.

@@ -147,6 +147,8 @@ class Loop:
             if has_more and stage.patience and n_without_gain(history.trials, proposals.trials) >= stage.patience:
                 self._ending = "patience"
                 break
+        if proposals.n_left and getattr(stage.sampler, "has_patience", False):
+            self._ending = "patience"
         self._dispatcher.ahead.expect(False, [])
         with self._blaming(stage):
             upcoming = proposals.upcoming  # which is empty, unless patience has run out

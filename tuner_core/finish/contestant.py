@@ -77,9 +77,10 @@ class Contestant:
     def _rescorer(self) -> _Rescorer | None:
         if self.metric.reads_predictions_only:
             budget = _QUICK_ROWS if self.metric.standard in QUICK else _OTHER_ROWS
-            if self.metric.standard in ("roc_auc", "average_precision"):  # each sample is sorted anew
-                budget //= 4
-            return _Rescorer(partial(self._from_predictions, self.metric, _ByRowNumber(self.predictions)), budget)
+            rescore = partial(self._from_predictions, self.metric, _ByRowNumber(self.predictions))
+            if self.metric.standard in ("roc_auc", "average_precision"):
+                return _Rescorer(_in_order_of_scores(rescore, self.predictions), budget // 4)
+            return _Rescorer(rescore, budget)
         model = self._copy()
         if model is not self.model and hasattr(model, "__dict__"):
             # A scorer that fits the model or a clone gets no interval, which would cost a fit for each sample.
@@ -163,6 +164,24 @@ class _ForRows:
     def __getattr__(self, name: str) -> Any:
         attribute = getattr(self._answers, name)
         return update_wrapper(lambda X: attribute(self._rows), attribute) if name in _PREDICTING else attribute
+
+
+def _in_order_of_scores(rescore: Rescore, predictions: Predictions) -> Rescore:
+    """Hand a ranking metric each sample in the order of the model's scores, which spares it the sorting."""
+    method = "decision_function" if hasattr(predictions, "decision_function") else "predict_proba"
+    scores = getattr(predictions, method)(predictions.X_)
+    if not isinstance(scores, np.ndarray):  # With several outputs, there is a list of tables.
+        return rescore
+    order = np.argsort(scores.reshape(len(scores), -1)[:, -1], stable=True)
+
+    def in_order(X_rows: Index, y_rows: Index) -> float:
+        if not np.array_equal(X_rows, y_rows):
+            return rescore(X_rows, y_rows)
+        counts = np.bincount(X_rows, minlength=len(order))
+        rows = np.repeat(order, counts[order])
+        return rescore(rows, rows)
+
+    return in_order
 
 
 def _take_answers(answers: Any, rows: Index) -> Any:

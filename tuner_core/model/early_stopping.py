@@ -28,11 +28,17 @@ def stops_early(model: Any, fit_params: Mapping[str, Any], shape: FoldShape | No
 
 
 def fit_stopping(
-    model: Any, data: Data, stop: Data, path: str = "", rounds: BestRounds | None = None
+    model: Any,
+    data: Data,
+    stop: Data,
+    path: str = "",
+    rounds: BestRounds | None = None,
+    kept: dict[str, Any] | None = None,
 ) -> dict[str, float]:
     """Fit a model that stops by the rows `stop`, and return what a refit needs to know.
 
-    It stops in its own way, or else where its curve has the best of some `rounds`.
+    It stops in its own way, or else where its curve has the best of some `rounds`. `kept` is what earlier
+    fits on the same rows have left for its adapter.
 
     The steps before it are fitted without those rows, and then transform them.
     """
@@ -53,7 +59,7 @@ def fit_stopping(
     if rounds is None:
         return adapter.fit_with_stopping(model, train, aside)
     curve = Curve(rounds)
-    adapter.fit_along_curve(model, train, aside, curve)
+    adapter.fit_along_curve(model, train, aside, curve, {} if kept is None else kept)
     return {ROUNDS_KEPT: curve.best_rounds, BEST_LOSS: curve.best_loss}
 
 

@@ -14,8 +14,10 @@ import pandas as pd
 from numpy.typing import NDArray
 from pandas.api.types import infer_dtype
 from scipy.special import xlogy
+from sklearn import metrics
 
 Array = NDArray[Any]
+Quick = Callable[["Targets", Any, Any], float | None]
 
 
 class Targets:
@@ -121,7 +123,7 @@ def _balanced_accuracy(truth: Targets, model: Any, X: Any) -> float | None:
     return float(np.mean(_hits_per_class(truth, predicted) / truth.support))
 
 
-def _by_class(measure: str, average: str, truth: Targets, model: Any, X: Any) -> float | None:
+def _by_class(measure: str, average: str, truth: Targets, model: Any, X: Any, beta: float = 1) -> float | None:
     if truth.support is None or not truth.labels or not _knows_classes(truth, model):
         return None
     classes, predicted = truth.labels[0], _predicted_labels(truth, model, X)
@@ -131,10 +133,11 @@ def _by_class(measure: str, average: str, truth: Targets, model: Any, X: Any) ->
     if (classes[codes] != predicted).any():
         return None
     claimed = np.bincount(codes, truth.weights, minlength=len(classes))
-    shares = {"precision": claimed, "recall": truth.support, "f1": (truth.support + claimed) / 2}[measure]
+    shares = {"precision": claimed, "recall": truth.support, "f1": beta**2 * truth.support + claimed}[measure]
     if not shares.all():  # scikit-learn warns
         return None
-    scores = _hits_per_class(truth, predicted) / shares
+    factor = 1 + beta**2 if measure == "f1" else 1
+    scores = factor * _hits_per_class(truth, predicted) / shares
     if average == "binary":
         return float(scores[classes.tolist().index(1)]) if len(classes) == 2 and 1 in classes.tolist() else None
     return float(np.average(scores, weights=truth.support if average == "weighted" else None))
@@ -147,7 +150,9 @@ def _curve(truth: Targets, model: Any, X: Any) -> tuple[Array, Array] | None:
     scores = model.decision_function(X) if hasattr(model, "decision_function") else model.predict_proba(X)[:, 1]
     if type(scores) is not np.ndarray or scores.shape != truth.y.shape or not np.isfinite(scores).all():
         return None
-    order = np.argsort(scores, stable=truth.weights is not None)[::-1]  # weights round by the order of ties
+    # Weights round by the order of ties. A stable sort is otherwise slower, unless the scores are in order already.
+    is_stable = truth.weights is not None or bool((scores[1:] >= scores[:-1]).all())
+    order = np.argsort(scores, stable=is_stable)[::-1]
     weights = np.ones(len(order)) if truth.weights is None else truth.weights[order]
     positive, scores = truth.labels[1][order], scores[order]
     ends = np.append(np.flatnonzero(scores[1:] != scores[:-1]), len(order) - 1)
@@ -205,7 +210,7 @@ def _r2(truth: Targets, errors: Array) -> float | None:
     return float(1 - (weights * errors**2).sum() / spread) if spread else None
 
 
-QUICK: dict[str, Callable[[Targets, Any, Any], float | None]] = {
+QUICK: dict[str, Quick] = {
     "accuracy": _accuracy,
     "balanced_accuracy": _balanced_accuracy,
     **{
@@ -221,3 +226,31 @@ QUICK: dict[str, Callable[[Targets, Any, Any], float | None]] = {
     "neg_root_mean_squared_error": partial(_regression, lambda truth, errors: -float(np.sqrt(truth.mean(errors**2)))),
     "neg_mean_absolute_error": partial(_regression, lambda truth, errors: -truth.mean(np.abs(errors))),
 }
+
+_MEASURES = [
+    (metrics.f1_score, "f1"),
+    (metrics.fbeta_score, "f1"),
+    (metrics.precision_score, "precision"),
+    (metrics.recall_score, "recall"),
+]
+
+
+def quick_like(scorer: Any) -> Quick | None:
+    """Return the quick form of a `make_scorer` of precision, recall or an F-score, if its options allow one."""
+    measure = next((name for function, name in _MEASURES if function is scorer._score_func), None)
+    options = dict(scorer._kwargs)
+    options.pop("zero_division", None)  # A division by zero is left to scikit-learn anyway.
+    average = options.pop("average", "binary")
+    beta = options.pop("beta", None) if scorer._score_func is metrics.fbeta_score else 1
+    is_usual = scorer._sign == 1 and scorer._response_method == "predict" and not options
+    if measure is None or not is_usual or average not in ("binary", "macro", "weighted"):
+        return None
+    if not isinstance(beta, int | float) or not 0 < beta < np.inf:
+        return None
+
+    def quick(truth: Targets, model: Any, X: Any) -> float | None:
+        # With two classes, scikit-learn insists on its default `pos_label` even for an average.
+        lacks_its_label = truth.labels and len(truth.labels[0]) == 2 and 1 not in truth.labels[0].tolist()
+        return None if lacks_its_label else _by_class(measure, average, truth, model, X, beta)
+
+    return quick

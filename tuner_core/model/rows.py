@@ -4,6 +4,7 @@ import copy
 import sys
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -40,15 +41,25 @@ class Data:
 
     def take(self, rows: Index, columns: Index | None = None) -> "Data":
         """Return a copy of some rows. A precomputed kernel also needs the `columns` of the training rows."""
-        if columns is None:
-            X = take(self.X, rows)
-        else:
+        if columns is not None:
             X = (self.X if sparse.issparse(self.X) else np.asarray(self.X))[np.ix_(rows, columns)]
+        elif self._is_flat_frame:
+            X = self.X.take(rows)
+        else:
+            X = take(self.X, rows)
         return self._with(X, lambda values: take(values, rows))
 
     def copy(self) -> "Data":
         """Return a copy, through which a fit can't change these rows."""
-        return self._with(fresh(self.X), fresh)
+        return self._with(self.X.copy() if self._is_flat_frame else fresh(self.X), fresh)
+
+    @cached_property
+    def _is_flat_frame(self) -> bool:
+        """Whether X is a frame with no containers in its cells. That takes a scan, which its copies are spared."""
+        if type(self.X) is not pd.DataFrame:
+            return False
+        places = np.flatnonzero(self.X.dtypes == object)  # noqa: E721
+        return not any(_has_containers(self.X.iloc[:, place]) for place in places)
 
     def _with(self, X: Any, change: Callable[[Any], Any]) -> "Data":
         def each(params: Mapping[str, Any]) -> dict[str, Any]:
@@ -58,7 +69,10 @@ class Data:
         weights = None if self.weights is None else change(self.weights)
         offsets = None if self.offsets is None else change(self.offsets)
         score_params = {name: each(params) for name, params in self.score_params.items()}
-        return Data(X, y, weights, each(self.fit_params), score_params, offsets)
+        changed = Data(X, y, weights, each(self.fit_params), score_params, offsets)
+        if type(X) is pd.DataFrame:
+            vars(changed)["_is_flat_frame"] = self._is_flat_frame
+        return changed
 
 
 def n_rows(value: Any) -> int | None:
@@ -78,7 +92,7 @@ def n_columns(X: Any) -> int | None:
 def take(values: Any, rows: Index) -> Any:
     """Return a copy of some rows of an array, frame, sparse matrix or list."""
     if type(values) is np.ndarray and not values.dtype.hasobject:
-        return values[rows]
+        return values.take(rows, axis=0) if values.flags.c_contiguous else values[rows]  # `take` is quicker
     part = _safe_indexing(values.tocsr() if sparse.issparse(values) else values, rows)
     return (
         fresh(part) if isinstance(part, list | np.ndarray) else _with_own_cells(part)
@@ -108,17 +122,20 @@ def _holds_atoms(values: NDArray[Any]) -> bool:
 
 def _with_own_cells(table: Any) -> Any:
     """Copy the lists and other containers in a new pandas table's cells, which pandas' own copies share."""
-    if isinstance(table, pd.Series) and table.dtype == object:
-        if infer_dtype(table.to_numpy(), skipna=True) == "string":  # which is far quicker to tell
-            return table
-        has_containers = any(issubclass(kind, _CONTAINERS) for kind in set(map(type, table.to_numpy())))
-        return table.map(copy.deepcopy) if has_containers else table
+    if isinstance(table, pd.Series) and _has_containers(table):
+        return table.map(copy.deepcopy)
     if isinstance(table, pd.DataFrame):
         for place in np.flatnonzero(table.dtypes == object).tolist():  # noqa: E721
             column = table.iloc[:, place]
             if (own := _with_own_cells(column)) is not column:
                 table.isetitem(place, own)
     return table
+
+
+def _has_containers(column: pd.Series) -> bool:
+    if column.dtype != object or infer_dtype(column.to_numpy(), skipna=True) == "string":  # which is quick to tell
+        return False
+    return any(issubclass(kind, _CONTAINERS) for kind in set(map(type, column.to_numpy())))
 
 
 def n_bytes(values: Any) -> int:

@@ -11,7 +11,7 @@ from sklearn.metrics import accuracy_score, make_scorer, r2_score
 
 from tuner_core.model.fitting import arguments
 from tuner_core.model.predictions import Predictions
-from tuner_core.model.quick_metrics import QUICK, Targets
+from tuner_core.model.quick_metrics import QUICK, Targets, quick_like
 from tuner_core.model.rows import Data, Index, fresh
 
 _MADE_SCORER = type(make_scorer(max))
@@ -128,6 +128,8 @@ class GroundTruth:
 
     def _quickly(self, metric: Metric, predictions: Predictions) -> float | None:
         quick = QUICK.get((metric.standard if metric.scorer else standard_score(predictions)) or "")
+        if quick is None and metric.reads_predictions_only:
+            quick = quick_like(metric.scorer)
         if not quick or self._truth.score_params.get(metric.name, {}).keys() - {"sample_weight"}:
             return None
         if metric.name not in self._targets:

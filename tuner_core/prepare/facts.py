@@ -19,11 +19,10 @@ def model_facts(job: Job, alternative: Mapping[str, Dimension]) -> ModelFacts:
     """Return what is known of the model that one alternative of the space is for."""
     firsts = {name: dimension.decode(0) for name, dimension in alternative.items()}
     steps = {name: value for name, value in firsts.items() if is_estimator(value)}
-    model = configure(job.estimator, steps, None)
-    own = model.get_params()
+    own = configure(job.estimator, steps, None).get_params()
     facts = ModelFacts({name: own[name] for name in alternative if name in own and name not in steps})
 
-    path, last = final_step(model)
+    path, last = final_step(configure(job.estimator, firsts, None))
     adapter = adapter_of(last)
     params = within(path, job.data.fit_params)
     boosting = adapter.boosting(last, params)
@@ -41,9 +40,9 @@ def model_facts(job: Job, alternative: Mapping[str, Dimension]) -> ModelFacts:
     if boosting.stops_by_itself or all(stops_early(one, job.data.fit_params, job.folds.shape) for one in candidates):
         return facts._replace(rounds=rounds, rate=rate)
     dimension = alternative.get(rounds or "")
-    is_a_range = isinstance(dimension, Int) and not dimension.step
-    # The model that a curve leaves may be larger than a plain one.
-    if not isinstance(dimension, Int) or not is_a_range or any(metric.measures_model for metric in job.metrics):
+    if not isinstance(dimension, Int) or dimension.step:
+        return facts
+    if any(metric.measures_model for metric in job.metrics):  # A curve may leave a larger model than a plain fit.
         return facts
     least = max(dimension.low, boosting.least_rounds) if dimension.high >= boosting.least_rounds else dimension.low
     return facts._replace(rounds=rounds, rate=rate, curve=(least, dimension.high))

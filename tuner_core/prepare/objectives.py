@@ -80,7 +80,9 @@ def _predictors(wrapper: Any) -> list[tuple[str, Any]]:
         if name in params:
             return [(name, params[name])] if is_estimator(params[name]) else []
     members = params.get("estimators")
-    return [pair for pair in members if isinstance(pair, tuple)] if isinstance(members, list) else []
+    if not isinstance(members, list):
+        return []
+    return [pair for pair in members if isinstance(pair, tuple) and is_estimator(pair[-1])]
 
 
 def _as_seen_from(path: str, tuned: Collection[str]) -> set[str]:

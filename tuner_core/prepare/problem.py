@@ -220,7 +220,8 @@ def plan_stages(
         return [model_facts(job, alternative) for alternative in space.alternatives]
 
     n_rows = max(len(train) for train, _ in job.folds.splits)
-    return make_stages(options, space, Facts(n_rows, len(job.folds), n_finalists, False, models), registry)
+    facts = Facts(n_rows, len(job.folds), n_finalists, bool(options.limits), False, models)
+    return make_stages(options, space, facts, registry)
 
 
 def _as_scheduled(job: Job, stages: Sequence[CheckedStage], space: Space, layout: Layout) -> Job:

@@ -33,7 +33,7 @@ def check_plan(plan: Plan, plugins: Sequence[Any] = ()) -> None:
     registry = Registry(plugins)
     for space, n_trials, n_rows in itertools.product(map(Space, SPACES), (None, 1, 5, 200), (500, 10**6)):
         models = [ModelFacts({})] * len(space.alternatives)
-        facts = Facts(n_rows, 5, 1, False, models.copy)
+        facts = Facts(n_rows, 5, 1, False, False, models.copy)
         with must_not_raise("plan"):
             stages = make_stages(Options(plan=plan, n_trials=n_trials), space, facts, registry)
         spent = sum(stage.budget(space) for stage in stages)

@@ -36,6 +36,8 @@ class FittedPart:
         A shortcut's quicker way to transform the rows of one side, which may return None.
     repeats : bool
         False once a transform has changed it or drawn at random, so that one candidate's can't serve another.
+    kept : dict
+        What an adapter has worked out from the output.
     """
 
     model: Any = None
@@ -48,6 +50,7 @@ class FittedPart:
     transformed: dict[Side, Any] = field(default_factory=dict)
     transform: Callable[[Side, Callable[[], Any]], Any] | None = None
     repeats: bool = True
+    kept: dict[str, Any] = field(default_factory=dict)
 
 
 class FoldCache:
@@ -56,6 +59,7 @@ class FoldCache:
     def __init__(self, fold: Fold) -> None:
         self.fold = fold
         self.parts: dict[CacheKey, FittedPart] = {}
+        self.kept: dict[str, Any] = {}  # what an adapter has worked out from the raw rows
         self._last_needed: dict[str, int] = {}
         self._last_reader: dict[str, str] = {}
 

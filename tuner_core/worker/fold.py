@@ -3,6 +3,8 @@
 from dataclasses import replace
 from typing import Literal
 
+import numpy as np
+
 from tuner_core.model.folds import Folds
 from tuner_core.model.rows import Data, n_bytes
 from tuner_core.model.scoring import GroundTruth
@@ -62,6 +64,6 @@ class Fold:
     def truth(self, side: Side) -> GroundTruth:
         """Return the true values of the rows to score."""
         if side not in self._truths:
-            without_features = replace(self._data, X=range(len(self._data)), fit_params={})
+            without_features = replace(self._data, X=np.arange(len(self._data)), fit_params={})
             self._truths[side] = GroundTruth(without_features.take(self._index[side]))
         return self._truths[side]

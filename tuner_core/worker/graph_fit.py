@@ -81,7 +81,8 @@ class GraphFit:
         if curve or self._fold.stops:
             side: Side = "test" if curve else "stop"
             X = fresh(self.parts.rows_to_score(self._node.inputs[0], side))
-            self.learnt = fit_stopping(model, data, replace(self._fold.side(side).copy(), X=X), self._node.path, curve)
+            aside = replace(self._fold.side(side).copy(), X=X)
+            self.learnt = fit_stopping(model, data, aside, self._node.path, curve, self.parts.kept_for(self._node))
         else:
             fit(model, data, self._node.path)
         self._model, self.fitted = model, True

@@ -108,6 +108,11 @@ class Parts:
                 return output
         return self._copy_of_output(source)
 
+    def kept_for(self, node: Node) -> dict[str, Any]:
+        """Return a place for what a node's fit works out from its rows. It lasts for as long as they are cached."""
+        source = node.inputs[0]
+        return self._cache.kept if source is None else self._fitted[source.last].kept
+
     def shared_input(self, node: Node) -> Data:
         """Return a node's training rows, not to be written into, if they are all that the earlier parts leave it."""
         if self._drawn:  # they have also moved the global generators

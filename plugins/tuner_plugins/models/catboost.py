@@ -157,7 +157,9 @@ class CatBoost(ModelAdapter):
             return None
         return Boosting("iterations", "learning_rate", least_rounds=_SHORT_FIT)
 
-    def fit_along_curve(self, model: Any, train: FitArguments, validation: FitArguments, curve: Curve) -> None:
+    def fit_along_curve(
+        self, model: Any, train: FitArguments, validation: FitArguments, curve: Curve, kept: dict[str, Any]
+    ) -> None:
         """Follow the loss that it is trained on."""
 
         def after_iteration(state: Any) -> bool:

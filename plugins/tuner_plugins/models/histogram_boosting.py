@@ -5,10 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from tuner_core import Boosting, FitArguments, ModelAdapter, Objective
+from tuner_core import Boosting, Curve, FitArguments, ModelAdapter, Objective
 from tuner_plugins.models import common
 
 _MOST_ROWS_WITHOUT_STOPPING = 10_000  # for early_stopping="auto"
+_PATIENCE = 2  # rounds along a curve at a learning rate of 1, and more at a lower rate
 _OBJECTIVES = {"absolute_error": common.ABSOLUTE_ERROR, "poisson": common.POISSON, "gamma": common.GAMMA}
 
 
@@ -40,9 +41,12 @@ class HistogramBoosting(ModelAdapter):
         return "max_iter", model.max_iter
 
     def boosting(self, model: Any, params: Mapping[str, Any]) -> Boosting | None:
-        """Say so if it has been told to stop early. Whether "auto" does depends on the rows."""
-        does_stop = model.early_stopping is True and model.validation_fraction is not None
-        return Boosting("max_iter", "learning_rate", stops_by_itself=True) if does_stop else None
+        """Say so, unless it is left to the number of rows whether it stops early."""
+        if model.early_stopping is True and model.validation_fraction is not None:
+            return Boosting("max_iter", "learning_rate", stops_by_itself=True)
+        is_plain = model.early_stopping is False and not model.warm_start and params.keys() <= {"sample_weight"}
+        takes_rows = "X_val" in common.argument_names(model.fit) and common.fits_as_usual(model, "sklearn")
+        return Boosting("max_iter", "learning_rate") if is_plain and takes_rows else None
 
     def fit_with_stopping(self, model: Any, train: FitArguments, stop: FitArguments) -> dict[str, float]:
         """Pass the rows as `X_val`, weighted as the training rows are."""
@@ -54,6 +58,20 @@ class HistogramBoosting(ModelAdapter):
         model.set_params(early_stopping=True)  # "auto" would count the rows that are left
         model.fit(train.X, train.y, X_val=stop.X, y_val=stop.y, sample_weight_val=weights, **train.params)
         return {"n_rounds": model.n_iter_}
+
+    def fit_along_curve(
+        self, model: Any, train: FitArguments, validation: FitArguments, curve: Curve, kept: dict[str, Any]
+    ) -> None:
+        """Let it stop in its own way, as it takes no callback, and read its curve afterwards."""
+        own = {name: getattr(model, name) for name in ("early_stopping", "scoring", "n_iter_no_change", "tol")}
+        patience = max(curve.least_rounds, round(_PATIENCE / model.learning_rate))
+        model.set_params(scoring="loss", n_iter_no_change=patience, tol=0)
+        self.fit_with_stopping(model, train, validation)
+        for score in model.validation_score_[1:]:  # The first is from before any round.
+            if not curve.goes_on(-score):
+                break
+        del model._predictors[curve.best_rounds :]
+        model.set_params(max_iter=curve.best_rounds, **own)
 
     def prepare_refit(
         self, model: Any, params: dict[str, Any], learnt: Mapping[str, float], fold_rows: int, all_rows: int

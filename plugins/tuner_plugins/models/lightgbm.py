@@ -12,6 +12,7 @@ from scipy import special
 
 from tuner_core import Boosting, Curve, FitArguments, ModelAdapter, Objective
 from tuner_plugins.models import common
+from tuner_plugins.models.binning import LightGBMBins
 
 _PATIENCE = ("early_stopping_rounds", "early_stopping_round", "early_stopping", "n_iter_no_change")
 _USUAL_ROUNDS = 100
@@ -120,7 +121,8 @@ class LightGBM(ModelAdapter):
     def boosting(self, model: Any, params: Mapping[str, Any]) -> Boosting | None:
         """Say so for plain boosting, unless the user has their own say in the rounds, or has no loss to follow."""
         kind = str(self._value(model, "boosting_type")).lower()
-        has_a_loss = not callable(self._value(model, "objective")) and self._value(model, "metric") not in _NO_METRIC
+        metrics = np.ravel(self._value(model, "metric", "default")).tolist()
+        has_a_loss = not callable(self._value(model, "objective")) and metrics and metrics[0] not in _NO_METRIC
         if kind not in ("gbdt", "goss") or not has_a_loss or not common.fits_as_usual(model, "lightgbm"):
             return None
         if self.stops_early(model, params, 0):
@@ -128,19 +130,27 @@ class LightGBM(ModelAdapter):
         is_plain = params.keys() <= {"sample_weight", "init_score", "categorical_feature", "feature_name"}
         return Boosting("n_estimators", "learning_rate") if is_plain else None
 
-    def fit_along_curve(self, model: Any, train: FitArguments, validation: FitArguments, curve: Curve) -> None:
+    def fit_along_curve(
+        self, model: Any, train: FitArguments, validation: FitArguments, curve: Curve, kept: dict[str, Any]
+    ) -> None:
         """Follow the first metric of the evaluation set."""
-        stop = importlib.import_module("lightgbm.callback").EarlyStopException
 
-        def follow(state: Any) -> None:
-            _, _, value, is_higher_better = state.evaluation_result_list[0][:4]
-            if not curve.goes_on(-value if is_higher_better else value):
-                raise stop(curve.best_rounds - 1, state.evaluation_result_list)
+        def fit(first: Any, callbacks: list[Any]) -> None:
+            self._fit_beside(first, train._replace(params=train.params | {"callbacks": callbacks}), validation)
 
-        self._fit_beside(model, train._replace(params=train.params | {"callbacks": [follow]}), validation)
-        model.set_params(
-            **dict.fromkeys(model.get_params().keys() & self.synonyms(model, "n_estimators"), curve.best_rounds)
-        )
+        bins = kept.get("lightgbm")
+        if bins is None or not bins.serve(model):
+            kept.clear()  # This frees the old bins before the new are made.
+            bins = kept["lightgbm"] = LightGBMBins(model, fit)
+        booster = bins.start(model)
+        goes_on = True
+        while goes_on:
+            booster.update()
+            _, _, value, is_higher_better = booster.eval_valid()[0][:4]
+            goes_on = curve.goes_on(-value if is_higher_better else value)
+        booster.best_iteration = curve.best_rounds
+        names = model.get_params().keys() & self.synonyms(model, "n_estimators")
+        model.set_params(**dict.fromkeys(names, curve.best_rounds))
 
     def _fit_beside(self, model: Any, train: FitArguments, stop: FitArguments) -> None:
         aside = dict(stop.params)

@@ -10,6 +10,7 @@ from sklearn.metrics import make_scorer
 
 from tuner_core import Boosting, Curve, FitArguments, ModelAdapter, Objective
 from tuner_plugins.models import common
+from tuner_plugins.models.binning import XGBoostBins
 from tuner_plugins.scorers import squared_log_error
 
 _USUAL_ROUNDS = 100
@@ -108,7 +109,10 @@ class XGBoost(ModelAdapter):
         """Say so for plain trees, unless the user has their own say in the rounds, or has no loss to follow."""
         given = model.get_params(deep=False)
         is_special = any(map(given.get, ("rate_drop", "one_drop", "process_type"))) or callable(given.get("objective"))
-        if given.get("booster") not in (None, "gbtree") or is_special or not common.fits_as_usual(model, "xgboost"):
+        is_a_forest = common.comes_from(model, "xgboost", "XGBRFClassifier", "XGBRFRegressor")
+        if given.get("booster") not in (None, "gbtree") or is_special or is_a_forest:
+            return None
+        if not common.fits_as_usual(model, "xgboost"):
             return None
         if self.stops_early(model, params, 0):
             return Boosting("n_estimators", "learning_rate", stops_by_itself=True)
@@ -116,7 +120,9 @@ class XGBoost(ModelAdapter):
         is_plain = not has_a_say and params.keys() <= {"sample_weight", "base_margin", "verbose"}
         return Boosting("n_estimators", "learning_rate") if is_plain else None
 
-    def fit_along_curve(self, model: Any, train: FitArguments, validation: FitArguments, curve: Curve) -> None:
+    def fit_along_curve(
+        self, model: Any, train: FitArguments, validation: FitArguments, curve: Curve, kept: dict[str, Any]
+    ) -> None:
         """Follow the objective's own loss, for which lower is better."""
 
         def after_iteration(self: Any, booster: Any, epoch: int, log: Any) -> bool:
@@ -126,7 +132,12 @@ class XGBoost(ModelAdapter):
         callback = importlib.import_module("xgboost.callback").TrainingCallback
         follower = type("Follower", (callback,), {"after_iteration": after_iteration})()
         metric = model.eval_metric
-        self._fit_beside(model.set_params(callbacks=[follower], eval_metric=None), train, validation)
+        bins = kept.get("xgboost")
+        if bins is None or not bins.serve(model):
+            kept.clear()
+            bins = kept["xgboost"] = XGBoostBins(model)
+        model.set_params(callbacks=[follower], eval_metric=None)
+        bins.fit(model, lambda: self._fit_beside(model, train, validation))
         # A slice of the booster would forget how to recode categories.
         model.get_booster().set_attr(best_iteration=str(curve.best_rounds - 1))
         vars(model).update(callbacks=None, eval_metric=metric, n_estimators=curve.best_rounds)

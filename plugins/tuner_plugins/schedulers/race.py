@@ -13,6 +13,7 @@ from tuner_plugins.schedulers.cuts import best_families, until_one_completes
 
 _FINALISTS = 2
 _USUAL_FACTOR = 3
+_LEAST_MISTAKES = 5  # blocks of rows in which the leader has erred
 _LEAST_GAIN = 0.02  # of the standard error of the leader's CV score
 
 
@@ -82,9 +83,15 @@ def _hopeful(field: Sequence[Trial], means: NDArray[np.float64], n_seen: int, n_
     goes_on = gains > max(_LEAST_GAIN * leaders_error, 1e-100)
     goes_on[leader] = True
 
-    # Of trials that have erred alike on every row, the first stands for all.
-    _, firsts = np.unique(np.hstack(by_fold), axis=0, return_index=True)
-    goes_on &= np.isin(np.arange(len(scored)), [leader, *firsts])
+    # Of trials that have erred alike on every row, the first stands for all. But where mistakes have been few, models
+    # may agree on all of these rows and still differ on the next.
+    blocks = np.hstack(by_fold)
+    _, firsts = np.unique(blocks, axis=0, return_index=True)
+    is_first = np.isin(np.arange(len(scored)), [leader, *firsts])
+    if np.count_nonzero(blocks[leader] != blocks[leader].min()) < _LEAST_MISTAKES:
+        goes_on |= behind == 0
+    else:
+        goes_on &= is_first
     return [field[place] for place in scored[goes_on]]
 
 

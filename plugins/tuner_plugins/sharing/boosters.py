@@ -3,26 +3,64 @@
 import functools
 import math
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from numbers import Integral, Real
-from typing import Any
+from typing import Any, TypeVar, cast
 
+import joblib
 import numpy as np
 import pandas as pd
 
 from tuner_core import SharedFit
+from tuner_plugins.models.binning import LightGBMBins, XGBoostBins
 from tuner_plugins.sharing.models import changed, is_exactly
 from tuner_plugins.sharing.reuse import BySize, Fitter, Reuse, Rows
+from tuner_plugins.sharing.rounds import lightgbm_sums, xgboost_sums
+
+T = TypeVar("T")
 
 _XGBOOST_DEPTH = 6  # its default
+_MANY_ROWS = 2000  # from which binning takes longer than the check of a shortcut
+_MOST_BINNED = 2**26  # values in a worker's bins, which take one to four bytes each
+_LEAST_SAVED = 500  # rows through a tree, which cost about as much as reading that tree's leaves
+_COST_OF_ADDING_UP = 1.4  # plain passes through all the trees
 _CATBOOST_SHORT = 200  # with fewer rounds, CatBoost takes other defaults
 
 
-class LightGBM(Reuse):
-    """`n_estimators` of LightGBM's plain boosting, a `max_depth` that it never reached, and an idle `subsample`."""
+class _Binned(Reuse):
+    """A booster whose bins each worker keeps, for later candidates on the same rows."""
 
     size_parameter = "n_estimators"
     limit_parameter = "max_depth"
+    quicker_from = _MANY_ROWS
+
+    @functools.cached_property
+    def _kept(self) -> dict[str, tuple[Any, int]]:
+        """Bins with their number of values, by a hash of the rows. The latest come last."""
+        return {}
+
+    def _bins_for(self, model: Any, rows: tuple[Any, ...], make: Callable[[], T]) -> T:
+        """Return the bins of some X, y and fit parameters, which `make` makes if need be."""
+        key = joblib.hash(rows)
+        n_values = getattr(rows[0], "nnz", None) or math.prod(np.shape(rows[0]))
+        bins, _ = self._kept.pop(key, (None, 0))
+        if bins is None or not bins.serve(model):
+            while self._kept and n_values + sum(count for _, count in self._kept.values()) > _MOST_BINNED:
+                del self._kept[next(iter(self._kept))]
+            bins = make()
+        self._kept[key] = bins, n_values
+        return cast(T, bins)
+
+
+def _pays_to_add_up(X: Any, sizes: Sequence[int]) -> bool:
+    """Tell whether one pass through the trees saves more than it costs to set up."""
+    passes_saved = sum(set(sizes)) / max(sizes) - _COST_OF_ADDING_UP
+    return int(np.shape(X)[0]) * passes_saved > _LEAST_SAVED
+
+
+class LightGBM(_Binned):
+    """The bins and `n_estimators` of plain boosting, a `max_depth` that it never reached, and an idle `subsample`."""
+
     sometimes_ignored = ("subsample",)
 
     def applies(self, estimator: Any) -> bool:
@@ -56,20 +94,17 @@ class LightGBM(Reuse):
 
         Its own fit would end by writing the booster out and reading it back, which takes a fifth of a small fit.
         """
-        size, seen = estimator.n_estimators, []
         if callable(estimator.objective) or "sigmoid" in estimator.get_params():  # which the text would round
             return estimator.fit(X, y, **params)
 
-        def watch(state: Any) -> None:
-            seen.append((state.params, state.model.train_set))
+        def fit_first(model: Any, callbacks: list[Any]) -> None:
+            model.fit(X, y, callbacks=callbacks, **params)
 
-        estimator.set_params(n_estimators=1).fit(X, y, callbacks=[watch], **params)
-        ((settings, rows),) = seen
-        booster = type(estimator.booster_)(settings | {"num_iterations": size}, rows)
-        for _ in range(size):
+        bins = self._bins_for(estimator, (X, y, params), lambda: LightGBMBins(estimator, fit_first))
+        booster = bins.start(estimator)
+        for _ in range(estimator.n_estimators):
             booster.update()
-        booster.best_iteration = 0
-        return changed(estimator.set_params(n_estimators=size), _Booster=booster)
+        return estimator
 
     def can_shrink(self, fitted: Any, size: int) -> bool:
         """Say no if a round found no split: that leaves no tree, so the first trees aren't the first rounds."""
@@ -84,9 +119,14 @@ class LightGBM(Reuse):
         getattr(fitted, method)(X, num_iteration=1)
         options = {"raw_score": method == "decision_function", "num_threads": fitted.booster_.params["num_threads"]}
 
+        sums = None
+        sizes = [size for size in sizes if size <= fitted.n_estimators]
+        if _pays_to_add_up(X, sizes) and self.can_shrink(fitted, min(sizes)):
+            sums = lightgbm_sums(fitted.booster_, X, sizes, options)
+
         @functools.cache
         def at_size(size: int) -> Any:
-            values = fitted.booster_.predict(X, num_iteration=size, **options)
+            values = sums[size] if sums else fitted.booster_.predict(X, num_iteration=size, **options)
             if method == "decision_function" or not hasattr(fitted, "classes_"):
                 return values
             chances = values if values.ndim == 2 else np.vstack((1 - values, values)).T
@@ -117,11 +157,8 @@ def _deepest(model: str) -> int:
     return deepest
 
 
-class XGBoost(Reuse):
-    """`n_estimators` of XGBoost's tree booster, and a `max_depth` that it never reached."""
-
-    size_parameter = "n_estimators"
-    limit_parameter = "max_depth"
+class XGBoost(_Binned):
+    """The bins and `n_estimators` of XGBoost's tree booster, and a `max_depth` that it never reached."""
 
     def applies(self, estimator: Any) -> bool:
         """Tell whether it is XGBoost, where later rounds can't change earlier ones and the fit can't stop early."""
@@ -148,8 +185,21 @@ class XGBoost(Reuse):
         too_deep = "\n" + "\t" * int(limit)  # a node's line is indented by its depth
         return not any(too_deep in tree for part in (booster[:1], booster) for tree in part.get_dump())
 
+    def fitter(self, estimators: Sequence[Any], X: Any, y: Any, params: dict[str, Any]) -> Fitter:
+        """Fit on the bins that an earlier candidate has left."""
+
+        def fit(estimator: Any) -> SharedFit:
+            bins = self._bins_for(estimator, (X, y, params), lambda: XGBoostBins(estimator))
+            bins.fit(estimator, lambda: estimator.fit(X, y, **params))
+            return SharedFit(estimator)
+
+        return fit
+
     def by_size(self, fitted: Any, rows: Rows, method: str, sizes: Sequence[int]) -> BySize:
         """Ask the one booster for its first rounds."""
+        sizes = [size for size in sizes if size <= self.size(fitted)]
+        if min(sizes) > 0 and _pays_to_add_up(rows.X, sizes):
+            return xgboost_sums(fitted, rows.X, method, list(set(sizes))).__getitem__
         return functools.cache(lambda size: getattr(fitted, method)(rows.X, iteration_range=(0, size)))
 
     def shrink(self, fitted: Any, size: int) -> Any:
