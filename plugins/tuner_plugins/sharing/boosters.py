@@ -20,7 +20,6 @@ from tuner_plugins.sharing.rounds import lightgbm_sums, xgboost_sums
 T = TypeVar("T")
 
 _XGBOOST_DEPTH = 6  # its default
-_MANY_ROWS = 2000  # from which binning takes longer than the check of a shortcut
 _MOST_BINNED = 2**26  # values in a worker's bins, which take one to four bytes each
 _LEAST_SAVED = 500  # rows through a tree, which cost about as much as reading that tree's leaves
 _COST_OF_ADDING_UP = 1.4  # plain passes through all the trees
@@ -32,7 +31,7 @@ class _Binned(Reuse):
 
     size_parameter = "n_estimators"
     limit_parameter = "max_depth"
-    quicker_from = _MANY_ROWS
+    quicker_from = 0
 
     @functools.cached_property
     def _kept(self) -> dict[str, tuple[Any, int]]:
