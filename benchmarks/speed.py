@@ -64,7 +64,7 @@ def steps():
 
 def against_scikit_learn(searches):
     print("CPU time of scikit-learn's GridSearchCV over Tuner's: one thread, cv=3, refit=False")
-    ratios = []
+    ratios = {}
     for name, build in searches.items():
         work = build()
         runs = {
@@ -74,9 +74,10 @@ def against_scikit_learn(searches):
         with threadpool_limits(1):
             times, results = best_times(runs, time.process_time)
         assert same(results[tuner_core], results[model_selection]), f"the scores differ on {name}"
-        ratios.append(times[model_selection] / times[tuner_core])
-        print(f"{name:18}{times[model_selection]:8.2f} s{ratios[-1]:8.2f}", flush=True)
-    print(f"{'geometric mean':28}{gmean(ratios):8.2f}, with equal scores and winners")
+        ratios[name] = times[model_selection] / times[tuner_core]
+        print(f"{name:18}{times[model_selection]:8.2f} s{ratios[name]:8.2f}", flush=True)
+    print(f"{'geometric mean':28}{gmean(list(ratios.values())):8.2f}, with equal scores and winners")
+    return ratios
 
 
 def cpu():

@@ -12,7 +12,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from sklearn.base import clone
 from sklearn.datasets import make_friedman1
-from sklearn.ensemble import HistGradientBoostingRegressor
+from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor
 from sklearn.linear_model import ElasticNet, Lasso, Ridge
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
@@ -127,6 +127,8 @@ def test_every_score_is_that_of_the_setting_which_is_shown(make, rounds, share, 
     [
         (light(), {"num_leaves": Int(3, 9), "min_child_samples": Int(2, 90), "extra_trees": [True, False]}),
         (xgb.XGBRegressor(n_jobs=1), {"max_depth": Int(1, 3), "subsample": Real(0.5, 1)}),
+        (xgb.XGBRegressor(n_jobs=1, tree_method="approx", max_depth=2), {"subsample": Real(0.3, 1)}),
+        (light(subsample_freq=1, subsample=0.5, colsample_bytree=0.3), {"min_split_gain": Real(50, 400)}),
     ],
 )
 def test_bins_serve_only_the_candidates_that_would_make_the_same(model, space, large):
@@ -167,7 +169,9 @@ def test_it_is_the_same_on_every_backend_and_when_resumed(backend, large, tmp_pa
         (light(), SPACE, {"where": lambda params: params["n_estimators"] * params["num_leaves"] <= 900}),
         (light(), SPACE, {"limits": {"model_size": {"max": 30_000}}}),
         (light(), {"n_estimators": SPACE["n_estimators"], "learning_rate": SPACE["learning_rate"]}, {"n_trials": 8}),
+        (light(), SPACE, {"where": lambda params: params["learning_rate"] < 0.1}),
         (light(metric=["None"]), SPACE, {}),
+        (xgb.XGBRegressor(n_jobs=1), {"n_estimators": Int(5, 30), "learning_rate": [None], "gamma": Real(0, 3)}, {}),
         (xgb.XGBRFRegressor(n_jobs=1), {"n_estimators": Int(2, 70)}, {}),
         (light(), SPACE | {"boosting_type": ["dart", "gbdt"], "n_estimators": Int(5, 30)}, {}),
         (light(early_stopping_rounds=5), SPACE, {}),
@@ -195,6 +199,33 @@ def test_the_climb_finds_the_top_of_a_smooth_hill(large):
     result = tune(Toy(a=9, b=0.95), {"a": Int(0, 9), "b": Real(0, 1)}, X, Y > 14, cv="holdout")
     assert abs(result.best_params["a"] - 3) <= 2
     assert abs(result.best_params["b"] - 0.5) <= 0.2
+
+
+@pytest.mark.parametrize(
+    ("model", "rounds"),
+    [
+        (lgb.LGBMClassifier(verbose=-1), "n_estimators"),
+        (HistGradientBoostingClassifier(early_stopping=False), "max_iter"),
+    ],
+)
+def test_a_class_may_be_new_in_the_rows_that_a_curve_follows(model, rounds, large):
+    y = np.where(np.arange(600) == 500, 7, Y > 14)
+    split = [(np.arange(400), np.arange(400, 600))]
+    result = tune(model, {rounds: Int(2, 70)}, X, y, cv=split, test_size=None, refit=False)
+    assert result.cv_score > 0.7
+
+
+def test_a_wide_range_of_counts_is_walked_by_ratios(large):
+    result = tune(Toy(a=50), {"a": Int(1, 100)}, X, Y > 14, cv="holdout", refit=False)
+    assert 2 <= result.best_params["a"] <= 5
+
+
+def test_the_rate_and_the_rounds_of_a_climb_are_not_mistaken_for_findings(large):
+    result = tune(light(), SPACE | {"n_estimators": Int(5, 60)}, X, Y, cv="holdout", refit=False)
+    assert not any("learning_rate" in finding.message for finding in result.findings)
+    labels = [label.get_text() for label in result.plot("importance").axes[0].get_yticklabels()]
+    assert "num_leaves" in labels
+    assert "n_estimators" not in labels
 
 
 def test_it_walks_off_a_plateau(large):
@@ -231,7 +262,7 @@ def test_a_line_search_ends_near_the_top_of_any_parabola(top, start):
         scores[places[0]] = -((places[0] - top) ** 2)
         best = max(scores, key=scores.get)
         places = [place for place in next_places(scores, best, 0.25, 0) if place not in scores]
-    assert abs(best - top) <= 0.125 + 1e-9
+    assert abs(best - top) <= 0.16
     assert len(scores) <= 8
 
 

@@ -94,7 +94,11 @@ class Holdout:
             if not np.isfinite(gain.halves).any():
                 # No sample shows how the gain varies, so the other must lie below all that the winner's score may be.
                 is_ahead = min(self._result.test_interval or [scores.whole]) > theirs.whole
-            return Comparison(theirs.whole, interval(gain, samples), is_ahead, is_clear(theirs - scores, samples))
+            if ends := interval(gain, samples):
+                # No gain is larger than the whole range of the metric.
+                lowest, highest = within_limits((-math.inf, math.inf), scores, samples, self._winner.metric)
+                ends = max(ends[0], lowest - highest), min(ends[1], highest - lowest)
+            return Comparison(theirs.whole, ends, is_ahead, is_clear(theirs - scores, samples))
 
     def _score_winner(self, model: Any) -> Contestant:
         result, data = self._result, self._test.data

@@ -5,6 +5,8 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
+import pandas as pd
+from sklearn.base import is_classifier
 from sklearn.dummy import DummyRegressor
 from sklearn.pipeline import Pipeline
 
@@ -54,6 +56,8 @@ def fit_stopping(
         model.regressor_ = clone(regressor)
         return fit_stopping(model.regressor_, _with_target(model, data), _with_target(model, stop), path)
     adapter = adapter_of(model)
+    if is_classifier(model) and np.ndim(data.y) == 1:
+        stop = _of_known_classes(stop, data.y)
     train = FitArguments(data.X, data.y, adapter.fit_params(model, _params_of(data, path)))
     aside = FitArguments(stop.X, stop.y, _params_of(stop, path))
     if rounds is None:
@@ -69,6 +73,12 @@ def prepare_refit(model: Any, data: Data, learnt: Mapping[str, float], shape: Fo
     own = adapter_of(last).prepare_refit(last, within(path, data.fit_params), learnt, shape.n_rows, len(data))
     others = {name: value for name, value in data.fit_params.items() if not name.startswith(path)}
     return replace(data, fit_params=others | {path + name: value for name, value in own.items()})
+
+
+def _of_known_classes(rows: Data, y: Any) -> Data:
+    """Leave out the rows of a class that the model won't be trained on, for which it has no loss."""
+    is_known = pd.Series(np.asarray(rows.y)).isin(pd.unique(np.asarray(y))).to_numpy()
+    return rows if is_known.all() else rows.take(np.flatnonzero(is_known))
 
 
 def _with_target(fitted: Any, rows: Data) -> Data:

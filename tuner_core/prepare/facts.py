@@ -37,6 +37,8 @@ def model_facts(job: Job, alternative: Mapping[str, Dimension]) -> ModelFacts:
 
     rounds = name_in_space(boosting.rounds)
     rate = name_in_space(boosting.rate)
+    if rounds and alternative[rounds].size == 1:  # There is nothing to choose, and it may be None.
+        rounds = None
     if boosting.stops_by_itself or all(stops_early(one, job.data.fit_params, job.folds.shape) for one in candidates):
         return facts._replace(rounds=rounds, rate=rate)
     dimension = alternative.get(rounds or "")

@@ -154,7 +154,8 @@ def _fits(result: ResultFields) -> str:
     )
     savings = {"by sharing": result.n_shared, "by dropping trials": skipped, "by the store": result.n_stored}
     saved = ", ".join(f"{count:,} {how}" for how, count in savings.items() if count)
-    return f"{result.n_fits:,} run{on_fewer_rows} in {result.seconds:.1f} s; saved {saved or 0}"
+    run = f"{result.n_fits:,} run{on_fewer_rows} in {result.seconds:.1f} s"
+    return f"{run}; saved {saved}" if saved else run
 
 
 def as_plain_text(result: ResultFields) -> str:

@@ -2,6 +2,7 @@
 
 import copy
 import importlib
+import itertools
 from collections.abc import Callable
 from typing import Any
 
@@ -33,9 +34,9 @@ class LightGBMBins:
             self._settings = {name: one for name, one in state.params.items() if name not in LIGHTGBM_GROWTH}
             self._rows = state.model.train_set
             self._validation_rows = list(state.model.valid_sets)
+            raise importlib.import_module("lightgbm.callback").EarlyStopException(0, [])
 
         self._first = copy.copy(model)
-        self._first.n_estimators = 1
         fit(self._first, [watch])
         self._binning = _all_but(model, LIGHTGBM_GROWTH)
 
@@ -63,7 +64,7 @@ class XGBoostBins:
 
     def __init__(self, model: Any) -> None:
         self._binning = _all_but(model, XGBOOST_GROWTH)
-        self._matrices: dict[bool, Any] = {}  # by whether they are for training
+        self._matrices: dict[int, Any] = {}  # by the order in which a fit asks for them
 
     def serve(self, model: Any) -> bool:
         """Tell whether a model would bin the rows alike."""
@@ -72,12 +73,15 @@ class XGBoostBins:
     def fit(self, model: Any, fit: Callable[[], Any]) -> None:
         """Call `fit`, with the model taking its matrices from here."""
         create = model._create_dmatrix
+        places = itertools.count()
 
         def create_once(ref: Any, **arguments: Any) -> Any:
-            is_for_training = ref is None
-            if is_for_training not in self._matrices:
-                self._matrices[is_for_training] = create(ref, **arguments)
-            return self._matrices[is_for_training]
+            place = next(places)
+            matrix = self._matrices[place] if place in self._matrices else create(ref, **arguments)
+            # This kind is binned when it is made. Any other is binned by the first fit, in that fit's own way.
+            if isinstance(matrix, importlib.import_module("xgboost").QuantileDMatrix):
+                self._matrices[place] = matrix
+            return matrix
 
         model._create_dmatrix = create_once
         try:

@@ -143,12 +143,14 @@ class LightGBM(ModelAdapter):
             kept.clear()  # This frees the old bins before the new are made.
             bins = kept["lightgbm"] = LightGBMBins(model, fit)
         booster = bins.start(model)
+        n_trees = []  # after each round, since one that finds no split leaves no tree
         goes_on = True
         while goes_on:
             booster.update()
+            n_trees.append(booster.current_iteration())
             _, _, value, is_higher_better = booster.eval_valid()[0][:4]
             goes_on = curve.goes_on(-value if is_higher_better else value)
-        booster.best_iteration = curve.best_rounds
+        booster.best_iteration = n_trees[curve.best_rounds - 1]
         names = model.get_params().keys() & self.synonyms(model, "n_estimators")
         model.set_params(**dict.fromkeys(names, curve.best_rounds))
 

@@ -15,7 +15,7 @@ def describe_split(cv: CV, train: Rows, test: Rows | None, splits: Splits, n_giv
     rows = "weighted rows" if is_weighted else "rows"
     folds = counted(n_splits, "fold")
     if cv.is_auto and n_splits < cv.splitter:
-        folds += f" of {n_scored:,}, enough for so many"
+        folds += f" of {n_scored:,} rows to score"
     folds_origin = train.origin or (way if isinstance(cv.splitter, int) else cv)
     parts = [f"{layout.n_rows:,} {rows} in {folds} ({folds_origin})"]
 

@@ -10,6 +10,7 @@ import numpy as np
 from sklearn.ensemble import RandomForestRegressor
 from sklearn.inspection import permutation_importance
 
+from tuner_core.curves import ROUNDS_KEPT
 from tuner_core.errors import unknown
 from tuner_core.result_fields import ResultFields
 from tuner_core.trials import MODEL, Trial
@@ -110,7 +111,7 @@ def importance(result: ResultFields, ax: Any) -> None:
     height, rng = heights(result, result.trials), np.random.default_rng(0)
     scored = [trial for trial in height if math.isfinite(height[trial])]
     scored = [scored[index] for index in rng.permutation(len(scored))[:2000]]
-    axes = [Axis(result, name) for name in parameter_names(result, None)]
+    axes = [Axis(result, name) for name in parameter_names(result, None) if not _came_from_curves(name, scored)]
     shares = np.zeros(len(axes))
     if len(scored) > 1 and axes:
         # Scores on different numbers of rows don't compare, but every trial had the first round.
@@ -126,6 +127,12 @@ def importance(result: ResultFields, ax: Any) -> None:
     ax.bar_label(ax.barh(range(len(axes)), shares[order]), fmt="{:.0%}", padding=3)
     ax.set_yticks(range(len(axes)), [axes[index].label for index in order])
     ax.set(xlabel="share of the differences between trials", xlim=(0, 1.1))
+
+
+def _came_from_curves(name: str, trials: Sequence[Trial]) -> bool:
+    """Tell whether a parameter holds the rounds that the fits settled on, which follow a score and don't cause it."""
+    settled = [trial for trial in trials if ROUNDS_KEPT in trial.columns and name in trial.params]
+    return bool(settled) and all(trial.params[name] == trial.column(ROUNDS_KEPT)[0] for trial in settled)
 
 
 def _filled(positions: Any, rng: np.random.Generator) -> Any:

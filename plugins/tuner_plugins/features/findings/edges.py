@@ -7,9 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from tuner_core import Choice, Dimension, Feature, Finding, Holdout, Int, Real, Result, Search, Trial
+from tuner_core import Choice, Dimension, Feature, Finding, Holdout, Int, Real, Result, Search, Trial, is_clear_gain
 from tuner_plugins.features.findings.ties import shown_name, tied_with_winner
 
+_LEAST_VALUES = 3  # that must have been tried, to show a slope
 _LEAST_RIVALS = 8  # among fewer draws from a long range, the best often lies near an end by chance
 _MARGIN = 0.05  # the share of a long range that counts as its end
 
@@ -36,6 +37,8 @@ def _edges(search: Search, trials: Sequence[Trial], tied: Sequence[Trial], winne
         if not dimension.numeric or dimension.size < 3 or not isinstance(dimension, Real | Int | Choice):
             continue
         rivals = [trial for trial in scored if trial.params.get(name) in dimension]
+        if len({trial.params[name] for trial in rivals}) < _LEAST_VALUES:
+            continue
         for end, side in enumerate(("lower", "upper")):
             if _presses(end, name, dimension, tied, rivals) and not _is_limit(search, winner, name, dimension, end):
                 yield _edge(search, name, winner.params[name], side)
@@ -81,7 +84,9 @@ def _beats_any(winner: Trial, others: Sequence[Trial]) -> bool:
     """Tell whether the winner is ahead of some other trial by more than the folds disagree."""
     for other in others:
         gains = np.subtract(winner.scores, other.scores)[other.splits]
-        if gains.mean() > 2 * (gains.std(ddof=1) if len(gains) > 1 else winner.std_score) / math.sqrt(len(gains)):
+        spread = gains.std(ddof=1) if len(gains) > 1 else winner.std_score
+        is_beyond_luck = gains.mean() > 2 * spread / math.sqrt(len(gains))
+        if is_beyond_luck and (winner.n_splits > 1 or is_clear_gain(winner.mean_score, other.mean_score)):
             return True
     return not others
 

@@ -7,7 +7,7 @@ from itertools import chain, islice, zip_longest
 import numpy as np
 
 from tuner_core import ModelFacts, Params, Space, Trial
-from tuner_plugins.samplers.climb.hill import Hill, Point, closest
+from tuner_plugins.samplers.climb.hill import Hill, Point, nearest_first
 from tuner_plugins.samplers.designs import LatinHypercube
 
 _CLIMBING_MODELS = 3
@@ -101,7 +101,7 @@ def _slowed(hill: Hill, params: Params) -> Params | None:
         # The rounds grow as the rate falls, and must stay within their range.
         wanted = min(max(_ENOUGH_ROUNDS / params[rounds], _LEAST_DROP), _MOST_DROP)
         drop = min(wanted, curve[1] / (_SPARE_ROUNDS * params[rounds]))
-    lower = closest(hill.dimensions[rate], params[rate] / drop)
+    lower = nearest_first(hill.dimensions[rate], params[rate] / drop)[0]
     proposal = hill.with_open_rounds(params | {rate: lower}) if lower < 0.8 * params[rate] else None
     if proposal and curve and rounds:
         proposal[rounds] = proposal[rounds]._replace(least_gain=_LEAST_LAST_GAIN)

@@ -8,13 +8,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tuner_core import BestRounds, Dimension, ModelFacts, Params, Space, Trial, is_clear_gain
-from tuner_plugins.samplers.climb.line import next_places
+from tuner_core import BestRounds, Dimension, Int, ModelFacts, Params, Space, Trial, is_clear_gain
+from tuner_plugins.samplers.climb.line import next_places, stepped
 
 SEARCH_RATE = 0.25  # Boosters rank their other settings much as at a low rate, in far fewer rounds.
 
 _LOG_STEP = 0.25  # of a range that goes by ratios
 _LINEAR_STEP = 0.4
+_WIDE = 10  # the ratio of its ends, from which a range of counts is one of those
 _INSIDE = 0.3  # how far into its range a parameter starts whose own value lies beyond it
 _MOST_CHOICES = 6  # that are tried of a parameter whose values have no order
 _GAIN_WORTH_A_FIT = 0.004  # of the error
@@ -44,18 +45,19 @@ class Hill:
     def __init__(self, space: Space, facts: ModelFacts, history: Sequence[Trial]) -> None:
         self.space = space
         self.dimensions = space.alternatives[0]
-        varied = {name: one for name, one in self.dimensions.items() if one.size > 1 and name != facts.rounds}
-        if varied.keys() <= {facts.rate}:  # With nothing else to search, the rate is an axis like any other.
-            facts = facts._replace(rate=None)
         self.facts = facts
-        self.axes = {name: one for name, one in varied.items() if name != facts.rate}
-        self._search_rate = {facts.rate: closest(self.dimensions[facts.rate], SEARCH_RATE)} if facts.rate else {}
+        varied = {name: one for name, one in self.dimensions.items() if one.size > 1 and name != facts.rounds}
+        # If there is nothing else to search, or no rate to search at, the rate is an axis like any other.
+        self._search_rate = self._find_search_rate() if varied.keys() - {facts.rate} else {}
+        if not self._search_rate:
+            self.facts = facts._replace(rate=None)
+        self.axes = {name: _as_axis(one) for name, one in varied.items() if name not in self._search_rate}
 
         self._trials = [trial for trial in history if trial.has(0, 1.0) and trial.params in space]
         points = [
             Point(trial, self._place_of(trial.params), self._merit(trial))
             for trial in self._trials
-            if trial.params == trial.params | self._search_rate
+            if all(trial.params[name] == rate for name, rate in self._search_rate.items())
         ]
         self.points = sorted(points, key=lambda point: -point.merit)
 
@@ -67,16 +69,14 @@ class Hill:
     def starts(self) -> Iterator[Params | None]:
         """Yield the start, and a step from it along the first axis, which tends to set the cost of all later fits."""
         earlier = [trial for trial in self._trials if trial.status != "failed"]
-        if earlier:
-            start = max(earlier, key=lambda trial: trial.scores_at(1.0)[0]).params
-        else:
-            start = {name: _nearest(one, self.facts.own_values.get(name)) for name, one in self.dimensions.items()}
+        best = max(earlier, key=lambda trial: trial.scores_at(1.0)[0], default=None)
+        start = best.params if best else self._own_setting()
         yield self.for_search(start)
 
         for name, dimension in itertools.islice(self.axes.items(), 1):
             place = dimension.encode(start[name])
             direction = 1 if place < 0.5 else -1
-            yield self.for_search(start | {name: _value_at(dimension, place + direction * _step(dimension))})
+            yield self.for_search(start | {name: dimension.decode(stepped(place, direction * _step(dimension)))})
 
     def moves(self) -> Iterator[Params | None]:
         """Yield a setting that joins the gains seen so far, and then the steps from it that are worth a fit."""
@@ -127,15 +127,27 @@ class Hill:
             return self.space.allows(params | {name: rounds})
 
         if self.facts.curve is None:
-            most = max(filter(is_allowed, self.dimensions[name].spread(50)), key=lambda one: one or 0, default=0)
-            return None if most == 0 else params | {name: most}
+            allowed = [rounds for rounds in _numbers(self.dimensions[name]) if is_allowed(rounds)]
+            return params | {name: max(allowed)} if allowed else None
         least, most = self.facts.curve
         if self.space.where is None:
             return params | {name: BestRounds(least, most)}
         # A curve may end at any of its rounds, so it gets the longest run of those that are allowed.
-        runs = [list(run) for allowed, run in itertools.groupby(range(least, most + 1), is_allowed) if allowed]
+        runs = [list(run) for is_in, run in itertools.groupby(range(least, most + 1), is_allowed) if is_in]
         longest = max(runs, key=len, default=None)
         return None if longest is None else params | {name: BestRounds(longest[0], longest[-1])}
+
+    def _own_setting(self) -> Params:
+        own = self.facts.own_values
+        return {name: _nearest(_as_axis(one), own.get(name)) for name, one in self.dimensions.items()}
+
+    def _find_search_rate(self) -> Params:
+        """Return the rate nearest to the usual one that the model's own setting is allowed, if there is any."""
+        if name := self.facts.rate:
+            for rate in nearest_first(self.dimensions[name], SEARCH_RATE):
+                if self.with_open_rounds(self._own_setting() | {name: rate}):
+                    return {name: rate}
+        return {}
 
     def _place_of(self, params: Params) -> dict[str, float]:
         return {name: dimension.encode(params[name]) for name, dimension in self.axes.items()}
@@ -178,12 +190,21 @@ class Hill:
         return self.for_search(params, leader.trial)
 
 
-def closest(dimension: Dimension, value: float) -> Any:
-    """Return a number if the dimension has it, else the nearest that it has."""
-    if value in dimension:
-        return value
-    numbers = [one for one in dimension.spread(50) if one is not None]
-    return min(numbers, key=lambda one: abs(one - value))
+def nearest_first(dimension: Dimension, value: float) -> list[Any]:
+    """Return some numbers of a dimension by their distance from a value, which comes first if it is among them."""
+    numbers = sorted(_numbers(dimension), key=lambda one: abs(one - value))
+    return [value, *numbers] if value in dimension else numbers
+
+
+def _as_axis(dimension: Dimension) -> Dimension:
+    """Return a wide range of counts as one that goes by ratios, since 4 differs more from 2 than 100 does from 50."""
+    if isinstance(dimension, Int) and not dimension.step and 0 < _WIDE * dimension.low <= dimension.high:
+        return Int(dimension.low, dimension.high, log=True)
+    return dimension
+
+
+def _numbers(dimension: Dimension) -> list[Any]:
+    return [one for one in dimension.spread(50) if isinstance(one, RealNumber)]
 
 
 def _nearest(dimension: Dimension, value: Any) -> Any:

@@ -27,14 +27,19 @@ def next_places(scores: Mapping[float, float], best: float, step: float, least_g
         return _near_the_top(scores, below, best, above, step, least_gain)
 
     neighbour = above if below is None else below
-    is_level = neighbour is None or len(ties) > 1
     # The step on from a neighbour is expected to gain no more than the step from it did.
-    if not is_level and neighbour is not None and scores[best] - scores[neighbour] <= least_gain:
+    if neighbour is not None and len(ties) == 1 and scores[best] - scores[neighbour] <= least_gain:
         return []
 
-    downwards = [max(min(ties) - step, 0.0)] if below is None else []
-    upwards = [min(max(ties) + step, 1.0)] if above is None else []
+    downwards = [stepped(min(ties), -step)] if below is None else []
+    upwards = [stepped(max(ties), step)] if above is None else []
     return upwards + downwards if best < 0.5 else downwards + upwards
+
+
+def stepped(place: float, step: float) -> float:
+    """Return the place a step away, or the end of the range if that leaves too little for another step."""
+    end = 1.0 if step > 0 else 0.0
+    return end if abs(end - place) < 1.25 * abs(step) else place + step
 
 
 def _near_the_top(

@@ -1,6 +1,6 @@
-"""Run tuners on the large tables, and add each one's test error and cost to large_runs.csv.
+"""Run tuners, and add each one's test error and cost to runs.csv, from which targets.py makes its table.
 
-python benchmarks/large_runs.py DATA RUN... [--tables NAME...] [--seed 11] [--prefix 0.2/]
+python benchmarks/runs.py DATA RUN... [--tables NAME...] [--seed 11] [--prefix 0.2/]
 
 To record an earlier release, put its checkout on PYTHONPATH and pass a prefix.
 """
@@ -137,22 +137,67 @@ def on_all_cores(problem):
     return model, (time.perf_counter() - start) / min(times)
 
 
-def record(run, tables=None, seed=SEED, prefix="", path=RECORD):
+def on_large_tables(run, tables, seed):
     for table in tables or (THREE_TABLES if run in OTHER_RUNS else LARGE):
         problem = LARGE[table](seed)
-        with warnings.catch_warnings(action="ignore"):
-            model, fits = on_all_cores(problem) if run == "wall" else on_one_thread(run, problem)
-            row = [prefix + run, table, seed, f"{problem.error(model):.6g}", f"{fits:.1f}"]
-        with path.open("a", newline="") as file:
-            csv.writer(file, lineterminator="\n").writerow(row)
-        print(*row, flush=True)
+        model, fits = on_all_cores(problem) if run == "wall" else on_one_thread(run, problem)
+        yield table, seed, problem.error(model), fits
+
+
+def on_small_tables(tables, seed):
+    """Yield the test error of the defaults, and their cost in CPU seconds."""
+    from problems import PROBLEMS
+
+    for table in tables or PROBLEMS:
+        problem = PROBLEMS[table](seed)
+        with threadpool_limits(1):
+            start = time.process_time()
+            model = tuned(problem.estimator, problem.space, problem)
+            yield table, seed, problem.error(model), time.process_time() - start
+
+
+def raced_grids(tables, seed):
+    """Yield the regret, and the cost as a share of scikit-learn's."""
+    from raced import compare
+    from wild import WILD
+
+    for table in tables or WILD:
+        for its_seed in seed, seed + 1:
+            with threadpool_limits(1):
+                yield table, its_seed, *compare(WILD[table](), its_seed)
+
+
+def whole_grids(tables, seed):
+    """Yield no regret, since the scores are checked to be equal, and the cost as a share of scikit-learn's."""
+    from speed import against_scikit_learn
+    from wild import WILD
+
+    for table, ratio in against_scikit_learn({name: WILD[name] for name in tables or WILD}).items():
+        yield table, seed, 0, 1 / ratio
+
+
+MEASURES = {
+    **{run: partial(on_large_tables, run) for run in (*RUNS, "wall")},
+    "small": on_small_tables,
+    "raced": raced_grids,
+    "whole": whole_grids,
+}
+
+
+def record(run, tables=None, seed=SEED, prefix="", path=RECORD):
+    with warnings.catch_warnings(action="ignore"):
+        for table, its_seed, error, cost in MEASURES[run](tables, seed):
+            row = [prefix + run, table, its_seed, f"{error:.6g}", f"{cost:.4g}"]
+            with path.open("a", newline="") as file:
+                csv.writer(file, lineterminator="\n").writerow(row)
+            print(*row, flush=True)
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path)
-    parser.add_argument("runs", nargs="+", choices=[*RUNS, "wall"])
-    parser.add_argument("--tables", nargs="+", choices=LARGE)
+    parser.add_argument("runs", nargs="+", choices=MEASURES)
+    parser.add_argument("--tables", nargs="+")
     parser.add_argument("--seed", type=int, default=SEED)
     parser.add_argument("--prefix", default="")
     parser.add_argument("--into", type=Path, default=RECORD)
