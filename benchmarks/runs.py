@@ -162,7 +162,7 @@ def raced_grids(tables, seed):
     from wild import WILD
 
     for table in tables or WILD:
-        for its_seed in seed, seed + 1:
+        for its_seed in seed + 2, seed + 3:
             with threadpool_limits(1):
                 yield table, its_seed, *compare(WILD[table](), its_seed)
 

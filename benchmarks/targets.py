@@ -35,7 +35,8 @@ def show(label, values, average, style):
     by_table = values.dropna().groupby("table").agg(of_tables).to_numpy()
     draws = np.random.default_rng(0).choice(by_table, (N_DRAWS, len(by_table)))
     error = average(draws, axis=1).std()
-    print(f"{label:<62}{average(by_table):>8{style}} ± {error:<6{style.lstrip('+')}} over {len(by_table)}")
+    figure = format(average(by_table), style)
+    print(f"{label:<66}{figure:>7} ± {error:<6{style.lstrip('+')}} over {len(by_table)}")
 
 
 def show_cost(label, record, run):

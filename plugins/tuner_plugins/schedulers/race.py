@@ -14,7 +14,7 @@ from tuner_plugins.schedulers.cuts import best_families, until_one_completes
 _FINALISTS = 2
 _USUAL_FACTOR = 3
 _LEAST_MISTAKES = 5  # blocks of rows in which the leader has erred
-_LEAST_GAIN = 0.02  # of the standard error of the leader's CV score
+_LEAST_GAIN = 0.005  # of the standard error of the leader's CV score
 
 
 class Race:
