@@ -62,3 +62,12 @@ def offering(shortcut):
             return {"mine": shortcut}
 
     return [Plugin()]
+
+
+def assert_summaries_kept(results, texts):
+    """Fail unless each summary still has the lines that an earlier release printed, but for the counts of work."""
+    for result, text in zip(results, texts, strict=True):
+        _headline, *lines = text.splitlines()
+        kept = [line for line in lines if not line.startswith("Fits")]
+        assert [line for line in repr(result).splitlines() if line in lines and not line.startswith("Fits")] == kept
+        assert f"\nFits        {result.n_fits} run" in text

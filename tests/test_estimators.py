@@ -18,6 +18,7 @@ from sklearn.utils.estimator_checks import check_estimator
 
 import tuner_core
 import tuner_plugins
+from comparing import assert_summaries_kept
 from models import HERE, Toy, X, Y, environment
 from spellings import penalties
 from tuner_core import GridSearchCV, RandomizedSearchCV, SearchCV
@@ -169,7 +170,7 @@ KNOWN_DIFFERENCES = {
 def test_what_release_0_1_pickled_opens_whole():
     saved = pickle.loads((HERE / "data" / "release-0.1.pickle").read_bytes())
     results = [saved["SearchCV"].result_, saved["GridSearchCV"].result_, saved["Result"]]
-    assert [repr(pickle.loads(pickle.dumps(result))) for result in results] == saved["texts"]
+    assert_summaries_kept(pickle.loads(pickle.dumps(results)), saved["texts"])
     assert {trial.error for trial in results[0].trials} == {None, "ValueError: bad luck"}
     for search in (saved["SearchCV"], saved["GridSearchCV"]):
         assert search.score(X, Y) == search.best_estimator_.score(X, Y)

@@ -10,6 +10,7 @@ from sklearn.linear_model import RidgeClassifier
 from sklearn.naive_bayes import GaussianNB
 
 import tuner_core
+from comparing import assert_summaries_kept
 from models import HERE
 from tuner_core import Choice, GridSearchCV, Int, RandomizedSearchCV, Real, SearchCV, Stage, tune
 
@@ -64,7 +65,7 @@ def test_skops_saves_a_fitted_search():
 def test_what_release_0_2_pickled_opens_whole():
     saved = pickle.loads((HERE / "data" / "release-0.2.pickle").read_bytes())
     for results in saved["results"], pickle.loads(pickle.dumps(saved["results"])):
-        assert [repr(result) for result in results] == saved["texts"]
+        assert_summaries_kept(results, saved["texts"])
         assert [result.to_frame().to_csv() for result in results] == saved["tables"]
         assert results[0].oof_predictions().tolist() == saved["labels"]
     for search in saved["searches"]:
