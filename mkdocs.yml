@@ -29,6 +29,7 @@ nav:
       - trust.md
       - splitting.md
       - results.md
+      - shipping.md
       - resuming.md
       - backends.md
       - scikit-learn.md

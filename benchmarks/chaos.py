@@ -42,7 +42,7 @@ def table(seed, **options):
     space = {prefix + name: Real(0.01, 10, log=True) for name in ("C", "gamma")}
     options |= {"sampler": sampler, "scheduler": scheduler, "n_trials": 24, "cv": 3, "progress": False}
     result = tune(model, space, *make_classification(300, random_state=seed), random_state=seed, **options)
-    return result.to_frame().to_csv() + repr((result.best_params, result.test_score))
+    return result.to_frame(times=False).to_csv() + repr((result.best_params, result.test_score))
 
 
 def under_fire(seed, store, cluster, rng, kills):

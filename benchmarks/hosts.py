@@ -36,7 +36,7 @@ with distributed.Client("{ADDRESS}", timeout=60) as client:
     client.wait_for_workers(2, timeout=60)
     there, here = search(backend={{"name": "dask", "address": "{ADDRESS}"}}), search(backend="serial")
     tasks = client.run(lambda dask_worker: dask_worker.state.executed_count)
-assert there.to_frame().equals(here.to_frame()) and there.untuned_score == here.untuned_score
+assert there.to_frame(times=False).equals(here.to_frame(times=False)) and there.untuned_score == here.untuned_score
 print(f"{{there.n_fits}} fits gave the table of a serial search. Tasks by worker: {{tasks}}")
 """
 

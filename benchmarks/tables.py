@@ -114,7 +114,7 @@ def record(search):
     result = getattr(search, "result_", search)
     names = "cv_score test_scores test_interval baseline_score untuned_score gain_interval threshold members metric"
     recorded = {name: getattr(result, name) for name in names.split()}
-    recorded["table"] = result.to_frame().drop(columns="error").to_csv()
+    recorded["table"] = result.to_frame(times=False).drop(columns="error").to_csv()
     recorded["winner"] = result.best_index
     recorded["findings"] = sorted(result.findings)
     recorded["model"] = repr(result.best_estimator).split(" at 0x")[0]

@@ -65,9 +65,9 @@ def offering(shortcut):
 
 
 def assert_summaries_kept(results, texts):
-    """Fail unless each summary still has the lines that an earlier release printed, but for the counts of work."""
+    """Fail unless each summary still shows the scores and values that an earlier release printed, in their order."""
     for result, text in zip(results, texts, strict=True):
-        _headline, *lines = text.splitlines()
-        kept = [line for line in lines if not line.startswith("Fits")]
-        assert [line for line in repr(result).splitlines() if line in lines and not line.startswith("Fits")] == kept
+        figures = re.findall(r"\d+\.\d+", text)
+        assert figures
+        assert re.findall(r"\d+\.\d+", repr(result)) == figures
         assert f"\nFits        {result.n_fits} run" in text

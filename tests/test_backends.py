@@ -264,8 +264,8 @@ def test_the_threading_backend_pickles_nothing():
     with joblib.parallel_config(backend="threading", n_jobs=2):
         assert forests(scoring=guarded) == forests(n_jobs=1)
         assert threads - {threading.main_thread()}
-        in_threads = tune(Toy(), SPACE, X, Y, scoring=guarded).to_frame()
-    assert in_threads.equals(tune(Toy(), SPACE, X, Y, scoring=guarded, backend="serial").to_frame())
+        in_threads = tune(Toy(), SPACE, X, Y, scoring=guarded).to_frame(times=False)
+    assert in_threads.equals(tune(Toy(), SPACE, X, Y, scoring=guarded, backend="serial").to_frame(times=False))
 
 
 def test_the_dask_backend_gets_the_fits_even_with_one_thread():

@@ -10,8 +10,9 @@ from contextlib import contextmanager
 
 import psutil
 import pytest
-from distributed import Client, LocalCluster, SchedulerPlugin
+from distributed import Client, LocalCluster, Scheduler, SchedulerPlugin, SpecCluster, Worker
 from distributed.core import Status
+from distributed.deploy.spec import ProcessInterface
 from sklearn.base import clone
 
 from clusters import Cluster
@@ -32,7 +33,7 @@ def cluster_of(n_workers, **options):
 
 
 def table(**options):
-    return tune(Toy(pause=options.pop("pause", 0)), SPACE, X, Y, cv=2, **options).to_frame().to_csv()
+    return tune(Toy(pause=options.pop("pause", 0)), SPACE, X, Y, cv=2, **options).to_frame(times=False).to_csv()
 
 
 def parents(log):
@@ -48,7 +49,7 @@ from models import X, Y
 from tuner_core import GridSearchCV, tune
 
 scoring = lambda model, X, y: model.score(X, y)
-print(tune(Mine(log={log!r}), {SPACE}, X, Y, cv=2, scoring=scoring, refit=False).to_frame().to_csv())
+print(tune(Mine(log={log!r}), {SPACE}, X, Y, cv=2, scoring=scoring, refit=False).to_frame(times=False).to_csv())
 print(GridSearchCV(Mine(log={log!r}), {SPACE}, cv=2, scoring=scoring, refit=False, n_jobs=-1).fit(X, Y).best_score_)
 """
     expected = f"{table(scoring=None, refit=False)}\n{GridSearchCV(Toy(), SPACE, cv=2).fit(X, Y).best_score_}\n"
@@ -167,7 +168,7 @@ def test_an_adaptive_cluster_grows_from_nothing():
         cluster.adapt(minimum=0, maximum=2, interval="100ms")
         sizes = set()
         look = When({count: lambda: sizes.add(len(cluster.workers)) for count in range(1, 40)})
-        assert table(pause=0.05, backend=WARM, plugins=[look]) == table()
+        assert table(pause=0.12, backend=WARM, plugins=[look]) == table()
     assert 2 in sizes  # it shrinks again as the work runs out
 
 
@@ -265,6 +266,38 @@ def test_a_fixed_cluster_that_has_lost_its_workers_ends_the_search(monkeypatch):
     with cluster_of(1) as (cluster, _), pytest.raises(SearchError, match="lost its workers") as caught:
         table(pause=0.3, backend=WARM, plugins=[When({4: lambda: cluster.scale(0)})])
     assert caught.value.result.best_params
+
+
+class QueuedJob(ProcessInterface):
+    """Two workers in one job, as dask-jobqueue starts them."""
+
+    def __init__(self, scheduler, name):
+        super().__init__()
+        options = {"nthreads": 1, "host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
+        self.workers = [Worker(scheduler, name=f"{name}-{number}", **options) for number in range(2)]
+
+    async def start(self):
+        await asyncio.gather(*self.workers)
+        await super().start()
+
+
+@pytest.mark.slow
+def test_so_does_a_queue_whose_jobs_have_all_ended(monkeypatch):
+    monkeypatch.setattr("tuner_plugins.backends.dask_census._GRACE", 1)
+    options = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "dashboard": False}
+    job = {"cls": QueuedJob, "options": {}, "group": ["-0", "-1"]}
+    with (
+        SpecCluster(scheduler={"cls": Scheduler, "options": options}, worker=job) as cluster,
+        Client(cluster) as client,
+    ):
+        cluster.scale(1)
+        client.wait_for_workers(2)
+        assert table(backend=WARM) == table()
+        (ended,) = cluster.workers.values()
+        for worker in ended.workers:
+            client.sync(worker.close)
+        with pytest.raises(SearchError, match="lost its workers"):
+            table(backend=WARM)
 
 
 def test_tls_through_dasks_own_settings(tmp_path):

@@ -40,7 +40,7 @@ def test_a_config_holds_a_whole_search(write, ending, encoding):
     stages = [Stage("random", n_trials=4), Stage({"name": "grid", "points": 2}, narrow=True)]
     expected = tune(Toy(), space, X, Y, cv=3, test_size=None, stages=stages)
     config = write(WHOLE.replace("\n", ending), encoding)
-    assert tune(Toy(), None, X, Y, config=config).to_frame().equals(expected.to_frame())
+    assert tune(Toy(), None, X, Y, config=config).to_frame(times=False).equals(expected.to_frame(times=False))
     assert SearchCV(Toy(), config=config).fit(X, Y).best_params_ == expected.best_params
 
 

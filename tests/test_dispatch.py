@@ -66,7 +66,7 @@ STRATEGIES = [
 def test_the_result_is_that_of_one_process_and_each_cell_comes_once(strategy, seed, losses):
     pool, options = Shuffling(seed, losses), {"scoring": None, "refit": False, "random_state": seed, **strategy}
     shuffled, serial = (tune(PIPELINE, SPACE, X, Y, backend=backend, **options) for backend in (pool, "serial"))
-    assert shuffled.to_frame().equals(serial.to_frame())
+    assert shuffled.to_frame(times=False).equals(serial.to_frame(times=False))
     assert [trial.rounds for trial in shuffled.trials] == [trial.rounds for trial in serial.trials]
     assert set(pool.reported.values()) == {1}
 
@@ -119,7 +119,7 @@ def test_a_large_budget_needs_no_more_rounds_and_its_batches_overlap():
     result = in_steps(large, n_trials=500)
     assert large.n_steps < small.n_steps
     assert sum(not trial.is_free for trial in result.trials) == 500
-    assert result.to_frame().equals(in_steps("serial", n_trials=500).to_frame())
+    assert result.to_frame(times=False).equals(in_steps("serial", n_trials=500).to_frame(times=False))
 
 
 def test_a_time_budget_keeps_the_start_short_however_many_trials_are_allowed():

@@ -50,7 +50,7 @@ def test_rows_pass_through_the_steps_and_the_refit_takes_the_rounds(name):
     assert rounds.between(5, 200).all()
     assert rounds_of(shared.best_estimator[-1]) == round(rounds[shared.best_index])
     assert min(shared.test_score, shared.untuned_score) > 0.55
-    pd.testing.assert_frame_equal(shared.to_frame(), plain.to_frame())
+    pd.testing.assert_frame_equal(shared.to_frame(times=False), plain.to_frame(times=False))
 
 
 def test_it_is_the_same_on_every_backend_and_when_resumed(backend, tmp_path):

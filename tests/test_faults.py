@@ -92,7 +92,7 @@ def test_a_killed_worker_is_not_the_candidates_fault(log):
                 os.kill(min(fitting_pids(log)), signal.SIGKILL)
 
     result = tune(Toy(log=log, pause=0.1), {"a": range(10)}, X, Y, cv=2, backend=TWO_JOBS, plugins=[Killer()])
-    assert result.to_frame().equals(tune(Toy(), {"a": range(10)}, X, Y, cv=2).to_frame())
+    assert result.to_frame(times=False).equals(tune(Toy(), {"a": range(10)}, X, Y, cv=2).to_frame(times=False))
 
 
 @pytest.mark.slow
@@ -104,7 +104,7 @@ from tuner_core import Real, tune
 options = dict(n_trials=24, cv=3, refit=False)
 space = {{"a": Real(0, 9), "b": Real(0, 1)}}
 result = tune(Toy(log={log!r}, pause=0.1), space, X, Y, store="run.db", backend={processes!r}, **options)
-assert result.to_frame().equals(tune(Toy(), space, X, Y, **options).to_frame())
+assert result.to_frame(times=False).equals(tune(Toy(), space, X, Y, **options).to_frame(times=False))
 print(result.n_stored, result.n_fits)
 """
     driver = start_python(code, tmp_path)

@@ -90,7 +90,7 @@ def test_a_feature_changes_the_model_that_is_tested_and_adds_to_the_stored_summa
     assert {finding.code for finding in result.findings} == {"ahead", "surprise", "untuned"}
     assert "Predicted   240 <b>rows\\x1b" in repr(load(tmp_path / "run.db"))
     assert "&lt;b&gt;rows" in result._repr_html_()
-    assert SearchCV(Ridge(), {}, plugins=[Offers(Halves)]).fit(*NUMBERS).result_.lines[0].label == "Predicted"
+    assert SearchCV(Ridge(), {}, plugins=[Offers(Halves)]).fit(*NUMBERS).result_.lines[-1].label == "Predicted"
     assert not GridSearchCV(Ridge(), {}).fit(*NUMBERS).result_.lines
 
 

@@ -152,11 +152,11 @@ def test_it_ends_at_a_lower_rate_within_your_ranges_and_best_params_repeat_the_m
 
 def test_it_is_the_same_on_every_backend_and_when_resumed(backend, large, tmp_path):
     search = partial(tune, light(), SPACE, X, Y, cv=2, store=tmp_path / "run.db")
-    expected = tune(light(), SPACE, X, Y, cv=2).to_frame()
-    assert search(backend=backend).to_frame().equals(expected)
+    expected = tune(light(), SPACE, X, Y, cv=2).to_frame(times=False)
+    assert search(backend=backend).to_frame(times=False).equals(expected)
     resumed = search()
     assert resumed.n_fits == 0
-    assert resumed.to_frame().equals(expected)
+    assert resumed.to_frame(times=False).equals(expected)
     assert load(tmp_path / "run.db").to_frame()["n_estimators"].tolist() == expected["n_estimators"].tolist()
 
 

@@ -80,11 +80,12 @@ def test_log_ranges_that_no_trial_has_together_or_at_all():
     assert len(result.plot("curve").axes) == 3
 
 
-def test_free_values_are_not_counted_or_drawn_as_trials():
+def test_free_values_are_explained_and_not_drawn():
     space = {"n_estimators": Int(4, 9), "max_features": Real(0.4, 1)}
     result = tune(RandomForestClassifier(), space, X, Y, n_trials=8, cv=2, refit=False)
     assert len(result.trials) > 12
-    assert ": 8 trials" in repr(result)
+    assert f": {len(result.trials)} trials" in repr(result)
+    assert "8 were proposed" in repr(result)
     assert sum(len(points(result.plot(), status)) for status in ("complete", "dropped")) == 8
 
 

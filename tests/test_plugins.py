@@ -157,7 +157,7 @@ def test_a_plan_by_name():
     planned = tune(Toy(), SPACE, X, Y, plan={"name": "two", "fine": 2}, n_trials=9, plugins=[Plugin()])
     by_hand = tune(Toy(), SPACE, X, Y, stages=BroadThenFine(2).stages(None, 9))
     assert len(planned.trials) == 11
-    assert planned.to_frame().equals(by_hand.to_frame())
+    assert planned.to_frame(times=False).equals(by_hand.to_frame(times=False))
     with pytest.raises(ValueError, match="but not both"):
         tune(Toy(), SPACE, X, Y, plan=BroadThenFine(), sampler="lhs")
     with pytest.raises(ValueError, match=r"plan SimpleNamespace failed.*Stage objects"):
@@ -202,7 +202,7 @@ def test_plugins_cant_change_the_history():
         tune(Toy(), SPACE, X, Y, sampler=sampler(propose), n_trials=3)
         for propose in (meddle, lambda space, n, history, rng: [space.decode(rng.random(1))])
     )
-    assert meddled.to_frame().equals(plain.to_frame())
+    assert meddled.to_frame(times=False).equals(plain.to_frame(times=False))
     assert [trial.rounds for trial in meddled.trials] == [trial.rounds for trial in plain.trials]
 
 

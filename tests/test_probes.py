@@ -77,7 +77,7 @@ def assert_noticed(function, *arguments, **options):
         search(function, *arguments, backend=Elsewhere(), **options)
     result = search(function, *arguments, backend=Elsewhere(fallback=Serial()), **options)
     expected = search(function, *arguments, **options)
-    assert result.to_frame().equals(expected.to_frame())
+    assert result.to_frame(times=False).equals(expected.to_frame(times=False))
     assert result.n_fits == expected.n_fits
     assert "Workers     not used" in repr(result)
 
@@ -412,7 +412,7 @@ def test_a_setting_that_workers_lack_gives_no_wrong_score(project, change, caplo
         module.settings().cap = 0.3 if change == "a cache" else 9.0
         module.CAP.set(0.3 if change == "a context variable" else 9.0)
         result = search(module.features, backend=ONE_JOB)
-        assert result.to_frame().equals(search(module.features).to_frame())
+        assert result.to_frame(times=False).equals(search(module.features).to_frame(times=False))
     assert "the output of the step 'step'" in result.fallback_note
     assert "run in this process" in caplog.text
 
@@ -506,7 +506,7 @@ def test_a_changed_file_that_one_object_reads_starts_another_run(store, tmp_path
     (tmp_path / "cap").write_text("9")
     search(same, space, store=store)
     (tmp_path / "cap").write_text("0.3")
-    assert search(same, space, store=store).to_frame().equals(search(same, space).to_frame())
+    assert search(same, space, store=store).to_frame(times=False).equals(search(same, space).to_frame(times=False))
 
 
 @pytest.mark.filterwarnings("ignore")
@@ -533,7 +533,7 @@ def test_a_cell_doesnt_answer_if_its_probe_cant_be_run_again(store, monkeypatch)
     narrower = {"step__func": [np.tanh], "last__kind": ["a", "b"]}
     result = search(same, narrower, last=model, store=store)
     assert result.n_stored == 2
-    assert result.to_frame().equals(search(same, narrower, last=model).to_frame())
+    assert result.to_frame(times=False).equals(search(same, narrower, last=model).to_frame(times=False))
 
 
 def test_an_unseeded_model_resumes(store):

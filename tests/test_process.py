@@ -235,7 +235,7 @@ class Drawing(Toy):
 def test_searches_in_threads_draw_what_they_would_alone():
     def search(seed):
         result = tune(Drawing(), {"a": range(8)}, X, Y, random_state=seed, backend="serial")
-        return result.to_frame().to_csv(), result.test_score
+        return result.to_frame(times=False).to_csv(), result.test_score
 
     with ThreadPoolExecutor(3) as pool:
         assert list(pool.map(search, range(3))) == list(map(search, range(3)))

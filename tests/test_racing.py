@@ -63,12 +63,12 @@ def test_a_race_is_the_same_on_workers_and_after_a_plain_search_in_its_store(bac
     def search(**options):
         return tune(KNeighborsClassifier(), {"n_neighbors": [1, 5, 9, 199]}, X, Y, sampler="grid", **options)
 
-    expected = search(scheduler="race").to_frame()
+    expected = search(scheduler="race").to_frame(times=False)
     search(store=tmp_path / "run.db")
-    assert search(scheduler="race", store=tmp_path / "run.db", backend=backend).to_frame().equals(expected)
+    assert search(scheduler="race", store=tmp_path / "run.db", backend=backend).to_frame(times=False).equals(expected)
     resumed = search(scheduler="race", store=tmp_path / "run.db")
     assert resumed.n_fits == 0
-    assert resumed.to_frame().equals(expected)
+    assert resumed.to_frame(times=False).equals(expected)
 
 
 def test_rows_in_groups_say_nothing_one_by_one():

@@ -17,7 +17,7 @@ from sklearn.neighbors import KNeighborsClassifier
 from sklearn.neural_network import MLPClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.svm import SVC, SVR
-from sklearn.tree import BaseDecisionTree, DecisionTreeClassifier
+from sklearn.tree import BaseDecisionTree, DecisionTreeClassifier, DecisionTreeRegressor
 from xgboost import XGBClassifier
 
 from comparing import against_no_sharing, against_scikit_learn
@@ -189,8 +189,10 @@ def test_a_finding_names_the_parameter_without_effect():
     grid = {"C": [0.001, 0.01, 1], "gamma": [0.1, 1, 10]}
     for result in (tune(SVC(kernel="linear"), grid, X, Y), GridSearchCV(SVC(kernel="linear"), grid).fit(X, Y).result_):
         (message,) = [finding.message for finding in result.findings if finding.code == "no_effect"]
-        assert message.startswith("gamma had no effect on 6 of 9 candidates")
+        assert message.startswith("gamma had no effect on 9 of 9 candidates")
     assert "no_effect" not in [finding.code for finding in tune(SVC(), grid, X, Y).findings]
+    depths = tune(DecisionTreeRegressor(), {"max_depth": [1, 40, 60, 80, None]}, X, X[:, 0])
+    assert "no_effect" not in [finding.code for finding in depths.findings]
 
 
 def test_candidates_of_one_group_that_set_different_parameters():

@@ -308,7 +308,7 @@ def test_draws_from_the_global_generators_repeat_and_leave_no_trace(backend):
     def search(**options):
         pipeline = make_pipeline(Noisy("python"), SelectKBest(mutual_info_classif, k=2), Noisy("numpy"), Ridge())
         result = tune(pipeline, {"ridge__alpha": [1, 9]}, FEATURES, LABELS, cv=2, **options)
-        return result.to_frame().to_csv(), result.test_score, result.test_interval
+        return result.to_frame(times=False).to_csv(), result.test_score, result.test_interval
 
     expected = search(backend="serial", share=False)
     np.random.seed(1)

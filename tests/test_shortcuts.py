@@ -185,7 +185,9 @@ class Together:
 def test_a_group_may_differ_in_any_parameters(backend):
     result = tune(Toy(), {"a": [1, 3], "b": [0.1, 0.5]}, X, Y, cv=2, plugins=offering(Together), backend=backend)
     assert (result.n_fits, result.n_shared) == (2, 6)
-    assert result.to_frame().equals(tune(Toy(), {"a": [1, 3], "b": [0.1, 0.5]}, X, Y, cv=2).to_frame())
+    assert result.to_frame(times=False).equals(
+        tune(Toy(), {"a": [1, 3], "b": [0.1, 0.5]}, X, Y, cv=2).to_frame(times=False)
+    )
 
 
 @pytest.mark.parametrize("fault", ["raise", "exit", "hang"])

@@ -55,7 +55,7 @@ def test_a_search_that_starts_from_its_own_store_resumes(tmp_path):
 
     narrow, wide, again = search(2), search(9), search(9)
     assert wide.trials[0].params == narrow.best_params
-    assert again.to_frame().equals(wide.to_frame())
+    assert again.to_frame(times=False).equals(wide.to_frame(times=False))
     assert again.n_fits == 0
 
 

@@ -31,7 +31,7 @@ def search(store, model=None, space=None, X=X, **options):
 def test_the_same_call_fits_nothing_and_a_wider_one_only_what_is_new(store):
     first, again = search(store), search(store, X=np.asfortranarray(X))
     assert (first.n_fits, again.n_fits, again.n_stored) == (9, 0, 9)
-    assert again.to_frame().equals(first.to_frame())
+    assert again.to_frame(times=False).equals(first.to_frame(times=False))
     assert search(store, space={"a": np.arange(5)}).n_fits == 6
     random = {"space": {"b": range(999)}, "sampler": "random"}
     assert [search(store, n_trials=n, **random).n_fits for n in (4, 6)] == [12, 6]
@@ -165,7 +165,7 @@ def test_a_stored_run_reads_back_as_it_ended(store):
     search(store, space=space)
     result = search(store, space=space, scheduler="race")
     assert repr(load(store)) == repr(result)
-    assert load(store).to_frame().equals(result.to_frame())
+    assert load(store).to_frame(times=False).equals(result.to_frame(times=False))
 
 
 def test_a_file_of_format_1_opens_whole(store):

@@ -138,7 +138,7 @@ def test_naming_the_recommended_pair_gives_the_default_search(iris):
     default = tune(RandomForestClassifier(), space, *iris, **options)
     named = tune(RandomForestClassifier(), space, *iris, sampler="frugal", scheduler="rotate", **options)
     assert len(named.trials) > 4
-    assert named.to_frame().equals(default.to_frame())
+    assert named.to_frame(times=False).equals(default.to_frame(times=False))
 
 
 def test_a_small_space_is_searched_whole():
@@ -148,7 +148,7 @@ def test_a_small_space_is_searched_whole():
 def test_free_values_cost_no_fits_and_dont_depend_on_sharing(iris):
     space = {"n_estimators": Int(1, 12), "max_features": Real(0.1, 1)}
     shared, plain = (tune(RandomForestClassifier(), space, *iris, n_trials=6, cv=2, share=on) for on in (True, False))
-    assert shared.to_frame().equals(plain.to_frame())
+    assert shared.to_frame(times=False).equals(plain.to_frame(times=False))
     assert len({trial.family for trial in shared.trials}) == 6 < len(shared.trials)
     assert shared.n_fits <= 12 < plain.n_fits
 
@@ -164,8 +164,8 @@ def test_the_same_trials_on_every_backend_and_when_resumed(sampler, scheduler, p
 
     serial, parallel = search(backend="serial"), search(backend=processes, store=tmp_path / "run.db")
     resumed = search(store=tmp_path / "run.db")
-    assert serial.to_frame().equals(parallel.to_frame())
-    assert serial.to_frame().equals(resumed.to_frame())
+    assert serial.to_frame(times=False).equals(parallel.to_frame(times=False))
+    assert serial.to_frame(times=False).equals(resumed.to_frame(times=False))
     assert (resumed.n_fits, resumed.best_params) == (0, serial.best_params)
 
 

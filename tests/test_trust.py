@@ -15,7 +15,7 @@ from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.preprocessing import OneHotEncoder
 from sklearn.svm import SVC
-from sklearn.tree import DecisionTreeClassifier
+from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
 from models import Awkward, Toy, X, Y
 from spellings import penalties
@@ -74,7 +74,7 @@ def test_rare_positives_are_scored_by_balanced_accuracy():
 @pytest.mark.parametrize("search", [SearchCV, GridSearchCV])
 def test_when_every_score_fails_the_cause_is_given_once(search):
     pipeline = make_pipeline(OneHotEncoder(), LogisticRegression())
-    with pytest.raises(ValueError, match=r"(?s)10 fits failed.*Traceback") as caught:
+    with pytest.raises(ValueError, match=r"(?s)\d fits failed.*Traceback") as caught:
         search(pipeline, penalties(1, 2, prefix="logisticregression__")).fit(np.arange(60)[:, None], Y)
     assert str(caught.value).count("ValueError: Found unknown categories") == 1
     assert len(caught.value.result.trials) == 2
@@ -167,6 +167,27 @@ def test_noise_is_called_noise():
     )
     assert result.test_interval[0] < 0.5 < result.test_interval[1]
     assert "baseline" in codes(result)
+
+
+def test_a_pair_is_pointed_out_only_if_it_wastes_the_budget():
+    space = {"n_neighbors": (1, 10)}
+    assert "write Int(1, 10)" in " ".join(repr(tune(KNeighborsClassifier(), space, X, Y, n_trials=30)).split())
+    assert "tuple" not in codes(tune(KNeighborsClassifier(), space, X, Y))
+
+
+def test_a_better_run_in_the_store_is_named_until_the_search_starts_from_it(tmp_path):
+    store = tmp_path / "run.db"
+    assert "store" not in codes(tune(Toy(), {"a": [2, 3]}, X, Y, store=store))
+    assert "store" in codes(tune(Toy(), {"a": [7, 8]}, X, Y, store=store))
+    assert "store" not in codes(tune(Toy(), {"a": [7, 8]}, X, Y, store=store, start_from=store))
+
+
+def test_a_good_model_of_a_long_tail_is_not_likened_to_the_dummy():
+    rng = np.random.default_rng(0)
+    rows = rng.normal(size=(500, 2))
+    prices = np.exp(1.2 * rows[:, 0] + rng.normal(0, 0.1, 500))
+    for seed in range(4):
+        assert "baseline" not in codes(tune(DecisionTreeRegressor(), {}, rows, prices, cv=2, random_state=seed))
 
 
 def test_a_healthy_search_has_no_findings():

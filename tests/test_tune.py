@@ -134,8 +134,8 @@ def test_unset_seeds_are_filled_and_the_estimator_is_left_alone(iris):
     forest = RandomForestClassifier(3)
     pipeline, space = Pipeline([("model", "passthrough")]), {"model": [forest], "model__max_depth": [1, 2]}
     first, second, other = (tune(pipeline, space, *iris, random_state=seed) for seed in (4, 4, 5))
-    assert first.to_frame().equals(second.to_frame())
-    assert not first.to_frame().equals(other.to_frame())
+    assert first.to_frame(times=False).equals(second.to_frame(times=False))
+    assert not first.to_frame(times=False).equals(other.to_frame(times=False))
     assert first.best_estimator[-1].random_state == 4
     assert forest.random_state is None
     assert tune(RandomForestClassifier(3, random_state=9), DEPTHS, *iris).best_estimator.random_state == 9

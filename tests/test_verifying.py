@@ -115,7 +115,9 @@ def test_one_failed_check_takes_back_what_other_workers_did(values, tmp_path):
     options = {"sampler": "grid", "cv": 2, "scoring": "accuracy", "refit": False}
     result = tune(Scaled(), space, X, Y, plugins=offering(Lying), backend=AllAtOnce(), store=store, **options)
     assert (result.n_fits, result.n_shared) == (12, 0)
-    assert result.to_frame().equals(tune(Scaled(), space, X, Y, share=False, **options).to_frame())
+    assert result.to_frame(times=False).equals(
+        tune(Scaled(), space, X, Y, share=False, **options).to_frame(times=False)
+    )
     with closing(sqlite3.connect(store)) as database:
         assert database.execute("SELECT count(*) FROM cells").fetchone() == (12,)
 

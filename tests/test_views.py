@@ -9,12 +9,14 @@ from contextlib import suppress
 
 import numpy as np
 import pytest
+import sklearn
 from matplotlib import pyplot
 from sklearn.datasets import load_diabetes
-from sklearn.linear_model import Ridge
+from sklearn.linear_model import LogisticRegression, Ridge
+from sklearn.svm import SVC
 
-from models import Toy, X, Y, environment, run_python
-from tuner_core import Real, tune
+from models import Toy, When, X, Y, environment, run_python
+from tuner_core import Real, load, tune
 from tuner_core.cli import main
 from tuner_core.views.plots import PLOTS
 
@@ -65,6 +67,42 @@ def test_text_stays_text(result, tmp_path):
     assert not re.search(r'(src|href)="(?!data:)', page)
     assert all(word in page for word in ("precision", "confusion matrix", "bad luck"))
     assert "\x1b" not in repr(result)
+
+
+def test_the_report_opens_with_its_conclusion_and_has_captions(result, tmp_path):
+    result.report(tmp_path / "report.html")
+    page = (tmp_path / "report.html").read_text(encoding="utf-8")
+    opening = page.partition("<h1>")[2].partition("<h2>")[0]
+    assert f"scored {result.test_score:.4f}" in opening
+    assert re.search(rf"Searched on .*20\d\d.*scikit-learn {sklearn.__version__}", opening)
+    assert len(re.findall(r"<figcaption><b>.+?</b> \w+", page)) == page.count("<img") > 3
+    assert "dropped after 1 of 5 folds" in page
+
+
+def test_models_that_share_a_parameters_name_are_drawn_apart():
+    result = tune([LogisticRegression(), SVC()], [{"C": [0.1, 1]}, {"C": [3, 10]}], X, Y, cv=2)
+    (ax,) = result.plot("curve", params="model__C").axes
+    drawn = {points.get_label(): sorted(points.get_offsets()[:, 0]) for points in ax.collections}
+    assert drawn["SVC"] == [3, 10]
+
+
+def test_a_live_view_calls_no_waiting_trial_dropped(tmp_path):
+    seen = set()
+
+    def look():
+        seen.update(trial.status for trial in load(tmp_path / "run.db").trials)
+
+    watching = When(dict.fromkeys(range(1, 40), look))
+    tune(Toy(pause=0.02), {"a": range(9)}, X, Y, scheduler="race", store=tmp_path / "run.db", plugins=[watching])
+    assert "pending" in seen
+    assert "dropped" not in seen
+    assert {trial.status for trial in load(tmp_path / "run.db").trials} == {"complete", "dropped"}
+
+
+def test_the_command_prints_to_a_pipe_that_lacks_some_letters(tmp_path):
+    tune(Toy(), {"fault": ["\N{GREEK SMALL LETTER LAMDA}"]}, X, Y, store=tmp_path / "run.db")
+    command = [sys.executable, "-m", "tuner_core.cli", "show", tmp_path / "run.db"]
+    assert b"\\u03bb" in subprocess.check_output(command, env=os.environ | {"PYTHONIOENCODING": "cp1252"})
 
 
 def test_the_summary_fits_a_screen(result):

@@ -20,6 +20,7 @@ from .result import Result
 from .search import tune
 from .space.dimensions import Choice, Dimension, Int, Real
 from .space.space import Params, Space, trials_needed
+from .stateful import StatefulSampler
 from .trials import Limit, Trial
 from .worker.job import Job
 from .worker.packed_job import PackedJob
@@ -80,6 +81,7 @@ __all__ = [
     "Shortcut",
     "Space",
     "Stage",
+    "StatefulSampler",
     "Task",
     "Trial",
     "Validation",

@@ -1,6 +1,7 @@
 """The `tuner` command."""
 
 import argparse
+import io
 import sys
 from collections.abc import Sequence
 from importlib import metadata
@@ -33,6 +34,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     for command in (show, report):
         command.add_argument("--run", type=int, default=-1, help="its number in tuner runs; default: the latest")
     report.add_argument("-o", "--output", type=Path, default=Path("report.html"), help="default: report.html")
+    if isinstance(sys.stdout, io.TextIOWrapper):  # A pipe on Windows can't encode most characters.
+        sys.stdout.reconfigure(errors="backslashreplace")
     args = parser.parse_args(argv)
     try:
         if args.command == "plugins":

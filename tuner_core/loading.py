@@ -34,6 +34,7 @@ def as_result(run: Run) -> Result:
     """Return a stored run as a result."""
     trials = run.trials
     result = Result(**run.summary, trials=trials)
+    result.started = run.started
     result.findings = [Finding(*finding) for finding in result.findings]
     result.lines = [Line(*line) for line in result.lines]
     result.models = [ModelTrials(*model) for model in result.models]

@@ -68,15 +68,45 @@ class Result(ResultFields):
         How long the search took.
     """
 
-    def to_frame(self) -> "pd.DataFrame":
-        """Return a table with a row per trial: its parameters, status, rank and scores.
+    def retrain(self, X: Any, y: Any = None, **fit_params: Any) -> Any:
+        """Return a new model like `best_estimator`, with its members, threshold and rounds, fitted on these rows.
+
+        Parameters
+        ----------
+        X, y : array-like
+            The rows: usually all that you have, the test rows too.
+        **fit_params
+            `sample_weight`, and parameters for `fit` as in `tune`. Those of the search are used again, unless they
+            have a value for each row, or are objects and the result has been pickled. These must be given anew.
+
+        Returns
+        -------
+        estimator
+            It needs no Tuner to load. The result stays as it is.
+        """
+        from tuner_core.finish.retraining import Recipe
+
+        if self.best_estimator is None:
+            raise ValueError(
+                "This result has no best_estimator to retrain: a store keeps none, and nor does a search with "
+                "refit=False or one that was cut short. Run the search again; with store= that repeats no trial."
+            )
+        return (self.recipe or Recipe()).retrain(self.best_estimator, X, y, fit_params)
+
+    def to_frame(self, times: bool = True) -> "pd.DataFrame":
+        """Return a table with a row per trial: its parameters, status, rank, scores and times.
+
+        Parameters
+        ----------
+        times : bool, default=True
+            Whether it has `mean_fit_time` and `mean_score_time`, in seconds. Without them, it is equal for equal
+            searches.
 
         Returns
         -------
         pandas.DataFrame
-            It holds no times, so it is equal for equal searches.
         """
-        return tables.frame(self.trials, self.limits)
+        return tables.frame(self.trials, self.limits, times)
 
     def oof_predictions(self, method: str = "predict") -> "pd.Series | pd.DataFrame":
         """Return what the winner predicted for each row, in the fold that didn't train on it.
@@ -143,6 +173,7 @@ class Result(ResultFields):
     def __getstate__(self) -> dict[str, Any]:
         state = vars(self) | {"models": [list(model) for model in self.models]}
         state["out_of_fold"] = self.out_of_fold and self.out_of_fold.to_plain()
+        state["recipe"] = self.recipe and self.recipe.to_plain()
         return with_format(state)
 
     def __setstate__(self, state: dict[str, Any]) -> None:
@@ -152,6 +183,10 @@ class Result(ResultFields):
             from tuner_core.finish.out_of_fold import OutOfFold  # which imports scikit-learn
 
             self.out_of_fold = OutOfFold(**self.out_of_fold)
+        if self.recipe is not None:
+            from tuner_core.finish.retraining import Recipe
+
+            self.recipe = Recipe(**self.recipe)
 
     def __repr__(self) -> str:
         return summary.as_plain_text(self)

@@ -10,7 +10,7 @@ from tuner_core.trials import Limit, Trial
 # For what is None only after an unusual search, so that type checkers don't ask every user to check for it.
 MaybeNone: TypeAlias = Any
 
-_NOT_STORED = ("trials", "best_estimator", "test_index", "out_of_fold")
+_NOT_STORED = ("trials", "best_estimator", "test_index", "out_of_fold", "recipe", "earlier_runs")
 
 
 class ModelTrials(NamedTuple):
@@ -67,6 +67,10 @@ class ResultFields:
     fallback_note: str | None = None  # why the fits didn't run in workers
     resource: str = "rows"  # what a trial's `fraction` is a share of
     lines: Sequence[Line] = ()
+    recipe: Any = None  # how to fit `best_estimator` again
+    earlier_runs: Sequence[tuple[int, float]] = ()  # the place and best CV score of stored runs on the same problem
+    started: float | None = None  # in Unix time
+    versions: Sequence[tuple[str, str]] = ()  # each after its library's name
 
     @property
     def ensemble(self) -> list[tuple[float, Trial]]:

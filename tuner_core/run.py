@@ -29,6 +29,7 @@ from tuner_core.shipping.importing import refuse_search_on_import
 from tuner_core.store.database import Store
 from tuner_core.trials import MODEL
 from tuner_core.values import counted
+from tuner_core.versions import versions_for
 from tuner_core.worker.job import Job
 from tuner_core.worker.reference import Reference
 
@@ -176,6 +177,8 @@ def _blank_result(problem: Problem) -> Result:
     result = Result(name, metric.name, metric.is_negated, len(job.folds), problem.splitting, problem.scales)
     result.time_budget, result.limits, result.call = job.time_budget, problem.limits, problem.call
     result.resource = job.resource[0] if job.resource else "rows"
+    result.started = time.time()
+    result.versions = versions_for([job.estimator, problem.models])
     result.negated_metrics = [one.name for one in job.metrics if one.is_negated]
     return result
 
@@ -209,7 +212,10 @@ def _carrying(result: Result) -> Iterator[None]:
         yield
     except KeyboardInterrupt:
         result.stopped = "interrupted"
-        interrupt = SearchInterrupted(f"Interrupted after {len(result.trials)} trials, which are in .result.")
+        interrupt = SearchInterrupted(
+            f"Interrupted after {len(result.trials)} trials, which are in this exception's .result. "
+            "In a notebook, run next: import sys; result = sys.last_value.result"
+        )
         interrupt.result = result
         raise interrupt from None
     except Exception as error:
@@ -226,7 +232,9 @@ def _opened_store(problem: Problem, result: Result, reference: Reference) -> Ite
     with _carrying(result), problem.job.settings():  # it runs the stored probes
         store = Store(problem.options.store, problem.job, to_record(result), reference)
     with closing(store):
-        result.store_changed, result.advice = store.changed, store.earlier.get("advice")
+        result.store_changed = store.changed
+        result.advice = store.earlier.get("advice")
+        result.earlier_runs = store.earlier_runs
         try:
             yield store
         except BaseException:

@@ -99,6 +99,7 @@ class TrialLog:
     limits: Sequence[Limit] = ()
     order: Sequence[int] = ()  # the splits, as the rounds brought them
     row_losses: dict[int, Sequence[float]] = field(default_factory=dict)  # by split; no pickle keeps them
+    is_pending: bool = False  # whether its search may yet give it more folds
 
     def add(self, outcome: Outcome, fraction: float) -> None:
         """Write an outcome into its split's row."""
@@ -179,12 +180,17 @@ class Trial:
         return self._log.n_splits
 
     @property
-    def status(self) -> Literal["complete", "dropped", "failed"]:
-        """Whether it has a score on all folds with all rows, or failed on one. Until then it counts as "dropped"."""
+    def status(self) -> Literal["complete", "dropped", "failed", "pending"]:
+        """Whether it has a score on all folds with all rows, or failed on one. Until then it counts as "dropped".
+
+        In a stored run that has not ended, it is "pending" instead.
+        """
         table = self._table(None)
         if table.failures:
             return "failed"
-        return "complete" if self.fraction == 1 and all(table.done) else "dropped"
+        if self.fraction == 1 and all(table.done):
+            return "complete"
+        return "pending" if self._log.is_pending else "dropped"
 
     @property
     def excess(self) -> float:
@@ -321,6 +327,7 @@ class Trial:
         if isinstance(state, tuple):  # release 0.2 pickled the slots as they were
             Trial.__init__(self, **{name.removeprefix("_"): value for name, value in state[1].items()})
             self._log.row_losses = {}
+            self._log.is_pending = False
             return
         state = without_format(state)
         tables = {fraction: SplitTable.from_plain(table) for fraction, table in state["log"]["tables"].items()}

@@ -48,6 +48,38 @@ SVC().fit(X, y)
 assert len(runs("autolog")[1]) == 3  # autolog is back on, and saw only that fit
 
 mlflow.autolog(disable=True)
+client = mlflow.MlflowClient()
+
+def search_once():
+    tune(SVC(), {"C": [1]}, X, y, cv=2, backend="serial")
+
+with mlflow.start_run(experiment_id=mlflow.create_experiment("twice"), run_name="mine") as active:
+    search_once()
+    search_once()
+    assert (mlflow.active_run(), client.get_run(active.info.run_id).info.status) == (active, "RUNNING")
+assert len(runs("twice")[0]) == 2
+assert client.get_run(active.info.run_id).info.run_name == "mine"
+
+nightly = client.create_run(mlflow.create_experiment("project"), run_name="nightly").info.run_id
+os.environ["MLFLOW_RUN_ID"] = nightly  # as `mlflow run` does
+search_once()
+with mlflow.start_run() as active:
+    assert (active.info.run_id, active.info.run_name, active.data.metrics) == (nightly, "nightly", {})
+assert runs("project")[0][0].data.tags["mlflow.parentRunId"] == nightly
+
+mlflow.set_experiment("flaky")
+log_batch = mlflow.MlflowClient.log_batch
+
+def fail_once(*arguments, **options):
+    mlflow.MlflowClient.log_batch = log_batch
+    raise ConnectionError
+
+mlflow.MlflowClient.log_batch = fail_once
+search_once()
+(parent,), children = runs("flaky")
+assert (mlflow.active_run(), parent.info.status, "test_score" in parent.data.metrics) == (None, "FINISHED", True)
+assert "RUNNING" not in [one.info.status for one in children]
+
 mlflow.set_tracking_uri("nothing://of-the-kind")
 assert GridSearchCV(SVC(), {"C": [1]}).fit(X, y).best_params_ == {"C": 1}
 """

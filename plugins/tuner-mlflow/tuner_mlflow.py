@@ -8,7 +8,7 @@ import sys
 import tempfile
 import threading
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
@@ -67,26 +67,41 @@ class _Search:
         self._is_ours = self._has_failed = False
 
     def hear(self, event: Event) -> None:
-        if self._has_failed:
-            return
+        if event.kind == "start":
+            self._attempt(self._open_parent)
+        elif event.trial is not None and not self._has_failed:
+            self._attempt(self._log_trial, event.trial)
+        elif event.kind == "end" and self._parent is not None:  # The fault may have passed.
+            self._attempt(self._log_result, event.result)
+            if self._is_ours:
+                self._attempt(self._close_parent, event.result)
+
+    def _attempt(self, step: Callable[..., None], *arguments: Any) -> None:
         try:
-            if event.kind == "start":
-                self._open_parent()
-            elif event.trial is not None:
-                self._log_trial(event.trial)
-            elif event.kind == "end":
-                self._log_result(event.result)
-        except Exception as error:
+            step(*arguments)
+        except Exception as error:  # Each of MLflow's stores has errors of its own.
+            if not self._has_failed:
+                logger.warning("The search goes on without MLflow, which failed: %r", error)
             self._has_failed = True
-            logger.warning("The search goes on without MLflow, which failed: %r", error)
 
     def _open_parent(self) -> None:
-        """Take the active run, or start one if there is none or it has a search already."""
+        """Log to the active run, unless that has a search already. A run of our own is never left as the active one."""
         import mlflow
 
-        self._client, active = mlflow.MlflowClient(), mlflow.active_run()
-        self._is_ours = not active or _SEARCH_TAG in self._client.get_run(active.info.run_id).data.tags
-        self._parent = (mlflow.start_run(nested=True) if self._is_ours else active).info  # type: ignore[union-attr]
+        self._client = mlflow.MlflowClient()
+        active = mlflow.active_run()
+        # `mlflow run` names the user's run in this variable, and the next `start_run` would take it.
+        users_id = active.info.run_id if active else os.environ.get("MLFLOW_RUN_ID")
+        users_run = self._client.get_run(users_id) if users_id else None
+        if users_run is None:
+            with mlflow.start_run() as run:  # which knows the current experiment
+                self._parent, self._is_ours = run.info, True
+            self._client.update_run(run.info.run_id, status="RUNNING")
+        elif active and _SEARCH_TAG not in users_run.data.tags:
+            self._parent = users_run.info
+        else:
+            run = self._client.create_run(users_run.info.experiment_id, tags={"mlflow.parentRunId": users_id})
+            self._parent, self._is_ours = run.info, True
         self._client.set_tag(self._parent.run_id, _SEARCH_TAG, "true")
 
     def _log_trial(self, trial: Trial) -> None:
@@ -95,28 +110,29 @@ class _Search:
             tags["error"] = trial.error[-5000:]
         run = self._client.create_run(self._parent.experiment_id, tags=tags, run_name=f"trial {trial.number}").info
         means = {f"mean_{name}": trial.mean(name) for name in trial.columns}
-        self._log(run.run_id, trial.params, means | {"folds": len(trial.splits), "fraction": trial.fraction})
-        self._client.set_terminated(run.run_id, "FAILED" if trial.status == "failed" else "FINISHED")
+        try:
+            self._log(run.run_id, trial.params, means | {"folds": len(trial.splits), "fraction": trial.fraction})
+        finally:
+            self._client.set_terminated(run.run_id, "FAILED" if trial.status == "failed" else "FINISHED")
 
     def _log_result(self, result: Result) -> None:
-        import mlflow
+        scores = {f"test_{name}": score for name, score in result.test_scores.items()}
+        scores |= {"best_cv_score": result.cv_score, "test_score": result.test_score, "n_fits": result.n_fits}
+        best = {f"best_{name}": value for name, value in (result.best_params or {}).items()}
+        self._log(self._parent.run_id, best, scores)
+        self._client.set_tag(self._parent.run_id, "metric", result.metric)
+        self._client.set_tag(self._parent.run_id, "estimator", result.model)
+        with tempfile.TemporaryDirectory() as folder:
+            report = Path(folder, "report.html")
+            result.report(report)
+            self._client.log_artifact(self._parent.run_id, str(report))
 
-        try:
-            scores = {f"test_{name}": score for name, score in result.test_scores.items()}
-            scores |= {"best_cv_score": result.cv_score, "test_score": result.test_score, "n_fits": result.n_fits}
-            best = {f"best_{name}": value for name, value in (result.best_params or {}).items()}
-            self._log(self._parent.run_id, best, scores)
-            self._client.set_tag(self._parent.run_id, "metric", result.metric)
-            self._client.set_tag(self._parent.run_id, "estimator", result.model)
-            if self._is_ours:  # MLflow's random names repeat, as a search puts the global generator back
-                self._client.update_run(self._parent.run_id, name=f"{result.model} {self._parent.run_id[:6]}")
-            with tempfile.TemporaryDirectory() as folder:
-                result.report(report := Path(folder, "report.html"))
-                self._client.log_artifact(self._parent.run_id, str(report))
-        finally:
-            if self._is_ours:
-                has_winner = result.best_index is not None or result.stopped == "interrupted"
-                mlflow.end_run(_ENDINGS.get(result.stopped, "FAILED") if has_winner else "FAILED")
+    def _close_parent(self, result: Result) -> None:
+        run = self._parent.run_id
+        has_winner = result.best_index is not None or result.stopped == "interrupted"
+        self._client.set_terminated(run, _ENDINGS.get(result.stopped, "FAILED") if has_winner else "FAILED")
+        # MLflow's random names repeat, as a search puts the global generator back.
+        self._client.update_run(run, name=f"{result.model} {run[:6]}")
 
     def _log(self, run: str, params: Mapping[str, Any], metrics: Mapping[str, float | None]) -> None:
         from mlflow.entities import Metric, Param

@@ -27,7 +27,7 @@ def test_is_found_by_name_and_resumes(tmp_path):
     assert len(first.trials) == 16
     assert first.cv_score > 0.9
     assert again.n_fits == 0
-    assert again.to_frame().equals(first.to_frame())
+    assert again.to_frame(times=False).equals(first.to_frame(times=False))
 
 
 class Bowl(BaseEstimator):

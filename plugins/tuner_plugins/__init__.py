@@ -15,9 +15,12 @@ from tuner_plugins.backends.serial import Serial
 from tuner_plugins.features.ensemble import Ensemble
 from tuner_plugins.features.findings.baseline import Baseline
 from tuner_plugins.features.findings.edges import Edge
+from tuner_plugins.features.findings.stored import BetterRun
 from tuner_plugins.features.findings.surprise import Surprise
 from tuner_plugins.features.findings.ties import NoEffect, Tie
+from tuner_plugins.features.findings.tuples import Pairs
 from tuner_plugins.features.limits import Limits
+from tuner_plugins.features.seen_rows import SeenRows
 from tuner_plugins.features.threshold import Threshold
 from tuner_plugins.features.untuned import Untuned
 from tuner_plugins.models import catboost, histogram_boosting, lightgbm, scikit_learn, xgboost
@@ -168,6 +171,9 @@ def tuner_features() -> dict[str, Callable[[], Feature]]:
         "baseline": Baseline,
         "untuned": Untuned,
         "surprise": Surprise,
+        "tuple": Pairs,
+        "store": BetterRun,
+        "seen_rows": SeenRows,
     }
 
 

@@ -23,7 +23,7 @@ def test_the_tutorial(tmp_path):
     page = REPOSITORY / "docs/tutorial.md"
     write_files(page, tmp_path)
     ((_, commands),) = blocks(page, "sh")
-    assert "2 passed" in subprocess.check_output(["bash", "-ec", commands], cwd=tmp_path, text=True)
+    assert "3 passed" in subprocess.check_output(["bash", "-ec", commands], cwd=tmp_path, text=True)
 
 
 def test_samplers_run_on_workers_that_lack_them(tmp_path):
@@ -33,7 +33,7 @@ def test_samplers_run_on_workers_that_lack_them(tmp_path):
     with Cluster(tmp_path, 1, PYTHONPATH=f"{tmp_path}{os.pathsep}{Path(__file__).parent}") as cluster:
         for sampler in ("halton", "optuna"):
             there, here = (
-                tuner_core.tune(Toy(), space, X, Y, sampler=sampler, n_trials=12, backend=backend).to_frame()
+                tuner_core.tune(Toy(), space, X, Y, sampler=sampler, n_trials=12, backend=backend).to_frame(times=False)
                 for backend in (cluster.backend, "serial")
             )
             assert there.equals(here)

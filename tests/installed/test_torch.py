@@ -32,7 +32,7 @@ def jittered(X):
 def summary(model, space, **options):
     result = tune(model, space, X, Y, cv=2, scoring="neg_log_loss", **options)
     assert result.fallback_note is None
-    return result.to_frame().to_csv(), result.test_score, result.untuned_score
+    return result.to_frame(times=False).to_csv(), result.test_score, result.untuned_score
 
 
 def test_skorch_repeats_on_every_backend_and_resumes(tmp_path):

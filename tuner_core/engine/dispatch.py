@@ -97,9 +97,17 @@ class Dispatcher:
         return max(1, self._pool.size)
 
     def run(
-        self, graphs: Sequence[TrialGraph], splits: Sequence[int], fraction: float, deadline: Callable[[], Deadline]
+        self,
+        graphs: Sequence[TrialGraph],
+        splits: Sequence[int],
+        fraction: float,
+        deadline: Callable[[], Deadline],
+        should_pause: Callable[[], bool] = lambda: False,
     ) -> None:
-        """Run the cells that have no outcome yet. The deadline moves as fits show how long they take."""
+        """Run the cells that have no outcome yet. The deadline moves as fits show how long they take.
+
+        While `should_pause` says so it starts no more, and returns once the running ones have ended.
+        """
         trials, known = self._history.trials, self.ahead.begin_round(graphs, splits, fraction)
         self._probing.begin_round([trials[graph.number] for graph in graphs], fraction)
         self._accept(known, fraction)
@@ -112,18 +120,23 @@ class Dispatcher:
         queue = UnitQueue(graphs, splits, is_wanted)
         self.trust.begin_round(graphs, queue.cells_left)
         try:
-            self._run_queue(queue, fraction, deadline)
+            self._run_queue(queue, fraction, deadline, should_pause)
         finally:
             if tainted := self.trust.tainted():
                 self._history.forget(tainted, fraction)
         if tainted or not all(trials[number].has(split, fraction) for number, split in begun):
-            self.run(graphs, splits, fraction, deadline)
+            self.run(graphs, splits, fraction, deadline, should_pause)
 
-    def _run_queue(self, queue: UnitQueue, fraction: float, deadline: Callable[[], Deadline]) -> None:
+    def _run_queue(
+        self, queue: UnitQueue, fraction: float, deadline: Callable[[], Deadline], should_pause: Callable[[], bool]
+    ) -> None:
         is_first, self._width = True, 0
         while queue or self._is_waiting():
             self._submit_probes()
-            if (seconds_left := deadline().to_start - self._elapsed()) > 0:
+            if should_pause():
+                if not self._is_waiting():
+                    return
+            elif (seconds_left := deadline().to_start - self._elapsed()) > 0:
                 self._submit(queue, fraction, is_first, seconds_left)
                 is_first = False
             elif not self._is_waiting():

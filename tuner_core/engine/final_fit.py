@@ -20,18 +20,20 @@ def fit_final(job: Job, trial: Trial, refit: Any, data: Data) -> Any:
             fit_on_split(model, data, job.folds, best_split(trial))
     else:
         if job.folds.shape:
-            data = prepare_refit(model, data, _learnt(trial), job.folds.shape)
+            data = prepare_refit(model, data, learnt_by(trial, refit), job.folds.shape.n_rows)
         with seeded_generators(job.seed):
             fit(model, data)
     interrupts.check()
     return job.unwrap(model)
 
 
-def _learnt(trial: Trial) -> dict[str, float]:
-    """Return the means of what a trial's folds have learnt by stopping early: the columns besides times and scores."""
+def learnt_by(trial: Trial, refit: Any) -> dict[str, float]:
+    """Return what a trial's folds have learnt by stopping early: the columns besides times and scores."""
     if ROUNDS not in trial.columns:
         return {}
     names = [name for name in trial.columns if not name.startswith((*TIMES, "test_", "train_"))]
+    if refit == "best-fold":
+        return {name: trial.column(name)[best_split(trial)] for name in names}
     return {name: trial.mean(name) for name in names}
 
 

@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from functools import partial
@@ -11,6 +11,7 @@ from typing import NoReturn, Protocol
 import numpy as np
 from numpy.typing import NDArray
 
+from tuner_core.engine.common_failure import AllFail, CommonFailure
 from tuner_core.engine.dispatch import Dispatcher
 from tuner_core.engine.finalists import Finalists
 from tuner_core.engine.history import History
@@ -18,7 +19,7 @@ from tuner_core.engine.patience import n_without_gain
 from tuner_core.engine.progress import Progress
 from tuner_core.engine.stages import CheckedStage, Proposals
 from tuner_core.engine.starts import Start, add_starts, earlier_trials
-from tuner_core.engine.time_budget import OutOfTime, TimeBudget
+from tuner_core.engine.time_budget import Deadline, OutOfTime, TimeBudget
 from tuner_core.engine.work_ahead import LEAST_WORKERS
 from tuner_core.errors import blame
 from tuner_core.protocols import Scheduler
@@ -68,9 +69,12 @@ class Loop:
         self._starts: Sequence[Start] = ()  # until they have been tried
         self._ending = "finished"
         self._engine_error: Exception | None = None
+        self._common_failure = CommonFailure(space)
+        if reviser:  # The drop-ins have none, and try every candidate, as scikit-learn does.
+            history.listeners.append(self._common_failure.hear)
 
     def run(self, stages: Sequence[CheckedStage], starts: Sequence[Start] = ()) -> str:
-        """Search, and return why it stopped: "finished", "patience" or "time"."""
+        """Search, and return why it stopped: "finished", "patience", "time", or "error" if all would fail."""
         self._starts = starts
         try:
             for index, stage in enumerate(stages):
@@ -90,6 +94,8 @@ class Loop:
             while self._revise():
                 pass  # there is no time to complete others
             return "time"
+        except AllFail:
+            return "error"
         return self._ending
 
     def _revise(self) -> bool:
@@ -205,10 +211,27 @@ class Loop:
         goes_ahead = completes and self._time_budget.lacks_a_result
         try:
             for some in (unfinished[:1], unfinished[1:]) if goes_ahead else (unfinished,):
-                graphs = [self._graph_of(trial, fraction) for trial in some]
-                self._dispatcher.run(graphs, splits, fraction, deadline)
+                self._run_cells(some, splits, fraction, deadline)
         finally:
             self._history.end_round(trials)
+
+    def _run_cells(
+        self, trials: Sequence[Trial], splits: Sequence[int], fraction: float, deadline: Callable[[], Deadline]
+    ) -> None:
+        """Run a round's cells. If a fold brings nothing but one error, a few unlike candidates go first on it."""
+        graphs = {trial: self._graph_of(trial, fraction) for trial in trials}
+        failure = self._common_failure
+        unchecked = set(splits) if fraction == 1 else set()
+        while True:
+            self._dispatcher.run([*graphs.values()], splits, fraction, deadline, lambda: failure.may_be_on(unchecked))
+            if not failure.may_be_on(unchecked):
+                return
+            for split in sorted(unchecked):
+                if failure.may_be_on({split}):
+                    unchecked.remove(split)
+                    self._dispatcher.run([graphs[trial] for trial in failure.unlike(trials)], [split], 1.0, deadline)
+                    if failure.is_certain(split):
+                        raise AllFail
 
     def _graph_of(self, trial: Trial, fraction: float) -> TrialGraph:
         if share := self._job.share_of_resource(fraction):

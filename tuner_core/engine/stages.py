@@ -14,6 +14,7 @@ from tuner_core.errors import PluginError, blame
 from tuner_core.protocols import Sampler, Scheduler
 from tuner_core.sharing.free_values import free_values
 from tuner_core.sharing.sharing import Sharing
+from tuner_core.space.flat import FlatView
 from tuner_core.space.space import Params, Space
 from tuner_core.trials import Trial
 
@@ -42,7 +43,7 @@ class CheckedStage:
         """Return the number of candidates to try."""
         if self.n_trials is None and hasattr(self.sampler, "count"):
             with blame(self.sampler_label):
-                return int(self.sampler.count(space))
+                return int(self.sampler.count(FlatView(space).space))
         return int(min(self.n_trials or _DEFAULT_TRIALS, space.size))
 
 
@@ -78,6 +79,7 @@ class Proposals:
         self._stage, self._space, self._whole_space = stage, space, whole_space
         self._history, self._sharing = history, sharing
         self._may_end_early = may_end_early
+        self._flat = FlatView(space)
         self._sizes_by_budget = hasattr(stage.sampler, "propose_ahead")
         self.trials: dict[Trial, None] = {}
         self.n_left = 0
@@ -127,11 +129,11 @@ class Proposals:
     def _families(self, method: str, n: int, rng: np.random.Generator) -> Iterator[Family]:
         """Yield the family of each proposal of one batch. A batch of known points alone is asked for again."""
         history, space, repeats = self._history, self._space, 0
-        earlier = history.for_sampler(space, is_whole=space is self._whole_space)
+        earlier = self._flat.trials(history.for_sampler(space, is_whole=space is self._whole_space), history.limits)
         for _ in range(_ASKS):
             found = False
-            for proposal in getattr(self._stage.sampler, method)(space, n, earlier, rng):
-                params, curve = _without_curve(proposal)
+            for proposal in getattr(self._stage.sampler, method)(self._flat.space, n, earlier, rng):
+                params, curve = _without_curve(self._flat.assembled(proposal))
                 if params not in space and params not in self._whole_space:
                     raise PluginError(
                         f"The {self._stage.sampler_label} proposed {params!r}, which is not in the space."

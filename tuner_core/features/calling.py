@@ -7,10 +7,10 @@ from functools import partial
 from typing import Any
 
 from tuner_core.adapters import using_adapters
-from tuner_core.engine.final_fit import fit_final
 from tuner_core.features.feature import Feature, FinalModel, Needs
 from tuner_core.features.search import Search
 from tuner_core.finish.holdout import Holdout
+from tuner_core.finish.retraining import Recipe
 from tuner_core.finish.rivals import RunErrand, Workers
 from tuner_core.model.responses import RESPONSE
 from tuner_core.prepare.problem import Problem, plan_stages
@@ -82,7 +82,7 @@ class Features:
         job, search = self.problem.job, self._search
         winner = result.trials[result.best_index]
         model = FinalModel(
-            fit=lambda: fit_final(job, winner, self.problem.options.refit, job.data.copy()),
+            fit=lambda: search._refit_on(winner, job.data.copy()),
             responses=partial(search.responses, winner, winner.splits),
         )
         with search._with_predictions(result.out_of_fold):
@@ -90,7 +90,14 @@ class Features:
                 with _naming(feature):
                     model = feature.finalise(search, result, model)
         result.out_of_fold.keep_only(winner, X)
-        return model
+        return model._replace(fit=partial(self._fit_and_note, model, result))
+
+    def _fit_and_note(self, model: FinalModel, result: Result) -> Any:
+        """Fit the final model, and the first time leave its recipe in the result."""
+        fitted = model.fit()
+        if result.recipe is None:
+            result.recipe = Recipe.of(self.problem.job, self._search._refitted)
+        return fitted
 
     def report(self, result: Result, holdout: Holdout | None = None) -> None:
         """Add the features' findings and lines to the result."""

@@ -8,8 +8,9 @@ from typing import Any
 import numpy as np
 
 from tuner_core.adapters import adapter_of
-from tuner_core.engine.final_fit import best_split, fit_final
+from tuner_core.engine.final_fit import best_split, fit_final, learnt_by
 from tuner_core.finish.out_of_fold import OutOfFold
+from tuner_core.finish.retraining import Member
 from tuner_core.model.building import configure, is_pairwise, last_model
 from tuner_core.model.predictions import Predictions
 from tuner_core.model.responses import RESPONSE, Array, response_method
@@ -42,6 +43,8 @@ class Search:
         Whether the user gave a list of models, so that the parameter "model" holds each.
     metrics : list of Metric
         The selecting one comes first.
+    n_rows : int
+        The number of rows.
     X, y, weights : array-like
         The rows. They must not be written into. `y` and `weights` may be None.
     has_offsets : bool
@@ -57,12 +60,14 @@ class Search:
         self._problem = problem
         self._out_of_fold: OutOfFold | None = None
         self._writers: list[Any] = []
+        self._refitted: list[Member] = []
         self.options = problem.options
         self.space = problem.space
         self.task = problem.task
         self.models = problem.models
         self.chooses_model = job.chooses_model
         self.metrics = job.metrics
+        self.n_rows = len(job.data)
         self.X = job.data.X
         self.y = job.data.y
         self.weights = job.data.weights
@@ -87,9 +92,14 @@ class Search:
         """Return a trial's model, fitted in this process as the `refit` option asks."""
         job = self._problem.job
         data = job.data.copy()
-        model = fit_final(job, trial, self.options.refit, data)
+        model = self._refit_on(trial, data)
         if not same_rows(data.X, job.data.X):
             self._writers.append(model)
+        return model
+
+    def _refit_on(self, trial: Trial, data: Data) -> Any:
+        model = fit_final(self._problem.job, trial, self.options.refit, data)
+        self._refitted.append((model, learnt_by(trial, self.options.refit)))
         return model
 
     def writes_into_rows(self, model: Any, X: Any) -> bool:

@@ -11,7 +11,7 @@ import numpy as np
 from tuner_core.engine.final_fit import best_split
 from tuner_core.finish.contestant import Contestant
 from tuner_core.finish.details import details
-from tuner_core.finish.interval import Interval, interval, interval_by_folds, is_clear, within_limits
+from tuner_core.finish.interval import Interval, interval, interval_by_folds, is_ahead_on_halves, within_limits
 from tuner_core.finish.rivals import Rival
 from tuner_core.finish.samples import Samples, Scores
 from tuner_core.model.building import final_step
@@ -33,7 +33,7 @@ class Comparison(NamedTuple):
     gain_interval : (float, float) or None
         A 95% interval for how far the final model is ahead.
     is_ahead, is_behind : bool
-        Whether the final model is clearly better, or clearly worse.
+        Whether the final model is clearly better, or clearly worse. It is called worse only by the interval.
     """
 
     score: float
@@ -51,6 +51,8 @@ class Holdout:
         The true values. They must not be written into.
     n_rows : int
         The number of test rows.
+    is_latest : bool
+        Whether they were held out by time.
     metric : Metric
         The selecting metric, in a form that suits any model. The winner's own `score` is lent to the others.
     """
@@ -64,6 +66,7 @@ class Holdout:
         self._test = test
         self.y = test.data.y
         self.n_rows = len(test.data)
+        self.is_latest = test.layout.is_forward
         model = _model_to_test(problem, result.best_estimator, fit_again)
         with seeded_generators(problem.job.seed):
             self._winner = self._score_winner(model)
@@ -90,15 +93,21 @@ class Holdout:
                 samples = Samples(problem.job, problem.task, self._test, other.n_samples)
                 scores = self._winner.score_on(samples)
             gain = scores - theirs
-            is_ahead = is_clear(gain, samples)
+            ends = interval(gain, samples)
+            # An interval allows for unseen mistakes of the first model only, and the other one has them too.
+            if ends and (their_lead := interval(theirs - scores, samples)):
+                ends = ends[0], max(ends[1], -their_lead[0])
+            # A few huge errors make the interval long, though the final model leads on any half of the rows.
+            is_ahead = (ends is not None and ends[0] > 0) or is_ahead_on_halves(gain)
+            is_behind = ends is not None and ends[1] < 0
             if not np.isfinite(gain.halves).any():
                 # No sample shows how the gain varies, so the other must lie below all that the winner's score may be.
                 is_ahead = min(self._result.test_interval or [scores.whole]) > theirs.whole
-            if ends := interval(gain, samples):
+            if ends:
                 # No gain is larger than the whole range of the metric.
                 lowest, highest = within_limits((-math.inf, math.inf), scores, samples, self._winner.metric)
                 ends = max(ends[0], lowest - highest), min(ends[1], highest - lowest)
-            return Comparison(theirs.whole, ends, is_ahead, is_clear(theirs - scores, samples))
+            return Comparison(theirs.whole, ends, is_ahead, is_behind)
 
     def _score_winner(self, model: Any) -> Contestant:
         result, data = self._result, self._test.data

@@ -64,10 +64,8 @@ def interval_by_folds(score: float, fold_error: float, n_folds: int) -> Interval
     return score - reach, score + reach
 
 
-def is_clear(gain: Scores, samples: Samples) -> bool:
-    """Tell whether a gain is clearly above zero. Without an interval, it must be so on nearly every half."""
-    if ends := interval(gain, samples):
-        return ends[0] > 0
+def is_ahead_on_halves(gain: Scores) -> bool:
+    """Tell whether a gain is above zero on nearly every half of the test rows."""
     halves = gain.halves[np.isfinite(gain.halves)]
     return bool(len(halves) and gain.whole > 0 and np.sum(halves <= 0) <= _TAIL * len(halves))
 

@@ -10,6 +10,7 @@ from dataclasses import dataclass, fields
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
 
 from tuner_core.model.rows import Index
@@ -85,7 +86,7 @@ class Samples:
 
         self._classes = _classes(task, test)
         n_classes = int(self._classes.max()) + 1
-        self.lacks_classes = _is_labelled(task, test) and n_classes < len(np.unique(job.data.y))
+        self.lacks_classes = _is_labelled(task, test) and n_classes < len(pd.unique(np.ravel(job.data.y)))
         self.mistakes_are_units = len(np.unique(self._units * n_classes + self._classes)) == self.n_units
         self._cases = self._units if self.mistakes_are_units else np.arange(self.n_rows)
         sizes = np.bincount(self._classes[np.unique(self._cases, return_index=True)[1]])

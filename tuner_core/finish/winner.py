@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from sklearn.exceptions import FitFailedWarning
 
 from tuner_core.evidence import most_promising
+from tuner_core.finish.ways_out import way_out
 from tuner_core.prepare.problem import Problem
 from tuner_core.process.fit_warnings import warn, without_figures
 from tuner_core.ranking import can_win
@@ -84,6 +85,9 @@ def explain_no_winner(result: ResultFields) -> str:
     errors = [failure.error for trial in result.trials for failure in trial.failures().values()]
     if result.stopped == "time":
         text = "No trial had a score when the time_budget ran out: raise it, use fewer rows, or check for workers."
+    elif result.stopped == "error":
+        n_failed = sum(trial.status == "failed" for trial in result.trials)
+        text = f"None of the {n_failed} candidates tried has a score on every fold, and they fail in the same way."
     elif errors:
         text = f"None of the {len(result.trials)} candidates has a score on every fold."
     else:
@@ -93,7 +97,10 @@ def explain_no_winner(result: ResultFields) -> str:
     causes = failure_causes(result.trials)
     # Each cause is told once: the first one by its traceback.
     first = f"{text} {len(errors)} fits failed, the first with:\n{errors[0]}"
-    return first if len(causes) == 1 else "\n".join([first, "By cause:", *causes])
+    lines = [first.rstrip()] if len(causes) == 1 else [first, "By cause:", *causes]
+    if advice := way_out(errors[0]):
+        lines += ["", advice]
+    return "\n".join(lines)
 
 
 def _explain_limits(result: ResultFields, nearest: Trial) -> str:

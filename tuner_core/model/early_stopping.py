@@ -67,10 +67,10 @@ def fit_stopping(
     return {ROUNDS_KEPT: curve.best_rounds, BEST_LOSS: curve.best_loss}
 
 
-def prepare_refit(model: Any, data: Data, learnt: Mapping[str, float], shape: FoldShape) -> Data:
+def prepare_refit(model: Any, data: Data, learnt: Mapping[str, float], fold_rows: int) -> Data:
     """Make an unfitted model train as it did on its folds. Return the data to fit it with."""
     path, last = last_model(model)
-    own = adapter_of(last).prepare_refit(last, within(path, data.fit_params), learnt, shape.n_rows, len(data))
+    own = adapter_of(last).prepare_refit(last, within(path, data.fit_params), learnt, fold_rows, len(data))
     others = {name: value for name, value in data.fit_params.items() if not name.startswith(path)}
     return replace(data, fit_params=others | {path + name: value for name, value in own.items()})
 

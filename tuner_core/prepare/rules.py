@@ -1,26 +1,49 @@
 """Check the `where` rule against the space, before any fit."""
 
+import difflib
 from collections.abc import Callable
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
 
+from tuner_core.model.building import within
 from tuner_core.space.space import Params, Space
+from tuner_core.trials import MODEL
 
 _DRAWS, _LEAST_ALLOWED = 2000, 10
 
 
-def apply_rule(space: Space, where: Callable[[Params], Any] | None) -> None:
+class _Candidate(dict[str, Any]):
+    """The dict that a rule gets. Its `get` would hide a wrong name, and so refuses one that is like a right one."""
+
+    def __init__(self, params: Params, known: tuple[str, ...]) -> None:
+        super().__init__(params)
+        self._known = known
+
+    def get(self, name: str, default: Any = None) -> Any:
+        if name not in self._known and _meant_by(name, self._known):
+            raise KeyError(name)
+        return super().get(name, default)
+
+
+def apply_rule(space: Space, where: Callable[[Params], Any] | None, chooses_model: bool) -> None:
     """Have a space leave out what `where` rejects. Refuse a rule that fails, or leaves next to nothing."""
     if where is None:
         return
 
+    def named(params: Params) -> Params:
+        return _with_own_names(params) if chooses_model else params
+
+    examples = [{name: one.decode(0) for name, one in alternative.items()} for alternative in space.alternatives]
+    known = tuple(dict.fromkeys(name for example in examples for name in named(example)))
+
     def allows(params: Params) -> bool:
         try:
-            return bool(where(dict(params)))
+            return bool(where(_Candidate(named(params), known)))
         except Exception as error:
             raise ValueError(
-                f"where raised {type(error).__name__}: {error} for the candidate {params!r:.300}." + _hint(error, space)
+                f"where raised {type(error).__name__}: {error} for the candidate {params!r:.300}." + _hint(error, known)
             ) from error
 
     space.restrict(allows)
@@ -38,9 +61,27 @@ def apply_rule(space: Space, where: Callable[[Params], Any] | None) -> None:
         )
 
 
-def _hint(error: Exception, space: Space) -> str:
+def _with_own_names(params: Params) -> Params:
+    """Return the parameters of one of several models, also under the names that its own space has."""
+    prefixes = [f"{MODEL}__"]
+    if type(params.get(MODEL)).__name__ == "CalibratedClassifierCV":  # The search may have wrapped it.
+        prefixes.append(f"{MODEL}__estimator__")
+    named = dict(params)
+    for prefix in prefixes:
+        named |= within(prefix, params)
+    return named
+
+
+@lru_cache(256)
+def _meant_by(name: object, known: tuple[str, ...]) -> list[str]:
+    """Return the known names of which one is the last part, or a misspelling."""
+    longer = [one for one in known if one.endswith(f"__{name}")]
+    return sorted(longer, key=len) or difflib.get_close_matches(str(name), known, 1, cutoff=0.9)
+
+
+def _hint(error: Exception, known: tuple[str, ...]) -> str:
     if not isinstance(error, KeyError | TypeError):
         return ""
-    meant = [name for name in space.dimensions if any(name.endswith(f"__{key}") for key in error.args)]
+    meant = [name for key in error.args if str(key) not in known for name in _meant_by(str(key), known)]
     full_name = f" That parameter's full name is {meant[0]!r}." if meant else ""
     return f"{full_name} It gets one dict, which may lack other alternatives' parameters: read those with .get."

@@ -14,6 +14,7 @@ from tuner_core.prepare.models import as_listed
 from tuner_core.ranking import tied_for_best
 from tuner_core.result_fields import ResultFields
 from tuner_core.space.dimensions import Choice
+from tuner_core.space.nested import Nested
 from tuner_core.space.space import Params, Space
 from tuner_core.store.encoding import dumps
 from tuner_core.store.identity import Identity
@@ -127,6 +128,8 @@ def _revived(trial: Trial, space: Space) -> Params:
         ]
         exact = [value for value in listed if f"{name}={space.name_of(value)}" in trial.key]
         plain = [value for value in (_as_tuple(stored), stored) if f"{name}={space.name_of(value)}" in trial.key]
+        shapes = [shape for one in space.alternatives if isinstance(shape := one.get(name), Nested)]
+        listed += [value for shape in shapes if (value := _in_shape(stored, shape)) is not None]
         if not (found := exact or plain or listed):
             raise ValueError(
                 f"The store in start_from has only the text {stored!r} for {name}, and the space lists no such value: "
@@ -134,6 +137,21 @@ def _revived(trial: Trial, space: Space) -> Params:
             )
         params[name] = found[0]
     return params
+
+
+def _in_shape(stored: Any, shape: Nested) -> Any:
+    """Return the value of a shape that a store has written this way, or None. Its keys are text there."""
+    parts = {}
+    for path in shape.ranges:
+        part = stored
+        for step in path:
+            try:
+                part = part[str(step) if isinstance(part, dict) else step]
+            except (LookupError, TypeError):
+                return None
+        parts[path] = part
+    value = shape.assemble(parts)
+    return value if json.loads(dumps(value)) == stored else None
 
 
 def _as_tuple(value: Any) -> Any:

@@ -1,8 +1,10 @@
 """Turn what a user wrote for a parameter into a dimension, and refuse what could be misread."""
 
 import copyreg
+import itertools
 import math
 from collections.abc import Iterator, Mapping
+from functools import partial
 from numbers import Integral
 from typing import Any
 
@@ -10,6 +12,7 @@ import numpy as np
 from scipy import stats
 
 from tuner_core.space.dimensions import Choice, Dimension, Distribution, Int, Real
+from tuner_core.space.nested import holds_ranges, with_checked_ranges
 from tuner_core.values import is_number
 
 _OTHER_TUNERS = ("skopt", "optuna", "hyperopt", "ray", "flaml", "ConfigSpace", "sklearn_genetic")
@@ -19,6 +22,25 @@ _OUR_RANGES = "Real(low, high), Real(low, high, log=True), Int(low, high) or a l
 # SciPy's Normal(mu=5, sigma=2) comes out of a copy or a pickle as the standard normal, as its __new__ is then called
 # without arguments. `clone` copies a search's space, so a nested search would silently draw from the wrong range.
 copyreg.pickle(stats.Normal, lambda normal: (object.__new__, (stats.Normal,), vars(normal)))
+
+
+def as_alternatives(spec: Mapping[str, Any]) -> Iterator[dict[str, Dimension]]:
+    """Yield the dimensions of a dict of parameters. Each listed value with ranges inside makes another alternative."""
+    options = [_dimensions_of(name, values) for name, values in spec.items()]
+    for dimensions in itertools.product(*options):
+        yield dict(zip(spec, dimensions, strict=True))
+
+
+def _dimensions_of(name: str, values: Any) -> list[Dimension]:
+    check = partial(as_dimension, name)
+    if type(values) is dict and holds_ranges(values):
+        return [with_checked_ranges(values, check)]
+    listed = values.values if isinstance(values, Choice) else values
+    if type(listed) not in (list, tuple) or not any(map(holds_ranges, listed)):
+        return [as_dimension(name, values)]
+    plain = [value for value in listed if not holds_ranges(value)]
+    shapes: list[Dimension] = [with_checked_ranges(value, check) for value in listed if holds_ranges(value)]
+    return [as_dimension(name, plain), *shapes] if plain else shapes
 
 
 def as_dimension(name: str, values: Any) -> Dimension:
@@ -100,7 +122,10 @@ def _from_scipy(name: str, frozen: Any) -> Dimension:
 
 def _check_listed(name: str, choice: Choice) -> None:
     if any(isinstance(one, Dimension) for one in choice.values):
-        raise ValueError(f"{name!r} has a range within a list: make the space a list of dicts, with the range in one.")
+        raise ValueError(
+            f"{name!r} has a range within a list: make the space a list of dicts, with the range in one. "
+            "For a tuple of ranges, put it in a list: [(Int(4, 64), Int(4, 64))]."
+        )
 
 
 def _check_range(name: str, span: Real | Int) -> None:

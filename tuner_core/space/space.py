@@ -2,6 +2,7 @@
 
 import itertools
 import math
+import reprlib
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
@@ -10,7 +11,8 @@ from numpy.typing import NDArray
 
 from tuner_core.space.dimensions import Choice, Dimension
 from tuner_core.space.names import Names
-from tuner_core.space.reading import as_dimension
+from tuner_core.space.nested import Nested
+from tuner_core.space.reading import as_alternatives
 
 Params = dict[str, Any]
 
@@ -50,8 +52,8 @@ class Space:
     def __init__(self, spec: Mapping[str, Any] | Sequence[Mapping[str, Any]]) -> None:
         specs = [spec] if isinstance(spec, Mapping) else spec
         if not isinstance(specs, list | tuple) or not specs or not all(isinstance(one, Mapping) for one in specs):
-            raise ValueError(f'space must be a dict of parameters, a list of such dicts, or "auto", not {spec!r}.')
-        self.alternatives = [{name: as_dimension(name, values) for name, values in one.items()} for one in specs]
+            raise ValueError(_explain_no_space(spec))
+        self.alternatives = [alternative for one in specs for alternative in as_alternatives(one)]
         self.dimensions: dict[str, Dimension] = {}
         for alternative in self.alternatives:
             for name, dimension in alternative.items():
@@ -126,7 +128,10 @@ class Space:
         """Return the listed values that are not plain numbers."""
         choices = (each for one in self.alternatives for each in one.values() if isinstance(each, Choice))
         listed = (choice.values for choice in choices if not isinstance(choice.values, range))
-        return [value for values in listed for value in values if type(value) not in (int, float)]
+        objects = [value for values in listed for value in values if type(value) not in (int, float)]
+        for alternative in self.alternatives:
+            objects += [item for each in alternative.values() if isinstance(each, Nested) for item in each.objects()]
+        return objects
 
     def scales(self) -> dict[str, str]:
         """Return how each parameter is best drawn: "log", "linear" or "category"."""
@@ -154,6 +159,13 @@ class Space:
         varied = sum(dimension.size > 1 for dimension in near.dimensions.values())
         near.resolution = min(5, max(2, int(_FINE_GRID ** (1 / max(varied, 1)))))
         return near
+
+
+def _explain_no_space(spec: Any) -> str:
+    wanted = 'space must be a dict of parameters, a list of such dicts, or "auto"'
+    if hasattr(spec, "shape"):
+        return f"{wanted}, not rows of data. It comes before them: tune(estimator, space, X, y)."
+    return f"{wanted}, not {reprlib.repr(spec)}."
 
 
 def trials_needed(top: float = 0.05, confidence: float = 0.95) -> int:

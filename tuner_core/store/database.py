@@ -16,6 +16,7 @@ from tuner_core.store import probes
 from tuner_core.store.connection import Location, open_to_write, refusing
 from tuner_core.store.encoding import dumps, to_cell, to_outcome
 from tuner_core.store.identity import VERSIONS, Identity
+from tuner_core.store.reading import winning_scores
 from tuner_core.trials import Trial
 from tuner_core.worker.job import Job
 from tuner_core.worker.reference import Reference
@@ -35,6 +36,8 @@ class Store:
         If the file holds other searches but not this one: which fingerprints differ from the nearest one's.
     earlier : dict
         The summary of this search's latest earlier run, if it has one.
+    earlier_runs : list of (int, float)
+        The place of each earlier run of this problem, and its winner's mean score.
     probes : dict
         By their ids, the stored probes of this problem that have just given their readings again.
     """
@@ -95,6 +98,7 @@ class Store:
             (self._problem,) = db.execute("SELECT id FROM problems WHERE fingerprints = ?", (fingerprints,)).fetchone()
             query = "SELECT summary FROM runs WHERE problem = ? ORDER BY id DESC"
             self.earlier: dict[str, Any] = json.loads((db.execute(query, (self._problem,)).fetchone() or ["{}"])[0])
+            self.earlier_runs = winning_scores(db, self._problem)
             row = self._problem, time.time(), dumps(summary)
             self._run = db.execute("INSERT INTO runs (problem, started, summary) VALUES (?, ?, ?)", row).lastrowid
 

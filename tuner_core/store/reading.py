@@ -33,6 +33,25 @@ def read_runs(path: Location, only: int | None = None) -> list[Run]:
         return [_read_run(db, *row) for row in (rows if only is None else [rows[only]])]
 
 
+def winning_scores(db: sqlite3.Connection, problem: int) -> list[tuple[int, float]]:
+    """Return the place of each of a problem's runs that has a complete winner, with that one's mean score."""
+    scores = []
+    runs = db.execute("SELECT id, problem, summary FROM runs ORDER BY id").fetchall()
+    for place, (run, its_problem, text) in enumerate(runs):
+        summary = json.loads(text) if its_problem == problem else {}
+        if summary.get("best_index") is None:
+            continue
+        # `best_index` counts the trials that have begun, which are those with a round.
+        query = "SELECT course FROM trials WHERE run = ? AND json_array_length(course, '$.rounds') ORDER BY number"
+        row = db.execute(f"{query} LIMIT 1 OFFSET ?", (run, summary["best_index"])).fetchone()
+        if row is None:
+            continue
+        fraction, n_folds, score = json.loads(row[0])["rounds"][-1]
+        if (fraction, n_folds) == (1, summary["n_splits"]):
+            scores.append((place, float(score)))
+    return scores
+
+
 def _read_run(db: sqlite3.Connection, run: int, problem: int, started: float, text: str) -> Run:
     summary = json.loads(text)
     summary["limits"] = [to_limit(one) for one in summary.get("limits", ())]
@@ -44,6 +63,7 @@ def _read_run(db: sqlite3.Connection, run: int, problem: int, started: float, te
 def _read_trial(db: sqlite3.Connection, problem: int, summary: Mapping[str, Any], *row: Any) -> Trial:
     number, key, family, params, course_text, finished = row
     log = TrialLog(summary["metric"], summary["n_splits"], finished=finished, limits=summary["limits"])
+    log.is_pending = summary["stopped"] == "unfinished"
     trial = Trial(number, json.loads(params), key.partition("\n")[0], family, log)
     course = json.loads(course_text or "null")
     if course:

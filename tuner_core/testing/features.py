@@ -79,4 +79,4 @@ def _check_search(problem: tuple[Any, ...], options: dict[str, Any]) -> bool:
 
 
 def _outcome(result: Result) -> str:
-    return repr((result.to_frame().to_dict(), result.test_scores, result.findings, list(result.lines)))
+    return repr((result.to_frame(times=False).to_dict(), result.test_scores, result.findings, list(result.lines)))

@@ -47,7 +47,8 @@ def check_sampler(sampler: Sampler) -> None:
                     require(params in space, f"The sampler leaves the space: it proposed {params!r}.")
                 require(
                     batch == _batch(sampler, space, n, history, turn),
-                    "The sampler ignores rng or keeps state: the same rng and history gave another batch.",
+                    "The sampler ignores rng or keeps state: the same rng and history gave another batch. To wrap an "
+                    "optimiser that has a state, derive from tuner_core.StatefulSampler, and seed it with its seed.",
                 )
                 new = {space.key(params): params for params in batch}
                 for key in sorted(new.keys() - {trial.key for trial in history}):

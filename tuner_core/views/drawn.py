@@ -13,6 +13,8 @@ from tuner_core.trials import Standing, Trial
 from tuner_core.views.tables import metric_names, ranked
 from tuner_core.views.tradeoffs import is_negated_metric
 
+_PARTIAL = ("dropped", "pending")
+
 
 def in_metric(result: ResultFields, metric: str) -> ResultFields:
     """Return a result as if another of its metrics had been the first. An error may be named without "neg_"."""
@@ -39,7 +41,7 @@ def heights(result: ResultFields, trials: list[Trial]) -> dict[Trial, float]:
     """Return each trial's mean score. For a dropped one, estimate that of all folds from how easy its own were."""
     ease, top = _ease(result), _top(result)
     found = {trial: trial.mean_score for trial in trials if trial.status != "failed"}
-    dropped = (trial for trial in trials if trial.status == "dropped" and trial.fraction == 1)
+    dropped = (trial for trial in trials if trial.status in _PARTIAL and trial.fraction == 1)
     return found | {trial: _capped(trial, trial.mean_score - ease[trial.splits].mean(), top) for trial in dropped}
 
 
@@ -62,7 +64,7 @@ def _top(result: ResultFields) -> float:
 
 def _capped(trial: Trial, estimate: float, top: float) -> float:
     """Hold a dropped trial's estimate to `top`: a fold where the winner was unlucky doesn't show that it is better."""
-    return min(estimate, top) if trial.status == "dropped" and not trial.excess else estimate
+    return min(estimate, top) if trial.status in _PARTIAL and not trial.excess else estimate
 
 
 def _ease(result: ResultFields) -> NDArray[np.float64]:

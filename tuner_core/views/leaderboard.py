@@ -32,7 +32,7 @@ def leaderboard(result: ResultFields, n_rows: int) -> tuple[list[str], list[list
         ]
         for place, trial in shown
     ]
-    return [*_score_header(others), *(short_name(result, name) for name in names)], rows
+    return [*_score_header(result, others), *(short_name(result, name) for name in names)], rows
 
 
 def leaders(result: ResultFields) -> tuple[list[str], list[list[str]]]:
@@ -55,30 +55,34 @@ def _by_model(result: ResultFields) -> tuple[list[str], list[list[str]]]:
             f"{place}*" if result.best_index is not None and trial is result.trials[result.best_index] else str(place),
             *_scores(result, trial, others),
             printable(bests[trial].label),
-            str(sum(not result.trials[one].is_free for one in bests[trial].places)),
+            str(len(bests[trial].places)),
             show_settings(trial),
         ]
         for place, trial in enumerate(ranked(list(bests)), 1)
     ]
     untried = (printable(one.label) for one in result.models if not one.places)
     rows += [["", "-", "not tried", *[""] * len(others), label, "0", ""] for label in untried]
-    return [*_score_header(others), "model", "tried", "best settings"], rows
+    return [*_score_header(result, others), "model", "tried", "best settings"], rows
 
 
-def _score_header(others: list[Measure]) -> list[str]:
-    return ["", "CV score", "± folds", *(printable(one.name) for one in others)]
+def _score_header(result: ResultFields, others: list[Measure]) -> list[str]:
+    return ["", "CV score", "± folds" if result.n_splits > 1 else "", *(printable(one.name) for one in others)]
 
 
 def _scores(result: ResultFields, trial: Trial, others: list[Measure]) -> list[str]:
     figures = (show_figure(one.value(trial)) for one in others)
+    # A mean over a few easy folds may lie above the winner's, and would be misread beside it.
+    is_partial = trial.status in ("dropped", "pending") and result.best_index is not None
+    if is_partial and trial is not result.trials[result.best_index]:
+        return ["-", _spread(result, trial), *["-"] * len(others)]
     return [show_score(result, trial.mean_score), _spread(result, trial), *figures]
 
 
 def _spread(result: ResultFields, trial: Trial) -> str:
     if trial.status == "complete" and trial.excess:
         return "over limit"
-    if trial.status == "dropped" and trial.fraction == 1:
-        return f"dropped at {len(trial.splits)}/{trial.n_splits}"
+    if trial.status in ("dropped", "pending") and trial.fraction == 1:
+        return f"{trial.status} after {len(trial.splits)} of {trial.n_splits} folds"
     if trial.status == "complete" and trial.n_splits == 1:
-        return "-"
+        return ""
     return show_score(result, trial.std_score).lstrip("-") if trial.status == "complete" else trial.status

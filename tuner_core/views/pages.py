@@ -3,6 +3,7 @@
 import base64
 import io
 import os
+import time
 from pathlib import Path
 from typing import Any
 
@@ -10,11 +11,31 @@ import jinja2
 
 from tuner_core.result_fields import ResultFields
 from tuner_core.views import summary
+from tuner_core.views.conclusion import conclusion
 from tuner_core.views.leaderboard import leaderboard, leaders
 from tuner_core.views.texts import show_value
 from tuner_core.views.tradeoffs import measures
 
 _TOP = 200
+_CAPTIONS = {
+    "history": (
+        "Progress",
+        "Each dot is a setting, in the order tried. Where the line has levelled off, more search is unlikely to help.",
+    ),
+    "coverage": ("Settings tried", "Where the search looked. Brighter dots scored better, and the star is the winner."),
+    "curve": (
+        "Score by parameter",
+        "The score of each setting against one parameter at a time. A winner at the very edge of a panel suggests "
+        "that better values lie beyond it.",
+    ),
+    "importance": ("What mattered", "How much of the differences in score each parameter explains."),
+    "rounds": (
+        "Weeding out",
+        "Each line follows a setting as it is given more of the data. Those that fell behind were dropped early, "
+        "to save time.",
+    ),
+    "tradeoff": ("Trade-off", "The score against a second measure. No setting beats those on the line in both."),
+}
 _TEMPLATES = jinja2.Environment(
     loader=jinja2.PackageLoader("tuner_core.views"), autoescape=True, undefined=jinja2.StrictUndefined
 )
@@ -34,10 +55,16 @@ def write_report(result: ResultFields, path: str | os.PathLike[str]) -> None:
     kinds = [kind for kind in plots.PLOTS if result.trials and (result.scales or kind in ("history", "rounds"))]
     if len(measures(result)) < 2:
         kinds = [kind for kind in kinds if kind != "tradeoff"]
+    if len({step[:2] for trial in result.trials for step in trial.rounds}) < 2:
+        kinds = [kind for kind in kinds if kind != "rounds"]
     test_figure = on_test.errors(result)
     details = result.test_details
     page = _TEMPLATES.get_template("report.html").render(
         _summary(result),
+        conclusion=conclusion(result),
+        date=result.started and time.strftime("%Y-%m-%d %H:%M %Z", time.localtime(result.started)),
+        versions=result.versions,
+        captions=_CAPTIONS,
         pictures={kind: _inline(plots.draw(result, kind, Figure)) for kind in kinds},
         curves=_inline(curves) if (curves := on_test.curves(result)) else None,
         test_picture=_inline(test_figure) if test_figure else None,

@@ -31,7 +31,7 @@ def _row(problem: int, started: float, result: ResultFields) -> list[str]:
         str(problem),
         printable(result.model),
         printable(result.metric.removeprefix("neg_") if result.negated else result.metric),
-        str(sum(not trial.is_free for trial in result.trials)),
+        str(len(result.trials)),
         *scores,
         printable(result.stopped),
         cut(", ".join(best), 80),

@@ -8,12 +8,21 @@ from tuner_core.ranking import tied_for_best
 from tuner_core.result_fields import ResultFields
 from tuner_core.trials import MODEL, ROUNDS, Trial
 from tuner_core.values import counted, printable
-from tuner_core.views.drawn import one_per_family
 from tuner_core.views.leaderboard import leaders
-from tuner_core.views.texts import cut, show_figure, show_metric, show_param, show_score, show_settings, show_value
+from tuner_core.views.texts import (
+    cut,
+    short_name,
+    show_figure,
+    show_metric,
+    show_param,
+    show_score,
+    show_settings,
+    show_value,
+)
 from tuner_core.views.tradeoffs import measures
 
 _WIDTH = 100
+_STATUSES = ("complete", "pending", "dropped", "failed")
 _ENDINGS = {
     "patience": "stopped as more search didn't pay",
     "time": "stopped by the time budget",
@@ -25,12 +34,11 @@ _ENDINGS = {
 
 def title(result: ResultFields) -> str:
     """Return the headline."""
-    candidates = one_per_family(result)
-    counts = Counter(trial.status for trial in candidates)
-    statuses = ", ".join(f"{counts[name]:,} {name}" for name in ("complete", "dropped", "failed") if counts[name])
-    text = f"{result.model}: {len(candidates):,} trials" + (f" ({statuses})" if counts.keys() - {"complete"} else "")
-    if n_free := len(result.trials) - len(candidates):
-        text += f", and {counted(n_free, 'smaller size')} for free"
+    counts = Counter[str](trial.status for trial in result.trials)
+    statuses = ", ".join(f"{counts[name]:,} {name}" for name in _STATUSES if counts[name])
+    text = f"{result.model}: {counted(len(result.trials), 'trial')}"
+    if counts.keys() - {"complete"}:
+        text += f" ({statuses})"
     return f"{text}, {_ENDINGS[result.stopped]}" if result.stopped in _ENDINGS else text
 
 
@@ -60,7 +68,7 @@ def facts(result: ResultFields) -> list[tuple[str, str]]:
     if result.baseline_score is not None:
         lines.append(("Baseline", f"{show_score(result, result.baseline_score)} (a dummy that ignores X)"))
     lines += [*_other_measures(result), *_starts(result), *result.lines]
-    lines += [("Split", result.splitting), ("Fits", _fits(result))]
+    lines += [("Split", result.splitting), *_trials_without_fits(result), ("Fits", _fits(result))]
     left = (result.time_budget or 0) - result.seconds
     if result.time_budget and result.stopped == "finished" and left > 0.1 * result.time_budget:
         lines.append(("Time", f"{left:,.1f} s of the budget were left over; {_use_of_time(result)}"))
@@ -133,6 +141,8 @@ def _untuned(result: ResultFields) -> str:
         return ("-" if gain < 0 else "+") + show_score(result, gain).lstrip("-")
 
     text = f"the {'best model' if result.models else 'estimator'} as given"
+    if result.threshold is not None:
+        text += ", at its usual threshold"
     text += ", not held to the limits; tuning gained " if result.limits else "; tuning gained "
     text += signed(result.test_score - result.untuned_score)
     if result.gain_interval:
@@ -142,6 +152,23 @@ def _untuned(result: ResultFields) -> str:
 
 def _use_of_time(result: ResultFields) -> str:
     return "the whole space was searched" if result.is_exhausted else "n_trials=math.inf would use it all"
+
+
+def _trials_without_fits(result: ResultFields) -> list[tuple[str, str]]:
+    """Explain why there are more trials than were asked for."""
+    free = [trial for trial in result.trials if trial.is_free]
+    if not free:
+        return []
+    by_number = {trial.number: trial for trial in result.trials}
+    source = by_number.get(free[0].family, free[0]).params
+    names = [short_name(result, name) for name, value in free[0].params.items() if _differ(value, source.get(name))]
+    changed = f"another {' and '.join(names)}" if names else "other values"
+    n_proposed = len(result.trials) - len(free)
+    return [("Trials", f"{n_proposed:,} were proposed, and their fits also scored {len(free):,} with {changed}")]
+
+
+def _differ(value: object, other: object) -> bool:
+    return show_value(value) != show_value(other)
 
 
 def _fits(result: ResultFields) -> str:

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tuner_core.ranking import can_win
-from tuner_core.trials import ROUNDS, Limit, Trial
+from tuner_core.trials import ROUNDS, TIMES, Limit, Trial
 
 
 def metric_names(trials: Sequence[Trial], part: str = "test") -> list[str]:
@@ -87,7 +87,7 @@ def ranked(trials: Sequence[Trial]) -> list[Trial]:
     return sorted(trials, key=standing)
 
 
-def frame(trials: Sequence[Trial], limits: Sequence[Limit]) -> Any:
+def frame(trials: Sequence[Trial], limits: Sequence[Limit], has_times: bool) -> Any:
     """Return a pandas frame with a row per trial."""
     import pandas as pd
 
@@ -111,6 +111,8 @@ def frame(trials: Sequence[Trial], limits: Sequence[Limit]) -> Any:
         columns[f"final_{limit.name}"] = [limit.value(trial) for trial in trials]
     if limits:
         columns["within_limits"] = [not trial.excess for trial in trials]
+    if has_times:
+        columns |= {f"mean_{name}": [trial.mean(name) for trial in trials] for name in TIMES}
     columns["fraction"] = [trial.fraction for trial in trials]
     columns["error"] = [trial.error for trial in trials]
     params = {}

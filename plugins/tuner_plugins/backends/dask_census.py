@@ -3,8 +3,9 @@
 import logging
 import math
 import time
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
+from weakref import WeakKeyDictionary
 
 from tuner_core import SearchError
 
@@ -12,6 +13,9 @@ logger = logging.getLogger("tuner_core")
 
 _GRACE = 60.0  # seconds in which lost workers may be restarted
 _SILENCE, _LEAST_SILENCE = 60.0, 5.0  # seconds for which a scheduler may not answer
+
+# The workers that each cluster has had, in this search or an earlier one.
+_SEEN_NAMES: WeakKeyDictionary[Any, set[str]] = WeakKeyDictionary()
 
 
 class Census:
@@ -33,13 +37,17 @@ class Census:
         self.unfit: set[str] = set()
         self._heard = self._staffed = time.monotonic()
         self._asked: float | None = None
-        self._had_workers = self._has_warned = False
+        self._has_warned = False
         self._manager: str | None = None
+        cluster = client.cluster
+        self._seen_names = set[str]() if cluster is None else _SEEN_NAMES.setdefault(cluster, set())
+        self._had_workers = bool(self._seen_names)
 
     async def update(self) -> None:
         """Ask the scheduler."""
         self._asked = self._asked or time.monotonic()
         workers = (await self._client.scheduler.identity(n_workers=-1))["workers"]
+        self._seen_names |= {str(worker["name"]) for worker in workers.values()}
         able = {address: one for address, one in workers.items() if address not in self.unfit and self._room(one)}
         self.threads = {address: self._room(one) for address, one in able.items() if one["status"] == "running"}
         self._heard, self._asked = time.monotonic(), None
@@ -77,6 +85,17 @@ class Census:
         """Tell whether the cluster adapts, or has asked for workers that may still be in a queue."""
         if (cluster := self._client.cluster) is not None:
             is_adaptive = getattr(getattr(cluster, "_adaptive", None), "periodic_callback", None)
-            return bool(is_adaptive or getattr(cluster, "requested", None))
+            return bool(is_adaptive) or any(names.isdisjoint(self._seen_names) for names in _jobs(cluster))
         # Of another program's cluster only the class is known. A local one would have had new workers by now.
         return self._manager is not None and not self._manager.endswith("LocalCluster")
+
+
+def _jobs(cluster: Any) -> Iterator[set[str]]:
+    """Yield the workers' names for each job that a cluster has asked for. It never forgets one that had several."""
+    requested = {str(name) for name in getattr(cluster, "requested", ())}
+    for job, spec in dict(getattr(cluster, "worker_spec", {})).items():
+        if names := requested & {f"{job}{suffix}" for suffix in spec.get("group", ())}:
+            requested -= names
+            yield names
+    for name in requested:
+        yield {name}

@@ -9,8 +9,8 @@ from typing import NamedTuple, Self
 from tuner_core import Outcome, PackedJob, Task, WorkerError
 from tuner_plugins.backends.job_file import JobFile
 from tuner_plugins.backends.process import IsWanted, Process
+from tuner_plugins.backends.system import ENDINGS_FROM_OUTSIDE
 
-_FROM_OUTSIDE = ("SIGKILL", "SIGTERM", "SIGHUP")
 _STARTS = 5
 
 
@@ -63,7 +63,7 @@ class Slot:
                 return self.file is file
             except (EOFError, ConnectionError):
                 ending = self.kill()
-                if ending not in _FROM_OUTSIDE and not (is_old and attempt == 0):
+                if ending not in ENDINGS_FROM_OUTSIDE and not (is_old and attempt == 0):
                     break
         raise WorkerError(f"A worker process ended with {ending} while it was starting.")
 
@@ -81,7 +81,7 @@ class Slot:
             cause, error = "timeout", f"The fit timed out: it passed fit_timeout={order.seconds} s."
         except (EOFError, OSError):
             ending = self.kill()
-            cause = "killed" if ending in _FROM_OUTSIDE else "crash"
+            cause = "killed" if ending in ENDINGS_FROM_OUTSIDE else "crash"
             error = f"The fit crashed: its worker process ended with {ending}."
             if ending == "SIGKILL":
                 error += " It may have run out of memory."

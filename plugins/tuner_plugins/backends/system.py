@@ -14,6 +14,10 @@ if sys.platform == "win32":
 
     _GENERIC_READ = 0x80000000
 
+    # There are no signals, and whoever ends a process picks its exit code: 1 from Task Manager and taskkill, -1 from
+    # PowerShell, and the signal's number from Python. A crash leaves 3, or an exception's code, such as 0xC0000005.
+    ENDINGS_FROM_OUTSIDE = ("SIGKILL", "SIGTERM", *(f"exit code {code}" for code in (1, 9, 15, 2**32 - 1)))
+
     def send_file(connection: Any, descriptor: int, pid: int) -> None:
         """Hand an open file to another process."""
         connection.send(reduction.DupHandle(msvcrt.get_osfhandle(descriptor), _GENERIC_READ, pid))
@@ -33,6 +37,8 @@ if sys.platform == "win32":
 
 else:
     import fcntl
+
+    ENDINGS_FROM_OUTSIDE = ("SIGKILL", "SIGTERM", "SIGHUP")
 
     def send_file(connection: Any, descriptor: int, pid: int) -> None:
         """Hand an open file to another process."""

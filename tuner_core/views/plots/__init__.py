@@ -72,7 +72,7 @@ def draw(result: ResultFields, kind: str, new_figure: Callable[..., Figure], ax:
         for one in figure.axes:
             is_first = one.get_subplotspec().is_first_col()  # type: ignore[union-attr]
             one.set_ylabel(one.get_ylabel().replace(" (", "\n(") if is_first else "")
-    for later in figure.axes[1:]:
+    for later in figure.axes[1:] if not result.models else ():  # With several models, each panel names its own.
         if later.get_legend():
             later.get_legend().remove()  # type: ignore[union-attr]
     return figure

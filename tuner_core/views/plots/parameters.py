@@ -53,8 +53,9 @@ def coverage(result: ResultFields, ax: Any, params: Sequence[str] | None = None)
         shades = "viridis_r" if result.negated else "viridis"
         dots = ax.scatter(*place(scored), c=scores, s=sizes, vmin=low, vmax=high, cmap=shades, linewidths=0)
         ax.figure.colorbar(dots, ax=ax, label=score_label(result), extend="max" if result.negated else "min")
-    if with_status(result, "dropped"):
-        ax.scatter([], [], label="dropped (small)", **MARKS["dropped"])
+    for status in "dropped", "pending":
+        if with_status(result, status):
+            ax.scatter([], [], label=f"{status} (small)", **MARKS[status])
     if outside := list(filter(is_outside, height)):
         ax.scatter(*place(outside), **(OUTSIDE | {"s": 110}))
     if failed := with_status(result, "failed"):
@@ -85,7 +86,9 @@ def _shown(result: ResultFields, pair: Sequence[Axis]) -> tuple[int, ...]:
 def curve(result: ResultFields, ax: Any, params: str) -> None:
     """Draw the scores against one parameter."""
     axis = Axis(result, params)
-    scores = scatter(result, ax, axis.positions)
+    # One name may mean unlike things in two models, as C does.
+    owners = [model for model in result.models if any(params in result.trials[place].params for place in model.places)]
+    scores = scatter(result, ax, axis.positions, owners if params != MODEL else ())
     # Each value's best trial makes the line.
     complete = sorted(
         (one for one in with_status(result, "complete") if params in one.params), key=lambda one: one.mean_score

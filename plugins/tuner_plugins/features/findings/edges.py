@@ -1,11 +1,13 @@
 """Notice a winner that presses against the end of a range."""
 
 import math
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from numbers import Integral
 from typing import Any
 
 import numpy as np
+from scipy.special import stdtrit
 
 from tuner_core import Choice, Dimension, Feature, Finding, Holdout, Int, Real, Result, Search, Trial, is_clear_gain
 from tuner_plugins.features.findings.ties import shown_name, tied_with_winner
@@ -74,21 +76,30 @@ def _presses(end: int, name: str, dimension: Dimension, tied: Sequence[Trial], r
         return False
     if dimension.size <= 1 / _MARGIN:
         inner = [trial for trial in rivals if trial.params[name] != dimension.decode(end)]
-        return all(trial.params[name] == dimension.decode(end) for trial in tied) and _beats_any(tied[0], inner)
+        return all(trial.params[name] == dimension.decode(end) for trial in tied) and _is_ahead(tied[0], inner)
     leaders = sorted(rivals, key=lambda trial: (trial.status != "complete", -trial.mean_score))[: len(rivals) // 5 + 1]
     is_near = bool(np.median([gap(trial) for trial in leaders]) < 0.25)
-    return is_near and len(rivals) >= _LEAST_RIVALS and _beats_any(tied[0], [one for one in rivals if gap(one) > 0.25])
+    return is_near and len(rivals) >= _LEAST_RIVALS and _is_ahead(tied[0], [one for one in rivals if gap(one) > 0.25])
 
 
-def _beats_any(winner: Trial, others: Sequence[Trial]) -> bool:
-    """Tell whether the winner is ahead of some other trial by more than the folds disagree."""
+def _is_ahead(winner: Trial, others: Sequence[Trial]) -> bool:
+    """Tell whether the winner is ahead of the typical other trial by more than the folds disagree.
+
+    Against the worst of them it would often be so by luck.
+    """
+    scores_by_fold = defaultdict(list)
     for other in others:
-        gains = np.subtract(winner.scores, other.scores)[other.splits]
-        spread = gains.std(ddof=1) if len(gains) > 1 else winner.std_score
-        is_beyond_luck = gains.mean() > 2 * spread / math.sqrt(len(gains))
-        if is_beyond_luck and (winner.n_splits > 1 or is_clear_gain(winner.mean_score, other.mean_score)):
-            return True
-    return not others
+        for fold in set(other.splits) & set(winner.splits):
+            scores_by_fold[fold].append(other.scores[fold])
+    if not scores_by_fold:
+        return not others
+    gains = np.array([winner.scores[fold] - np.median(scores) for fold, scores in scores_by_fold.items()])
+    if len(winner.splits) == 1:
+        return is_clear_gain(winner.mean_score, winner.mean_score - gains[0])
+    if len(gains) == 1:
+        return bool(gains[0] > 2 * winner.std_score)
+    standard_error = gains.std(ddof=1) / math.sqrt(len(gains))
+    return bool(gains.mean() > stdtrit(len(gains) - 1, 0.975) * standard_error)
 
 
 def _is_limit(search: Search, winner: Trial, name: str, dimension: Dimension, end: int) -> bool:

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterator, Sequence
 
-from tuner_core import Feature, Finding, Holdout, Params, Result, Search, Trial
+from tuner_core import Feature, Finding, Holdout, Result, Search, Trial
 
 
 class Tie(Feature):
@@ -26,7 +26,7 @@ class Tie(Feature):
 
 
 class NoEffect(Feature):
-    """On account of one parameter, half of the candidates or more merely repeat another's scores."""
+    """For half of the candidates or more, no value of one parameter changes any score."""
 
     order = 60
     serves_drop_ins = True
@@ -61,21 +61,28 @@ def _varies(search: Search, trials: Sequence[Trial], name: str) -> bool:
 
 def _without_effect(search: Search, trials: Sequence[Trial]) -> Iterator[Finding]:
     complete = [trial for trial in trials if trial.status == "complete" and not trial.is_free]
-    by_scores: dict[tuple[float, ...], list[Params]] = {}
-    for trial in complete:
-        by_scores.setdefault(trial.scores, []).append(trial.params)
-    if not complete or len(by_scores) > len(complete) / 2:
+    if len({trial.scores for trial in complete}) > len(complete) * 3 / 4:  # Too few repeat another's scores.
         return
     for name in sorted(search.space.dimensions):
-        distinct = {
-            (scores, search.space.key({key: value for key, value in params.items() if key != name}))
-            for scores, alike in by_scores.items()
-            for params in alike
-        }
-        if (repeats := len(complete) - len(distinct)) >= len(complete) / 2:
-            message = (
-                f"{shown_name(search, name)} had no effect on {repeats} of {len(complete)} candidates, which differ "
-                "from another only in it and score the same on every fold, so leave it out, or give it values that "
-                "matter."
-            )
-            yield Finding("no_effect", message)
+        lines: dict[str, list[Trial]] = {}
+        for trial in complete:
+            others = {key: value for key, value in trial.params.items() if key != name}
+            lines.setdefault(search.space.key(others), []).append(trial)
+        lines_of_several = [line for line in lines.values() if len(line) > 1]
+        # A parameter that only stops mattering from some value on, as a depth does, has an effect.
+        flat = [line for line in lines_of_several if len({trial.scores for trial in line}) == 1]
+        n_unaffected = sum(map(len, flat))
+        if not flat or n_unaffected < len(complete) / 2:
+            continue
+        shown = shown_name(search, name)
+        if len(flat) == len(lines_of_several):
+            advice = "so leave it out, or give it values that matter"
+        elif len(flat) > 1 and len({line[0].scores for line in flat}) == 1:
+            continue  # Nothing tells these apart, as when too strong a penalty leaves them all predicting one class.
+        else:
+            advice = "so search it only with the settings where it matters, by making the space a list of dicts"
+        yield Finding(
+            "no_effect",
+            f"{shown} had no effect on {n_unaffected} of {len(complete)} candidates, which score the same on every "
+            f"fold whatever its value, {advice}.",
+        )

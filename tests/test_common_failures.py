@@ -1,0 +1,77 @@
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from sklearn.base import BaseEstimator, RegressorMixin
+from sklearn.linear_model import LogisticRegression
+from sklearn.model_selection import KFold
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import OneHotEncoder
+
+from tuner_core import GridSearchCV, Int, Real, tune
+
+X = pd.DataFrame(np.random.default_rng(0).normal(size=(60, 2)), columns=["a", "b"])
+Y = np.arange(60) % 2
+SPACE = {"C": Real(0.01, 100, log=True), "fit_intercept": [True, False]}
+pytestmark = pytest.mark.filterwarnings("ignore")
+
+
+class Fussy(RegressorMixin, BaseEstimator):
+    def __init__(self, kind="a", size=0, works_with=None):
+        self.kind = kind
+        self.size = size
+        self.works_with = works_with
+
+    def fit(self, X, y):
+        if self.works_with not in (self.kind, self.size):
+            raise ValueError("always the same words")
+        return self
+
+    def predict(self, X):
+        return np.zeros(len(X))
+
+
+@pytest.mark.parametrize("backend", ["serial", "joblib"])
+@pytest.mark.parametrize("sampler", ["auto", "random", {"name": "grid", "points": 50}, "bayes"])
+def test_a_text_column_ends_the_search_after_a_few_fits(sampler, backend):
+    with pytest.raises(ValueError, match=r"(?s)fail in the same way.*'clerk'.*OneHotEncoder") as caught:
+        tune(LogisticRegression(), SPACE, X.assign(job="clerk"), Y, sampler=sampler, n_trials=100, backend=backend)
+    # Of 500. Workers are handed fits as quick as these by the dozen, and finish what they have.
+    assert caught.value.result.n_fits <= (40 if backend == "serial" else 250)
+
+
+@pytest.mark.parametrize(
+    ("rows", "labels", "scoring", "advice"),
+    [
+        (X, np.array(["no", "yes"])[Y], "f1", "pos_label="),
+        (X, np.arange(60) % 3, "f1", "f1_macro"),
+        (X.assign(a=np.nan), Y, "auto", "SimpleImputer"),
+    ],
+)
+def test_the_usual_way_out_is_named(rows, labels, scoring, advice):
+    with pytest.raises(ValueError, match="fail in the same way") as caught:
+        tune(LogisticRegression(), SPACE, rows, labels, scoring=scoring)
+    assert advice in str(caught.value).splitlines()[-1]
+
+
+def test_so_does_a_fault_of_one_fold():
+    rows = pd.DataFrame({"job": ["a", "b"] * 29 + ["a", "rare"]})
+    model = make_pipeline(OneHotEncoder(), LogisticRegression())
+    space = {"logisticregression__C": np.geomspace(0.01, 100, 50)}
+    with pytest.raises(ValueError, match="handle_unknown") as caught:
+        tune(model, space, rows, Y, cv=KFold(3), test_size=None, sampler="grid", share=False)
+    assert sum(trial.status == "failed" for trial in caught.value.result.trials) < 50
+
+
+@settings(max_examples=15, deadline=None, derandomize=True)
+@given(st.sampled_from([*"abcdefghijkl", *range(6)]), st.sampled_from(["grid", "random", "frugal"]))
+def test_a_search_goes_on_if_any_one_value_works(works_with, sampler):
+    space = {"kind": [*"abcdefghijkl"], "size": Int(0, 5)}
+    result = tune(Fussy(works_with=works_with), space, X, Y, cv=2, sampler=sampler, n_trials=72)
+    assert works_with in result.best_params.values()
+
+
+def test_the_drop_in_tries_them_all():
+    with pytest.raises(ValueError, match="All the 100 fits failed"):
+        GridSearchCV(Fussy(), {"size": range(50)}, cv=2).fit(X, Y)
