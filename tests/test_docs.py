@@ -20,7 +20,7 @@ PAGES = [page for page in (ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))) 
 
 
 def text(name):
-    return (ROOT / "docs" / name).read_text()
+    return (ROOT / "docs" / name).read_text(encoding="utf-8")
 
 
 @pytest.fixture
@@ -47,14 +47,14 @@ def test_the_examples_run(example, elsewhere, capsys):
 
 
 def test_ci_runs_the_readmes_test_command():
-    command = next(line for line in (ROOT / "README.md").read_text().splitlines() if "bin/pytest" in line)
-    assert command in (ROOT / ".ci/run").read_text()
+    command = next(line for line in (ROOT / "README.md").read_text(encoding="utf-8").splitlines() if "bin/pytest" in line)
+    assert command in (ROOT / ".ci/run").read_text(encoding="utf-8")
 
 
 @pytest.mark.parametrize("hook", [name for name in vars(hookspecs) if name.startswith("tuner_")])
 def test_every_hook_is_documented_and_tested(hook):
     assert f"## `{hook}`" in text("hooks.md")
-    assert any(f"def {hook}(" in path.read_text() for path in HERE.glob("*.py"))
+    assert any(f"def {hook}(" in path.read_text(encoding="utf-8") for path in HERE.glob("*.py"))
 
 
 def test_every_option_is_documented():

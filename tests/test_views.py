@@ -1,7 +1,6 @@
 import io
 import logging
 import os
-import pty
 import re
 import subprocess
 import sys
@@ -154,7 +153,7 @@ SEARCH = "from models import *; from tuner_core import tune; tune(Toy(pause=0.02
 
 @pytest.mark.slow
 def test_a_terminal_gets_a_bar_and_a_pipe_nothing(tmp_path):
-    ours, theirs = pty.openpty()
+    ours, theirs = os.openpty()
     env = environment(TERM="xterm", COLUMNS=100)
     process = subprocess.Popen([sys.executable, "-c", SEARCH], stdout=theirs, stderr=theirs, env=env)
     os.close(theirs)
