@@ -20,8 +20,8 @@ from tuner_core import own_code
 settings.register_profile("quick", derandomize=True, deadline=None, database=None, suppress_health_check=HealthCheck)
 settings.load_profile("quick")
 
-# These files build their cases from Arrow's types, and pyarrow can lag behind a new Python.
-collect_ignore = [] if is_installed("pyarrow") else ["test_fingerprints.py", "test_time.py"]
+# These files build their cases from the types of two optional libraries.
+collect_ignore = [] if is_installed("pyarrow") and is_installed("polars") else ["test_fingerprints.py", "test_time.py"]
 
 
 _begun = set()

@@ -1,4 +1,7 @@
-"""Libraries that lag behind a new Python or scikit-learn. Without one, a test is skipped when it first uses it."""
+"""Libraries that lag behind a new Python or scikit-learn, or fail under Wine.
+
+Without one, a test is skipped when it first uses it.
+"""
 
 import importlib.util
 import os
@@ -34,6 +37,8 @@ def _load(path):
 
 CatBoostClassifier = _load("catboost.CatBoostClassifier")
 CatBoostRegressor = _load("catboost.CatBoostRegressor")
+PolarsFrame = _load("polars.DataFrame")
+PolarsSeries = _load("polars.Series")
 RandomOverSampler = _load("imblearn.over_sampling.RandomOverSampler")
 RandomUnderSampler = _load("imblearn.under_sampling.RandomUnderSampler")
 ResamplingPipeline = _load("imblearn.pipeline.Pipeline")

@@ -5,7 +5,9 @@ import re
 
 def blocks(page, language):
     """Return each block's file name, if it has one, and its text."""
-    return re.findall(rf'^```{language}(?: title="(.*?)")?\n(.*?)^```', page.read_text(encoding="utf-8"), re.DOTALL | re.MULTILINE)
+    return re.findall(
+        rf'^```{language}(?: title="(.*?)")?\n(.*?)^```', page.read_text(encoding="utf-8"), re.DOTALL | re.MULTILINE
+    )
 
 
 def write_files(page, folder):

@@ -47,7 +47,9 @@ def test_the_examples_run(example, elsewhere, capsys):
 
 
 def test_ci_runs_the_readmes_test_command():
-    command = next(line for line in (ROOT / "README.md").read_text(encoding="utf-8").splitlines() if "bin/pytest" in line)
+    command = next(
+        line for line in (ROOT / "README.md").read_text(encoding="utf-8").splitlines() if "bin/pytest" in line
+    )
     assert command in (ROOT / ".ci/run").read_text(encoding="utf-8")
 
 

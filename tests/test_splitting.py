@@ -1,6 +1,5 @@
 import numpy as np
 import pandas as pd
-import polars as pl
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -13,6 +12,7 @@ from sklearn.pipeline import Pipeline
 from sklearn.svm import SVC, OneClassSVM
 
 from models import Toy
+from optional import PolarsSeries
 from spellings import penalties
 from splits import numbered, rows_of, searched
 from tuner_core import GridSearchCV, SearchCV, Stage, tune
@@ -144,7 +144,7 @@ IDS = {
     "two columns": pd.DataFrame({"site": CODES // 5, "bed": (CODES % 5).astype(str)}),
     "categories": pd.Categorical(CODES.astype(str)),
     "nullable": pd.array(CODES + 2**60, "Int64"),
-    "polars": pl.Series(CODES.astype(str)),
+    "polars": PolarsSeries(CODES.astype(str)),
     "dates": pd.to_datetime(CODES, unit="D", utc=True),
 }
 

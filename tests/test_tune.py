@@ -2,7 +2,6 @@ import pickle
 
 import numpy as np
 import pandas as pd
-import polars as pl
 import pytest
 from scipy import sparse
 from sklearn.base import clone
@@ -19,6 +18,7 @@ from sklearn.svm import SVC
 from sklearn.tree import DecisionTreeClassifier
 
 from models import Toy, X, Y, notes
+from optional import PolarsFrame, PolarsSeries
 from spellings import penalties
 from tuner_core import Int, Real, Stage, tune
 from tuner_plugins import tuner_splitters
@@ -60,13 +60,11 @@ def test_the_test_rows_are_seen_after_the_search_and_once_by_each_model():
     assert not set().union(*search, untuned_fit, refit) & test
 
 
-@pytest.mark.parametrize(
-    "convert", [pd.DataFrame, pl.DataFrame, sparse.coo_matrix, sparse.csc_array, np.ndarray.tolist]
-)
+@pytest.mark.parametrize("convert", [pd.DataFrame, PolarsFrame, sparse.coo_matrix, sparse.csc_array, np.ndarray.tolist])
 def test_kinds_of_table(iris, convert):
     X, y = iris
     expected = tune(DecisionTreeClassifier(), DEPTHS, X, y)
-    labels = {pd.DataFrame: pd.Series, pl.DataFrame: pl.Series}.get(convert, list)(y)
+    labels = {pd.DataFrame: pd.Series, PolarsFrame: PolarsSeries}.get(convert, list)(y)
     result = tune(DecisionTreeClassifier(), DEPTHS, convert(X), labels)
     assert (result.cv_score, result.test_score) == (expected.cv_score, expected.test_score)
 
