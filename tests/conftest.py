@@ -32,6 +32,7 @@ def pytest_addoption(parser):
 
 
 def pytest_configure(config):
+    os.environ["MPLBACKEND"] = "Agg"  # before any test file imports pyplot
     if config.getoption("--strict-deprecations"):
         deprecations.forbid(config)
     # Hundreds of processes import the package, perhaps without leave to keep its bytecode.
@@ -53,7 +54,6 @@ def pytest_collection_modifyitems(items):
 def _clean_environment(monkeypatch):
     # Many tests watch their fits from within this process. Those that are about workers ask for them.
     monkeypatch.setenv("TUNER_CONFIG", str(HERE / "data" / "serial.toml"))
-    monkeypatch.setenv("MPLBACKEND", "Agg")
 
 
 @pytest.fixture(autouse=True)

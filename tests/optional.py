@@ -6,6 +6,7 @@ Without one, a test is skipped when it first uses it.
 import importlib.util
 import os
 import pkgutil
+import sys
 
 import pytest
 
@@ -28,6 +29,9 @@ class Missing:
 
 def is_installed(library):
     return importlib.util.find_spec(library) is not None
+
+
+needs_linux = pytest.mark.skipif(sys.platform != "linux", reason="it uses what other systems lack")
 
 
 def _load(path):

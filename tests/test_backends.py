@@ -19,6 +19,7 @@ from sklearn.pipeline import make_pipeline
 from threadpoolctl import threadpool_info
 
 from models import TWO_JOBS, Shift, Toy, X, Y, fitting_pids, is_alive, only_in_workers, run_python, wait_for
+from optional import needs_linux
 from tuner_core import GridSearchCV, SearchError, tune
 
 pytestmark = pytest.mark.usefixtures("default_backend")
@@ -92,6 +93,7 @@ def test_an_unseeded_search_doesnt_go_on_with_an_earlier_seed():
     assert draws() != draws()
 
 
+@needs_linux
 def test_large_arrays_are_mapped_not_copied_and_let_go_afterwards():
     big = np.ones((2000, 2000))
     assert ask_a_worker(mapped_bytes, big) >= 0.9 * big.nbytes
@@ -162,6 +164,7 @@ threading.Thread(target=tune, args=hang, kwargs=dict(backend={ONE_JOB}), daemon=
 
 
 @pytest.mark.filterwarnings("ignore:.*fork")
+@needs_linux
 def test_a_copy_that_a_fit_has_forked_doesnt_answer():
     def fork():
         if not (pid := os.fork()):

@@ -4,10 +4,13 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from sklearn.base import BaseEstimator, RegressorMixin
+from sklearn.compose import ColumnTransformer
+from sklearn.impute import SimpleImputer
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import KFold
-from sklearn.pipeline import make_pipeline
+from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.preprocessing import OneHotEncoder
+from sklearn.svm import SVC, NuSVC
 
 from tuner_core import GridSearchCV, Int, Real, tune
 
@@ -37,7 +40,7 @@ class Fussy(RegressorMixin, BaseEstimator):
 def test_a_text_column_ends_the_search_after_a_few_fits(sampler, backend):
     with pytest.raises(ValueError, match=r"(?s)fail in the same way.*'clerk'.*OneHotEncoder") as caught:
         tune(LogisticRegression(), SPACE, X.assign(job="clerk"), Y, sampler=sampler, n_trials=100, backend=backend)
-    # Of 500. Workers are handed fits as quick as these by the dozen, and finish what they have.
+    # Of 500. Workers go on until the driver has agreed with their first probe.
     assert caught.value.result.n_fits <= (40 if backend == "serial" else 250)
 
 
@@ -70,6 +73,29 @@ def test_a_search_goes_on_if_any_one_value_works(works_with, sampler):
     space = {"kind": [*"abcdefghijkl"], "size": Int(0, 5)}
     result = tune(Fussy(works_with=works_with), space, X, Y, cv=2, sampler=sampler, n_trials=72)
     assert works_with in result.best_params.values()
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_or_if_two_values_work_only_together(seed):
+    choices = ["passthrough", SimpleImputer()]
+    model = Pipeline([("fill", ColumnTransformer([("a", "drop", ["a"]), ("b", "drop", ["b"])])), ("m", SVC())])
+    space = {"fill__a": choices, "fill__b": choices, "m__C": Real(0.01, 100, log=True)}
+    assert tune(model, space, X.mask(X > 1), Y, cv=2, random_state=seed).best_params["fill__a"] != "passthrough"
+
+
+@pytest.mark.parametrize("seed", [2, 5, 9])
+def test_or_if_only_the_very_end_of_a_range_works(seed):
+    rare = np.arange(len(X)) % 10 == 0
+    result = tune(NuSVC(), {"nu": Real(0.01, 1)}, X, rare, cv=2, sampler="lhs", n_trials=20, random_state=seed)
+    assert result.best_params["nu"] < 0.25
+
+
+@pytest.mark.parametrize("options", [{"where": lambda one: one["C"] < 5}, {"scheduler": "halving"}])
+def test_a_rule_or_fewer_rows_dont_keep_it_going(options):
+    rows = pd.concat([X.assign(a=np.nan)] * 10)
+    with pytest.raises(ValueError, match="fail in the same way") as caught:
+        tune(LogisticRegression(), SPACE, rows, np.tile(Y, 10), sampler="random", **options)
+    assert caught.value.result.n_fits <= 20
 
 
 def test_the_drop_in_tries_them_all():

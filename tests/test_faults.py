@@ -80,6 +80,19 @@ def test_a_crash_and_a_hang_fail_alone_even_within_a_shared_task(processes, tmp_
     assert [search(fit_timeout=limit).n_fits for limit in (2, 1, 2.5)] == [0, 0, 1]
 
 
+def test_a_fit_whose_worker_is_ended_from_outside_is_tried_again(log):
+    class EndedOnce(Toy):
+        def fit(self, rows, y):
+            super().fit(rows, y)
+            if len(notes(log)) == 1:
+                os.kill(os.getpid(), signal.SIGTERM)
+                time.sleep(60)
+            return self
+
+    result = tune(EndedOnce(log=log), {"a": [1, 3]}, X, Y, cv=2, backend={"name": "joblib", "n_jobs": 1})
+    assert [trial.status for trial in result.trials] == ["complete"] * 2
+
+
 @pytest.mark.slow
 def test_a_killed_worker_is_not_the_candidates_fault(log):
     class Killer:

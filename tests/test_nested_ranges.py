@@ -2,12 +2,15 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from matplotlib import pyplot
+from scipy import stats
 from sklearn.base import BaseEstimator
+from sklearn.linear_model import BayesianRidge
 from sklearn.svm import SVC
 from sklearn.tree import DecisionTreeClassifier
 
 from models import X, Y
-from tuner_core import Choice, Int, Real, Space, Stage, load, tune
+from tuner_core import Choice, GridSearchCV, Int, Real, Space, Stage, load, tune
 from tuner_core.space.flat import FlatView
 
 SPACE = {
@@ -73,6 +76,26 @@ def test_stages_workers_stores_starts_and_the_report(tmp_path):
     load(store).report(tmp_path / "report.html")
 
 
+def test_plots_take_each_range_apart(tmp_path):
+    result = search({"weights": {"b": Real(0.1, 9, log=True), 1: Real(0, 1)}}, n_trials=12, store=tmp_path / "run.db")
+    for one in result, load(tmp_path / "run.db"):
+        panels = [(ax.get_xlabel(), ax.get_xscale()) for ax in one.plot("curve").axes]
+        assert panels == [("weights[b]", "log"), ("weights[1]", "linear")]
+    pyplot.close("all")
+
+
+def test_a_distribution_within_is_a_range_unless_it_is_in_a_choice():
+    assert Space({"sizes": [(stats.randint(1, 4),)]}).size == 3
+    assert Space({"sizes": Choice([(stats.randint(1, 4),)])}).size == 1
+    with pytest.raises(ValueError, match="put Choice"):
+        Space({"weights": {0: 1, 1: [1, 2]}})
+
+
+def test_a_drop_in_refuses_them():
+    with pytest.raises(ValueError, match="only tune and SearchCV"):
+        GridSearchCV(SVC(), {"class_weight": [{0: Real(1, 2)}]}).fit(X, Y)
+
+
 def test_a_bad_range_within_is_refused():
     with pytest.raises(ValueError, match="'weights' has the bad range"):
         search({"weights": {0: Real(5, 1)}})
@@ -90,6 +113,13 @@ def test_where_has_the_names_of_each_models_own_space(name):
 def test_a_misspelt_name_in_where_is_refused():
     with pytest.raises(ValueError, match="full name is 'weights'"):
         search(where=lambda one: one.get("weight", 0) == 0)
+
+
+def test_so_is_part_of_a_name_but_not_a_parameter_that_isnt_searched():
+    for rule in lambda one: one.get("depth", 0) < 2, lambda one: "depth" not in one:
+        with pytest.raises(ValueError, match="full name is 'max_depth'"):
+            tune(DecisionTreeClassifier(), {"max_depth": [1, 2]}, X, Y, where=rule)
+    assert tune(BayesianRidge(), {"alpha_1": [0.1]}, X, Y, where=lambda one: one.get("alpha_2", 1) > 0).best_params
 
 
 def test_a_pair_that_leaves_the_budget_unused_is_remarked_on():

@@ -66,7 +66,7 @@ def test_what_release_0_2_pickled_opens_whole():
     saved = pickle.loads((HERE / "data" / "release-0.2.pickle").read_bytes())
     for results in saved["results"], pickle.loads(pickle.dumps(saved["results"])):
         assert_summaries_kept(results, saved["texts"])
-        assert [result.to_frame(times=False).to_csv() for result in results] == saved["tables"]
+        assert [result.to_frame(times=False).to_csv(lineterminator="\n") for result in results] == saved["tables"]
         assert results[0].oof_predictions().tolist() == saved["labels"]
     for search in saved["searches"]:
         assert clone(search).fit(X, Y).best_score_ == pytest.approx(search.best_score_)

@@ -15,6 +15,7 @@ from hypothesis import strategies as st
 from threadpoolctl import ThreadpoolController
 
 from models import TWO_JOBS, Toy, X, Y, run_python
+from optional import needs_linux
 from tuner_core import GridSearchCV, SearchCV, SearchError, hookimpl, tune
 from tuner_core.cli import main
 from tuner_core.errors import make_printable
@@ -270,6 +271,7 @@ def busy_thread():
     done.set()
 
 
+@needs_linux
 def test_a_fit_may_wait_for_a_search_in_another_thread(impatient, busy_thread):
     class Outer(Toy):
         def fit(self, X, y):

@@ -17,7 +17,7 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVC
 
 from models import HERE
-from tuner_core import Feature, Real, SearchCV, hookimpl, load, tune
+from tuner_core import Feature, GridSearchCV, Real, SearchCV, hookimpl, load, tune
 
 X, CODES = make_classification(300, 8, weights=[0.7], flip_y=0.1, random_state=0)
 Y = np.array(["no", "yes"])[CODES]
@@ -85,6 +85,22 @@ def test_forgotten_weights_and_other_classes_are_refused():
         result.retrain(X, Y[1:], sample_weight=None)
 
 
+def test_so_are_other_columns_behind_a_threshold():
+    table = pd.DataFrame(X).add_prefix("x")
+    result = tune(LogisticRegression(), {}, table, Y, scoring="f1_macro", threshold=True)
+    for other in table.drop(columns="x0"), table.add_suffix("s"), X[:, 1:]:
+        with pytest.raises(ValueError, match="other columns"):
+            result.retrain(other, Y)
+
+
+def test_a_drop_in_asks_for_its_weights_too():
+    search = GridSearchCV(LogisticRegression(), {"C": [1]}).fit(X, Y, sample_weight=WEIGHTS)
+    with pytest.raises(ValueError, match="pass sample_weight="):
+        search.result_.retrain(X, Y)
+    again = search.result_.retrain(X, Y, sample_weight=WEIGHTS)
+    np.testing.assert_array_equal(again.coef_, search.best_estimator_.coef_)
+
+
 def test_groups_are_taken_and_reach_only_a_search_within():
     groups = np.arange(len(X)) // 10
     plain = tune(LogisticRegression(), {}, X, Y, groups=groups)
@@ -141,4 +157,5 @@ def test_the_summary_says_which_rows_the_model_has_seen():
 
     assert line(X, Y).startswith("best_estimator is fitted on 240 rows, without the 60 test rows; see retrain(X, y)")
     assert "without the latest 60" in line(pd.DataFrame(X, pd.date_range("2020", periods=300)), Y)
+    assert "latest" not in line(X[50:], Y[50:], time=np.arange(250), test=(X[:50], Y[:50]))
     assert line(X, Y, test_size=None).endswith("all 300 rows")

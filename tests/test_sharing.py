@@ -137,7 +137,7 @@ def naming(model, X, y):
         encoder(),
         encoder(transformer_weights={"numbers": 3}, n_jobs=1, verbose_feature_names_out=False),
         encoder().set_output(transform="pandas"),
-        encoder().set_output(transform="polars"),
+        encoder().set_output(transform="polars" if is_installed("polars") else "default"),
         ColumnTransformer(
             [*encoder().transformers, ("text", CountVectorizer(), "text")], remainder=Shift(), sparse_threshold=1
         ),

@@ -12,6 +12,7 @@ from sklearn.pipeline import Pipeline
 from sklearn.preprocessing import FunctionTransformer, StandardScaler
 
 from models import HERE, Toy, X, Y, notes, run_python, start_python, wait_for
+from optional import needs_linux
 from tuner_core import SearchError, tune
 from tuner_core.loading import load
 from tuner_core.outcomes import Outcome
@@ -226,6 +227,7 @@ tune(Toy(log={log!r}), space, X, Y, cv=3, sampler="grid", scheduler="full", stor
 
 
 @pytest.mark.parametrize("left", ["finished", "in WAL mode", "with its log"])
+@needs_linux
 def test_a_store_opens_in_a_read_only_folder(store, left):
     search(store)
     code = """

@@ -5,6 +5,7 @@ import re
 import subprocess
 import sys
 from contextlib import suppress
+from functools import partial
 
 import numpy as np
 import pytest
@@ -72,7 +73,7 @@ def test_the_report_opens_with_its_conclusion_and_has_captions(result, tmp_path)
     result.report(tmp_path / "report.html")
     page = (tmp_path / "report.html").read_text(encoding="utf-8")
     opening = page.partition("<h1>")[2].partition("<h2>")[0]
-    assert f"scored {result.test_score:.4f}" in opening
+    assert f"was {result.test_score:.4f}" in opening
     assert re.search(rf"Searched on .*20\d\d.*scikit-learn {sklearn.__version__}", opening)
     assert len(re.findall(r"<figcaption><b>.+?</b> \w+", page)) == page.count("<img") > 3
     assert "dropped after 1 of 5 folds" in page
@@ -96,6 +97,19 @@ def test_a_live_view_calls_no_waiting_trial_dropped(tmp_path):
     assert "pending" in seen
     assert "dropped" not in seen
     assert {trial.status for trial in load(tmp_path / "run.db").trials} == {"complete", "dropped"}
+
+
+def test_an_interrupted_run_is_pending_and_stays_as_it_was_after_a_resume(tmp_path):
+    def interrupt():
+        raise KeyboardInterrupt
+
+    search = partial(tune, Toy(pause=0.02), {"a": range(9)}, X, Y, scheduler="race", store=tmp_path / "run.db")
+    with pytest.raises(KeyboardInterrupt, match="goes on from the store") as caught:
+        search(plugins=[When({3: interrupt})])
+    assert {trial.status for trial in caught.value.result.trials} == {"pending"}
+    before = repr(load(tmp_path / "run.db"))
+    search()
+    assert repr(load(tmp_path / "run.db", run=0)) == before
 
 
 def test_the_command_prints_to_a_pipe_that_lacks_some_letters(tmp_path):

@@ -52,13 +52,16 @@ def run_search(
         using_adapters(problem.job.adapters),
         interrupts.watch(),
         _opened_store(problem, result, reference) as store,
-        _carrying(result),
+        _carrying(result, has_store=store is not None),
     ):
         search = _Search(problem, result, store, reference, features)
         result.stopped = "error"
         with search.progress.ending(result):
             try:
                 search.run(backend)
+            except KeyboardInterrupt:
+                search.history.leave_pending()
+                raise
             finally:
                 keep(result)
                 search.progress.end_fits()
@@ -206,14 +209,15 @@ def _trials_of(key: str, label: str, problem: Problem, result: Result) -> ModelT
 
 
 @contextmanager
-def _carrying(result: Result) -> Iterator[None]:
+def _carrying(result: Result, has_store: bool) -> Iterator[None]:
     """Attach the result to any error. The error keeps its type, so that callers can catch what they expect."""
     try:
         yield
     except KeyboardInterrupt:
         result.stopped = "interrupted"
+        way_on = "The same call goes on from the store." if has_store else "With store=, a search can resume."
         interrupt = SearchInterrupted(
-            f"Interrupted after {len(result.trials)} trials, which are in this exception's .result. "
+            f"Interrupted after {len(result.trials)} trials, which are in this exception's .result. {way_on} "
             "In a notebook, run next: import sys; result = sys.last_value.result"
         )
         interrupt.result = result
@@ -229,7 +233,7 @@ def _opened_store(problem: Problem, result: Result, reference: Reference) -> Ite
     if not problem.options.store:
         yield None
         return
-    with _carrying(result), problem.job.settings():  # it runs the stored probes
+    with _carrying(result, has_store=True), problem.job.settings():  # it runs the stored probes
         store = Store(problem.options.store, problem.job, to_record(result), reference)
     with closing(store):
         result.store_changed = store.changed
@@ -241,5 +245,5 @@ def _opened_store(problem: Problem, result: Result, reference: Reference) -> Ite
             with suppress(SearchError):  # the first error is the one to tell
                 store.summarise(to_record(result), result.trials)
             raise
-        with _carrying(result):
+        with _carrying(result, has_store=True):
             store.summarise(to_record(result), result.trials)

@@ -14,6 +14,7 @@ from tuner_core.values import printable
 MODEL = "model"  # the parameter that chooses among several models
 ROUNDS = "n_rounds"  # the column that holds a model's best number of rounds
 TIMES = ("fit_time", "score_time")
+PARTIAL = ("dropped", "pending")  # the statuses of trials that lack some folds or rows
 
 Standing = tuple[float, int, float]  # after a round: the fraction of the rows, the folds scored, and their mean
 

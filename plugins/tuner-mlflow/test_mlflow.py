@@ -60,9 +60,14 @@ with mlflow.start_run(experiment_id=mlflow.create_experiment("twice"), run_name=
 assert len(runs("twice")[0]) == 2
 assert client.get_run(active.info.run_id).info.run_name == "mine"
 
+with mlflow.start_run(tags={"estimator": "mine"}) as active:
+    search_once()
+assert client.get_run(active.info.run_id).data.tags["estimator"] == "mine"
+
 nightly = client.create_run(mlflow.create_experiment("project"), run_name="nightly").info.run_id
 os.environ["MLFLOW_RUN_ID"] = nightly  # as `mlflow run` does
 search_once()
+mlflow.set_experiment("project")
 with mlflow.start_run() as active:
     assert (active.info.run_id, active.info.run_name, active.data.metrics) == (nightly, "nightly", {})
 assert runs("project")[0][0].data.tags["mlflow.parentRunId"] == nightly

@@ -18,6 +18,7 @@ from tuner_core import Event, Result, Trial, hookimpl
 logger = logging.getLogger("tuner_core")
 
 _SEARCH_TAG = "tuner.search"
+_RESULT_NAMES = (_SEARCH_TAG, "metric", "estimator", "n_fits", "report.html")
 _ENDINGS = {"finished": "FINISHED", "patience": "FINISHED", "time": "FINISHED", "interrupted": "KILLED"}
 
 _lock = threading.Lock()
@@ -85,7 +86,7 @@ class _Search:
             self._has_failed = True
 
     def _open_parent(self) -> None:
-        """Log to the active run, unless that has a search already. A run of our own is never left as the active one."""
+        """Log to the active run, if that has room. A run of our own is never left as the active one."""
         import mlflow
 
         self._client = mlflow.MlflowClient()
@@ -97,12 +98,18 @@ class _Search:
             with mlflow.start_run() as run:  # which knows the current experiment
                 self._parent, self._is_ours = run.info, True
             self._client.update_run(run.info.run_id, status="RUNNING")
-        elif active and _SEARCH_TAG not in users_run.data.tags:
+        elif active and self._has_room(users_run):
             self._parent = users_run.info
         else:
             run = self._client.create_run(users_run.info.experiment_id, tags={"mlflow.parentRunId": users_id})
             self._parent, self._is_ours = run.info, True
         self._client.set_tag(self._parent.run_id, _SEARCH_TAG, "true")
+
+    def _has_room(self, run: Any) -> bool:
+        """Tell whether the result can go into a run without overwriting anything."""
+        names = {*run.data.tags, *run.data.params, *run.data.metrics}
+        names |= {artifact.path for artifact in self._client.list_artifacts(run.info.run_id)}
+        return not any(name in _RESULT_NAMES or name.startswith(("best_", "test_")) for name in names)
 
     def _log_trial(self, trial: Trial) -> None:
         tags = {"mlflow.parentRunId": self._parent.run_id, "status": trial.status}

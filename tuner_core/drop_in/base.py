@@ -15,6 +15,7 @@ from tuner_core.drop_in.output import Log, report_failures, table
 from tuner_core.drop_in.policy import Listed, ScikitLearnPolicy
 from tuner_core.engine.final_fit import fit_final
 from tuner_core.features.calling import Features
+from tuner_core.finish.retraining import Recipe
 from tuner_core.model.routing import routing_enabled
 from tuner_core.model.scoring import Metric
 from tuner_core.prepare import inputs, scorers, spaces
@@ -112,6 +113,7 @@ class DropIn(BaseSearch):
                 result.best_index = result.trials.index(winner)
                 if self.refit:
                     self._refit(result, lambda: fit_final(problem.job, winner, True, problem.job.data.copy()))
+                    result.recipe = Recipe.of(problem.job, [(result.best_estimator, {})])
             Features(problem).report(result)
         return self
 

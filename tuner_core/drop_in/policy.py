@@ -16,6 +16,7 @@ from tuner_core.prepare.splitting.layout import Layout, Rows, read_plain_layout
 from tuner_core.process.fit_warnings import warn
 from tuner_core.registry import Registry
 from tuner_core.space.dimensions import Choice
+from tuner_core.space.nested import holds_ranges
 from tuner_core.space.space import Params, Space
 from tuner_core.trials import Trial
 from tuner_core.values import is_count
@@ -121,5 +122,7 @@ class Listed:
         for params in self._listed:
             values = alternatives.setdefault(tuple(sorted(params)), {})
             for name, value in params.items():
+                if holds_ranges(value):
+                    raise ValueError(f"{name!r} has a range inside a value, which only tune and SearchCV take.")
                 values.setdefault(name, {})[id(value)] = value
         return [{name: Choice(seen.values()) for name, seen in one.items()} for one in alternatives.values()]

@@ -1,18 +1,29 @@
 """Notice that every candidate fails in the same way, so that the search can end before it has tried them all."""
 
+import itertools
+import math
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping
+from functools import partial
+from typing import Any
+
+import numpy as np
 
 from tuner_core.outcomes import Outcome
-from tuner_core.space.dimensions import Choice, Dimension
+from tuner_core.sharing.graph import TrialGraph
+from tuner_core.space.dimensions import Dimension
+from tuner_core.space.flat import FlatView
 from tuner_core.space.space import Params, Space
 from tuner_core.trials import Trial
+from tuner_core.worker.job import Job
+from tuner_core.worker.task import Errand, Task, Unit
+from tuner_core.worker.worker import Worker
 
-_LEAST_FAILURES = 6  # candidates, unless the space has fewer
-_FEW_VALUES = 8  # Up to this many numbers must each have failed, as words and objects must.
-_END = 0.25  # the share of a longer range that counts as one of its ends
-
-Region = tuple[int, str, str]  # an alternative of the space, a parameter, and a value or an end of its range
+_LEAST_FAILURES = 2  # candidates, before a fold is checked
+_SPREAD = 8  # values of each number that a check tries, both ends among them
+_MOST_COMBINATIONS = 32  # of the values that aren't numbers. With more, a check would cost as much as a search.
+_LEAST_SECONDS = 10.0  # A fit of the check may take this long...
+_SLOWEST_FITS = 20  # ...or as long as this many of the slowest failed fit.
 
 
 class AllFail(BaseException):
@@ -20,86 +31,105 @@ class AllFail(BaseException):
 
 
 class CommonFailure:
-    """Follows the folds on which every fit so far has raised the very same error.
+    """Follows the folds on which every fit so far has raised an error, and checks whether any candidate can escape it.
 
-    It is taken for every candidate's error once it has been met in each region of the space.
+    The check fits candidates of its own, which depend on the space alone. They are no trials, so a search that goes on
+    has the result that it would have had without them.
     """
 
-    def __init__(self, space: Space) -> None:
+    def __init__(self, job: Job, space: Space, run_errand: Callable[[Errand, float], Any]) -> None:
+        self._job = job
         self._space = space
-        self._errors: dict[int, str] = {}
-        self._failed: dict[int, list[Trial]] = defaultdict(list)
+        self._run_errand = run_errand
+        self._failed_families: dict[int, set[int]] = defaultdict(set)
         self._cleared: set[int] = set()
-        self._has_scores = False
+        self._slowest_seconds = 0.0
 
     def hear(self, trial: Trial, outcome: Outcome, fraction: float) -> None:
         """Take note of an outcome."""
-        if fraction < 1 or outcome.split in self._cleared:
+        if outcome.split in self._cleared:
             return
         # A crash or a timeout says the same whatever its cause, and a cheaper candidate may escape it.
-        is_raised = outcome.error is not None and outcome.cause not in ("crash", "timeout")
-        if is_raised and self._errors.setdefault(outcome.split, str(outcome.error)) == outcome.error:
-            self._failed[outcome.split].append(trial)
+        if outcome.error is None or outcome.cause in ("crash", "timeout"):
+            self._clear(outcome.split)
             return
-        self._has_scores = True
-        self._cleared.add(outcome.split)
-        self._failed.pop(outcome.split, None)
+        self._failed_families[outcome.split].add(trial.family)
+        seconds = outcome.values.get("fit_time", 0) + outcome.values.get("score_time", 0)
+        self._slowest_seconds = max(self._slowest_seconds, seconds)
 
-    def may_be_on(self, splits: set[int]) -> bool:
-        """Tell whether one of some folds has had nothing but one error."""
-        return not splits.isdisjoint(self._failed)
+    def suspects(self) -> list[int]:
+        """Return the folds that should be checked."""
+        return [split for split, families in self._failed_families.items() if len(families) >= _LEAST_FAILURES]
 
-    def unlike(self, trials: Sequence[Trial]) -> list[Trial]:
-        """Return a few of some trials, which between them reach every region that all do."""
-        step = max(1, len(trials) // _LEAST_FAILURES)
-        chosen = list(trials[::step][:_LEAST_FAILURES])
-        reached = {region for trial in chosen for region in self._regions_of(trial.params)}
-        # The last of a grid has the highest value of each parameter.
-        for trial in reversed(trials):
-            regions = set(self._regions_of(trial.params))
-            if not regions <= reached:
-                chosen.append(trial)
-                reached |= regions
-        return chosen
+    def check(self) -> None:
+        """Raise AllFail if unlike candidates all fail with one error on a suspect fold. The workers must be idle."""
+        for split in sorted(self.suspects()):
+            if self._all_fail_on(split):
+                raise AllFail
+            self._clear(split)
 
-    def is_certain(self, split: int) -> bool:
-        """Tell whether a fold's error may be taken for that of all candidates."""
-        if self._has_scores:
-            # Then the fold itself must be at fault: a candidate that has failed on it has a score on another.
-            failed = self._failed.get(split, [])
-            if all(len(trial.failures()) == len(trial.splits) for trial in failed):
+    def _clear(self, split: int) -> None:
+        self._cleared.add(split)
+        self._failed_families.pop(split, None)
+
+    def _all_fail_on(self, split: int) -> bool:
+        seconds = max(_LEAST_SECONDS, _SLOWEST_FITS * self._slowest_seconds)
+        seconds = min(seconds, self._job.fit_timeout or math.inf, self._job.time_budget or math.inf)
+        errors = set()
+        for params in _unlike_candidates(self._space):
+            try:
+                error = self._run_errand(partial(_try_candidate, params, split), seconds)
+            except TimeoutError:
                 return False
-        else:
-            failed = [trial for trials in self._failed.values() for trial in trials]
-        reached = {region for trial in failed for region in self._regions_of(trial.params)}
-        are_enough = len(set(failed)) >= min(_LEAST_FAILURES, self._space.size)
-        return are_enough and reached.issuperset(self._all_regions())
-
-    def _all_regions(self) -> Iterator[Region]:
-        for index, alternative in enumerate(self._space.alternatives):
-            yield index, "", ""
-            for name, dimension in alternative.items():
-                is_listed = _is_listed(dimension)
-                values = dimension.grid(0) if is_listed else [dimension.decode(0), dimension.decode(1)]
-                for value in values:
-                    yield self._region(index, name, value)
-
-    def _regions_of(self, params: Params) -> Iterator[Region]:
-        index = self._space.alternative_of(params)
-        if index is not None:
-            yield index, "", ""
-            for name, value in params.items():
-                yield self._region(index, name, value)
-
-    def _region(self, index: int, name: str, value: object) -> Region:
-        dimension = self._space.alternatives[index][name]
-        if _is_listed(dimension):
-            return index, name, self._space.name_of(value)
-        place = dimension.encode(value)
-        if place < _END:
-            return index, name, "low"
-        return index, name, "high" if place > 1 - _END else "middle"
+            errors.add(error)
+            if error is None or len(errors) > 1:
+                return False
+        return bool(errors)
 
 
-def _is_listed(dimension: Dimension) -> bool:
-    return dimension.size <= _FEW_VALUES or (isinstance(dimension, Choice) and not dimension.numeric)
+def _try_candidate(params: Params, split: int, job: Job) -> Iterator[str | None]:
+    """Yield a candidate's error on a fold, without the frames of its traceback, or None if it has a score."""
+    unit = Unit(bundle=0, n_done=0, split=split, graphs=(TrialGraph.whole(0, params),))
+    (outcome,) = Worker(job).run(Task(0, 1.0, (unit,)))
+    if outcome.error is None:
+        yield None
+    else:
+        yield "\n".join(line for line in outcome.error.splitlines() if not line.startswith(" "))
+
+
+def _unlike_candidates(space: Space) -> list[Params]:
+    """Return candidates that reach into every part of a space, or none if no few can."""
+    view = FlatView(space)
+    alternatives = view.space.alternatives
+    n_combinations = 0.0
+    for alternative in alternatives:
+        n_combinations += math.prod(dimension.size for dimension in alternative.values() if not dimension.numeric)
+    if n_combinations > _MOST_COMBINATIONS:
+        return []
+    candidates = {}
+    for alternative in alternatives:
+        for flat in _spread_over(alternative):
+            params = view.assembled(flat)
+            if space.allows(params):
+                candidates[space.key(params)] = params
+    if len(candidates) < min(_SPREAD / 2, space.size):  # `where` has left too few to go by.
+        return []
+    return list(candidates.values())
+
+
+def _spread_over(alternative: Mapping[str, Dimension]) -> Iterator[Params]:
+    """Yield candidates that step through each number, and then each combination of the other values at both ends.
+
+    The ends come last because a fit may be very slow there.
+    """
+    numbers = {name: dimension for name, dimension in alternative.items() if dimension.numeric}
+    others = {name: dimension.grid(0) for name, dimension in alternative.items() if not dimension.numeric}
+    combinations = [dict(zip(others, values, strict=True)) for values in itertools.product(*others.values())]
+
+    rng = np.random.default_rng(0)
+    places = {name: rng.permutation(np.linspace(0, 1, _SPREAD)) for name in numbers}
+    for step, combination in zip(range(_SPREAD), itertools.cycle(combinations)):
+        yield combination | {name: dimension.decode(places[name][step]) for name, dimension in numbers.items()}
+    for end in 0.0, 1.0:
+        for combination in combinations:
+            yield combination | {name: dimension.decode(end) for name, dimension in numbers.items()}

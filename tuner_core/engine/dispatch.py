@@ -28,6 +28,7 @@ logger = logging.getLogger("tuner_core")
 _TASK_SECONDS = 0.8  # small fits are batched to about this, which hides a cluster's cost per task
 _SLOW_SECONDS = 3.0  # work of this length is worth dividing, though some of it is then done twice
 _MAX_CELLS = 2000
+_MAX_FAILING_CELLS = 4
 _LOSSES = 20
 _START_SECONDS = 20
 _LEAST_PROBE_SECONDS = 3.0  # a small probe in a task of its own may take this long...
@@ -86,6 +87,7 @@ class Dispatcher:
         self._n_guesses = 0  # of the running tasks
         self._width = 0  # the most tasks that the round has had at once
         self._cell_seconds = self._task_seconds = math.inf
+        self._has_a_score = False
         self._fit_seconds = 0.0  # of the latest task, by the cell, and without any wait for a worker to start
         self._slowest_probe_seconds = 0.0
         self._probe_seconds = 0.0  # of the workers and the driver together
@@ -95,6 +97,11 @@ class Dispatcher:
     def n_workers(self) -> int:
         """The size of the pool, and at least one."""
         return max(1, self._pool.size)
+
+    @property
+    def is_idle(self) -> bool:
+        """Whether no task is running, not even a guess, and no outcome waits for a probe."""
+        return not self._running and not self._is_waiting()
 
     def run(
         self,
@@ -134,7 +141,7 @@ class Dispatcher:
         while queue or self._is_waiting():
             self._submit_probes()
             if should_pause():
-                if not self._is_waiting():
+                if self.is_idle:
                     return
             elif (seconds_left := deadline().to_start - self._elapsed()) > 0:
                 self._submit(queue, fraction, is_first, seconds_left)
@@ -179,6 +186,8 @@ class Dispatcher:
         while len(self._running) < limit and queue:
             # Batches shrink towards the end, so that the workers finish together.
             cells = min(_TASK_SECONDS / self._cell_seconds, queue.cells_left / (2 * size - 1), _MAX_CELLS)
+            if not self._has_a_score:  # Errors come quickly, and a large batch of them would delay a pause.
+                cells = min(cells, _MAX_FAILING_CELLS)
             # Cutting a unit fits its shared parts again, which pays only at the start or once it has proved slow.
             idle = size - len(self._running) if is_first or queue.resumes_a_unit else 1
             if self._fit_seconds * queue.cells_left > _SLOW_SECONDS:
@@ -238,6 +247,7 @@ class Dispatcher:
             outcomes = [outcome for outcome in cells if not self._will_retry(outcome, running)]
         self._accept(outcomes, task.fraction)
         running.n_outcomes += len(outcomes)
+        self._has_a_score |= any(outcome.error is None for outcome in outcomes)
         running.fit_seconds += sum(outcome.values.get("fit_time", 0) for outcome in outcomes if outcome.fitted)
         if report.done:
             del self._running[task.id]

@@ -1,4 +1,4 @@
-"""Have a worker call a function, once the search is over."""
+"""Have a worker call a function, while no cells are wanted."""
 
 import time
 from collections.abc import Iterator
@@ -19,7 +19,7 @@ def run_errand(pool: Pool, label: str, ids: Iterator[int], errand: Errand, secon
     Raise TimeoutError if its worker has stopped it after `seconds`, or if there is no news within `patience`.
     """
     end = time.monotonic() + patience
-    with suppress(SearchError):  # the search is done, and mustn't be lost over this
+    with suppress(SearchError):  # The search mustn't be lost over this.
         for _ in range(_TRIES):
             with blame(label):
                 outcomes = _outcomes_of(pool, Task(next(ids), 1.0, (), errand, timeout=seconds), end)

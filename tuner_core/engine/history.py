@@ -80,6 +80,11 @@ class History:
         self.trials.append(trial)
         return trial
 
+    def leave_pending(self) -> None:
+        """Say that the search was cut short, so that trials which lack folds don't pass for dropped."""
+        for log in self._logs:
+            log.is_pending = True
+
     def open_curve(self, trial: Trial) -> tuple[str, BestRounds] | None:
         """Return the parameter that a trial's first fold has yet to settle, and how."""
         if trial.number not in self._curves or trial.has(0, 1.0):

@@ -69,8 +69,9 @@ class Loop:
         self._starts: Sequence[Start] = ()  # until they have been tried
         self._ending = "finished"
         self._engine_error: Exception | None = None
-        self._common_failure = CommonFailure(space)
-        if reviser:  # The drop-ins have none, and try every candidate, as scikit-learn does.
+        self._common_failure = CommonFailure(job, space, dispatcher.run_errand)
+        is_drop_in = reviser is None
+        if not is_drop_in:  # A drop-in tries every candidate, as scikit-learn does.
             history.listeners.append(self._common_failure.hear)
 
     def run(self, stages: Sequence[CheckedStage], starts: Sequence[Start] = ()) -> str:
@@ -218,20 +219,14 @@ class Loop:
     def _run_cells(
         self, trials: Sequence[Trial], splits: Sequence[int], fraction: float, deadline: Callable[[], Deadline]
     ) -> None:
-        """Run a round's cells. If a fold brings nothing but one error, a few unlike candidates go first on it."""
-        graphs = {trial: self._graph_of(trial, fraction) for trial in trials}
+        """Run a round's cells, and pause to check any fold that brings nothing but errors."""
+        graphs = [self._graph_of(trial, fraction) for trial in trials]
         failure = self._common_failure
-        unchecked = set(splits) if fraction == 1 else set()
         while True:
-            self._dispatcher.run([*graphs.values()], splits, fraction, deadline, lambda: failure.may_be_on(unchecked))
-            if not failure.may_be_on(unchecked):
+            self._dispatcher.run(graphs, splits, fraction, deadline, should_pause=lambda: bool(failure.suspects()))
+            if not failure.suspects() or not self._dispatcher.is_idle:
                 return
-            for split in sorted(unchecked):
-                if failure.may_be_on({split}):
-                    unchecked.remove(split)
-                    self._dispatcher.run([graphs[trial] for trial in failure.unlike(trials)], [split], 1.0, deadline)
-                    if failure.is_certain(split):
-                        raise AllFail
+            failure.check()
 
     def _graph_of(self, trial: Trial, fraction: float) -> TrialGraph:
         if share := self._job.share_of_resource(fraction):

@@ -66,7 +66,7 @@ class Holdout:
         self._test = test
         self.y = test.data.y
         self.n_rows = len(test.data)
-        self.is_latest = test.layout.is_forward
+        self.is_latest = test.layout.is_forward and problem.options.test is None
         model = _model_to_test(problem, result.best_estimator, fit_again)
         with seeded_generators(problem.job.seed):
             self._winner = self._score_winner(model)

@@ -12,11 +12,11 @@ import pandas as pd
 
 from tuner_core.adapters import ModelAdapter, using_adapters
 from tuner_core.cloning import clone
-from tuner_core.model.building import final_step, nested, within
+from tuner_core.model.building import final_step, is_pairwise, nested, within
 from tuner_core.model.early_stopping import prepare_refit
 from tuner_core.model.fitting import fit
 from tuner_core.model.routing import routing_enabled
-from tuner_core.model.rows import Data, n_rows
+from tuner_core.model.rows import Data, n_columns, n_rows
 from tuner_core.prepare.inputs import read_data
 from tuner_core.process.generators import kept_generators, seeded_generators
 from tuner_core.registry import Registry
@@ -91,6 +91,7 @@ class Recipe:
             if not found or len(found) < len(self.members):  # A plugin has made its own model of them.
                 return self._fit_again(model, {}, data)
             if self.members[0][0] is not model:
+                _refuse_other_columns(model, data.X)
                 _refuse_other_classes(model, data.y)
             members = [self._fit_again(member, learnt, data) for member, learnt in self.members]
         return _load_with(shell, members)
@@ -112,6 +113,18 @@ def _with_groups_placed(model: Any, data: Data, are_needed: bool) -> Data:
         path = "" if routing_enabled() else final_step(model)[0]
         params[f"{path}groups"] = groups
     return replace(data, fit_params=params)
+
+
+def _refuse_other_columns(model: Any, X: Any) -> None:
+    names = list(getattr(model, "feature_names_in_", ()))
+    has_other_names = bool(names) and hasattr(X, "columns") and list(X.columns) != names
+    count = n_columns(X)
+    has_other_count = count is not None and count != getattr(model, "n_features_in_", count)
+    if has_other_names or (has_other_count and not is_pairwise(model)):
+        raise ValueError(
+            "The threshold or the ensemble was settled for other columns than X has: give the same columns in the "
+            "same order, or search again."
+        )
 
 
 def _refuse_other_classes(model: Any, y: Any) -> None:

@@ -87,7 +87,7 @@ def explain_no_winner(result: ResultFields) -> str:
         text = "No trial had a score when the time_budget ran out: raise it, use fewer rows, or check for workers."
     elif result.stopped == "error":
         n_failed = sum(trial.status == "failed" for trial in result.trials)
-        text = f"None of the {n_failed} candidates tried has a score on every fold, and they fail in the same way."
+        text = f"The search ended after {counted(n_failed, 'candidate')}, as all that were tried fail in the same way."
     elif errors:
         text = f"None of the {len(result.trials)} candidates has a score on every fold."
     else:
@@ -96,7 +96,7 @@ def explain_no_winner(result: ResultFields) -> str:
         return text
     causes = failure_causes(result.trials)
     # Each cause is told once: the first one by its traceback.
-    first = f"{text} {len(errors)} fits failed, the first with:\n{errors[0]}"
+    first = f"{text} {counted(len(errors), 'fit')} failed, the first with:\n{errors[0]}"
     lines = [first.rstrip()] if len(causes) == 1 else [first, "By cause:", *causes]
     if advice := way_out(errors[0]):
         lines += ["", advice]

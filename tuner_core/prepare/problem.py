@@ -137,7 +137,7 @@ def _prepare(
         space = spaces.make_space(options.space, estimator, size, registry)
     else:
         space = joint_space(options.space, listed, size, options.scoring, data.X, registry)
-    apply_rule(space, options.where, chooses_model=listed is not None)
+    apply_rule(space, options.where, estimator, chooses_model=listed is not None)
     starts = make_starts(estimator, space, options, call)
     tried = _with_starts(space, starts)
     if listed and labels(tried).keys() != labels(space).keys():

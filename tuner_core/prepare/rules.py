@@ -2,12 +2,12 @@
 
 import difflib
 from collections.abc import Callable
-from functools import lru_cache
+from functools import cache
 from typing import Any
 
 import numpy as np
 
-from tuner_core.model.building import within
+from tuner_core.model.building import configure, within
 from tuner_core.space.space import Params, Space
 from tuner_core.trials import MODEL
 
@@ -15,19 +15,22 @@ _DRAWS, _LEAST_ALLOWED = 2000, 10
 
 
 class _Candidate(dict[str, Any]):
-    """The dict that a rule gets. Its `get` would hide a wrong name, and so refuses one that is like a right one."""
+    """The dict that a rule gets. `get` and `in` would hide a wrong name, and so refuse one that is like a right one."""
 
-    def __init__(self, params: Params, known: tuple[str, ...]) -> None:
+    def __init__(self, params: Params, is_mistaken: Callable[[object], bool]) -> None:
         super().__init__(params)
-        self._known = known
+        self._is_mistaken = is_mistaken
+
+    def __contains__(self, name: object) -> bool:
+        if self._is_mistaken(name):
+            raise KeyError(name)
+        return super().__contains__(name)
 
     def get(self, name: str, default: Any = None) -> Any:
-        if name not in self._known and _meant_by(name, self._known):
-            raise KeyError(name)
-        return super().get(name, default)
+        return self[name] if name in self else default  # noqa: SIM401
 
 
-def apply_rule(space: Space, where: Callable[[Params], Any] | None, chooses_model: bool) -> None:
+def apply_rule(space: Space, where: Callable[[Params], Any] | None, estimator: Any, chooses_model: bool) -> None:
     """Have a space leave out what `where` rejects. Refuse a rule that fails, or leaves next to nothing."""
     if where is None:
         return
@@ -38,9 +41,16 @@ def apply_rule(space: Space, where: Callable[[Params], Any] | None, chooses_mode
     examples = [{name: one.decode(0) for name, one in alternative.items()} for alternative in space.alternatives]
     known = tuple(dict.fromkeys(name for example in examples for name in named(example)))
 
+    @cache
+    def is_mistaken(name: object) -> bool:
+        if name in known or not _meant_by(name, known):
+            return False
+        # A rule may ask about a parameter that the estimator has, but that this search leaves alone.
+        return not any(name in named(configure(estimator, one, None).get_params()) for one in examples)
+
     def allows(params: Params) -> bool:
         try:
-            return bool(where(_Candidate(named(params), known)))
+            return bool(where(_Candidate(named(params), is_mistaken)))
         except Exception as error:
             raise ValueError(
                 f"where raised {type(error).__name__}: {error} for the candidate {params!r:.300}." + _hint(error, known)
@@ -72,10 +82,9 @@ def _with_own_names(params: Params) -> Params:
     return named
 
 
-@lru_cache(256)
 def _meant_by(name: object, known: tuple[str, ...]) -> list[str]:
     """Return the known names of which one is the last part, or a misspelling."""
-    longer = [one for one in known if one.endswith(f"__{name}")]
+    longer = [one for one in known if one.endswith(f"_{name}")]
     return sorted(longer, key=len) or difflib.get_close_matches(str(name), known, 1, cutoff=0.9)
 
 

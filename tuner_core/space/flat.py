@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from tuner_core.space.nested import Nested, Path
+from tuner_core.space.nested import Nested, flat_name
 from tuner_core.space.space import Params, Space
 from tuner_core.trials import Limit, Trial
 
@@ -40,7 +40,7 @@ class FlatView:
         for label, (name, shape) in self._shapes.items():
             if flat.get(f"{name}[]") == label:
                 del params[f"{name}[]"]
-                params[name] = shape.assemble({path: params.pop(_flat_name(name, path)) for path in shape.ranges})
+                params[name] = shape.assemble({path: params.pop(flat_name(name, path)) for path in shape.ranges})
         return params
 
     def trials(self, trials: Sequence[Trial], limits: Sequence[Limit]) -> Sequence[Trial]:
@@ -59,7 +59,7 @@ class FlatView:
             if isinstance(dimension, Nested):
                 self._shapes[_label(name, dimension)] = name, dimension
                 flat[f"{name}[]"] = [_label(name, dimension)]
-                flat |= {_flat_name(name, path): part for path, part in dimension.ranges.items()}
+                flat |= {flat_name(name, path): part for path, part in dimension.ranges.items()}
             else:
                 flat[name] = dimension
         return flat
@@ -72,7 +72,7 @@ class FlatView:
         for name, dimension in self._whole.alternatives[index].items():
             if isinstance(dimension, Nested):
                 flat[f"{name}[]"] = _label(name, dimension)
-                flat |= {_flat_name(name, path): part for path, part in dimension.parts_of(params[name]).items()}
+                flat |= {flat_name(name, path): part for path, part in dimension.parts_of(params[name]).items()}
             else:
                 flat[name] = params[name]
         return flat
@@ -80,7 +80,3 @@ class FlatView:
 
 def _label(name: str, shape: Nested) -> str:
     return f"{name}={shape!r}"
-
-
-def _flat_name(name: str, path: Path) -> str:
-    return name + "".join(f"[{step!r}]" for step in path)

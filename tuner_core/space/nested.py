@@ -96,9 +96,16 @@ def holds_ranges(value: Any) -> bool:
     return type(value) in (tuple, list, dict) and any(isinstance(item, Dimension) for _, item in _items(value))
 
 
-def with_checked_ranges(shape: Any, check: Callable[[Dimension], Dimension]) -> Nested:
-    """Return the dimension of a shape, each of whose ranges has passed through `check`."""
-    return Nested(_changed(shape, lambda path, item: check(item) if isinstance(item, Dimension) else item))
+def with_changed_items(value: Any, is_wanted: Callable[[Any], bool], change: Callable[[Any], Any]) -> Any:
+    """Return a tuple, a list or a dict with some of its items changed, or else the value itself."""
+    if type(value) not in (tuple, list, dict) or not any(is_wanted(item) for _, item in _items(value)):
+        return value
+    return _changed(value, lambda path, item: change(item) if is_wanted(item) else item)
+
+
+def flat_name(name: str, path: Path) -> str:
+    """Return the name of a range within a parameter, such as "class_weight[1]"."""
+    return name + "".join(f"[{step}]" for step in path)
 
 
 def _items(value: Any, path: Path = ()) -> Iterator[tuple[Path, Any]]:

@@ -12,7 +12,7 @@ import numpy as np
 from scipy import stats
 
 from tuner_core.space.dimensions import Choice, Dimension, Distribution, Int, Real
-from tuner_core.space.nested import holds_ranges, with_checked_ranges
+from tuner_core.space.nested import Nested, holds_ranges, with_changed_items
 from tuner_core.values import is_number
 
 _OTHER_TUNERS = ("skopt", "optuna", "hyperopt", "ray", "flaml", "ConfigSpace", "sklearn_genetic")
@@ -32,15 +32,28 @@ def as_alternatives(spec: Mapping[str, Any]) -> Iterator[dict[str, Dimension]]:
 
 
 def _dimensions_of(name: str, values: Any) -> list[Dimension]:
-    check = partial(as_dimension, name)
-    if type(values) is dict and holds_ranges(values):
-        return [with_checked_ranges(values, check)]
+    # A Choice keeps a SciPy distribution within a value as it is, since a model may take one.
+    is_range = _is_dimension if isinstance(values, Choice) else _is_dimension_or_distribution
+    with_ranges_read = partial(with_changed_items, is_wanted=is_range, change=partial(as_dimension, name))
+    if type(values) is dict and holds_ranges(shape := with_ranges_read(values)):
+        return [Nested(shape)]
     listed = values.values if isinstance(values, Choice) else values
-    if type(listed) not in (list, tuple) or not any(map(holds_ranges, listed)):
+    if type(listed) not in (list, tuple):
+        return [as_dimension(name, values)]
+    listed = [with_ranges_read(value) for value in listed]
+    shapes: list[Dimension] = [Nested(value) for value in listed if holds_ranges(value)]
+    if not shapes:
         return [as_dimension(name, values)]
     plain = [value for value in listed if not holds_ranges(value)]
-    shapes: list[Dimension] = [with_checked_ranges(value, check) for value in listed if holds_ranges(value)]
     return [as_dimension(name, plain), *shapes] if plain else shapes
+
+
+def _is_dimension(item: Any) -> bool:
+    return isinstance(item, Dimension)
+
+
+def _is_dimension_or_distribution(item: Any) -> bool:
+    return isinstance(item, Dimension) or hasattr(item, "rvs") or hasattr(item, "icdf")
 
 
 def as_dimension(name: str, values: Any) -> Dimension:
@@ -68,6 +81,11 @@ def _read(name: str, values: Any) -> Dimension:
         raise ValueError(f"{name!r} has an iterator, which can be read only once: put list(...) around it.")
     if isinstance(values, Mapping) and values.keys() & {"low", "min", "real", "int"}:
         raise ValueError(f"{name!r} has a dict. For a range write {_OUR_RANGES}; for one value, [{values!r}].")
+    if isinstance(values, Mapping) and any(isinstance(item, list) for item in values.values()):
+        raise ValueError(
+            f"{name!r} has a dict with a list inside. To choose from that list, put Choice(...) around it; "
+            f"for one value, write [{values!r}]."
+        )
     if isinstance(values, str | bytes | Mapping) or not hasattr(values, "__len__") or hasattr(values, "fit"):
         raise ValueError(f"{name!r} needs a list or a range, not one value: write {name!r}: [{values!r}].")
     if getattr(values, "ndim", 1) != 1:

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from tuner_core.space.dimensions import Choice, Dimension
 from tuner_core.space.names import Names
-from tuner_core.space.nested import Nested
+from tuner_core.space.nested import Nested, flat_name
 from tuner_core.space.reading import as_alternatives
 
 Params = dict[str, Any]
@@ -146,6 +146,9 @@ class Space:
                 and all(one.log or (one.size == 1 and one.decode(0) > 0) for one in each)
             )
             scales[name] = "category" if not numeric else "log" if log else "linear"
+            for shape in each:
+                if isinstance(shape, Nested):
+                    scales |= Space({flat_name(name, path): part for path, part in shape.ranges.items()}).scales()
         return scales
 
     def split(self) -> list["Space"]:

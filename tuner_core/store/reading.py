@@ -63,9 +63,11 @@ def _read_run(db: sqlite3.Connection, run: int, problem: int, started: float, te
 def _read_trial(db: sqlite3.Connection, problem: int, summary: Mapping[str, Any], *row: Any) -> Trial:
     number, key, family, params, course_text, finished = row
     log = TrialLog(summary["metric"], summary["n_splits"], finished=finished, limits=summary["limits"])
-    log.is_pending = summary["stopped"] == "unfinished"
+    log.is_pending = summary["stopped"] in ("unfinished", "interrupted")
     trial = Trial(number, json.loads(params), key.partition("\n")[0], family, log)
     course = json.loads(course_text or "null")
+    if not course and summary["stopped"] != "unfinished":
+        return trial  # The run ended before this trial began, so any cells of it are another run's.
     if course:
         log.rounds = [(fraction, folds, float(score)) for fraction, folds, score in course["rounds"]]
         log.order = course["done"]

@@ -2,18 +2,17 @@
 
 import copy
 import math
+from collections.abc import Iterator, Sequence
+from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from tuner_core.errors import unknown
 from tuner_core.ranking import can_win
 from tuner_core.result_fields import ResultFields
-from tuner_core.trials import Standing, Trial
+from tuner_core.trials import PARTIAL, Standing, Trial
 from tuner_core.views.tables import metric_names, ranked
 from tuner_core.views.tradeoffs import is_negated_metric
-
-_PARTIAL = ("dropped", "pending")
 
 
 def in_metric(result: ResultFields, metric: str) -> ResultFields:
@@ -37,38 +36,74 @@ def one_per_family(result: ResultFields) -> list[Trial]:
     return [chosen[family] for family in sorted(chosen)]
 
 
+def with_ranges_apart(result: ResultFields) -> ResultFields:
+    """Return a result in which each range inside a tuple or a dict is a parameter of its own."""
+    wholes = {name.partition("[")[0] for name in result.scales if name.endswith("]")} & result.scales.keys()
+    if not wholes:
+        return result
+    other = copy.copy(result)
+    other.scales = {name: scale for name, scale in result.scales.items() if name not in wholes}
+    other.trials = []
+    for trial in result.trials:
+        params = dict(trial.params)
+        for whole in wholes & params.keys():
+            params |= {name: part for name, part in _parts(whole, params[whole]) if name in other.scales}
+        other.trials.append(trial.renamed(trial.number, params, trial.key, trial.family, result.limits))
+    return other
+
+
+def _parts(name: str, value: Any) -> Iterator[tuple[str, Any]]:
+    yield name, value
+    if isinstance(value, tuple | list | dict):
+        for step, item in value.items() if isinstance(value, dict) else enumerate(value):
+            yield from _parts(f"{name}[{step}]", item)
+
+
 def heights(result: ResultFields, trials: list[Trial]) -> dict[Trial, float]:
     """Return each trial's mean score. For a dropped one, estimate that of all folds from how easy its own were."""
-    ease, top = _ease(result), _top(result)
-    found = {trial: trial.mean_score for trial in trials if trial.status != "failed"}
-    dropped = (trial for trial in trials if trial.status in _PARTIAL and trial.fraction == 1)
-    return found | {trial: _capped(trial, trial.mean_score - ease[trial.splits].mean(), top) for trial in dropped}
+    yardsticks = _yardsticks(result)
+    found = {}
+    for trial in trials:
+        if trial.status in PARTIAL and trial.fraction == 1:
+            found[trial] = yardsticks[trial].estimate(trial, trial.mean_score, trial.splits)
+        elif trial.status != "failed":
+            found[trial] = trial.mean_score
+    return found
 
 
 def heights_by_round(result: ResultFields, trials: list[Trial]) -> dict[Trial, list[Standing]]:
     """Return each trial's `rounds`, with scores that allow for how easy its folds so far were."""
-    ease, top = _ease(result), _top(result)
+    yardsticks = _yardsticks(result)
 
     def standing(trial: Trial, fraction: float, count: int, score: float) -> Standing:
         if fraction == 1:
-            score = _capped(trial, score - ease[trial.splits_by_round[:count]].mean(), top)
+            score = yardsticks[trial].estimate(trial, score, trial.splits_by_round[:count])
         return fraction, count, score
 
     return {trial: [standing(trial, *one) for one in trial.rounds] for trial in trials}
 
 
-def _top(result: ResultFields) -> float:
-    """Return the best score that could win. Another metric, which has no `rounds`, sets no ceiling."""
-    return max((trial.mean_score for trial in result.trials if can_win(trial) and trial.rounds), default=math.inf)
+class _Yardstick:
+    """Turns a score on some folds into one on all, going by a complete trial."""
+
+    def __init__(self, result: ResultFields, place: int | None, rivals: Sequence[Trial]) -> None:
+        self._ease = np.zeros(result.n_splits)  # how much easier each fold is than their mean
+        if place is not None and (best := result.trials[place]).status == "complete":
+            self._ease = np.subtract(best.scores, best.mean_score)
+        # Another metric than the selecting one has no `rounds`, and sets no ceiling.
+        self._ceiling = max((trial.mean_score for trial in rivals if can_win(trial) and trial.rounds), default=math.inf)
+
+    def estimate(self, trial: Trial, score: float, splits: Sequence[int]) -> float:
+        estimate = float(score - self._ease[list(splits)].mean())
+        # A fold where the best trial was unlucky doesn't show that a dropped one is better.
+        return min(estimate, self._ceiling) if trial.status in PARTIAL and not trial.excess else estimate
 
 
-def _capped(trial: Trial, estimate: float, top: float) -> float:
-    """Hold a dropped trial's estimate to `top`: a fold where the winner was unlucky doesn't show that it is better."""
-    return min(estimate, top) if trial.status in _PARTIAL and not trial.excess else estimate
-
-
-def _ease(result: ResultFields) -> NDArray[np.float64]:
-    """Return how much easier each fold is than their mean, going by the winner."""
-    if result.best_index is None or (winner := result.trials[result.best_index]).status != "complete":
-        return np.zeros(result.n_splits)
-    return np.array([score - winner.mean_score for score in winner.scores])
+def _yardsticks(result: ResultFields) -> dict[Trial, _Yardstick]:
+    """Return what each trial is measured by: the winner, or of several models the best trial of its own."""
+    yardsticks = dict.fromkeys(result.trials, _Yardstick(result, result.best_index, result.trials))
+    for model in result.models:
+        if model.best is not None:
+            trials = [result.trials[place] for place in model.places]
+            yardsticks |= dict.fromkeys(trials, _Yardstick(result, model.best, trials))
+    return yardsticks

@@ -4,7 +4,7 @@ import math
 
 from tuner_core.ranking import can_win
 from tuner_core.result_fields import ModelTrials, ResultFields
-from tuner_core.trials import Trial
+from tuner_core.trials import PARTIAL, Trial
 from tuner_core.values import printable
 from tuner_core.views.tables import ranked
 from tuner_core.views.texts import short_name, show_figure, show_param, show_score, show_settings
@@ -72,7 +72,7 @@ def _score_header(result: ResultFields, others: list[Measure]) -> list[str]:
 def _scores(result: ResultFields, trial: Trial, others: list[Measure]) -> list[str]:
     figures = (show_figure(one.value(trial)) for one in others)
     # A mean over a few easy folds may lie above the winner's, and would be misread beside it.
-    is_partial = trial.status in ("dropped", "pending") and result.best_index is not None
+    is_partial = trial.status in PARTIAL and result.best_index is not None
     if is_partial and trial is not result.trials[result.best_index]:
         return ["-", _spread(result, trial), *["-"] * len(others)]
     return [show_score(result, trial.mean_score), _spread(result, trial), *figures]
@@ -81,7 +81,7 @@ def _scores(result: ResultFields, trial: Trial, others: list[Measure]) -> list[s
 def _spread(result: ResultFields, trial: Trial) -> str:
     if trial.status == "complete" and trial.excess:
         return "over limit"
-    if trial.status in ("dropped", "pending") and trial.fraction == 1:
+    if trial.status in PARTIAL and trial.fraction == 1:
         return f"{trial.status} after {len(trial.splits)} of {trial.n_splits} folds"
     if trial.status == "complete" and trial.n_splits == 1:
         return ""

@@ -1,4 +1,4 @@
-"""Pictures of the winner on the test rows."""
+"""Pictures of the final model on the test rows."""
 
 import numpy as np
 from matplotlib.figure import Figure
@@ -10,7 +10,7 @@ from tuner_core.views.axes import literal
 
 
 def errors(result: ResultFields) -> Figure | None:
-    """Draw the winner's confusion matrix or residuals on the test rows."""
+    """Draw the final model's confusion matrix or residuals on the test rows."""
     details, figure = result.test_details, Figure(figsize=(6.4, 4.6), layout="constrained")
     ax = figure.add_subplot()
     if "residuals" in details:
@@ -40,11 +40,13 @@ def curves(result: ResultFields) -> Figure | None:
     figure, name = Figure(figsize=(4 * n_panels, 4), layout="constrained"), literal(ranking["positive"][:24])
     axes = figure.subplots(1, n_panels)
     for ax, display in zip(axes, (RocCurveDisplay, PrecisionRecallDisplay), strict=False):
-        display.from_predictions(truth, scores, sample_weight=weights, name="winner", plot_chance_level=True, ax=ax)
+        display.from_predictions(
+            truth, scores, sample_weight=weights, name="final model", plot_chance_level=True, ax=ax
+        )
     if n_panels == 3:
         n_bins = min(max(len(truth) // 25, 3), 10)
         CalibrationDisplay.from_predictions(
-            truth, scores, n_bins=n_bins, strategy="quantile", name="winner", ax=axes[2]
+            truth, scores, n_bins=n_bins, strategy="quantile", name="final model", ax=axes[2]
         )
     for ax in axes:
         ax.set(xlabel=ax.get_xlabel().partition(" (")[0], ylabel=ax.get_ylabel().partition(" (")[0])

@@ -20,19 +20,20 @@ _TOP = 200
 _CAPTIONS = {
     "history": (
         "Progress",
-        "Each dot is a setting, in the order tried. Where the line has levelled off, more search is unlikely to help.",
+        "Each dot is a proposed setting, in the order tried. Those dropped early have an estimated score. Where the "
+        "line has levelled off, more search is unlikely to help.",
     ),
     "coverage": ("Settings tried", "Where the search looked. Brighter dots scored better, and the star is the winner."),
     "curve": (
         "Score by parameter",
-        "The score of each setting against one parameter at a time. A winner at the very edge of a panel suggests "
-        "that better values lie beyond it.",
+        "The score of each setting against one parameter at a time. A winner at the far left or right suggests that "
+        "better values lie beyond it.",
     ),
     "importance": ("What mattered", "How much of the differences in score each parameter explains."),
     "rounds": (
         "Weeding out",
         "Each line follows a setting as it is given more of the data. Those that fell behind were dropped early, "
-        "to save time.",
+        "to save time, though a few may be taken up again at the end.",
     ),
     "tradeoff": ("Trade-off", "The score against a second measure. No setting beats those on the line in both."),
 }

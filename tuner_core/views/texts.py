@@ -47,9 +47,13 @@ def show_figure(value: float) -> str:
 
 
 def short_name(result: ResultFields, name: str) -> str:
-    """Return a parameter's name without its steps, unless they tell it from another."""
-    own = name.rpartition("__")[2]
-    return printable(own if sum(other.rpartition("__")[2] == own for other in result.scales) == 1 else name)
+    """Return a parameter's name with only the steps that tell it from another."""
+    steps = name.split("__")
+    for count in range(1, len(steps)):
+        short = "__".join(steps[-count:])
+        if sum(f"__{other}".endswith(f"__{short}") for other in result.scales) == 1:
+            return printable(short)
+    return printable(name)
 
 
 def cut(text: str, width: int) -> str:

@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 
 from tuner_core.errors import unknown
 from tuner_core.result_fields import ResultFields
-from tuner_core.views.drawn import in_metric
+from tuner_core.views.drawn import in_metric, with_ranges_apart
 from tuner_core.views.plots.course import history, rounds
 from tuner_core.views.plots.parameters import coverage, curve, importance, parameter_names
 from tuner_core.views.plots.tradeoff import tradeoff
@@ -53,6 +53,7 @@ def draw(result: ResultFields, kind: str, new_figure: Callable[..., Figure], ax:
         raise ValueError("There are no trials to plot.")
     if kind != "tradeoff" and (metric := options.pop("metric", None)) is not None:
         result = in_metric(result, metric)
+    result = with_ranges_apart(result)
     panels = [options]
     if kind == "curve":
         panels = [{**options, "params": name} for name in parameter_names(result, options.get("params"))[:_MAX_PANELS]]
@@ -72,7 +73,18 @@ def draw(result: ResultFields, kind: str, new_figure: Callable[..., Figure], ax:
         for one in figure.axes:
             is_first = one.get_subplotspec().is_first_col()  # type: ignore[union-attr]
             one.set_ylabel(one.get_ylabel().replace(" (", "\n(") if is_first else "")
-    for later in figure.axes[1:] if not result.models else ():  # With several models, each panel names its own.
-        if later.get_legend():
-            later.get_legend().remove()  # type: ignore[union-attr]
+        _share_legend(figure)
     return figure
+
+
+def _share_legend(figure: Figure) -> None:
+    """Replace the panels' legends by one above them all, where it covers no point."""
+    handles: dict[str, Any] = {}
+    for ax in figure.axes:
+        its_handles, labels = ax.get_legend_handles_labels()
+        handles.update(zip(labels, its_handles, strict=True))
+        if legend := ax.get_legend():
+            legend.remove()
+    figure.legend(
+        list(handles.values()), list(handles), loc="outside upper center", ncols=4, fontsize="small", frameon=False
+    )

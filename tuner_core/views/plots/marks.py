@@ -3,6 +3,8 @@
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
+import numpy as np
+
 from tuner_core.result_fields import ModelTrials, ResultFields
 from tuner_core.trials import Trial
 from tuner_core.views.axes import literal, read, score_label
@@ -50,8 +52,8 @@ def scatter(
             ax.scatter(place(trials), read(result, [height[trial] for trial in trials]), **marks)
     if failed := with_status(result, "failed"):
         mark_failures(ax, place(failed))
-    if result.best_index is not None:
-        winner = result.trials[result.best_index]
+    winner = None if result.best_index is None else result.trials[result.best_index]
+    if winner is not None and not np.isnan(place([winner])).all():  # It may lack this parameter.
         ax.scatter(place([winner]), read(result, [winner.mean_score]), label="winner", **WINNER)
     ax.set_ylabel(score_label(result))
     return list(height.values())

@@ -13,7 +13,7 @@ from sklearn.inspection import permutation_importance
 from tuner_core.curves import ROUNDS_KEPT
 from tuner_core.errors import unknown
 from tuner_core.result_fields import ResultFields
-from tuner_core.trials import MODEL, Trial
+from tuner_core.trials import MODEL, PARTIAL, Trial
 from tuner_core.views.axes import Axis, read, score_label, zoom
 from tuner_core.views.drawn import heights, one_per_family
 from tuner_core.views.plots.marks import FAILED, MARKS, OUTSIDE, WINNER, family_order, is_outside, scatter, with_status
@@ -53,7 +53,7 @@ def coverage(result: ResultFields, ax: Any, params: Sequence[str] | None = None)
         shades = "viridis_r" if result.negated else "viridis"
         dots = ax.scatter(*place(scored), c=scores, s=sizes, vmin=low, vmax=high, cmap=shades, linewidths=0)
         ax.figure.colorbar(dots, ax=ax, label=score_label(result), extend="max" if result.negated else "min")
-    for status in "dropped", "pending":
+    for status in PARTIAL:
         if with_status(result, status):
             ax.scatter([], [], label=f"{status} (small)", **MARKS[status])
     if outside := list(filter(is_outside, height)):

@@ -109,8 +109,10 @@ def _against_the_metric(search: Search, bounds: Sequence[Bound]) -> str | None:
     metric = search.metrics[0]
     if math.isnan(_made_up_scores(search, metric)[0]):
         if 1 not in np.asarray(search.classes).tolist() and metric.standard in ("f1", "precision", "recall"):
+            label = np.asarray(search.classes).tolist()[-1]
             return (
-                f"can't score by {metric.name!r}, as no class is 1: give make_scorer({metric.name}_score) a pos_label"
+                f"can't score by {metric.name!r}, as no class is 1: name the positive class, as in "
+                f"scoring=make_scorer({metric.name}_score, pos_label={label!r}), with both from sklearn.metrics"
             )
         return (
             f'needs a metric of predicted labels, which {metric.name!r} is not: score by "f1", "balanced_accuracy" '
