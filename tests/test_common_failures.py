@@ -12,6 +12,7 @@ from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.preprocessing import OneHotEncoder
 from sklearn.svm import SVC, NuSVC
 
+import models
 from tuner_core import GridSearchCV, Int, Real, tune
 
 X = pd.DataFrame(np.random.default_rng(0).normal(size=(60, 2)), columns=["a", "b"])
@@ -88,6 +89,22 @@ def test_or_if_only_the_very_end_of_a_range_works(seed):
     rare = np.arange(len(X)) % 10 == 0
     result = tune(NuSVC(), {"nu": Real(0.01, 1)}, X, rare, cv=2, sampler="lhs", n_trials=20, random_state=seed)
     assert result.best_params["nu"] < 0.25
+
+
+def test_or_if_a_narrow_part_has_worked_on_another_fold():
+    class OneFoldEach:
+        def screen(self, batch, evaluate, history, shape):
+            evaluate(batch[:1], [0])
+            evaluate(batch[1:], [1])
+
+        def finish(self, candidates, evaluate, history, shape):
+            evaluate(candidates[:1], [0, 1])
+
+    listed = models.sampler(
+        lambda space, n, history, rng: [] if history else [{"size": size} for size in (33, 1, 2, 3)]
+    )
+    result = tune(Fussy(works_with=33), {"size": Int(0, 99)}, X, Y, cv=2, sampler=listed, scheduler=OneFoldEach())
+    assert result.best_params == {"size": 33}
 
 
 @pytest.mark.parametrize("options", [{"where": lambda one: one["C"] < 5}, {"scheduler": "halving"}])

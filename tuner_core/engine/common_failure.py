@@ -33,8 +33,8 @@ class AllFail(BaseException):
 class CommonFailure:
     """Follows the folds on which every fit so far has raised an error, and checks whether any candidate can escape it.
 
-    The check fits candidates of its own, which depend on the space alone. They are no trials, so a search that goes on
-    has the result that it would have had without them.
+    The check fits candidates of its own. They are no trials, so a search that goes on has the result
+    that it would have had without them.
     """
 
     def __init__(self, job: Job, space: Space, run_errand: Callable[[Errand, float], Any]) -> None:
@@ -44,9 +44,12 @@ class CommonFailure:
         self._failed_families: dict[int, set[int]] = defaultdict(set)
         self._cleared: set[int] = set()
         self._slowest_seconds = 0.0
+        self._scored: Trial | None = None  # the first trial that had a score on any fold
 
     def hear(self, trial: Trial, outcome: Outcome, fraction: float) -> None:
         """Take note of an outcome."""
+        if outcome.error is None and self._scored is None:
+            self._scored = trial
         if outcome.split in self._cleared:
             return
         # A crash or a timeout says the same whatever its cause, and a cheaper candidate may escape it.
@@ -75,8 +78,11 @@ class CommonFailure:
     def _all_fail_on(self, split: int) -> bool:
         seconds = max(_LEAST_SECONDS, _SLOWEST_FITS * self._slowest_seconds)
         seconds = min(seconds, self._job.fit_timeout or math.inf, self._job.time_budget or math.inf)
+        candidates = _unlike_candidates(self._space)
+        if candidates and self._scored is not None:  # It may lie in a narrow part that works, which the others miss.
+            candidates.insert(0, dict(self._scored.params))
         errors = set()
-        for params in _unlike_candidates(self._space):
+        for params in candidates:
             try:
                 error = self._run_errand(partial(_try_candidate, params, split), seconds)
             except TimeoutError:
