@@ -17,7 +17,7 @@ from tuner_core import GridSearchCV, Int, Real, tune
 
 X = pd.DataFrame(np.random.default_rng(0).normal(size=(60, 2)), columns=["a", "b"])
 Y = np.arange(60) % 2
-SPACE = {"C": Real(0.01, 100, log=True), "fit_intercept": [True, False]}
+SPACE = {"tol": Real(1e-4, 1, log=True), "fit_intercept": [True, False]}
 pytestmark = pytest.mark.filterwarnings("ignore")
 
 
@@ -62,7 +62,7 @@ def test_the_usual_way_out_is_named(rows, labels, scoring, advice):
 def test_so_does_a_fault_of_one_fold():
     rows = pd.DataFrame({"job": ["a", "b"] * 29 + ["a", "rare"]})
     model = make_pipeline(OneHotEncoder(), LogisticRegression())
-    space = {"logisticregression__C": np.geomspace(0.01, 100, 50)}
+    space = {"logisticregression__tol": np.geomspace(1e-4, 1, 50)}
     with pytest.raises(ValueError, match="handle_unknown") as caught:
         tune(model, space, rows, Y, cv=KFold(3), test_size=None, sampler="grid", share=False)
     assert sum(trial.status == "failed" for trial in caught.value.result.trials) < 50
@@ -107,7 +107,7 @@ def test_or_if_a_narrow_part_has_worked_on_another_fold():
     assert result.best_params == {"size": 33}
 
 
-@pytest.mark.parametrize("options", [{"where": lambda one: one["C"] < 5}, {"scheduler": "halving"}])
+@pytest.mark.parametrize("options", [{"where": lambda one: one["tol"] < 0.05}, {"scheduler": "halving"}])
 def test_a_rule_or_fewer_rows_dont_keep_it_going(options):
     rows = pd.concat([X.assign(a=np.nan)] * 10)
     with pytest.raises(ValueError, match="fail in the same way") as caught:

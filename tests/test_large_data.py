@@ -1,6 +1,7 @@
 """The recommended plan on many rows: fewer folds, a climb, rounds from the curve, and a low rate at the end."""
 
 import pickle
+import warnings
 from functools import partial
 
 import lightgbm as lgb
@@ -160,6 +161,11 @@ def test_it_is_the_same_on_every_backend_and_when_resumed(backend, large, tmp_pa
     assert load(tmp_path / "run.db").to_frame()["n_estimators"].tolist() == expected["n_estimators"].tolist()
 
 
+def xgboost_forest():
+    with warnings.catch_warnings(action="ignore"):  # Newer releases deprecate it, but users still have it.
+        return xgb.XGBRFRegressor(n_jobs=1)
+
+
 @pytest.mark.parametrize(
     ("model", "space", "options"),
     [
@@ -172,7 +178,9 @@ def test_it_is_the_same_on_every_backend_and_when_resumed(backend, large, tmp_pa
         (light(), SPACE, {"where": lambda params: params["learning_rate"] < 0.1}),
         (light(metric=["None"]), SPACE, {}),
         (xgb.XGBRegressor(n_jobs=1), {"n_estimators": Int(5, 30), "learning_rate": [None], "gamma": Real(0, 3)}, {}),
-        (xgb.XGBRFRegressor(n_jobs=1), {"n_estimators": Int(2, 70)}, {}),
+        pytest.param(
+            xgboost_forest(), {"n_estimators": Int(2, 70)}, {}, marks=pytest.mark.filterwarnings("ignore:.XGBRF")
+        ),
         (light(), SPACE | {"boosting_type": ["dart", "gbdt"], "n_estimators": Int(5, 30)}, {}),
         (light(early_stopping_rounds=5), SPACE, {}),
         (light(), SPACE, {"n_trials": 12}),

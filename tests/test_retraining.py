@@ -94,7 +94,7 @@ def test_so_are_other_columns_behind_a_threshold():
 
 
 def test_a_drop_in_asks_for_its_weights_too():
-    search = GridSearchCV(LogisticRegression(), {"C": [1]}).fit(X, Y, sample_weight=WEIGHTS)
+    search = GridSearchCV(LogisticRegression(), {"tol": [1e-4]}).fit(X, Y, sample_weight=WEIGHTS)
     with pytest.raises(ValueError, match="pass sample_weight="):
         search.result_.retrain(X, Y)
     again = search.result_.retrain(X, Y, sample_weight=WEIGHTS)
@@ -105,7 +105,7 @@ def test_groups_are_taken_and_reach_only_a_search_within():
     groups = np.arange(len(X)) // 10
     plain = tune(LogisticRegression(), {}, X, Y, groups=groups)
     np.testing.assert_array_equal(plain.retrain(X, Y, groups=groups).coef_, plain.retrain(X, Y).coef_)
-    nested = tune(SearchCV(LogisticRegression(), {"C": [1, 2]}, cv=2), {}, X, Y, groups=groups, cv=2)
+    nested = tune(SearchCV(LogisticRegression(), {"tol": [1e-4, 1e-3]}, cv=2), {}, X, Y, groups=groups, cv=2)
     assert "groups" in nested.retrain(X, Y, groups=groups).result_.splitting
     with pytest.raises(ValueError, match="groups="):
         nested.retrain(X, Y)

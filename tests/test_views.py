@@ -12,8 +12,8 @@ import pytest
 import sklearn
 from matplotlib import pyplot
 from sklearn.datasets import load_diabetes
-from sklearn.linear_model import LogisticRegression, Ridge
-from sklearn.svm import SVC
+from sklearn.linear_model import Ridge
+from sklearn.svm import SVC, LinearSVC
 
 from models import Toy, When, X, Y, environment, run_python
 from tuner_core import Real, load, tune
@@ -80,7 +80,7 @@ def test_the_report_opens_with_its_conclusion_and_has_captions(result, tmp_path)
 
 
 def test_models_that_share_a_parameters_name_are_drawn_apart():
-    result = tune([LogisticRegression(), SVC()], [{"C": [0.1, 1]}, {"C": [3, 10]}], X, Y, cv=2)
+    result = tune([LinearSVC(), SVC()], [{"C": [0.1, 1]}, {"C": [3, 10]}], X, Y, cv=2)
     (ax,) = result.plot("curve", params="model__C").axes
     drawn = {points.get_label(): sorted(points.get_offsets()[:, 0]) for points in ax.collections}
     assert drawn["SVC"] == [3, 10]
