@@ -179,7 +179,10 @@ def xgboost_forest():
         (light(metric=["None"]), SPACE, {}),
         (xgb.XGBRegressor(n_jobs=1), {"n_estimators": Int(5, 30), "learning_rate": [None], "gamma": Real(0, 3)}, {}),
         pytest.param(
-            xgboost_forest(), {"n_estimators": Int(2, 70)}, {}, marks=pytest.mark.filterwarnings("ignore:.XGBRF")
+            xgboost_forest(),
+            {"n_estimators": Int(2, 70)},
+            {},
+            marks=pytest.mark.skipif("config.getoption('--strict-deprecations')", reason="the class is deprecated"),
         ),
         (light(), SPACE | {"boosting_type": ["dart", "gbdt"], "n_estimators": Int(5, 30)}, {}),
         (light(early_stopping_rounds=5), SPACE, {}),
