@@ -1,8 +1,11 @@
+import math
+
 import numpy as np
 import pandas as pd
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from scipy import stats
 from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.compose import ColumnTransformer
 from sklearn.impute import SimpleImputer
@@ -13,7 +16,8 @@ from sklearn.preprocessing import OneHotEncoder
 from sklearn.svm import SVC, NuSVC
 
 import models
-from tuner_core import GridSearchCV, Int, Real, tune
+from tuner_core import GridSearchCV, Int, Real, Space, tune
+from tuner_core.engine.common_failure import _unlike_candidates
 
 X = pd.DataFrame(np.random.default_rng(0).normal(size=(60, 2)), columns=["a", "b"])
 Y = np.arange(60) % 2
@@ -105,6 +109,22 @@ def test_or_if_a_narrow_part_has_worked_on_another_fold():
     )
     result = tune(Fussy(works_with=33), {"size": Int(0, 99)}, X, Y, cv=2, sampler=listed, scheduler=OneFoldEach())
     assert result.best_params == {"size": 33}
+
+
+def test_or_if_it_is_a_start_or_any_value_of_a_small_grid():
+    starts = [{"size": size} for size in (1, 2, 33)]
+    assert (
+        tune(Fussy(works_with=33), {"size": Int(0, 99)}, X, Y, n_trials=2, start_from=starts).best_params["size"] == 33
+    )
+    assert tune(Fussy(works_with=17), {"size": range(20)}, X, Y, cv=2).best_params["size"] == 17
+
+
+def test_the_check_keeps_off_the_far_tails_and_survives_a_rule_that_fails_at_an_end():
+    space = Space({"size": stats.lognorm(3), "share": Real(0, 1)})
+    space.restrict(lambda one: math.log(one["share"]) < 1)
+    sizes = [one["size"] for one in _unlike_candidates(space)]
+    assert len(sizes) == 7
+    assert max(sizes) < stats.lognorm(3).ppf(0.995)
 
 
 @pytest.mark.parametrize("options", [{"where": lambda one: one["tol"] < 0.05}, {"scheduler": "halving"}])

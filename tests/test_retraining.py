@@ -93,6 +93,12 @@ def test_so_are_other_columns_behind_a_threshold():
             result.retrain(other, Y)
 
 
+def test_a_kernel_may_have_other_columns():
+    kernel = X @ X.T
+    result = tune(SVC(kernel="precomputed"), {}, kernel, CODES, scoring="f1", threshold=True, cv=2)
+    assert result.retrain(kernel[:60, :60], CODES[:60]).predict(kernel[:5, :60]).shape == (5,)
+
+
 def test_a_drop_in_asks_for_its_weights_too():
     search = GridSearchCV(LogisticRegression(), {"tol": [1e-4]}).fit(X, Y, sample_weight=WEIGHTS)
     with pytest.raises(ValueError, match="pass sample_weight="):

@@ -2,8 +2,10 @@
 
 import itertools
 import math
+import time
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping
+from contextlib import suppress
 from functools import partial
 from typing import Any
 
@@ -22,6 +24,7 @@ from tuner_core.worker.worker import Worker
 _LEAST_FAILURES = 2  # candidates, before a fold is checked
 _SPREAD = 8  # values of each number that a check tries, both ends among them
 _MOST_COMBINATIONS = 32  # of the values that aren't numbers. With more, a check would cost as much as a search.
+_SHARE_OF_BUDGET = 0.1  # All checks together may take this much of a time budget.
 _LEAST_SECONDS = 10.0  # A fit of the check may take this long...
 _SLOWEST_FITS = 20  # ...or as long as this many of the slowest failed fit.
 
@@ -33,8 +36,14 @@ class AllFail(BaseException):
 class CommonFailure:
     """Follows the folds on which every fit so far has raised an error, and checks whether any candidate can escape it.
 
-    The check fits candidates of its own. They are no trials, so a search that goes on has the result
-    that it would have had without them.
+    The check fits candidates of its own. They are no trials, so a search that goes on has the result that it would
+    have had without them.
+
+    Attributes
+    ----------
+    promising : list of Trial
+        The user's starts, and the first trial with a score on any fold. A check tries these first, since they may lie
+        in a narrow part of the space that works.
     """
 
     def __init__(self, job: Job, space: Space, run_errand: Callable[[Errand, float], Any]) -> None:
@@ -44,12 +53,15 @@ class CommonFailure:
         self._failed_families: dict[int, set[int]] = defaultdict(set)
         self._cleared: set[int] = set()
         self._slowest_seconds = 0.0
-        self._scored: Trial | None = None  # the first trial that had a score on any fold
+        self._seconds_left = _SHARE_OF_BUDGET * (job.time_budget or math.inf)
+        self._has_a_score = False
+        self.promising: list[Trial] = []
 
     def hear(self, trial: Trial, outcome: Outcome, fraction: float) -> None:
         """Take note of an outcome."""
-        if outcome.error is None and self._scored is None:
-            self._scored = trial
+        if outcome.error is None and not self._has_a_score:
+            self._has_a_score = True
+            self.promising.append(trial)
         if outcome.split in self._cleared:
             return
         # A crash or a timeout says the same whatever its cause, and a cheaper candidate may escape it.
@@ -76,21 +88,25 @@ class CommonFailure:
         self._failed_families.pop(split, None)
 
     def _all_fail_on(self, split: int) -> bool:
+        unlike = _unlike_candidates(self._space)
+        if not unlike:
+            return False
         seconds = max(_LEAST_SECONDS, _SLOWEST_FITS * self._slowest_seconds)
-        seconds = min(seconds, self._job.fit_timeout or math.inf, self._job.time_budget or math.inf)
-        candidates = _unlike_candidates(self._space)
-        if candidates and self._scored is not None:  # It may lie in a narrow part that works, which the others miss.
-            candidates.insert(0, dict(self._scored.params))
+        seconds = min(seconds, self._job.fit_timeout or math.inf)
         errors = set()
-        for params in candidates:
-            try:
-                error = self._run_errand(partial(_try_candidate, params, split), seconds)
-            except TimeoutError:
+        for params in [*(dict(trial.params) for trial in self.promising), *unlike]:
+            if self._seconds_left <= 0:
                 return False
+            start = time.monotonic()
+            try:
+                error = self._run_errand(partial(_try_candidate, params, split), min(seconds, self._seconds_left))
+            except TimeoutError:
+                error = None
+            self._seconds_left -= time.monotonic() - start
             errors.add(error)
             if error is None or len(errors) > 1:
                 return False
-        return bool(errors)
+        return True
 
 
 def _try_candidate(params: Params, split: int, job: Job) -> Iterator[str | None]:
@@ -104,7 +120,7 @@ def _try_candidate(params: Params, split: int, job: Job) -> Iterator[str | None]
 
 
 def _unlike_candidates(space: Space) -> list[Params]:
-    """Return candidates that reach into every part of a space, or none if no few can."""
+    """Return all candidates of a small space, or some from every part of a large one. Return none if no few will do."""
     view = FlatView(space)
     alternatives = view.space.alternatives
     n_combinations = 0.0
@@ -112,15 +128,23 @@ def _unlike_candidates(space: Space) -> list[Params]:
         n_combinations += math.prod(dimension.size for dimension in alternative.values() if not dimension.numeric)
     if n_combinations > _MOST_COMBINATIONS:
         return []
+
+    candidates_of = _combinations if space.size <= _MOST_COMBINATIONS else _spread_over
     candidates = {}
-    for alternative in alternatives:
-        for flat in _spread_over(alternative):
-            params = view.assembled(flat)
-            if space.allows(params):
-                candidates[space.key(params)] = params
+    # The alternatives take turns, so that one which works is reached soon.
+    for turn in itertools.zip_longest(*map(candidates_of, alternatives)):
+        for params in (view.assembled(flat) for flat in turn if flat is not None):
+            with suppress(ValueError):  # `where` may fail on a value that no sampler would draw, such as exactly 0.
+                if space.allows(params):
+                    candidates[space.key(params)] = params
     if len(candidates) < min(_SPREAD / 2, space.size):  # `where` has left too few to go by.
         return []
     return list(candidates.values())
+
+
+def _combinations(dimensions: Mapping[str, Dimension]) -> Iterator[Params]:
+    for values in itertools.product(*(dimension.grid(0) for dimension in dimensions.values())):
+        yield dict(zip(dimensions, values, strict=True))
 
 
 def _spread_over(alternative: Mapping[str, Dimension]) -> Iterator[Params]:
@@ -128,14 +152,17 @@ def _spread_over(alternative: Mapping[str, Dimension]) -> Iterator[Params]:
 
     The ends come last because a fit may be very slow there.
     """
-    numbers = {name: dimension for name, dimension in alternative.items() if dimension.numeric}
-    others = {name: dimension.grid(0) for name, dimension in alternative.items() if not dimension.numeric}
-    combinations = [dict(zip(others, values, strict=True)) for values in itertools.product(*others.values())]
+    numbers = {name: dimension.spread(_SPREAD) for name, dimension in alternative.items() if dimension.numeric}
+    others = {name: dimension for name, dimension in alternative.items() if not dimension.numeric}
+    combinations = list(_combinations(others))
 
     rng = np.random.default_rng(0)
-    places = {name: rng.permutation(np.linspace(0, 1, _SPREAD)) for name in numbers}
-    for step, combination in zip(range(_SPREAD), itertools.cycle(combinations)):
-        yield combination | {name: dimension.decode(places[name][step]) for name, dimension in numbers.items()}
-    for end in 0.0, 1.0:
+    inner = {}
+    for name, values in numbers.items():
+        between = list(values[1:-1]) or list(values)
+        inner[name] = [between[place % len(between)] for place in rng.permutation(_SPREAD - 2)]
+    for step, combination in zip(range(_SPREAD - 2), itertools.cycle(combinations)):
+        yield combination | {name: values[step] for name, values in inner.items()}
+    for end in 0, -1:
         for combination in combinations:
-            yield combination | {name: dimension.decode(end) for name, dimension in numbers.items()}
+            yield combination | {name: values[end] for name, values in numbers.items()}

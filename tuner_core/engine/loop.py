@@ -166,6 +166,7 @@ class Loop:
         if starts := self._starts:
             self._starts, trials = (), add_starts(starts, self._space, self._history)
             self._history.n_starts = len(self._history.trials)
+            self._common_failure.promising += trials
             self._complete([trials])
             self._history.earlier = earlier_trials(starts, trials, self._space, self._history)
 

@@ -91,7 +91,8 @@ class Recipe:
             if not found or len(found) < len(self.members):  # A plugin has made its own model of them.
                 return self._fit_again(model, {}, data)
             if self.members[0][0] is not model:
-                _refuse_other_columns(model, data.X)
+                if not is_pairwise(self.members[0][0]):  # A kernel has a column for each row.
+                    _refuse_other_columns(model, data.X)
                 _refuse_other_classes(model, data.y)
             members = [self._fit_again(member, learnt, data) for member, learnt in self.members]
         return _load_with(shell, members)
@@ -120,7 +121,7 @@ def _refuse_other_columns(model: Any, X: Any) -> None:
     has_other_names = bool(names) and hasattr(X, "columns") and list(X.columns) != names
     count = n_columns(X)
     has_other_count = count is not None and count != getattr(model, "n_features_in_", count)
-    if has_other_names or (has_other_count and not is_pairwise(model)):
+    if has_other_names or has_other_count:
         raise ValueError(
             "The threshold or the ensemble was settled for other columns than X has: give the same columns in the "
             "same order, or search again."
