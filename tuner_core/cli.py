@@ -43,7 +43,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         elif args.command == "show":
             print(load(args.store, args.run))
         elif args.command == "runs":
-            print(compare_runs([(run.problem, run.started, as_result(run)) for run in read_runs(args.store)]))
+            print(compare_runs([(run.problem, as_result(run)) for run in read_runs(args.store)]))
         else:
             _report(args.store, args.run, args.output)
     except (SearchError, OSError, ValueError) as error:

@@ -184,7 +184,7 @@ class Trial:
     def status(self) -> Literal["complete", "dropped", "failed", "pending"]:
         """Whether it has a score on all folds with all rows, or failed on one. Until then it counts as "dropped".
 
-        In a stored run that has not ended, it is "pending" instead.
+        In a stored run that has not ended, or after an interrupt, it is "pending" instead.
         """
         table = self._table(None)
         if table.failures:

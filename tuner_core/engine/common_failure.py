@@ -15,7 +15,7 @@ from tuner_core.outcomes import Outcome
 from tuner_core.sharing.graph import TrialGraph
 from tuner_core.space.dimensions import Dimension
 from tuner_core.space.flat import FlatView
-from tuner_core.space.space import Params, Space
+from tuner_core.space.space import Params, Space, combinations
 from tuner_core.trials import Trial
 from tuner_core.worker.job import Job
 from tuner_core.worker.task import Errand, Task, Unit
@@ -129,7 +129,7 @@ def _unlike_candidates(space: Space) -> list[Params]:
     if n_combinations > _MOST_COMBINATIONS:
         return []
 
-    candidates_of = _combinations if space.size <= _MOST_COMBINATIONS else _spread_over
+    candidates_of = combinations if space.size <= _MOST_COMBINATIONS else _spread_over
     candidates = {}
     # The alternatives take turns, so that one which works is reached soon.
     for turn in itertools.zip_longest(*map(candidates_of, alternatives)):
@@ -142,11 +142,6 @@ def _unlike_candidates(space: Space) -> list[Params]:
     return list(candidates.values())
 
 
-def _combinations(dimensions: Mapping[str, Dimension]) -> Iterator[Params]:
-    for values in itertools.product(*(dimension.grid(0) for dimension in dimensions.values())):
-        yield dict(zip(dimensions, values, strict=True))
-
-
 def _spread_over(alternative: Mapping[str, Dimension]) -> Iterator[Params]:
     """Yield candidates that step through each number, and then each combination of the other values at both ends.
 
@@ -154,15 +149,15 @@ def _spread_over(alternative: Mapping[str, Dimension]) -> Iterator[Params]:
     """
     numbers = {name: dimension.spread(_SPREAD) for name, dimension in alternative.items() if dimension.numeric}
     others = {name: dimension for name, dimension in alternative.items() if not dimension.numeric}
-    combinations = list(_combinations(others))
+    choices = list(combinations(others))
 
     rng = np.random.default_rng(0)
     inner = {}
     for name, values in numbers.items():
         between = list(values[1:-1]) or list(values)
         inner[name] = [between[place % len(between)] for place in rng.permutation(_SPREAD - 2)]
-    for step, combination in zip(range(_SPREAD - 2), itertools.cycle(combinations)):
+    for step, combination in zip(range(_SPREAD - 2), itertools.cycle(choices)):
         yield combination | {name: values[step] for name, values in inner.items()}
     for end in 0, -1:
-        for combination in combinations:
+        for combination in choices:
             yield combination | {name: values[end] for name, values in numbers.items()}

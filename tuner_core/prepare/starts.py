@@ -14,7 +14,7 @@ from tuner_core.prepare.models import as_listed
 from tuner_core.ranking import tied_for_best
 from tuner_core.result_fields import ResultFields
 from tuner_core.space.dimensions import Choice
-from tuner_core.space.nested import Nested
+from tuner_core.space.nested import Nested, flat_name, named_parts
 from tuner_core.space.space import Params, Space
 from tuner_core.store.encoding import dumps
 from tuner_core.store.identity import Identity
@@ -141,16 +141,10 @@ def _revived(trial: Trial, space: Space) -> Params:
 
 def _in_shape(stored: Any, shape: Nested) -> Any:
     """Return the value of a shape that a store has written this way, or None. Its keys are text there."""
-    parts = {}
-    for path in shape.ranges:
-        part = stored
-        for step in path:
-            try:
-                part = part[str(step) if isinstance(part, dict) else step]
-            except (LookupError, TypeError):
-                return None
-        parts[path] = part
-    value = shape.assemble(parts)
+    parts = dict(named_parts("", stored))
+    if any(flat_name("", path) not in parts for path in shape.ranges):
+        return None
+    value = shape.assemble({path: parts[flat_name("", path)] for path in shape.ranges})
     return value if json.loads(dumps(value)) == stored else None
 
 

@@ -108,6 +108,14 @@ def flat_name(name: str, path: Path) -> str:
     return name + "".join(f"[{step}]" for step in path)
 
 
+def named_parts(name: str, value: Any) -> Iterator[tuple[str, Any]]:
+    """Yield a value and all that it holds, each after its `flat_name`. A store's lists and text keys get the same."""
+    yield name, value
+    if isinstance(value, tuple | list | dict):
+        for step, item in value.items() if isinstance(value, dict) else enumerate(value):
+            yield from named_parts(flat_name(name, (step,)), item)
+
+
 def _items(value: Any, path: Path = ()) -> Iterator[tuple[Path, Any]]:
     if type(value) not in (tuple, list, dict):
         yield path, value

@@ -3,7 +3,7 @@
 import itertools
 import math
 import reprlib
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -74,11 +74,9 @@ class Space:
         """Leave out the candidates that a rule rejects."""
         self.where = where
         if where and self.is_counted:
-            self.size = sum(
-                where(dict(zip(alternative, values, strict=True)))
-                for alternative in self.alternatives
-                for values in itertools.product(*(one.grid(0) for one in alternative.values()))
-            )
+            self.size = 0
+            for alternative in self.alternatives:
+                self.size += sum(map(where, combinations(alternative)))
 
     def allows(self, params: Params) -> bool:
         """Tell whether `where` lets a candidate be tried."""
@@ -162,6 +160,12 @@ class Space:
         varied = sum(dimension.size > 1 for dimension in near.dimensions.values())
         near.resolution = min(5, max(2, int(_FINE_GRID ** (1 / max(varied, 1)))))
         return near
+
+
+def combinations(dimensions: Mapping[str, Dimension]) -> Iterator[Params]:
+    """Yield every combination of the values of some finite dimensions."""
+    for values in itertools.product(*(dimension.grid(0) for dimension in dimensions.values())):
+        yield dict(zip(dimensions, values, strict=True))
 
 
 def _explain_no_space(spec: Any) -> str:

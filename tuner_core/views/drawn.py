@@ -2,14 +2,14 @@
 
 import copy
 import math
-from collections.abc import Iterator, Sequence
-from typing import Any
+from collections.abc import Sequence
 
 import numpy as np
 
 from tuner_core.errors import unknown
 from tuner_core.ranking import can_win
 from tuner_core.result_fields import ResultFields
+from tuner_core.space.nested import named_parts
 from tuner_core.trials import PARTIAL, Standing, Trial
 from tuner_core.views.tables import metric_names, ranked
 from tuner_core.views.tradeoffs import is_negated_metric
@@ -47,16 +47,9 @@ def with_ranges_apart(result: ResultFields) -> ResultFields:
     for trial in result.trials:
         params = dict(trial.params)
         for whole in wholes & params.keys():
-            params |= {name: part for name, part in _parts(whole, params[whole]) if name in other.scales}
+            params |= {name: part for name, part in named_parts(whole, params[whole]) if name in other.scales}
         other.trials.append(trial.renamed(trial.number, params, trial.key, trial.family, result.limits))
     return other
-
-
-def _parts(name: str, value: Any) -> Iterator[tuple[str, Any]]:
-    yield name, value
-    if isinstance(value, tuple | list | dict):
-        for step, item in value.items() if isinstance(value, dict) else enumerate(value):
-            yield from _parts(f"{name}[{step}]", item)
 
 
 def heights(result: ResultFields, trials: list[Trial]) -> dict[Trial, float]:

@@ -21,17 +21,13 @@ def leaderboard(result: ResultFields, n_rows: int) -> tuple[list[str], list[list
         order.insert(sum(not math.isclose(one.mean_score, winner.mean_score, rel_tol=1e-13) for one in ahead), winner)
         shown = [(place, one) for place, one in enumerate(order, 1) if place <= n_rows or one is winner]
     else:
-        winner, shown = None, list(enumerate(order[:n_rows], 1))
+        shown = list(enumerate(order[:n_rows], 1))
     names = [name for name in result.scales if any(name in trial.params for _, trial in shown)]
     others = measures(result)[1:]
-    rows = [
-        [
-            f"{place}*" if trial is winner else str(place),
-            *_scores(result, trial, others),
-            *(show_param(result, trial, name) if name in trial.params else "" for name in names),
-        ]
-        for place, trial in shown
-    ]
+    rows = []
+    for place, trial in shown:
+        values = [show_param(result, trial, name) if name in trial.params else "" for name in names]
+        rows.append([_rank(result, place, trial), *_scores(result, trial, others), *values])
     return [*_score_header(result, others), *(short_name(result, name) for name in names)], rows
 
 
@@ -50,19 +46,19 @@ def _by_model(result: ResultFields) -> tuple[list[str], list[list[str]]]:
         trials = [result.trials[one] for one in (model.places if place is None else [place])]
         bests |= dict.fromkeys(ranked(trials)[:1], model)
     others = measures(result)[1:]
-    rows = [
-        [
-            f"{place}*" if result.best_index is not None and trial is result.trials[result.best_index] else str(place),
-            *_scores(result, trial, others),
-            printable(bests[trial].label),
-            str(len(bests[trial].places)),
-            show_settings(trial),
-        ]
-        for place, trial in enumerate(ranked(list(bests)), 1)
-    ]
+    rows = []
+    for place, trial in enumerate(ranked(list(bests)), 1):
+        model = bests[trial]
+        about_model = [printable(model.label), str(len(model.places)), show_settings(trial)]
+        rows.append([_rank(result, place, trial), *_scores(result, trial, others), *about_model])
     untried = (printable(one.label) for one in result.models if not one.places)
     rows += [["", "-", "not tried", *[""] * len(others), label, "0", ""] for label in untried]
     return [*_score_header(result, others), "model", "tried", "best settings"], rows
+
+
+def _rank(result: ResultFields, place: int, trial: Trial) -> str:
+    is_winner = result.best_index is not None and trial is result.trials[result.best_index]
+    return f"{place}*" if is_winner else str(place)
 
 
 def _score_header(result: ResultFields, others: list[Measure]) -> list[str]:

@@ -60,19 +60,24 @@ def write_report(result: ResultFields, path: str | os.PathLike[str]) -> None:
         kinds = [kind for kind in kinds if kind != "rounds"]
     test_figure = on_test.errors(result)
     details = result.test_details
+    pictures = {kind: _inline(plots.draw(result, kind, Figure)) for kind in kinds}
+    curves = on_test.curves(result)
+    per_class = list(zip(details.get("labels", ()), details.get("per_class", ()), strict=True))
+    failures = [trial for trial in result.trials if trial.error]
+    date = result.started and time.strftime("%Y-%m-%d %H:%M %Z", time.localtime(result.started))
     page = _TEMPLATES.get_template("report.html").render(
         _summary(result),
         conclusion=conclusion(result),
-        date=result.started and time.strftime("%Y-%m-%d %H:%M %Z", time.localtime(result.started)),
+        date=date,
         versions=result.versions,
         captions=_CAPTIONS,
-        pictures={kind: _inline(plots.draw(result, kind, Figure)) for kind in kinds},
-        curves=_inline(curves) if (curves := on_test.curves(result)) else None,
+        pictures=pictures,
+        curves=_inline(curves) if curves else None,
         test_picture=_inline(test_figure) if test_figure else None,
-        per_class=list(zip(details.get("labels", ()), details.get("per_class", ()), strict=True))[:_TOP],
+        per_class=per_class[:_TOP],
         trials=leaderboard(result, _TOP),
         n_trials=len(result.trials),
-        failures=[trial for trial in result.trials if trial.error][:10],
+        failures=failures[:10],
         show_value=show_value,
     )
     Path(path).expanduser().write_text(page, encoding="utf-8", errors="backslashreplace")

@@ -10,24 +10,24 @@ from tuner_core.views.texts import cut, short_name, show_param, show_score
 _HEADER = ["run", "started", "problem", "model", "metric", "trials", "CV score", "test score", "ended", "best"]
 
 
-def compare_runs(runs: Sequence[tuple[int, float, ResultFields]]) -> str:
-    """Return a table, given each run's problem, its start in Unix time, and its result."""
+def compare_runs(runs: Sequence[tuple[int, ResultFields]]) -> str:
+    """Return a table, given each run's problem and its result."""
     rows = [_HEADER, *([str(number), *_row(*run)] for number, run in enumerate(runs))]
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     lines = ["  ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=True)).rstrip() for row in rows]
-    if len({problem for problem, _, _ in runs}) > 1:
+    if len({problem for problem, _ in runs}) > 1:
         lines += ["", "Runs of different problems differ in their data, folds, estimator, scoring or versions."]
     return "\n".join(lines)
 
 
-def _row(problem: int, started: float, result: ResultFields) -> list[str]:
+def _row(problem: int, result: ResultFields) -> list[str]:
     scores = ["-" if score is None else show_score(result, score) for score in (result.cv_score, result.test_score)]
-    winner = result.trials[result.best_index] if result.best_index is not None else None
-    best = (
-        [f"{short_name(result, name)}={show_param(result, winner, name)}" for name in winner.params] if winner else []
-    )
+    best = []
+    if result.best_index is not None:
+        winner = result.trials[result.best_index]
+        best = [f"{short_name(result, name)}={show_param(result, winner, name)}" for name in winner.params]
     return [
-        time.strftime("%Y-%m-%d %H:%M", time.localtime(started)),
+        time.strftime("%Y-%m-%d %H:%M", time.localtime(result.started)),
         str(problem),
         printable(result.model),
         printable(result.metric.removeprefix("neg_") if result.negated else result.metric),
