@@ -119,6 +119,18 @@ def test_or_if_it_is_a_start_or_any_value_of_a_small_grid():
     assert tune(Fussy(works_with=17), {"size": range(20)}, X, Y, cv=2).best_params["size"] == 17
 
 
+def test_the_check_reaches_the_ends_of_unsorted_lists_and_of_distributions():
+    space = Space({"size": [5, 1, 10], "count": stats.poisson(2.8), "kind": [*"abcdefg"]})
+    assert {"size": 1, "count": 0, "kind": "g"} in _unlike_candidates(space)
+
+
+def test_there_is_no_check_if_a_rule_keeps_it_from_one_value():
+    space = Space({"kind": [*"abcdefg"], "low": Int(1, 20), "high": Int(1, 20)})
+    assert _unlike_candidates(space)
+    space.restrict(lambda one: one["low"] != one["high"])
+    assert not _unlike_candidates(space)
+
+
 def test_the_check_keeps_off_the_far_tails_and_survives_a_rule_that_fails_at_an_end():
     space = Space({"size": stats.lognorm(3), "share": Real(0, 1)})
     space.restrict(lambda one: math.log(one["share"]) < 1)

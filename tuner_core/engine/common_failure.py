@@ -23,6 +23,7 @@ from tuner_core.worker.worker import Worker
 
 _LEAST_FAILURES = 2  # candidates, before a fold is checked
 _SPREAD = 8  # values of each number that a check tries, both ends among them
+_FINE_SPREAD = 64  # values of a distribution, of which the outermost count as its ends
 _MOST_COMBINATIONS = 32  # of the values that aren't numbers. With more, a check would cost as much as a search.
 _SHARE_OF_BUDGET = 0.1  # All checks together may take this much of a time budget.
 _LEAST_SECONDS = 10.0  # A fit of the check may take this long...
@@ -131,15 +132,32 @@ def _unlike_candidates(space: Space) -> list[Params]:
 
     candidates_of = combinations if space.size <= _MOST_COMBINATIONS else _spread_over
     candidates = {}
+    wanted, reached = set(), set()
     # The alternatives take turns, so that one which works is reached soon.
     for turn in itertools.zip_longest(*map(candidates_of, alternatives)):
-        for params in (view.assembled(flat) for flat in turn if flat is not None):
+        for place, flat in enumerate(turn):
+            if flat is None:
+                continue
+            params = view.assembled(flat)
+            others = {name: value for name, value in flat.items() if not alternatives[place][name].numeric}
+            part = place, view.space.key(others)
+            wanted.add(part)
             with suppress(ValueError):  # `where` may fail on a value that no sampler would draw, such as exactly 0.
                 if space.allows(params):
                     candidates[space.key(params)] = params
-    if len(candidates) < min(_SPREAD / 2, space.size):  # `where` has left too few to go by.
+                    reached.add(part)
+    # `where` may have left too few to go by, or none from a part that works.
+    misses_a_part = candidates_of is _spread_over and reached != wanted
+    if misses_a_part or len(candidates) < min(_SPREAD / 2, space.size):
         return []
     return list(candidates.values())
+
+
+def _from_end_to_end(dimension: Dimension) -> list[Any]:
+    """Return a few numbers in order. The ends of a distribution are rare values, but such as a sampler does draw."""
+    inner = sorted(dimension.spread(_SPREAD))[1:-1]
+    fine = dimension.spread(_FINE_SPREAD)
+    return [min(fine), *inner, max(fine)]
 
 
 def _spread_over(alternative: Mapping[str, Dimension]) -> Iterator[Params]:
@@ -147,7 +165,7 @@ def _spread_over(alternative: Mapping[str, Dimension]) -> Iterator[Params]:
 
     The ends come last because a fit may be very slow there.
     """
-    numbers = {name: dimension.spread(_SPREAD) for name, dimension in alternative.items() if dimension.numeric}
+    numbers = {name: _from_end_to_end(dimension) for name, dimension in alternative.items() if dimension.numeric}
     others = {name: dimension for name, dimension in alternative.items() if not dimension.numeric}
     choices = list(combinations(others))
 
