@@ -1,5 +1,3 @@
-import math
-
 import numpy as np
 import pandas as pd
 import pytest
@@ -16,8 +14,7 @@ from sklearn.preprocessing import OneHotEncoder
 from sklearn.svm import SVC, NuSVC
 
 import models
-from tuner_core import GridSearchCV, Int, Real, Space, tune
-from tuner_core.engine.common_failure import _unlike_candidates
+from tuner_core import GridSearchCV, Int, Real, tune
 
 X = pd.DataFrame(np.random.default_rng(0).normal(size=(60, 2)), columns=["a", "b"])
 Y = np.arange(60) % 2
@@ -119,24 +116,27 @@ def test_or_if_it_is_a_start_or_any_value_of_a_small_grid():
     assert tune(Fussy(works_with=17), {"size": range(20)}, X, Y, cv=2).best_params["size"] == 17
 
 
-def test_the_check_reaches_the_ends_of_unsorted_lists_and_of_distributions():
-    space = Space({"size": [5, 1, 10], "count": stats.poisson(2.8), "kind": [*"abcdefg"]})
-    assert {"size": 1, "count": 0, "kind": "g"} in _unlike_candidates(space)
+@pytest.mark.parametrize("sizes", [[*range(30, 60), 1, *range(60, 90)], stats.poisson(4)])
+def test_or_if_it_is_the_lowest_of_an_unsorted_list_or_of_a_distribution(sizes):
+    space = {"size": sizes, "kind": Real(5, 6)}
+    assert tune(Fussy(works_with=1), space, X, Y, cv=2, sampler="random", n_trials=200).best_params["size"] == 1
 
 
-def test_there_is_no_check_if_a_rule_keeps_it_from_one_value():
-    space = Space({"kind": [*"abcdefg"], "low": Int(1, 20), "high": Int(1, 20)})
-    assert _unlike_candidates(space)
-    space.restrict(lambda one: one["low"] != one["high"])
-    assert not _unlike_candidates(space)
+def test_a_search_that_goes_on_has_the_same_trials_on_every_backend():
+    def search(backend):
+        space = {"kind": [*"abcdefghijkl"], "size": Int(0, 5)}
+        return tune(Fussy(works_with="l"), space, X, Y, cv=2, sampler="grid", backend=backend).to_frame(times=False)
+
+    serial = search("serial")
+    assert len(serial) == 72
+    pd.testing.assert_frame_equal(serial, search("joblib"))
 
 
-def test_the_check_keeps_off_the_far_tails_and_survives_a_rule_that_fails_at_an_end():
-    space = Space({"size": stats.lognorm(3), "share": Real(0, 1)})
-    space.restrict(lambda one: math.log(one["share"]) < 1)
-    sizes = [one["size"] for one in _unlike_candidates(space)]
-    assert len(sizes) == 7
-    assert max(sizes) < stats.lognorm(3).ppf(0.995)
+def test_a_tight_rule_doesnt_keep_it_going():
+    space = {"size": Real(0, 1), "kind": Real(0, 1)}
+    with pytest.raises(ValueError, match="fail in the same way") as caught:
+        tune(Fussy(), space, X, Y, where=lambda params: params["size"] > params["kind"] + 0.5)
+    assert caught.value.result.n_fits <= 20
 
 
 @pytest.mark.parametrize("options", [{"where": lambda one: one["tol"] < 0.05}, {"scheduler": "halving"}])

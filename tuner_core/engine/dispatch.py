@@ -98,11 +98,6 @@ class Dispatcher:
         """The size of the pool, and at least one."""
         return max(1, self._pool.size)
 
-    @property
-    def is_idle(self) -> bool:
-        """Whether no task is running, not even a guess, and no outcome waits for a probe."""
-        return not self._running and not self._is_waiting()
-
     def run(
         self,
         graphs: Sequence[TrialGraph],
@@ -141,7 +136,7 @@ class Dispatcher:
         while queue or self._is_waiting():
             self._submit_probes()
             if should_pause():
-                if self.is_idle:
+                if not self._is_waiting():
                     return
             elif (seconds_left := deadline().to_start - self._elapsed()) > 0:
                 self._submit(queue, fraction, is_first, seconds_left)

@@ -69,7 +69,7 @@ class Loop:
         self._starts: Sequence[Start] = ()  # until they have been tried
         self._ending = "finished"
         self._engine_error: Exception | None = None
-        self._common_failure = CommonFailure(job, space, dispatcher.run_errand)
+        self._common_failure = CommonFailure(space, history)
         is_drop_in = reviser is None
         if not is_drop_in:  # A drop-in tries every candidate, as scikit-learn does.
             history.listeners.append(self._common_failure.hear)
@@ -166,7 +166,6 @@ class Loop:
         if starts := self._starts:
             self._starts, trials = (), add_starts(starts, self._space, self._history)
             self._history.n_starts = len(self._history.trials)
-            self._common_failure.promising += trials
             self._complete([trials])
             self._history.earlier = earlier_trials(starts, trials, self._space, self._history)
 
@@ -220,14 +219,18 @@ class Loop:
     def _run_cells(
         self, trials: Sequence[Trial], splits: Sequence[int], fraction: float, deadline: Callable[[], Deadline]
     ) -> None:
-        """Run a round's cells, and pause to check any fold that brings nothing but errors."""
-        graphs = [self._graph_of(trial, fraction) for trial in trials]
+        """Run a round's cells. If a fold brings nothing but errors, see first whether all would fail."""
         failure = self._common_failure
-        while True:
-            self._dispatcher.run(graphs, splits, fraction, deadline, should_pause=lambda: bool(failure.suspects()))
-            if not failure.suspects() or not self._dispatcher.is_idle:
-                return
-            failure.check()
+        graphs = [self._graph_of(trial, fraction) for trial in trials]
+        self._dispatcher.run(graphs, splits, fraction, deadline, lambda: bool(failure.splits_to_check(splits)))
+        splits_to_check = failure.splits_to_check(splits)
+        if not splits_to_check:
+            return
+        unlike = [self._graph_of(trial, fraction) for trial in failure.unlike(trials)]
+        self._dispatcher.run(unlike, splits_to_check, fraction, deadline)
+        if failure.is_certain():
+            raise AllFail
+        self._dispatcher.run(graphs, splits, fraction, deadline)
 
     def _graph_of(self, trial: Trial, fraction: float) -> TrialGraph:
         if share := self._job.share_of_resource(fraction):

@@ -49,7 +49,7 @@ class FlatView:
             return trials
         flat_trials = []
         for trial in trials:
-            flat = self._flattened(trial.params)
+            flat = self.flattened(trial.params)
             flat_trials.append(trial.renamed(trial.number, flat, self.space.key(flat), trial.family, limits))
         return tuple(flat_trials)
 
@@ -64,7 +64,8 @@ class FlatView:
                 flat[name] = dimension
         return flat
 
-    def _flattened(self, params: Params) -> Params:
+    def flattened(self, params: Params) -> Params:
+        """Return a candidate's parameters in the flat form."""
         index = self._whole.alternative_of(params)
         if index is None:
             return params
