@@ -13,6 +13,8 @@ plugins:
           paths: [., plugins]
           options:
             docstring_style: numpy
+            docstring_options:
+              warn_unknown_params: false  # The keywords of `tune` come from a dataclass.
             show_root_heading: true
             show_root_full_path: false
             show_source: false

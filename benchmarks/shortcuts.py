@@ -18,7 +18,7 @@ from speed import best_times
 from workloads import Workload
 
 from tuner_core import hookimpl, tune
-from tuner_core.registry import Registry
+from tuner_core.hooks.registry import Registry
 
 
 class Without:

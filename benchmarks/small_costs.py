@@ -12,7 +12,7 @@ from problems import SPACES
 from threadpoolctl import threadpool_limits
 
 from tuner_core import Outcome, Space, Trial
-from tuner_core.trials import TrialLog
+from tuner_core.trials.trial import TrialLog
 from tuner_plugins.samplers.bayes import Bayes
 
 IMPORT = "import sklearn.model_selection, time; t = time.time(); from tuner_core import tune; print(time.time() - t)"

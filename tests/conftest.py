@@ -15,13 +15,14 @@ import tuner_plugins
 from clusters import Cluster
 from models import HERE, TWO_JOBS
 from optional import is_installed
-from tuner_core import own_code
+from tuner_core.basics import own_code
 
 settings.register_profile("quick", derandomize=True, deadline=None, database=None, suppress_health_check=HealthCheck)
 settings.load_profile("quick")
 
 # These files build their cases from the types of two optional libraries.
-collect_ignore = [] if is_installed("pyarrow") and is_installed("polars") else ["test_fingerprints.py", "test_time.py"]
+NEED_ARROW = ["fingerprints/test_fingerprints.py", "prepare/splitting/test_time.py"]
+collect_ignore = [] if is_installed("pyarrow") and is_installed("polars") else NEED_ARROW
 
 
 _begun = set()

@@ -2,7 +2,7 @@ import numpy as np
 import pandas as pd
 
 from models import Toy
-from tuner_core.config import Options
+from tuner_core.options.definitions import Options
 from tuner_core.prepare.policy import Policy
 from tuner_core.prepare.problem import prepare
 

@@ -10,9 +10,10 @@ from matplotlib import pyplot
 import tuner_core
 from models import HERE
 from pages import blocks, write_files
-from tuner_core import hookspecs, testing
-from tuner_core.config import Options
-from tuner_core.registry import Registry
+from tuner_core import testing
+from tuner_core.hooks import specs
+from tuner_core.hooks.registry import Registry
+from tuner_core.options.definitions import Options
 from tuner_core.views.plots import PLOTS
 
 ROOT = HERE.parent
@@ -53,14 +54,14 @@ def test_ci_runs_the_readmes_test_command():
     assert command in (ROOT / ".ci/run").read_text(encoding="utf-8")
 
 
-@pytest.mark.parametrize("hook", [name for name in vars(hookspecs) if name.startswith("tuner_")])
+@pytest.mark.parametrize("hook", [name for name in vars(specs) if name.startswith("tuner_")])
 def test_every_hook_is_documented_and_tested(hook):
     assert f"## `{hook}`" in text("hooks.md")
-    assert any(f"def {hook}(" in path.read_text(encoding="utf-8") for path in HERE.glob("*.py"))
+    assert any(f"def {hook}(" in path.read_text(encoding="utf-8") for path in HERE.glob("**/*.py"))
 
 
 def test_every_option_is_documented():
-    options = {field.name for field in fields(Options)}
+    options = [field.name for field in fields(Options)]
     assert [name for name in options if f"`{name}`" not in text("options.md")] == []
 
 

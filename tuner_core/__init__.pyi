@@ -1,27 +1,27 @@
-from .adapters import Boosting, FitArguments, ModelAdapter, Objective, adapter_of
-from .curves import BestRounds, Curve
+from .adapters.adapter import Boosting, FitArguments, ModelAdapter, Objective, adapter_of
+from .adapters.curves import BestRounds, Curve
+from .api.load import load
+from .api.search_cv import SearchCV
+from .api.tune import tune
+from .basics.errors import SearchError, SearchInterrupted, WorkerError
+from .contracts.protocols import Decomposer, Evaluate, Part, PartInput, Plan, Sampler, Scheduler, SharedFit, Shortcut
+from .contracts.records import Event, Facts, Finding, Line, ModelFacts, Shape, Stage
+from .contracts.stateful_sampler import StatefulSampler
 from .drop_in import GridSearchCV, RandomizedSearchCV
 from .engine.backend import Backend, Pool, Report
-from .errors import SearchError, SearchInterrupted, WorkerError
-from .estimators import SearchCV
-from .evidence import Evidence, compare_trials, is_clear_gain
 from .features.feature import Feature, FinalModel, Needs
 from .features.search import Search
 from .finish.holdout import Comparison, Holdout
 from .finish.rivals import Workers
-from .hookspecs import hookimpl
-from .loading import load
+from .hooks.specs import hookimpl
 from .model.scoring import Metric
 from .model.validation import Decision, Validation
-from .outcomes import Failure, Outcome
-from .protocols import Decomposer, Evaluate, Part, PartInput, Plan, Sampler, Scheduler, SharedFit, Shortcut
-from .records import Event, Facts, Finding, Line, ModelFacts, Shape, Stage
 from .result import Result
-from .search import tune
 from .space.dimensions import Choice, Dimension, Int, Real
 from .space.space import Params, Space, trials_needed
-from .stateful import StatefulSampler
-from .trials import Limit, Trial
+from .trials.evidence import Evidence, compare_trials, is_clear_gain
+from .trials.outcomes import Failure, Outcome
+from .trials.trial import Limit, Trial
 from .worker.job import Job
 from .worker.packed_job import PackedJob
 from .worker.task import Task

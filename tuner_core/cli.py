@@ -8,10 +8,10 @@ from importlib import metadata
 from pathlib import Path
 from typing import NoReturn
 
-from tuner_core.errors import SearchError
-from tuner_core.loading import as_result, load
+from tuner_core.api.load import as_result, load
+from tuner_core.basics.errors import SearchError
+from tuner_core.basics.values import printable
 from tuner_core.store.reading import read_runs
-from tuner_core.values import printable
 from tuner_core.views.runs import compare_runs
 
 
@@ -53,7 +53,7 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 
 def _plugins() -> str:
-    from tuner_core.registry import KINDS, Registry  # slow, and of no use to the other commands
+    from tuner_core.hooks.registry import KINDS, Registry  # slow, and of no use to the other commands
 
     registry = Registry()
     rows = [("KIND", "NAME", "DISTRIBUTION")]

@@ -3,9 +3,9 @@
 import os
 from typing import TYPE_CHECKING, Any
 
-from tuner_core.pickling import public, with_format, without_format
-from tuner_core.result_fields import ModelTrials, ResultFields
-from tuner_core.trials import Trial
+from tuner_core.basics.pickling import public, with_format, without_format
+from tuner_core.contracts.result_fields import ModelTrials, ResultFields
+from tuner_core.trials.trial import Trial
 from tuner_core.views import summary, tables, tradeoffs
 
 if TYPE_CHECKING:

@@ -9,24 +9,25 @@ from joblib.parallel import get_active_backend
 from sklearn.metrics import check_scoring
 from sklearn.utils.validation import check_is_fitted
 
-from tuner_core.base_search import BaseSearch
-from tuner_core.config import Options, from_environment
+from tuner_core.api.base_search import BaseSearch
+from tuner_core.api.run import run_search
+from tuner_core.basics.values import is_count
 from tuner_core.drop_in.output import Log, report_failures, table
 from tuner_core.drop_in.policy import Listed, ScikitLearnPolicy
 from tuner_core.engine.final_fit import fit_final
-from tuner_core.features.calling import Features
+from tuner_core.features.runner import FeatureRunner
 from tuner_core.finish.retraining import Recipe
+from tuner_core.hooks.registry import Registry
 from tuner_core.model.routing import routing_enabled
 from tuner_core.model.scoring import Metric
+from tuner_core.options.config import from_environment
+from tuner_core.options.definitions import Options
 from tuner_core.prepare import inputs, scorers, spaces
 from tuner_core.prepare.problem import prepare
 from tuner_core.process.guard import guarded
-from tuner_core.registry import Registry
 from tuner_core.result import Result
-from tuner_core.run import run_search
 from tuner_core.space.space import Params
-from tuner_core.trials import Trial
-from tuner_core.values import is_count
+from tuner_core.trials.trial import Trial
 from tuner_core.views.tables import metric_names
 
 
@@ -114,7 +115,7 @@ class DropIn(BaseSearch):
                 if self.refit:
                     self._refit(result, lambda: fit_final(problem.job, winner, True, problem.job.data.copy()))
                     result.recipe = Recipe.of(problem.job, [(result.best_estimator, {})])
-            Features(problem).report(result)
+            FeatureRunner(problem).report(result)
         return self
 
     def _options(self, sampler: Listed, params: Mapping[str, Any]) -> Options:

@@ -9,14 +9,14 @@ from typing import Any
 import numpy as np
 from sklearn.exceptions import FitFailedWarning
 
+from tuner_core.basics.values import printable
+from tuner_core.contracts.records import Event
 from tuner_core.finish.winner import explain_no_winner
-from tuner_core.hookspecs import hookimpl
+from tuner_core.hooks.specs import hookimpl
 from tuner_core.process.fit_warnings import warn
-from tuner_core.records import Event
 from tuner_core.result import Result
 from tuner_core.space.space import Params
-from tuner_core.trials import Trial
-from tuner_core.values import printable
+from tuner_core.trials.trial import Trial
 from tuner_core.views.tables import cv_results
 
 

@@ -4,22 +4,22 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-from tuner_core.config import Options
+from tuner_core.basics.values import is_count
+from tuner_core.hooks.registry import Registry
 from tuner_core.model.folds import Folds
 from tuner_core.model.routing import routing_enabled
 from tuner_core.model.rows import Data
 from tuner_core.model.scoring import Metric
+from tuner_core.options.definitions import Options
 from tuner_core.prepare import scorers, spaces
 from tuner_core.prepare.policy import Policy
-from tuner_core.prepare.splitting.cv import CV
-from tuner_core.prepare.splitting.layout import Layout, Rows, read_plain_layout
+from tuner_core.prepare.splitting.cv import CVOption
+from tuner_core.prepare.splitting.layout import Dataset, Layout, read_plain_layout
 from tuner_core.process.fit_warnings import warn
-from tuner_core.registry import Registry
 from tuner_core.space.dimensions import Choice
 from tuner_core.space.nested import holds_ranges
 from tuner_core.space.space import Params, Space
-from tuner_core.trials import Trial
-from tuner_core.values import is_count
+from tuner_core.trials.trial import Trial
 
 
 class ScikitLearnPolicy(Policy):
@@ -88,7 +88,13 @@ class ScikitLearnPolicy(Policy):
         return replace(data, score_params=score_params)
 
     def check_search(
-        self, cv: CV, train: Rows, test: Rows | None, folds: Folds, models: Sequence[Any], metrics: Sequence[Metric]
+        self,
+        cv: CVOption,
+        train: Dataset,
+        test: Dataset | None,
+        folds: Folds,
+        models: Sequence[Any],
+        metrics: Sequence[Metric],
     ) -> None:
         """Refuse folds that a store could never match, and a loss that would pick the worst model."""
         is_unseeded = not is_count(getattr(cv.splitter, "random_state", 0), 0)
@@ -97,7 +103,7 @@ class ScikitLearnPolicy(Policy):
         if not callable(self._refit) and (self._refit or len(metrics) == 1):
             scorers.refuse_loss(metrics[0], train.data, spaces.task_of(models))
 
-    def with_stops(self, folds: Folds, cv: CV, train: Rows, models: Sequence[Any]) -> Folds:
+    def with_stops(self, folds: Folds, cv: CVOption, train: Dataset, models: Sequence[Any]) -> Folds:
         """Set no rows aside."""
         return folds
 

@@ -7,12 +7,12 @@ import numpy as np
 from scipy.stats import randint
 from sklearn.model_selection import ParameterGrid, ParameterSampler
 
+from tuner_core.basics.pickling import public
+from tuner_core.basics.values import is_count
 from tuner_core.drop_in.base import DropIn
 from tuner_core.model.rows import n_rows
-from tuner_core.pickling import public
 from tuner_core.prepare.stages import refuse_huge
 from tuner_core.space.space import Params
-from tuner_core.values import is_count
 
 
 @public

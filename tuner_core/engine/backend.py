@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 from contextlib import AbstractContextManager
 from typing import NamedTuple, Protocol
 
-from tuner_core.outcomes import Outcome
+from tuner_core.trials.outcomes import Outcome
 from tuner_core.worker.job import Job
 from tuner_core.worker.task import Task
 

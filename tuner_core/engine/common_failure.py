@@ -5,10 +5,10 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 
 from tuner_core.engine.history import History
-from tuner_core.outcomes import Outcome
 from tuner_core.space.flat import FlatView
 from tuner_core.space.space import Params, Space
-from tuner_core.trials import Trial
+from tuner_core.trials.outcomes import Outcome
+from tuner_core.trials.trial import Trial
 
 _FAILURES_TO_SUSPECT = 2
 _FAILURES_TO_END = 10
@@ -78,7 +78,7 @@ class CommonFailure:
         return [trial for trial in trials if trial in chosen]
 
     def is_certain(self) -> bool:
-        """Tell whether enough candidates have failed alike, with every combination of the values that aren't numbers."""
+        """Tell whether enough candidates have failed alike, in every combination of the non-numeric values."""
         failed: set[Trial] = set()
         for trials in self._failed.values():
             failed.update(trials)

@@ -9,19 +9,19 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from tuner_core.basics.errors import SearchError, blame
 from tuner_core.engine.backend import Pool, Report
-from tuner_core.engine.errands import run_errand
 from tuner_core.engine.history import History
-from tuner_core.engine.probing import Probing
+from tuner_core.engine.probing import ProbeTracker
 from tuner_core.engine.progress import Progress
 from tuner_core.engine.queue import UnitQueue
 from tuner_core.engine.time_budget import Deadline, OutOfTime
 from tuner_core.engine.trust import Trust
 from tuner_core.engine.work_ahead import WorkAhead
-from tuner_core.errors import SearchError, blame
-from tuner_core.outcomes import MOST_KILLS, Outcome
+from tuner_core.engine.worker_calls import call_on_worker
 from tuner_core.sharing.graph import TrialGraph
-from tuner_core.worker.task import Errand, Task, Unit
+from tuner_core.trials.outcomes import MOST_KILLS, Outcome
+from tuner_core.worker.task import JobFunction, Task, Unit
 
 logger = logging.getLogger("tuner_core")
 
@@ -73,7 +73,7 @@ class Dispatcher:
         label: str,
         history: History,
         progress: Progress,
-        probing: Probing,
+        probing: ProbeTracker,
         ahead: WorkAhead,
         raises: bool,
     ) -> None:
@@ -152,7 +152,7 @@ class Dispatcher:
         """Tell whether some cell that a round has asked for is still with the pool, or waits for a probe."""
         return len(self._running) > self._n_guesses or bool(self.ahead.awaited or self._probing.held)
 
-    def run_errand(self, errand: Errand, seconds: float) -> Any:
+    def call_on_worker(self, errand: JobFunction, seconds: float) -> Any:
         """Have a worker call a function of the job whose first step may take `seconds`.
 
         Return its last answer, or None if that was lost. Raise TimeoutError if it had to be given up.
@@ -160,7 +160,7 @@ class Dispatcher:
         # It may be queued behind a fit that the time budget has abandoned, or else have to wait for a worker to start.
         is_blocked = len(self._running) > self._n_guesses
         patience = 2 * seconds if is_blocked else 3 * seconds + _START_SECONDS
-        return run_errand(self._pool, self._label, self._ids, errand, seconds, patience)
+        return call_on_worker(self._pool, self._label, self._ids, errand, seconds, patience)
 
     def _check_clock(self, deadline: Callable[[], Deadline]) -> None:
         self._progress.tick(self._pool)

@@ -8,7 +8,7 @@ from tuner_core.model.fitting import fit, fit_on_split
 from tuner_core.model.rows import Data
 from tuner_core.process import interrupts
 from tuner_core.process.generators import seeded_generators
-from tuner_core.trials import ROUNDS, TIMES, Trial
+from tuner_core.trials.trial import ROUNDS, TIMES, Trial
 from tuner_core.worker.job import Job
 
 

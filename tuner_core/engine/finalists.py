@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from tuner_core.evidence import most_promising
-from tuner_core.ranking import can_win
 from tuner_core.space.space import Space
-from tuner_core.trials import Trial
+from tuner_core.trials.evidence import most_promising
+from tuner_core.trials.ranking import can_win
+from tuner_core.trials.trial import Trial
 
 _AT_ONCE = 3
 

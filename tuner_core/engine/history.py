@@ -4,14 +4,14 @@ import math
 import time
 from collections.abc import Callable, Iterable, Sequence
 
-from tuner_core.curves import ROUNDS_KEPT, BestRounds
+from tuner_core.adapters.curves import ROUNDS_KEPT, BestRounds
 from tuner_core.engine.kept import KeptPredictions
 from tuner_core.model.rows import n_bytes
-from tuner_core.outcomes import Outcome
-from tuner_core.process.fit_warnings import Tally
+from tuner_core.process.fit_warnings import WarningCounts
 from tuner_core.space.space import Params, Space
 from tuner_core.store.database import Store
-from tuner_core.trials import Limit, Trial, TrialLog
+from tuner_core.trials.outcomes import Outcome
+from tuner_core.trials.trial import Limit, Trial, TrialLog
 from tuner_core.worker.job import Job
 
 Listener = Callable[[Trial, Outcome, float], None]
@@ -32,7 +32,7 @@ class History:
         Cells that were fitted, answered by another cell's fit, and read from the store.
     predictions : KeptPredictions
         What the leading trials have predicted.
-    warnings : Tally
+    warnings : WarningCounts
         The warnings of all cells.
     listeners : list of callable
         Each is called with the trial, the outcome and its fraction of the rows, whenever an outcome is added.
@@ -50,7 +50,7 @@ class History:
         self.n_starts = 0
         self.by_key: dict[str, Trial] = {}
         self.n_fits = self.n_shared = self.n_stored = 0
-        self.warnings = Tally()
+        self.warnings = WarningCounts()
         self.predictions = KeptPredictions(self.trials, n_bytes(job.data.X))
         self.listeners: list[Listener] = [self.predictions.add]
 

@@ -3,8 +3,8 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from tuner_core.outcomes import Outcome
-from tuner_core.trials import Trial
+from tuner_core.trials.outcomes import Outcome
+from tuner_core.trials.trial import Trial
 
 MEMORY = 2**26  # bytes, unless the data itself is larger
 _OVERHEAD = 400  # about what Python needs to hold one array

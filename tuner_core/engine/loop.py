@@ -11,24 +11,24 @@ from typing import NoReturn, Protocol
 import numpy as np
 from numpy.typing import NDArray
 
+from tuner_core.basics.errors import blame
+from tuner_core.contracts.protocols import Scheduler
+from tuner_core.contracts.records import Shape
 from tuner_core.engine.common_failure import AllFail, CommonFailure
 from tuner_core.engine.dispatch import Dispatcher
 from tuner_core.engine.finalists import Finalists
 from tuner_core.engine.history import History
 from tuner_core.engine.patience import n_without_gain
 from tuner_core.engine.progress import Progress
-from tuner_core.engine.stages import CheckedStage, Proposals
+from tuner_core.engine.proposals import CheckedStage, Proposals
 from tuner_core.engine.starts import Start, add_starts, earlier_trials
 from tuner_core.engine.time_budget import Deadline, OutOfTime, TimeBudget
 from tuner_core.engine.work_ahead import LEAST_WORKERS
-from tuner_core.errors import blame
-from tuner_core.protocols import Scheduler
-from tuner_core.ranking import tied_for_best
-from tuner_core.records import Shape
 from tuner_core.sharing.graph import TrialGraph
-from tuner_core.sharing.sharing import Sharing
+from tuner_core.sharing.planner import SharingPlanner
 from tuner_core.space.space import Space
-from tuner_core.trials import Trial
+from tuner_core.trials.ranking import tied_for_best
+from tuner_core.trials.trial import Trial
 from tuner_core.worker.job import Job
 
 _LONGEST_PASS = 2000  # candidates of an endless stage, after which its scheduler finishes the best
@@ -55,7 +55,7 @@ class Loop:
         self,
         job: Job,
         space: Space,
-        sharing: Sharing,
+        sharing: SharingPlanner,
         finalists: Finalists,
         history: History,
         progress: Progress,

@@ -2,8 +2,8 @@
 
 from collections.abc import Collection, Sequence
 
-from tuner_core.evidence import compare_trials, is_clear_gain
-from tuner_core.trials import Trial
+from tuner_core.trials.evidence import compare_trials, is_clear_gain
+from tuner_core.trials.trial import Trial
 
 
 def n_without_gain(trials: Sequence[Trial], of_stage: Collection[Trial]) -> int:

@@ -6,22 +6,22 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from tuner_core.curves import ROUNDS_KEPT
+from tuner_core.adapters.curves import ROUNDS_KEPT
+from tuner_core.basics.errors import WorkerError
+from tuner_core.basics.values import as_text
 from tuner_core.engine.history import History
-from tuner_core.errors import WorkerError
-from tuner_core.outcomes import MOST_KILLS, Outcome
 from tuner_core.probes.probe import Probe, ProbeFit
 from tuner_core.probes.readings import Reading
 from tuner_core.probes.sample import is_small
 from tuner_core.probes.traits import Traits, candidate_trait, failure_trait, is_all_scikit_learn, traits_of
-from tuner_core.sharing.sharing import Sharing
+from tuner_core.sharing.planner import SharingPlanner
 from tuner_core.space.space import Space
 from tuner_core.store.database import Store
-from tuner_core.trials import Trial
-from tuner_core.values import as_text
+from tuner_core.trials.outcomes import MOST_KILLS, Outcome
+from tuner_core.trials.trial import Trial
 from tuner_core.worker.failures import headline_of, kind_of_failure, lacked_memory
 from tuner_core.worker.job import Job
-from tuner_core.worker.reference import Reference
+from tuner_core.worker.reference import DriverReadings
 
 _SMALL_SIZE = 10  # trees, rounds or epochs
 _WHOLE_CELL_SECONDS = 0.5  # a whole cell is probed once that takes no longer than this...
@@ -81,7 +81,7 @@ class _Waiting(NamedTuple):
     traits: Traits
 
 
-class Probing:
+class ProbeTracker:
     """A task brings the probes for its trials' traits, so a worker that differs is found before its cells count.
 
     A trait's first probe is a small fit of any trial that has it. If that is dropped, the next outcome with the trait
@@ -105,9 +105,9 @@ class Probing:
         self,
         job: Job,
         space: Space,
-        sharing: Sharing,
+        sharing: SharingPlanner,
         history: History,
-        reference: Reference,
+        reference: DriverReadings,
         store: Store | None,
         is_in_driver: bool,
     ) -> None:

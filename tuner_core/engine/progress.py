@@ -4,12 +4,12 @@ import itertools
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
+from tuner_core.contracts.records import Event
+from tuner_core.contracts.result_fields import ResultFields
 from tuner_core.engine.backend import Pool
 from tuner_core.engine.history import History
-from tuner_core.outcomes import Outcome
-from tuner_core.records import Event
-from tuner_core.result_fields import ResultFields
-from tuner_core.trials import Trial
+from tuner_core.trials.outcomes import Outcome
+from tuner_core.trials.trial import Trial
 from tuner_core.worker.job import Job
 
 _SEARCH_IDS = itertools.count()

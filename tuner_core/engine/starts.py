@@ -7,7 +7,7 @@ import numpy as np
 
 from tuner_core.engine.history import History
 from tuner_core.space.space import Params, Space
-from tuner_core.trials import Trial
+from tuner_core.trials.trial import Trial
 
 
 class Start(NamedTuple):

@@ -5,9 +5,9 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from tuner_core.engine.history import History
-from tuner_core.evidence import most_promising
-from tuner_core.outcomes import Outcome
-from tuner_core.trials import Trial
+from tuner_core.trials.evidence import most_promising
+from tuner_core.trials.outcomes import Outcome
+from tuner_core.trials.trial import Trial
 
 _LEADERS = 3  # time is kept back to finish about this many, or as many as an ensemble needs
 _GRACE = 4.0  # seconds past the budget in which the first score may still come, as workers take time to start

@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 
-from tuner_core.outcomes import Outcome
 from tuner_core.sharing.graph import TrialGraph
+from tuner_core.trials.outcomes import Outcome
 
 
 class Trust:

@@ -6,11 +6,11 @@ from typing import NamedTuple
 
 from tuner_core.engine import kept
 from tuner_core.engine.history import History
-from tuner_core.evidence import most_promising
-from tuner_core.outcomes import Outcome
 from tuner_core.sharing.graph import TrialGraph
 from tuner_core.sharing.order import bundles
-from tuner_core.trials import Trial
+from tuner_core.trials.evidence import most_promising
+from tuner_core.trials.outcomes import Outcome
+from tuner_core.trials.trial import Trial
 from tuner_core.worker.task import Unit
 
 Cell = tuple[int, int]  # a trial's number and a split, with all training rows

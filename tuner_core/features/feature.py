@@ -4,15 +4,15 @@ from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from tuner_core.config import Options
+from tuner_core.contracts.records import Finding, Line
 from tuner_core.features.search import Search
 from tuner_core.finish.holdout import Holdout
 from tuner_core.finish.rivals import Workers
 from tuner_core.model.responses import Array
 from tuner_core.model.validation import Decision
-from tuner_core.records import Finding, Line
+from tuner_core.options.definitions import Options
 from tuner_core.result import Result
-from tuner_core.trials import Limit, Trial
+from tuner_core.trials.trial import Limit, Trial
 
 
 @dataclass

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from tuner_core.adapters import adapter_of
+from tuner_core.adapters.adapter import adapter_of
 from tuner_core.engine.final_fit import best_split, fit_final, learnt_by
 from tuner_core.finish.out_of_fold import OutOfFold
 from tuner_core.finish.retraining import Member
@@ -22,7 +22,7 @@ from tuner_core.prepare import scorers
 from tuner_core.prepare.problem import Problem
 from tuner_core.process.generators import seeded_generators
 from tuner_core.space.space import Params
-from tuner_core.trials import Trial
+from tuner_core.trials.trial import Trial
 from tuner_core.worker.fold import Fold
 
 

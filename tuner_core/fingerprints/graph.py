@@ -7,7 +7,7 @@ from datetime import date
 from decimal import Decimal
 from typing import Any
 
-from tuner_core.values import ATOMS
+from tuner_core.basics.values import ATOMS
 
 _PLAIN = ATOMS | {date, Decimal}  # the repr says it all
 

@@ -10,7 +10,7 @@ from contextlib import suppress
 from importlib import metadata
 from pathlib import Path
 
-from tuner_core.own_code import FOUNDATIONS, is_own_place, namespace_of
+from tuner_core.basics.own_code import FOUNDATIONS, is_own_place, namespace_of
 
 
 class Packages:

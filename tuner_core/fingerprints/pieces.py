@@ -32,11 +32,11 @@ from typing import Any
 
 from sklearn.utils import check_random_state
 
+from tuner_core.basics.own_code import namespace_of
+from tuner_core.basics.values import as_text
 from tuner_core.fingerprints.mentions import mentions
 from tuner_core.fingerprints.packages import Packages
 from tuner_core.fingerprints.tables import table_parts
-from tuner_core.own_code import namespace_of
-from tuner_core.values import as_text
 
 _IMMUTABLE_TYPE = 1 << 8  # the flag of a compiled class
 _LAZY_IMPORT: Any = getattr(types, "LazyImportType", None)  # from Python 3.15

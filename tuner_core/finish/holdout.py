@@ -8,19 +8,19 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from tuner_core.contracts.result_fields import ResultFields
 from tuner_core.engine.final_fit import best_split
-from tuner_core.finish.contestant import Contestant
 from tuner_core.finish.details import details
 from tuner_core.finish.interval import Interval, interval, interval_by_folds, is_ahead_on_halves, within_limits
 from tuner_core.finish.rivals import Rival
 from tuner_core.finish.samples import Samples, Scores
+from tuner_core.finish.tested_model import TestedModel
 from tuner_core.model.building import final_step
 from tuner_core.model.scoring import Metric
 from tuner_core.model.snapshots import is_stateless, private_copy
 from tuner_core.prepare.problem import Problem
-from tuner_core.prepare.splitting.layout import Rows
+from tuner_core.prepare.splitting.layout import Dataset
 from tuner_core.process.generators import seeded_generators
-from tuner_core.result_fields import ResultFields
 
 
 class Comparison(NamedTuple):
@@ -57,7 +57,7 @@ class Holdout:
         The selecting metric, in a form that suits any model. The winner's own `score` is lent to the others.
     """
 
-    def __init__(self, problem: Problem, result: ResultFields, test: Rows, fit_again: Callable[[], Any]) -> None:
+    def __init__(self, problem: Problem, result: ResultFields, test: Dataset, fit_again: Callable[[], Any]) -> None:
         if test.pairwise and problem.options.refit == "best-fold":
             train, _ = problem.job.folds.splits[best_split(result.trials[result.best_index])]
             test = test.take(np.arange(len(test.data)), train)
@@ -109,10 +109,10 @@ class Holdout:
                 ends = max(ends[0], lowest - highest), min(ends[1], highest - lowest)
             return Comparison(theirs.whole, ends, is_ahead, is_behind)
 
-    def _score_winner(self, model: Any) -> Contestant:
+    def _score_winner(self, model: Any) -> TestedModel:
         result, data = self._result, self._test.data
         metric, *others = self._problem.job.metrics
-        winner = Contestant(model, self._test, metric, result.metric, self._problem.task)
+        winner = TestedModel(model, self._test, metric, result.metric, self._problem.task)
         result.test_scores = dict(winner.scores)
         for other in others:
             result.test_scores[other.name] = math.nan
@@ -121,8 +121,8 @@ class Holdout:
         result.test_details = details(winner.predictions, data, self._problem.task)
         return winner
 
-    def _contestant(self, model: Any) -> Contestant:
-        return Contestant(model, self._test, self.metric, self._result.metric)
+    def _contestant(self, model: Any) -> TestedModel:
+        return TestedModel(model, self._test, self.metric, self._result.metric)
 
     @contextmanager
     def _quietly(self) -> Iterator[None]:
@@ -144,7 +144,9 @@ def _model_to_test(problem: Problem, model: Any, fit_again: Callable[[], Any]) -
     return fit_again() if has_function else model
 
 
-def _interval(problem: Problem, result: ResultFields, test: Rows, scores: Scores, samples: Samples) -> Interval | None:
+def _interval(
+    problem: Problem, result: ResultFields, test: Dataset, scores: Scores, samples: Samples
+) -> Interval | None:
     """Return the winner's interval from the test rows, or from its folds if only those show how the score varies."""
     splits = problem.job.folds.splits
     if test.layout.has_hidden_ties and samples.n_units == 1:
@@ -158,7 +160,7 @@ def _interval(problem: Problem, result: ResultFields, test: Rows, scores: Scores
     return interval(scores, samples, _fold_error(problem, result, test))
 
 
-def _fold_error(problem: Problem, result: ResultFields, test: Rows) -> float:
+def _fold_error(problem: Problem, result: ResultFields, test: Dataset) -> float:
     """Return the standard error of the test score, judged by how the winner's folds differ. Zero if they are few."""
     splits = problem.job.folds.splits
     if len(splits) < 3:

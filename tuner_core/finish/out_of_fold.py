@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from tuner_core.adapters import using_adapters
+from tuner_core.adapters.adapter import using_adapters
 from tuner_core.model.building import configure, is_pairwise
 from tuner_core.model.responses import METHODS, RESPONSE, Array, response_method
 from tuner_core.model.rows import Data, Index
@@ -17,7 +17,7 @@ from tuner_core.process.fit_warnings import warn
 from tuner_core.process.generators import kept_generators
 from tuner_core.process.guard import guarded
 from tuner_core.sharing.graph import TrialGraph
-from tuner_core.trials import Trial
+from tuner_core.trials.trial import Trial
 from tuner_core.worker.job import Job
 from tuner_core.worker.task import Task, Unit
 

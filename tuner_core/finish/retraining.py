@@ -10,8 +10,9 @@ import cloudpickle
 import numpy as np
 import pandas as pd
 
-from tuner_core.adapters import ModelAdapter, using_adapters
-from tuner_core.cloning import clone
+from tuner_core.adapters.adapter import ModelAdapter, using_adapters
+from tuner_core.adapters.cloning import clone
+from tuner_core.hooks.registry import Registry
 from tuner_core.model.building import final_step, is_pairwise, nested, within
 from tuner_core.model.early_stopping import prepare_refit
 from tuner_core.model.fitting import fit
@@ -19,8 +20,7 @@ from tuner_core.model.routing import routing_enabled
 from tuner_core.model.rows import Data, n_columns, n_rows
 from tuner_core.prepare.inputs import read_data
 from tuner_core.process.generators import kept_generators, seeded_generators
-from tuner_core.registry import Registry
-from tuner_core.trials import MODEL
+from tuner_core.trials.trial import MODEL
 from tuner_core.worker.job import Job
 
 Member = tuple[Any, dict[str, float]]  # a trial's fitted model, and what its folds learnt by stopping early

@@ -8,20 +8,20 @@ from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
 
-from tuner_core.finish.contestant import Contestant
+from tuner_core.contracts.result_fields import ResultFields
 from tuner_core.finish.samples import Samples, Scores
+from tuner_core.finish.tested_model import TestedModel
 from tuner_core.finish.winner import leader_of
 from tuner_core.model.building import configure, one_thread
 from tuner_core.model.fitting import fit_on_split
 from tuner_core.prepare.problem import Problem
-from tuner_core.prepare.splitting.layout import Rows
+from tuner_core.prepare.splitting.layout import Dataset
 from tuner_core.process.generators import seeded_generators
-from tuner_core.result_fields import ResultFields
 from tuner_core.space.space import Params
 from tuner_core.worker.job import Job
-from tuner_core.worker.task import Errand
+from tuner_core.worker.task import JobFunction
 
-RunErrand = Callable[[Errand, float], Any]
+RunErrand = Callable[[JobFunction, float], Any]
 
 
 class Rival(NamedTuple):
@@ -40,9 +40,9 @@ class Workers:
         The best trial.
     """
 
-    def __init__(self, problem: Problem, result: ResultFields, test: Rows, run_errand: RunErrand) -> None:
+    def __init__(self, problem: Problem, result: ResultFields, test: Dataset, call_on_worker: RunErrand) -> None:
         self._errand = partial(_errand, test, result.metric, problem.task)
-        self._run_errand = run_errand
+        self._run_errand = call_on_worker
         self.leader = leader_of(result)
 
     def fit_rival(self, params: Params, seconds: float) -> Rival | None:
@@ -54,13 +54,13 @@ class Workers:
         return rival
 
 
-def _errand(test: Rows, name: str, task: str | None, params: Params, job: Job) -> Iterator[Rival | None]:
+def _errand(test: Dataset, name: str, task: str | None, params: Params, job: Job) -> Iterator[Rival | None]:
     """Yield None once the model has a score, which stops its clock, and then its scores on the samples."""
     with suppress(Exception, SystemExit), seeded_generators(job.seed), warnings.catch_warnings(action="ignore"):
         model = configure(job.estimator, params, job.seed)
         one_thread(model)
         fit_on_split(model, job.data, job.folds, None)
-        contestant = Contestant(job.unwrap(model), replace(test, data=test.data.copy()), job.metrics[0], name, task)
+        contestant = TestedModel(job.unwrap(model), replace(test, data=test.data.copy()), job.metrics[0], name, task)
         yield None
         count = contestant.n_samples()
         scores = contestant.score_on(Samples(job, task, test, count))

@@ -14,7 +14,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from tuner_core.model.rows import Index
-from tuner_core.prepare.splitting.layout import Layout, Rows
+from tuner_core.prepare.splitting.layout import Dataset, Layout
 from tuner_core.worker.job import Job
 
 Floats = NDArray[np.float64]
@@ -73,7 +73,7 @@ class Samples:
         Whether a made-up mistake covers a whole unit, or only one row of it.
     """
 
-    def __init__(self, job: Job, task: str | None, test: Rows, count: int) -> None:
+    def __init__(self, job: Job, task: str | None, test: Dataset, count: int) -> None:
         rng, layout = np.random.default_rng(job.seed), test.layout
         self._units = _units(layout)
         self.n_rows, self.n_units = layout.n_rows, int(self._units.max()) + 1
@@ -145,11 +145,11 @@ def _units(layout: Layout) -> Index:
     return stamps * n_blocks // (stamps.max() + 1)  # type: ignore[no-any-return]
 
 
-def _is_labelled(task: str | None, test: Rows) -> bool:
+def _is_labelled(task: str | None, test: Dataset) -> bool:
     return task == "classifier" and np.ndim(test.data.y) == 1
 
 
-def _classes(task: str | None, test: Rows) -> Index:
+def _classes(task: str | None, test: Dataset) -> Index:
     """Return each row's class, counted from 0. Rows without labels are all of one class."""
     if test.layout.classes is not None:
         return np.unique(test.layout.classes, return_inverse=True)[1]

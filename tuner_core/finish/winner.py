@@ -5,15 +5,15 @@ from collections.abc import Sequence
 
 from sklearn.exceptions import FitFailedWarning
 
-from tuner_core.evidence import most_promising
+from tuner_core.basics.values import as_text, counted
+from tuner_core.contracts.records import Finding
+from tuner_core.contracts.result_fields import ResultFields
 from tuner_core.finish.ways_out import way_out
 from tuner_core.prepare.problem import Problem
 from tuner_core.process.fit_warnings import warn, without_figures
-from tuner_core.ranking import can_win
-from tuner_core.records import Finding
-from tuner_core.result_fields import ResultFields
-from tuner_core.trials import Limit, Trial
-from tuner_core.values import as_text, counted
+from tuner_core.trials.evidence import most_promising
+from tuner_core.trials.ranking import can_win
+from tuner_core.trials.trial import Limit, Trial
 
 
 def choose_winner(problem: Problem, result: ResultFields) -> None:

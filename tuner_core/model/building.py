@@ -7,9 +7,9 @@ from sklearn.base import BaseEstimator
 from sklearn.pipeline import Pipeline
 from sklearn.utils import get_tags
 
-from tuner_core.adapters import adapter_of, adapters_in_use, has_adapter
-from tuner_core.cloning import clone
-from tuner_core.values import ATOMS, comes_from, is_estimator
+from tuner_core.adapters.adapter import adapter_of, adapters_in_use, has_adapter
+from tuner_core.adapters.cloning import clone
+from tuner_core.basics.values import ATOMS, comes_from, is_estimator
 
 
 def within(path: str, params: Mapping[str, Any]) -> dict[str, Any]:

@@ -3,10 +3,10 @@
 from collections.abc import Iterable
 from typing import Any
 
+from tuner_core.basics.values import comes_from, is_estimator
 from tuner_core.model.building import components
 from tuner_core.space.dimensions import Choice
 from tuner_core.space.space import Space
-from tuner_core.values import comes_from, is_estimator
 
 # As the common libraries spell it.
 _PARAMETERS = ("device", "device_type", "device_name", "task_type", "tree_method", "accelerator")

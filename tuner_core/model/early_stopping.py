@@ -10,9 +10,9 @@ from sklearn.base import is_classifier
 from sklearn.dummy import DummyRegressor
 from sklearn.pipeline import Pipeline
 
-from tuner_core.adapters import FitArguments, adapter_of
-from tuner_core.cloning import clone
-from tuner_core.curves import BEST_LOSS, ROUNDS_KEPT, BestRounds, Curve
+from tuner_core.adapters.adapter import FitArguments, adapter_of
+from tuner_core.adapters.cloning import clone
+from tuner_core.adapters.curves import BEST_LOSS, ROUNDS_KEPT, BestRounds, Curve
 from tuner_core.model.building import is_skipped, last_model, transforms_target, within
 from tuner_core.model.folds import FoldShape
 from tuner_core.model.rows import Data

@@ -6,7 +6,7 @@ from typing import Any
 
 from sklearn import config_context
 
-from tuner_core.adapters import adapter_of
+from tuner_core.adapters.adapter import adapter_of
 from tuner_core.model.building import is_pairwise, last_model, within
 from tuner_core.model.early_stopping import fit_stopping, stops_early
 from tuner_core.model.folds import Folds

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from sklearn.pipeline import Pipeline
 
-from tuner_core.adapters import adapter_of
+from tuner_core.adapters.adapter import adapter_of
 from tuner_core.model.responses import METHODS, Array
 from tuner_core.model.rows import Data, fresh
 

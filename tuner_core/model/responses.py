@@ -50,7 +50,7 @@ class KnownLabels(ClassifierMixin, _Known):  # type: ignore[misc]
         return np.asarray(self.classes)
 
 
-class KnownChances(KnownLabels):
+class KnownProbabilities(KnownLabels):
     """A classifier with known probabilities."""
 
     def predict_proba(self, X: Any) -> Array:

@@ -9,8 +9,8 @@ from sklearn.metrics import get_scorer, get_scorer_names
 from sklearn.pipeline import Pipeline
 from sklearn.utils.metadata_routing import MetadataRouter, get_routing_for_object
 
+from tuner_core.basics.values import is_estimator
 from tuner_core.model.building import components, nested
-from tuner_core.values import is_estimator
 
 
 def routing_enabled() -> bool:

@@ -14,8 +14,8 @@ from pandas.api.types import infer_dtype
 from scipy import sparse
 from sklearn.utils import _safe_indexing
 
+from tuner_core.basics.values import ATOMS
 from tuner_core.fingerprints.digest import outline
-from tuner_core.values import ATOMS
 
 Index = NDArray[np.intp]
 

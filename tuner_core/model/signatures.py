@@ -7,7 +7,7 @@ from functools import lru_cache
 from types import CodeType
 from typing import Any
 
-from tuner_core.values import signature_of
+from tuner_core.basics.values import signature_of
 
 
 def names_weights(function: Any) -> bool:

@@ -12,8 +12,8 @@ from typing import Any
 import numpy as np
 from sklearn.pipeline import Pipeline
 
+from tuner_core.basics.values import ATOMS
 from tuner_core.model.building import is_skipped
-from tuner_core.values import ATOMS
 
 _BY_REFERENCE = (
     FunctionType,

@@ -5,7 +5,7 @@ from typing import Any, Protocol
 import numpy as np
 
 from tuner_core.model.predictions import Predictions
-from tuner_core.model.responses import Array, KnownChances, KnownLabels, KnownValues
+from tuner_core.model.responses import Array, KnownLabels, KnownProbabilities, KnownValues
 from tuner_core.model.scoring import GroundTruth, Metric
 
 
@@ -36,7 +36,7 @@ class Validation:
 
     def score_probabilities(self, metric: Metric, probabilities: Array) -> float:
         """Return the score of a classifier that gives these probabilities, and the likeliest class as its label."""
-        return self._score(metric, KnownChances(probabilities, self.classes))
+        return self._score(metric, KnownProbabilities(probabilities, self.classes))
 
     def score_values(self, metric: Metric, values: Array) -> float:
         """Return the score of a regressor that gives these values."""

@@ -3,15 +3,15 @@
 from collections.abc import Mapping
 from typing import Any
 
-from tuner_core.adapters import adapter_of
+from tuner_core.adapters.adapter import adapter_of
+from tuner_core.basics.values import is_estimator
+from tuner_core.contracts.records import ModelFacts
 from tuner_core.model.building import configure, final_step, within
 from tuner_core.model.early_stopping import stops_early
 from tuner_core.model.routing import routing_enabled
 from tuner_core.prepare.spaces import variants
-from tuner_core.records import ModelFacts
 from tuner_core.space.dimensions import Dimension, Int
 from tuner_core.space.space import Space
-from tuner_core.values import is_estimator
 from tuner_core.worker.job import Job
 
 

@@ -9,7 +9,7 @@ from sklearn.model_selection import GroupKFold
 from sklearn.utils import indexable
 from sklearn.utils.metadata_routing import MetadataRouter, MethodMapping
 
-from tuner_core.cloning import clone
+from tuner_core.adapters.cloning import clone
 from tuner_core.model.building import final_step
 from tuner_core.model.routing import routing_enabled, routing_of, weight_request
 from tuner_core.model.rows import Data, n_rows

@@ -5,15 +5,15 @@ from typing import Any
 
 from sklearn.pipeline import Pipeline
 
+from tuner_core.basics.values import is_estimator
+from tuner_core.hooks.registry import Registry
 from tuner_core.model.building import final_step, within
 from tuner_core.model.responses import response_method
 from tuner_core.model.scoring import Metric
 from tuner_core.prepare import scorers, spaces
 from tuner_core.prepare.splitting.layout import Layout
-from tuner_core.registry import Registry
 from tuner_core.space.space import Space
-from tuner_core.trials import MODEL
-from tuner_core.values import is_estimator
+from tuner_core.trials.trial import MODEL
 
 
 def is_list(estimator: Any) -> bool:

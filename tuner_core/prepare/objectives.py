@@ -8,13 +8,13 @@ import numpy as np
 from sklearn.base import BaseEstimator, OutlierMixin
 from sklearn.utils import get_tags
 
-from tuner_core.adapters import Objective, adapter_of
+from tuner_core.adapters.adapter import Objective, adapter_of
+from tuner_core.basics.own_code import is_own_or_script
+from tuner_core.basics.values import is_estimator
 from tuner_core.model.building import final_step, is_frozen, transforms_target
 from tuner_core.model.scoring import Metric
-from tuner_core.own_code import is_own_or_script
 from tuner_core.prepare import scorers, spaces
 from tuner_core.prepare.splitting.layout import Layout
-from tuner_core.values import is_estimator
 
 _IMBALANCE = 0.9  # with one class this common, accuracy rewards ignoring the others
 _MOST_OUTLIERS = 0.4  # of the rows; of two labels that are more even, either may mean an outlier

@@ -4,15 +4,15 @@ import secrets
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from tuner_core.config import Options
+from tuner_core.hooks.registry import Registry
 from tuner_core.model.folds import Folds
 from tuner_core.model.rows import Data
 from tuner_core.model.scoring import Metric
+from tuner_core.options.definitions import Options
 from tuner_core.prepare import inputs, objectives, row_arguments, scorers, spaces, stopping
-from tuner_core.prepare.splitting.cv import CV
-from tuner_core.prepare.splitting.layout import Layout, Rows, read_layout
+from tuner_core.prepare.splitting.cv import CVOption
+from tuner_core.prepare.splitting.layout import Dataset, Layout, read_layout
 from tuner_core.prepare.splitting.split import refuse_rare_classes
-from tuner_core.registry import Registry
 from tuner_core.space.space import Space
 
 
@@ -86,7 +86,13 @@ class Policy:
         return inputs.weigh_scores(data, metrics)
 
     def check_search(
-        self, cv: CV, train: Rows, test: Rows | None, folds: Folds, models: Sequence[Any], metrics: Sequence[Metric]
+        self,
+        cv: CVOption,
+        train: Dataset,
+        test: Dataset | None,
+        folds: Folds,
+        models: Sequence[Any],
+        metrics: Sequence[Metric],
     ) -> None:
         """Refuse a search whose scores would mislead."""
         task = spaces.task_of(models)
@@ -99,7 +105,7 @@ class Policy:
         if self._chooses_metric() or isinstance(cv.splitter, int):  # else both were the user's own choice
             refuse_rare_classes(train.layout, test.layout if test else None, folds, metrics[0].standard or "")
 
-    def with_stops(self, folds: Folds, cv: CV, train: Rows, models: Sequence[Any]) -> Folds:
+    def with_stops(self, folds: Folds, cv: CVOption, train: Dataset, models: Sequence[Any]) -> Folds:
         """Return the folds, with rows set aside if a model may stop early."""
         return stopping.with_stops(folds, cv, train, models)
 

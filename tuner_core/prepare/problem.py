@@ -7,17 +7,20 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from tuner_core.cloning import clone
-from tuner_core.config import Options
+from tuner_core.adapters.cloning import clone
+from tuner_core.basics.errors import unknown
+from tuner_core.basics.values import is_count
+from tuner_core.contracts.records import Facts, ModelFacts
 from tuner_core.engine.finalists import Finalists
-from tuner_core.engine.stages import CheckedStage
+from tuner_core.engine.proposals import CheckedStage
 from tuner_core.engine.starts import Start
-from tuner_core.errors import unknown
+from tuner_core.hooks.registry import Registry
 from tuner_core.model.building import is_pairwise, seed_unset
 from tuner_core.model.devices import uses_gpu
 from tuner_core.model.routing import routing_enabled
 from tuner_core.model.rows import Index, n_columns, take
 from tuner_core.model.scoring import Metric
+from tuner_core.options.definitions import Options
 from tuner_core.prepare import inputs, scorers, spaces
 from tuner_core.prepare.facts import model_facts
 from tuner_core.prepare.models import (
@@ -32,19 +35,16 @@ from tuner_core.prepare.policy import Policy
 from tuner_core.prepare.row_arguments import refuse_blind_score
 from tuner_core.prepare.rules import apply_rule
 from tuner_core.prepare.selection import Rule, make_rule
-from tuner_core.prepare.sharing import make_sharing
+from tuner_core.prepare.sharing_plugins import make_sharing
 from tuner_core.prepare.splitting.cv import make_cv
 from tuner_core.prepare.splitting.description import describe_split
-from tuner_core.prepare.splitting.layout import Layout, Rows
+from tuner_core.prepare.splitting.layout import Dataset, Layout
 from tuner_core.prepare.splitting.split import split
 from tuner_core.prepare.stages import make_stages
-from tuner_core.prepare.starts import make_starts, name_call, starts_from_own_store
-from tuner_core.records import Facts, ModelFacts
-from tuner_core.registry import Registry
-from tuner_core.sharing.sharing import Sharing
+from tuner_core.prepare.start_from import make_starts, name_call, starts_from_own_store
+from tuner_core.sharing.planner import SharingPlanner
 from tuner_core.space.space import Space
-from tuner_core.trials import MODEL, Limit
-from tuner_core.values import is_count
+from tuner_core.trials.trial import MODEL, Limit
 from tuner_core.worker.job import Job
 
 
@@ -79,7 +79,7 @@ class Problem:
     job: Job
     space: Space
     stages: Sequence[CheckedStage]
-    sharing: Sharing
+    sharing: SharingPlanner
     options: Options
     registry: Registry
     task: str | None
@@ -102,7 +102,7 @@ class Problem:
         return Finalists(count, MODEL, len(labels(self.space))) if self.job.chooses_model else Finalists(count)
 
 
-def prepare(estimator: Any, X: Any, y: Any, policy: Policy) -> tuple[Problem, Rows | None]:
+def prepare(estimator: Any, X: Any, y: Any, policy: Policy) -> tuple[Problem, Dataset | None]:
     """Check everything, set the test rows aside, and describe the search on the others."""
     options = policy.options
     registry = Registry(options.plugins)
@@ -118,7 +118,7 @@ def prepare(estimator: Any, X: Any, y: Any, policy: Policy) -> tuple[Problem, Ro
 
 def _prepare(
     estimator: Any, X: Any, y: Any, policy: Policy, registry: Registry, call: str | None
-) -> tuple[Problem, Rows | None]:
+) -> tuple[Problem, Dataset | None]:
     options, seed = policy.options, policy.seed()
     features = policy.features(registry)
     listed = clone(list(estimator)) if policy.takes_several_models and is_list(estimator) else None
@@ -162,7 +162,7 @@ def _prepare(
     if listed and not routing_enabled():
         data = replace(data, fit_params=held_params(data.fit_params))
     data = replace(data, offsets=policy.offsets(data, models, metrics))
-    rows = Rows(policy.weigh_scores(data, estimator, metrics), layout, split_params, all(map(is_pairwise, models)))
+    rows = Dataset(policy.weigh_scores(data, estimator, metrics), layout, split_params, all(map(is_pairwise, models)))
     own_test = None if options.test is None else _own_test(options.test, rows, metrics)
     train, test, folds = split(rows, cv, options.test_size, own_test)
     policy.check_search(cv, train, test, folds, models, metrics)
@@ -258,7 +258,7 @@ def _further_metrics(
     return scorers.named_metrics(further, registry) if further else []
 
 
-def _classes_in(rows: Rows) -> NDArray[Any] | None:
+def _classes_in(rows: Dataset) -> NDArray[Any] | None:
     if rows.layout.classes is None:
         return None
     _, first_of_each = np.unique(rows.layout.classes, return_index=True)
@@ -286,7 +286,7 @@ def _fold_rows(n_rows: int, options: Options) -> int:
     return max(1, int((n_rows - (held * n_rows if held < 1 else held)) * (1 - 1 / n_splits)))
 
 
-def _own_test(test: Sequence[Any], train: Rows, metrics: Sequence[Metric]) -> Rows:
+def _own_test(test: Sequence[Any], train: Dataset, metrics: Sequence[Metric]) -> Dataset:
     X, y, weights = (*test, None)[:3]
     if y is None and train.data.y is not None:
         raise ValueError("test= has no y to score against: pass test=(X_test, y_test).")
@@ -294,4 +294,4 @@ def _own_test(test: Sequence[Any], train: Rows, metrics: Sequence[Metric]) -> Ro
     width, own_width = n_columns(train.data.X), n_columns(data.X)
     if width and own_width and width != own_width:
         raise ValueError(f"X in test= has {own_width} columns, but X has {width}: give both the same.")
-    return Rows(data, Layout(len(data)), pairwise=train.pairwise)
+    return Dataset(data, Layout(len(data)), pairwise=train.pairwise)

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from tuner_core.adapters import adapter_of
+from tuner_core.adapters.adapter import adapter_of
 from tuner_core.model.building import components, final_step, within
 from tuner_core.model.rows import n_rows
 from tuner_core.model.scoring import Metric, standard_score

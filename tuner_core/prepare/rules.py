@@ -9,7 +9,7 @@ import numpy as np
 
 from tuner_core.model.building import configure, within
 from tuner_core.space.space import Params, Space
-from tuner_core.trials import MODEL
+from tuner_core.trials.trial import MODEL
 
 _DRAWS, _LEAST_ALLOWED = 2000, 10
 

@@ -11,14 +11,14 @@ import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.metrics import check_scoring
 
-from tuner_core.adapters import adapter_of
+from tuner_core.adapters.adapter import adapter_of
+from tuner_core.basics.values import signature_of
+from tuner_core.hooks.registry import Registry
 from tuner_core.model.building import final_step
 from tuner_core.model.routing import routes_weights_itself, routing_enabled
 from tuner_core.model.rows import Data, take
 from tuner_core.model.scoring import Metric, standard_score
 from tuner_core.model.signatures import names_weights, takes_weights
-from tuner_core.registry import Registry
-from tuner_core.values import signature_of
 
 
 def share_an_unusual_score(models: Sequence[Any]) -> bool:

@@ -5,11 +5,11 @@ from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import Any
 
-from tuner_core.errors import unknown
-from tuner_core.ranking import tied_for_best
+from tuner_core.basics.errors import unknown
+from tuner_core.basics.values import is_number
 from tuner_core.space.space import Space
-from tuner_core.trials import Trial
-from tuner_core.values import is_number
+from tuner_core.trials.ranking import tied_for_best
+from tuner_core.trials.trial import Trial
 
 Rule = Callable[[Sequence[Trial]], Trial]
 

@@ -7,17 +7,17 @@ from typing import Any
 
 from sklearn.utils import get_tags
 
-from tuner_core.adapters import ModelAdapter, adapter_of, adapters_in_use
-from tuner_core.cloning import clone
-from tuner_core.errors import blame
+from tuner_core.adapters.adapter import ModelAdapter, adapter_of, adapters_in_use
+from tuner_core.adapters.cloning import clone
+from tuner_core.basics.errors import blame
+from tuner_core.basics.values import as_text, is_estimator, signature_of
+from tuner_core.hooks.registry import Registry
 from tuner_core.model.building import components, configure, final_step, is_frozen, is_pairwise, nested, owners
 from tuner_core.model.early_stopping import stops_early
 from tuner_core.model.folds import FoldShape
 from tuner_core.model.rows import n_columns, n_rows
-from tuner_core.registry import Registry
 from tuner_core.space.dimensions import Choice
 from tuner_core.space.space import Params, Space
-from tuner_core.values import as_text, is_estimator, signature_of
 
 
 def make_space(spec: Any, estimator: Any, size: tuple[int, int], registry: Registry) -> Space:

@@ -4,13 +4,13 @@ import math
 from dataclasses import replace
 from typing import Any
 
-from tuner_core.config import Options, is_budget
-from tuner_core.engine.stages import CheckedStage
-from tuner_core.errors import blame
-from tuner_core.records import Facts, Stage
-from tuner_core.registry import Registry
+from tuner_core.basics.errors import blame
+from tuner_core.basics.values import is_count
+from tuner_core.contracts.records import Facts, Stage
+from tuner_core.engine.proposals import CheckedStage
+from tuner_core.hooks.registry import Registry
+from tuner_core.options.definitions import Options, is_budget
 from tuner_core.space.space import Space
-from tuner_core.values import is_count
 
 MAX_FITS = 5_000_000
 

@@ -8,22 +8,22 @@ from typing import Any
 import numpy as np
 from sklearn.pipeline import Pipeline
 
-from tuner_core.adapters import ModelAdapter, adapter_of
-from tuner_core.errors import PluginError
+from tuner_core.adapters.adapter import ModelAdapter, adapter_of
+from tuner_core.basics.errors import PluginError
 from tuner_core.model.building import components, final_step, is_skipped, last_model, transforms_target
 from tuner_core.model.early_stopping import stops_early
 from tuner_core.model.folds import Folds, FoldShape, Splits
 from tuner_core.model.routing import routing_enabled
 from tuner_core.model.rows import Index
-from tuner_core.prepare.splitting.cv import CV
+from tuner_core.prepare.splitting.cv import CVOption
 from tuner_core.prepare.splitting.gaps import Gap, declared_gap, observed_gap
 from tuner_core.prepare.splitting.hold_out import hold_out
-from tuner_core.prepare.splitting.layout import Layout, Rows
+from tuner_core.prepare.splitting.layout import Dataset, Layout
 
 _SHARES = (0.15, 0.15, 0.15, 0.2, 0.25, 0.3, 0.4, 0.5)  # of the training rows, tried in turn until the classes will do
 
 
-def with_stops(folds: Folds, cv: CV, rows: Rows, models: Sequence[Any]) -> Folds:
+def with_stops(folds: Folds, cv: CVOption, rows: Dataset, models: Sequence[Any]) -> Folds:
     """Return the folds, with rows to stop by if some candidate needs them."""
     params = rows.data.fit_params
     layout = rows.layout
@@ -53,7 +53,7 @@ def _refuse_incomplete(adapter: ModelAdapter) -> None:
             raise PluginError(f"The adapter {type(adapter).__name__} has stops_early, so it needs {name} too.")
 
 
-def _stops(folds: Folds, cv: CV, rows: Rows, models: Sequence[Any]) -> Splits:
+def _stops(folds: Folds, cv: CVOption, rows: Dataset, models: Sequence[Any]) -> Splits:
     """Divide the training rows of each fold, and then all rows."""
     params = rows.data.fit_params
     layout = rows.layout
@@ -71,7 +71,7 @@ def _stops(folds: Folds, cv: CV, rows: Rows, models: Sequence[Any]) -> Splits:
     return [_divide(train, rows, gap, cv) for train in trains]
 
 
-def _divide(train: Index, rows: Rows, gap: Gap, cv: CV) -> tuple[Index, Index]:
+def _divide(train: Index, rows: Dataset, gap: Gap, cv: CVOption) -> tuple[Index, Index]:
     """Divide training rows into those to fit on and those to stop by."""
     layout = rows.layout.take(train)
     for kept, aside in _divisions(train, rows, gap, cv):
@@ -89,7 +89,7 @@ def _divide(train: Index, rows: Rows, gap: Gap, cv: CV) -> tuple[Index, Index]:
     )
 
 
-def _divisions(train: Index, rows: Rows, gap: Gap, cv: CV) -> Iterator[tuple[Index, Index]]:
+def _divisions(train: Index, rows: Dataset, gap: Gap, cv: CVOption) -> Iterator[tuple[Index, Index]]:
     """Yield the ways to divide training rows: those of a user's own splitter, and then Tuner's, if they are safe."""
     if rows.rows_to_stop_by:
         yield from rows.rows_to_stop_by(train, _SHARES[0])

@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from tuner_core.basics.values import comes_from
 from tuner_core.model.folds import Folds
 from tuner_core.model.rows import Data, Index, n_columns, spread_rows
-from tuner_core.values import comes_from
 
 _FEWEST_ROWS = 300
 _MOST_ROWS = 2000

@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
+from tuner_core.basics.own_code import FOUNDATIONS, is_own_or_script
+from tuner_core.basics.values import is_estimator, is_number
 from tuner_core.model.building import nested
-from tuner_core.own_code import FOUNDATIONS, is_own_or_script
 from tuner_core.space.space import Params
-from tuner_core.values import is_estimator, is_number
 
 Traits = frozenset[str]
 

@@ -8,8 +8,8 @@ from collections.abc import Sequence
 from types import FunctionType
 from typing import Any
 
+from tuner_core.basics.values import counted, printable_lines
 from tuner_core.process.warning_routes import route
-from tuner_core.values import counted, printable_lines
 
 Filter = tuple[str, Any, Any, Any, int]  # as in `warnings.filters`, with an importable category by name
 
@@ -23,7 +23,7 @@ def current_filters() -> list[Filter]:
     ]
 
 
-class Recorder:
+class WarningRecorder:
     """Records one cell's warnings at a time, within `routed_warnings`. What the driver ignores or raises stays so."""
 
     def __init__(self, filters: Sequence[Filter]) -> None:
@@ -47,7 +47,7 @@ class Recorder:
         self.caught = tuple(dict.fromkeys((_name(category), message) for category, message in log))
 
 
-class Tally:
+class WarningCounts:
     """Counts warnings by cause."""
 
     def __init__(self) -> None:

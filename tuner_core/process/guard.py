@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from tuner_core.errors import make_printable
+from tuner_core.basics.errors import make_printable
 from tuner_core.process.native_threads import kept_native_threads
 from tuner_core.process.warning_routes import routed_warnings
 

@@ -8,7 +8,7 @@ from typing import Any
 
 import pandas as pd
 
-from tuner_core.values import ATOMS
+from tuner_core.basics.values import ATOMS
 
 
 def current_options() -> dict[str, Any]:

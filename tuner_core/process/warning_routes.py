@@ -9,7 +9,7 @@ import warnings
 from collections.abc import Iterator
 from typing import Any
 
-from tuner_core.errors import make_printable
+from tuner_core.basics.errors import make_printable
 from tuner_core.process.overlap import Overlapping
 
 

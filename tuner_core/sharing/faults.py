@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from tuner_core.values import printable
+from tuner_core.basics.values import printable
 
 logger = logging.getLogger("tuner_core")
 

@@ -2,9 +2,9 @@
 
 import bisect
 
+from tuner_core.basics.values import is_count
 from tuner_core.sharing.graph import Node
 from tuner_core.space.space import Params, Space
-from tuner_core.values import is_count
 
 _SHARES = (0.68, 0.44, 0.26, 0.13)  # of the candidate's own size; more cost predictions, and gained nothing
 

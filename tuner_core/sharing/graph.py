@@ -4,8 +4,8 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from tuner_core.curves import BestRounds
-from tuner_core.protocols import Decomposer, Shortcut
+from tuner_core.adapters.curves import BestRounds
+from tuner_core.contracts.protocols import Decomposer, Shortcut
 from tuner_core.space.space import Params
 
 

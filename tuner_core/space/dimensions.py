@@ -11,9 +11,9 @@ from typing import Any
 
 import numpy as np
 
-from tuner_core.pickling import public
+from tuner_core.basics.pickling import public
+from tuner_core.basics.values import is_number
 from tuner_core.space.names import Names
-from tuner_core.values import is_number
 
 
 class Dimension(ABC):

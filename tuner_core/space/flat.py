@@ -5,7 +5,7 @@ from typing import Any
 
 from tuner_core.space.nested import Nested, flat_name
 from tuner_core.space.space import Params, Space
-from tuner_core.trials import Limit, Trial
+from tuner_core.trials.trial import Limit, Trial
 
 
 class FlatView:

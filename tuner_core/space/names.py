@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from tuner_core.cloning import clone
+from tuner_core.adapters.cloning import clone
+from tuner_core.basics.values import ATOMS, is_estimator
 from tuner_core.fingerprints.digest import outline
-from tuner_core.values import ATOMS, is_estimator
 
 
 class Names:

@@ -11,9 +11,9 @@ from typing import Any
 import numpy as np
 from scipy import stats
 
+from tuner_core.basics.values import is_number
 from tuner_core.space.dimensions import Choice, Dimension, Distribution, Int, Real
 from tuner_core.space.nested import Nested, holds_ranges, with_changed_items
-from tuner_core.values import is_number
 
 _OTHER_TUNERS = ("skopt", "optuna", "hyperopt", "ray", "flaml", "ConfigSpace", "sklearn_genetic")
 _MOST_STEPS = 100_000

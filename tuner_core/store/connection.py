@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
 
-from tuner_core.errors import StoreRefused
+from tuner_core.basics.errors import StoreRefused
 
 FORMAT = 1
 _APPLICATION_ID = 0x54554E52  # "TUNR"

@@ -8,8 +8,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
 
-from tuner_core.errors import SearchError
-from tuner_core.outcomes import Outcome
+from tuner_core.basics.errors import SearchError
 from tuner_core.probes.probe import ProbeFit
 from tuner_core.probes.readings import Reading
 from tuner_core.store import probes
@@ -17,9 +16,10 @@ from tuner_core.store.connection import Location, open_to_write, refusing
 from tuner_core.store.encoding import dumps, to_cell, to_outcome
 from tuner_core.store.identity import VERSIONS, Identity
 from tuner_core.store.reading import winning_scores
-from tuner_core.trials import Trial
+from tuner_core.trials.outcomes import Outcome
+from tuner_core.trials.trial import Trial
 from tuner_core.worker.job import Job
-from tuner_core.worker.reference import Reference
+from tuner_core.worker.reference import DriverReadings
 
 _SYNC_SHARE = 0.1  # of a search's time, that commits may spend waiting for the disk
 _SYNC_GRACE = 0.2  # seconds that they may wait besides
@@ -42,7 +42,7 @@ class Store:
         By their ids, the stored probes of this problem that have just given their readings again.
     """
 
-    def __init__(self, path: Location, job: Job, summary: Mapping[str, Any], reference: Reference) -> None:
+    def __init__(self, path: Location, job: Job, summary: Mapping[str, Any], reference: DriverReadings) -> None:
         self._path = path
         self._fit_timeout = job.fit_timeout
         self._needs_row_losses = job.gives_row_losses
@@ -60,7 +60,7 @@ class Store:
             self.close()
             raise
 
-    def _find_problem(self, reference: Reference) -> str:
+    def _find_problem(self, reference: DriverReadings) -> str:
         """Return the fingerprints of the stored problem whose scores hold for this search, or else of a new one."""
         with refusing(self._path):
             rows = self._db.execute("SELECT id, fingerprints FROM problems ORDER BY id DESC").fetchall()
@@ -78,7 +78,7 @@ class Store:
             self.changed = [VERSIONS]
         return json.dumps({**own, "variant": len(alike)}, sort_keys=True)
 
-    def _confirmed_probes(self, problem: int, reference: Reference) -> dict[int, ProbeFit] | None:
+    def _confirmed_probes(self, problem: int, reference: DriverReadings) -> dict[int, ProbeFit] | None:
         """Run a problem's probes again, as far as this search has their objects. Return None if any differs."""
         with refusing(self._path):
             rows = self._db.execute("SELECT id, fit, reading FROM probes WHERE problem = ?", (problem,)).fetchall()

@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from tuner_core.outcomes import Outcome
-from tuner_core.trials import Limit
-from tuner_core.values import as_text
+from tuner_core.basics.values import as_text
+from tuner_core.trials.outcomes import Outcome
+from tuner_core.trials.trial import Limit
 
 
 def to_cell(outcome: Outcome, fit_timeout: float | None) -> str:

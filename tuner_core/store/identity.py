@@ -6,10 +6,10 @@ from importlib import metadata
 
 import numpy as np
 
+from tuner_core.basics.values import ATOMS
 from tuner_core.fingerprints.digest import Fingerprints
 from tuner_core.space.names import Names
-from tuner_core.trials import Trial
-from tuner_core.values import ATOMS
+from tuner_core.trials.trial import Trial
 from tuner_core.worker.job import Job
 
 VERSIONS = "library versions"

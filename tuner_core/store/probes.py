@@ -11,7 +11,7 @@ import numpy as np
 from tuner_core.probes.probe import ProbeFit
 from tuner_core.probes.readings import Reading
 from tuner_core.store.identity import Identity
-from tuner_core.worker.reference import Reference
+from tuner_core.worker.reference import DriverReadings
 
 
 def to_row(fit: ProbeFit, reading: Reading, identity: Identity) -> tuple[str, str]:
@@ -38,7 +38,7 @@ def to_fit(text: str, identity: Identity) -> ProbeFit | None:
     return ProbeFit(params, stored["smaller"], cell, stored.get("rehearsal", 1.0))
 
 
-def still_holds(fit: ProbeFit, text: str, reference: Reference) -> bool:
+def still_holds(fit: ProbeFit, text: str, reference: DriverReadings) -> bool:
     """Tell whether a fit gives its stored reading again."""
     stored = Reading(**json.loads(text))
     fresh = reference.reading(fit)

@@ -5,10 +5,10 @@ import sqlite3
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
-from tuner_core.errors import SearchError
+from tuner_core.basics.errors import SearchError
 from tuner_core.store.connection import Location, snapshot
 from tuner_core.store.encoding import to_limit, to_outcome
-from tuner_core.trials import Trial, TrialLog
+from tuner_core.trials.trial import Trial, TrialLog
 
 
 class Run(NamedTuple):

@@ -7,11 +7,11 @@ import cloudpickle
 import numpy as np
 from sklearn.dummy import DummyClassifier, DummyRegressor
 
-from tuner_core.adapters import FitArguments, ModelAdapter
+from tuner_core.adapters.adapter import FitArguments, ModelAdapter
 from tuner_core.fingerprints.digest import outline
+from tuner_core.hooks.registry import Registry
 from tuner_core.model.rows import Data
 from tuner_core.process.generators import kept_generators, seeded_generators
-from tuner_core.registry import Registry
 from tuner_core.testing import examples
 from tuner_core.testing.rules import must_not_raise, require, require_instance
 

@@ -11,13 +11,13 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.datasets import load_iris
 from sklearn.tree import DecisionTreeClassifier
 
-from tuner_core.config import Options
 from tuner_core.engine.backend import Backend, Pool
-from tuner_core.outcomes import Outcome
+from tuner_core.options.definitions import Options
 from tuner_core.prepare.policy import Policy
 from tuner_core.prepare.problem import prepare
 from tuner_core.sharing.graph import TrialGraph
 from tuner_core.testing.rules import must_not_raise, require, require_instance
+from tuner_core.trials.outcomes import Outcome
 from tuner_core.worker.job import Job
 from tuner_core.worker.task import Task, Unit
 

@@ -10,7 +10,7 @@ from sklearn.feature_extraction.text import CountVectorizer
 from sklearn.preprocessing import OneHotEncoder
 from sklearn.utils.discovery import all_estimators
 
-from tuner_core.registry import Registry
+from tuner_core.hooks.registry import Registry
 
 _SIZES = [12, 5, 2, 1]
 _TASKS = ("Classifier", "Regressor")

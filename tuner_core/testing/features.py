@@ -10,10 +10,10 @@ from sklearn.datasets import make_classification, make_regression
 from sklearn.linear_model import LogisticRegression
 from sklearn.neighbors import KNeighborsRegressor
 
+from tuner_core.api.tune import tune
 from tuner_core.features.feature import Feature
-from tuner_core.hookspecs import hookimpl
+from tuner_core.hooks.specs import hookimpl
 from tuner_core.result import Result
-from tuner_core.search import tune
 from tuner_core.testing.rules import must_not_raise, require
 
 

@@ -4,11 +4,11 @@ import itertools
 from collections.abc import Sequence
 from typing import Any
 
-from tuner_core.config import Options
+from tuner_core.contracts.protocols import Plan
+from tuner_core.contracts.records import Facts, ModelFacts
+from tuner_core.hooks.registry import Registry
+from tuner_core.options.definitions import Options
 from tuner_core.prepare.stages import make_stages
-from tuner_core.protocols import Plan
-from tuner_core.records import Facts, ModelFacts
-from tuner_core.registry import Registry
 from tuner_core.space.space import Space
 from tuner_core.testing.rules import must_not_raise, require, require_instance
 from tuner_core.testing.samplers import SPACES

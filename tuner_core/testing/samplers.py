@@ -7,12 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from tuner_core.outcomes import Outcome
-from tuner_core.protocols import Sampler
+from tuner_core.contracts.protocols import Sampler
 from tuner_core.space.dimensions import Int, Real
 from tuner_core.space.space import Params, Space
 from tuner_core.testing.rules import must_not_raise, require, require_instance
-from tuner_core.trials import Trial, TrialLog
+from tuner_core.trials.outcomes import Outcome
+from tuner_core.trials.trial import Trial, TrialLog
 
 SPACES: list[Any] = [
     {"x": Real(0, 1), "rate": Real(1e-4, 10, log=True)},

@@ -7,11 +7,11 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from tuner_core.outcomes import Outcome
-from tuner_core.protocols import Scheduler
-from tuner_core.records import Shape
+from tuner_core.contracts.protocols import Scheduler
+from tuner_core.contracts.records import Shape
 from tuner_core.testing.rules import must_not_raise, require, require_instance
-from tuner_core.trials import Trial, TrialLog
+from tuner_core.trials.outcomes import Outcome
+from tuner_core.trials.trial import Trial, TrialLog
 
 _SHAPES = [Shape(1, 5, 400), Shape(30, 5, 2000), Shape(12, 1, 300), Shape(9, 10, 40)]
 _BATCH = 8

@@ -9,9 +9,9 @@ import numpy as np
 from matplotlib import ticker
 from numpy.typing import NDArray
 
-from tuner_core.result_fields import ResultFields
-from tuner_core.trials import Trial
-from tuner_core.values import is_number, printable
+from tuner_core.basics.values import is_number, printable
+from tuner_core.contracts.result_fields import ResultFields
+from tuner_core.trials.trial import Trial
 from tuner_core.views.texts import short_name, show_metric, show_param, show_value
 
 Array = NDArray[np.float64]

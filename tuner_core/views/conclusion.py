@@ -1,7 +1,7 @@
 """What a search comes to, in a sentence or two for someone who didn't run it."""
 
-from tuner_core.result_fields import ResultFields
-from tuner_core.values import counted, printable
+from tuner_core.basics.values import counted, printable
+from tuner_core.contracts.result_fields import ResultFields
 from tuner_core.views.texts import show_score
 
 _CUT_SHORT = ("interrupted", "error", "unfinished")

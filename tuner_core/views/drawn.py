@@ -6,11 +6,11 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from tuner_core.errors import unknown
-from tuner_core.ranking import can_win
-from tuner_core.result_fields import ResultFields
+from tuner_core.basics.errors import unknown
+from tuner_core.contracts.result_fields import ResultFields
 from tuner_core.space.nested import named_parts
-from tuner_core.trials import PARTIAL, Standing, Trial
+from tuner_core.trials.ranking import can_win
+from tuner_core.trials.trial import PARTIAL, Standing, Trial
 from tuner_core.views.tables import metric_names, ranked
 from tuner_core.views.tradeoffs import is_negated_metric
 

@@ -2,10 +2,10 @@
 
 import math
 
-from tuner_core.ranking import can_win
-from tuner_core.result_fields import ModelTrials, ResultFields
-from tuner_core.trials import PARTIAL, Trial
-from tuner_core.values import printable
+from tuner_core.basics.values import printable
+from tuner_core.contracts.result_fields import ModelTrials, ResultFields
+from tuner_core.trials.ranking import can_win
+from tuner_core.trials.trial import PARTIAL, Trial
 from tuner_core.views.tables import ranked
 from tuner_core.views.texts import short_name, show_figure, show_param, show_score, show_settings
 from tuner_core.views.tradeoffs import Measure, measures

@@ -5,7 +5,7 @@ from matplotlib.figure import Figure
 from sklearn.calibration import CalibrationDisplay
 from sklearn.metrics import PrecisionRecallDisplay, RocCurveDisplay
 
-from tuner_core.result_fields import ResultFields
+from tuner_core.contracts.result_fields import ResultFields
 from tuner_core.views.axes import literal
 
 

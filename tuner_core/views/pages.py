@@ -9,7 +9,7 @@ from typing import Any
 
 import jinja2
 
-from tuner_core.result_fields import ResultFields
+from tuner_core.contracts.result_fields import ResultFields
 from tuner_core.views import summary
 from tuner_core.views.conclusion import conclusion
 from tuner_core.views.leaderboard import leaderboard, leaders

@@ -3,8 +3,8 @@
 import time
 from collections.abc import Sequence
 
-from tuner_core.result_fields import ResultFields
-from tuner_core.values import printable
+from tuner_core.basics.values import printable
+from tuner_core.contracts.result_fields import ResultFields
 from tuner_core.views.texts import cut, short_name, show_param, show_score
 
 _HEADER = ["run", "started", "problem", "model", "metric", "trials", "CV score", "test score", "ended", "best"]

@@ -4,10 +4,10 @@ import math
 import textwrap
 from collections import Counter
 
-from tuner_core.ranking import tied_for_best
-from tuner_core.result_fields import ResultFields
-from tuner_core.trials import MODEL, ROUNDS, Trial
-from tuner_core.values import counted, printable
+from tuner_core.basics.values import counted, printable
+from tuner_core.contracts.result_fields import ResultFields
+from tuner_core.trials.ranking import tied_for_best
+from tuner_core.trials.trial import MODEL, ROUNDS, Trial
 from tuner_core.views.leaderboard import leaders
 from tuner_core.views.texts import (
     cut,

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from tuner_core.ranking import can_win
-from tuner_core.trials import ROUNDS, TIMES, Limit, Trial
+from tuner_core.trials.ranking import can_win
+from tuner_core.trials.trial import ROUNDS, TIMES, Limit, Trial
 
 
 def metric_names(trials: Sequence[Trial], part: str = "test") -> list[str]:

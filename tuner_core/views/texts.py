@@ -4,9 +4,9 @@ import bisect
 import math
 from typing import Any
 
-from tuner_core.result_fields import ResultFields
-from tuner_core.trials import MODEL, Trial
-from tuner_core.values import as_text, printable
+from tuner_core.basics.values import as_text, printable
+from tuner_core.contracts.result_fields import ResultFields
+from tuner_core.trials.trial import MODEL, Trial
 
 
 def show_value(value: Any, width: int = 40) -> str:

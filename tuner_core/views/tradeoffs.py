@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tuner_core.result_fields import ResultFields
-from tuner_core.trials import TIMES, Trial
+from tuner_core.contracts.result_fields import ResultFields
+from tuner_core.trials.trial import TIMES, Trial
 from tuner_core.views.tables import metric_names
 
 

@@ -6,16 +6,16 @@ from typing import Any
 
 from sklearn.base import BaseEstimator
 
-from tuner_core.cloning import clone
+from tuner_core.adapters.cloning import clone
+from tuner_core.basics.values import ATOMS
 from tuner_core.model.building import one_thread, parts_by_path, with_params
 from tuner_core.sharing.graph import Node
-from tuner_core.values import ATOMS
 
 _KEPT = 1000  # plain models that are kept to copy from
 _COPY_HOOKS = ("__getstate__", "__setstate__", "__reduce__", "__reduce_ex__", "__copy__", "__sklearn_clone__")
 
 
-class Builder:
+class PartBuilder:
     """Builds the parts of one search's estimator."""
 
     def __init__(self, estimator: Any, seed: int | None, pinned: bool) -> None:

@@ -8,17 +8,17 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from tuner_core.basics.values import ATOMS
 from tuner_core.model.predictions import Predictions
 from tuner_core.model.responses import RESPONSE, Array, response_method
 from tuner_core.model.row_losses import block_losses
 from tuner_core.model.rows import take
 from tuner_core.model.scoring import Metric, standard_score
 from tuner_core.model.validation import Validation
-from tuner_core.outcomes import Outcome
 from tuner_core.process.generators import seeded_generators
 from tuner_core.sharing.graph import TrialGraph
-from tuner_core.values import ATOMS
-from tuner_core.worker.builder import Builder
+from tuner_core.trials.outcomes import Outcome
+from tuner_core.worker.builder import PartBuilder
 from tuner_core.worker.cache import FoldCache
 from tuner_core.worker.failures import is_machines_fault, traceback_of
 from tuner_core.worker.fold import Side
@@ -41,7 +41,7 @@ class Cell:
     """
 
     def __init__(
-        self, job: "Job", graph: TrialGraph, cache: FoldCache, groups: Groups, builder: Builder, repeats: Repeats
+        self, job: "Job", graph: TrialGraph, cache: FoldCache, groups: Groups, builder: PartBuilder, repeats: Repeats
     ) -> None:
         self._job, self._graph, self._cache, self._groups, self._builder = job, graph, cache, groups, builder
         self._repeats = repeats

@@ -5,14 +5,14 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from typing import Any, NamedTuple
 
+from tuner_core.basics.values import is_count
 from tuner_core.model.building import seed_unset
 from tuner_core.model.fitting import fit_parameters
 from tuner_core.model.rows import Data, fresh, n_rows, spread_rows, take
 from tuner_core.process.generators import GeneratorState
 from tuner_core.sharing.faults import fault_note
 from tuner_core.sharing.graph import Node, ShortcutGroup
-from tuner_core.values import is_count
-from tuner_core.worker.builder import Builder
+from tuner_core.worker.builder import PartBuilder
 from tuner_core.worker.separate_fit import SeparateFit
 
 _FEWEST_ROWS, _MOST_ROWS = 60, 300
@@ -31,7 +31,7 @@ class Verdict(NamedTuple):
 class Check:
     """A trial run of a group's shortcut."""
 
-    def __init__(self, group: ShortcutGroup, nodes: Sequence[Node], builder: Builder) -> None:
+    def __init__(self, group: ShortcutGroup, nodes: Sequence[Node], builder: PartBuilder) -> None:
         self._group, self._builder = group, builder
         self._size = getattr(group.shortcut, "size_parameter", None)
         first = nodes[0]

@@ -3,7 +3,7 @@
 import re
 import traceback
 
-from tuner_core.values import printable_lines
+from tuner_core.basics.values import printable_lines
 
 _OUT_OF_MEMORY = re.compile(
     r"MemoryError|bad[ _]alloc|out of memory|(can't|cannot|could not|failed to) allocate", re.IGNORECASE

@@ -5,14 +5,14 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
+from tuner_core.contracts.protocols import SharedFit
 from tuner_core.model.early_stopping import fit_stopping
 from tuner_core.model.fitting import fit
 from tuner_core.model.predictions import Predictions
 from tuner_core.model.rows import fresh
 from tuner_core.model.snapshots import private_copy
-from tuner_core.protocols import SharedFit
 from tuner_core.sharing.graph import Node, TrialGraph
-from tuner_core.worker.builder import Builder
+from tuner_core.worker.builder import PartBuilder
 from tuner_core.worker.cache import FoldCache
 from tuner_core.worker.fold import Side
 from tuner_core.worker.groups import GroupFit, Groups
@@ -34,7 +34,7 @@ class GraphFit:
         What early stopping found out.
     """
 
-    def __init__(self, graph: TrialGraph, fold_cache: FoldCache, groups: Groups, builder: Builder) -> None:
+    def __init__(self, graph: TrialGraph, fold_cache: FoldCache, groups: Groups, builder: PartBuilder) -> None:
         self._graph, self._groups, self._builder = graph, groups, builder
         self._node, self._fold = graph.nodes[-1], fold_cache.fold
         self._model: Any = None

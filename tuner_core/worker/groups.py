@@ -6,13 +6,13 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import Any, TypeVar
 
+from tuner_core.contracts.protocols import SharedFit
 from tuner_core.model.fitting import fit_parameters
 from tuner_core.model.rows import Data, fresh
 from tuner_core.process.generators import GeneratorState
-from tuner_core.protocols import SharedFit
 from tuner_core.sharing.faults import fault_note
 from tuner_core.sharing.graph import Node, ShortcutGroup
-from tuner_core.worker.builder import Builder
+from tuner_core.worker.builder import PartBuilder
 from tuner_core.worker.fold import Side
 from tuner_core.worker.shortcuts import Shortcuts
 from tuner_core.worker.task import Unit
@@ -81,7 +81,7 @@ class Groups:
         Failures of plugins, for the driver to log.
     """
 
-    def __init__(self, unit: Unit, builder: Builder, shortcuts: Shortcuts) -> None:
+    def __init__(self, unit: Unit, builder: PartBuilder, shortcuts: Shortcuts) -> None:
         self._builder, self._shortcuts = builder, shortcuts
         self._members: dict[str, dict[str, Node]] = {}
         self._running: dict[str, GroupFit] = {}

@@ -10,7 +10,7 @@ import joblib
 import numpy as np
 from sklearn import config_context, get_config
 
-from tuner_core.adapters import ModelAdapter, using_adapters
+from tuner_core.adapters.adapter import ModelAdapter, using_adapters
 from tuner_core.model.folds import Folds
 from tuner_core.model.rows import Data
 from tuner_core.model.scoring import Metric

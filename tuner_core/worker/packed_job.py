@@ -7,13 +7,13 @@ from contextlib import contextmanager, suppress
 from functools import partial
 from typing import Any, NamedTuple
 
-from tuner_core.errors import SearchError, WorkerError
-from tuner_core.outcomes import Outcome
+from tuner_core.basics.errors import SearchError, WorkerError
 from tuner_core.process.generators import unseed_generators
 from tuner_core.process.pandas_options import current_options, set_options
-from tuner_core.shipping.importing import has_other_code, has_served, importing
-from tuner_core.shipping.picklers import Code, Pickle, Unpickler, home_of
-from tuner_core.shipping.project import Project, describe_project, whole_if_fileless
+from tuner_core.sending.importing import has_other_code, has_served, importing
+from tuner_core.sending.picklers import PickledValue, Unpickler, UserCode, home_of
+from tuner_core.sending.project import Project, describe_project, whole_if_fileless
+from tuner_core.trials.outcomes import Outcome
 from tuner_core.worker.job import Job
 from tuner_core.worker.task import Task
 from tuner_core.worker.worker import Worker
@@ -23,8 +23,8 @@ class _Contents(NamedTuple):
     """What a packed job holds. To unpickle this runs none of the user's code."""
 
     project: Project
-    code: Pickle
-    fields: Pickle
+    code: PickledValue
+    fields: PickledValue
     pandas_options: dict[str, Any]
 
 
@@ -48,7 +48,7 @@ class PackedJob:
     """
 
     def __init__(self, job: Job) -> None:
-        self._code = Code()
+        self._code = UserCode()
         try:
             fields = self._code.collect(vars(job))
             with whole_if_fileless():
@@ -89,7 +89,7 @@ class PackedJob:
         contents: _Contents = pickle.loads(parts[1], buffers=parts[2:])
         unseed_generators()
         with importing(contents.project):
-            code = Code(Unpickler(*contents.code).load())
+            code = UserCode(Unpickler(*contents.code).load())
             _name_in_script(code)
             job = Job(**code.loads(*contents.fields))
             set_options(contents.pandas_options)  # after any import, which may set its own
@@ -97,14 +97,14 @@ class PackedJob:
                 yield partial(_run, worker, code)
 
 
-def _name_in_script(code: Code) -> None:
+def _name_in_script(code: UserCode) -> None:
     """Let the script's functions and classes be found by their names, as when a fit pickles one."""
     for item in code.items:
         if home_of(item) == "__main__" and getattr(item, "__qualname__", "").isidentifier():
             vars(sys.modules["__main__"]).setdefault(item.__qualname__, item)
 
 
-def _run(worker: Worker, code: Code, task: bytes) -> Iterator[bytes]:
+def _run(worker: Worker, code: UserCode, task: bytes) -> Iterator[bytes]:
     for outcome in worker.run(code.loads(task)):
         if outcome.exception:
             yield _with_exception(outcome, outcome.exception, code)
@@ -112,7 +112,7 @@ def _run(worker: Worker, code: Code, task: bytes) -> Iterator[bytes]:
             yield pickle.dumps(outcome)
 
 
-def _with_exception(outcome: Outcome, error: BaseException, code: Code) -> bytes:
+def _with_exception(outcome: Outcome, error: BaseException, code: UserCode) -> bytes:
     """Return an outcome's pickle, with the truest form of its exception that can be loaded again."""
     error.add_note(f"In a worker process:\n{outcome.error}")
     for form in (error, _Rebuilt(error)):

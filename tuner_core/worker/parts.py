@@ -15,7 +15,7 @@ from tuner_core.process.generators import GeneratorState
 from tuner_core.sharing.faults import fault_note
 from tuner_core.sharing.graph import Node
 from tuner_core.worker import cache
-from tuner_core.worker.builder import Builder
+from tuner_core.worker.builder import PartBuilder
 from tuner_core.worker.cache import FittedPart, FoldCache
 from tuner_core.worker.fold import Side
 from tuner_core.worker.groups import Groups
@@ -34,7 +34,7 @@ class Parts:
         What they took to fit, be it for this trial or an earlier one.
     """
 
-    def __init__(self, fold_cache: FoldCache, groups: Groups, builder: Builder) -> None:
+    def __init__(self, fold_cache: FoldCache, groups: Groups, builder: PartBuilder) -> None:
         self._cache, self._groups, self._builder = fold_cache, groups, builder
         self._fitted: dict[Node, FittedPart] = {}
         self._drawn: tuple[str, ...] = ()

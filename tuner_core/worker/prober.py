@@ -23,7 +23,7 @@ from tuner_core.probes.probe import ProbeFit
 from tuner_core.probes.readings import SCORE, Reading, arithmetic, figures_of
 from tuner_core.probes.sample import small_sample, whole_cell
 from tuner_core.process import interrupts
-from tuner_core.process.fit_warnings import Recorder
+from tuner_core.process.fit_warnings import WarningRecorder
 from tuner_core.process.generators import kept_generators, seeded_generators
 from tuner_core.worker.failures import is_machines_fault, lacked_memory, traceback_of
 from tuner_core.worker.rehearsals import Rehearsals
@@ -48,7 +48,7 @@ class Prober:
             data, rows = nudged(job.data, rows, is_pairwise(configure(job.estimator, fit.params, None)), nudge)
             job = replace(job, data=data)
         pinned = nullcontext() if job.pinned else replace(job, pinned=True).settings()
-        with pinned, kept_generators(), Recorder(job.warning_filters):
+        with pinned, kept_generators(), WarningRecorder(job.warning_filters):
             with seeded_generators(self._seed), _users_code():
                 try:
                     self._rehearsals.rehearse(fit)

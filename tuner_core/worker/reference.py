@@ -14,7 +14,7 @@ _TOLERANCE = 1e-6
 _TOLERANCE_BETWEEN_MACHINES = 1e-2
 
 
-class Reference:
+class DriverReadings:
     """The driver's own readings, by which those of workers and stores are judged."""
 
     def __init__(self, job: Job) -> None:

@@ -9,14 +9,14 @@ from typing import TYPE_CHECKING, Any
 
 from sklearn.pipeline import Pipeline
 
+from tuner_core.basics.own_code import is_own_or_script
+from tuner_core.basics.values import is_estimator
 from tuner_core.model.building import components, configure, final_step
 from tuner_core.model.fitting import fit_on_split
 from tuner_core.model.routing import routing_enabled
-from tuner_core.own_code import is_own_or_script
 from tuner_core.probes.probe import ProbeFit
 from tuner_core.probes.sample import is_small, whole_cell
 from tuner_core.space.names import Names
-from tuner_core.values import is_estimator
 
 if TYPE_CHECKING:
     from tuner_core.worker.job import Job

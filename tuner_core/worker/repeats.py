@@ -10,8 +10,8 @@ import pandas as pd
 from scipy import sparse
 
 from tuner_core.model.rows import n_bytes
-from tuner_core.outcomes import Outcome
 from tuner_core.sharing.graph import TrialGraph
+from tuner_core.trials.outcomes import Outcome
 from tuner_core.worker import cache
 from tuner_core.worker.fold import Fold, Side
 from tuner_core.worker.parts import Parts

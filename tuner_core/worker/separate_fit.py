@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from tuner_core.contracts.protocols import SharedFit
 from tuner_core.model.rows import fresh
-from tuner_core.protocols import SharedFit
 
 _METHODS = ("predict", "predict_proba", "decision_function", "transform")
 

@@ -4,11 +4,11 @@ import copy
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
+from tuner_core.contracts.protocols import Shortcut
 from tuner_core.model.rows import Data
-from tuner_core.process.fit_warnings import Recorder
-from tuner_core.protocols import Shortcut
+from tuner_core.process.fit_warnings import WarningRecorder
 from tuner_core.sharing.graph import Node, ShortcutGroup
-from tuner_core.worker.builder import Builder
+from tuner_core.worker.builder import PartBuilder
 from tuner_core.worker.checks import Check
 from tuner_core.worker.task import Task
 
@@ -75,10 +75,10 @@ class Shortcuts:
         return self._verdicts.get(group.way, False)
 
     def check(
-        self, group: ShortcutGroup, nodes: Sequence[Node], builder: Builder, data: Data, to_score: Callable[[], Any]
+        self, group: ShortcutGroup, nodes: Sequence[Node], builder: PartBuilder, data: Data, to_score: Callable[[], Any]
     ) -> list[str]:
         """Check a group's shortcut, and return what the driver should log."""
-        with Recorder([]):  # a check's warnings are about its few rows
+        with WarningRecorder([]):  # a check's warnings are about its few rows
             verdict = Check(group, nodes, builder).run(data, to_score)
         if verdict is None:
             self._unproven.add(group.key)

@@ -7,7 +7,7 @@ from tuner_core.probes.probe import Probe
 from tuner_core.sharing.graph import TrialGraph
 
 # A function of the job. Each answer that it yields comes back as an outcome.
-Errand = Callable[[Any], Iterator[Any]]
+JobFunction = Callable[[Any], Iterator[Any]]
 
 
 class Unit(NamedTuple):
@@ -53,7 +53,7 @@ class Task(NamedTuple):
     id: int
     fraction: float
     units: tuple[Unit, ...]
-    errand: Errand | None = None
+    errand: JobFunction | None = None
     verdicts: tuple[tuple[str, bool], ...] = ()
     n_planned: int = 0
     probes: tuple[tuple[int | None, Probe], ...] = ()

@@ -9,14 +9,14 @@ from typing import TYPE_CHECKING
 from tuner_core.model.building import configure, is_pairwise
 from tuner_core.model.early_stopping import stops_early
 from tuner_core.model.rows import n_columns
-from tuner_core.outcomes import Outcome
 from tuner_core.probes.probe import Probe
 from tuner_core.probes.readings import Reading
 from tuner_core.process import interrupts
-from tuner_core.process.fit_warnings import Recorder
+from tuner_core.process.fit_warnings import WarningRecorder
 from tuner_core.sharing.graph import TrialGraph
+from tuner_core.trials.outcomes import Outcome
 from tuner_core.worker import cache
-from tuner_core.worker.builder import Builder
+from tuner_core.worker.builder import PartBuilder
 from tuner_core.worker.cache import FoldCache
 from tuner_core.worker.cell import Cell
 from tuner_core.worker.fold import Fold
@@ -40,8 +40,8 @@ class Worker:
 
     def __init__(self, job: "Job") -> None:
         self._job = job
-        self._recorder = Recorder(job.warning_filters)
-        self._builder = Builder(job.estimator, job.seed, job.pinned)
+        self._recorder = WarningRecorder(job.warning_filters)
+        self._builder = PartBuilder(job.estimator, job.seed, job.pinned)
         self._shortcuts, self._repeats = Shortcuts(job), Repeats(job)
         self._caches: dict[tuple[int, float, bool, bool], FoldCache] = {}
         self._prober = Prober(job)

@@ -10,16 +10,16 @@ from typing import Any
 import numpy as np
 from sklearn import model_selection as ms
 
+from tuner_core.basics.values import is_count
+from tuner_core.hooks.registry import Registry
 from tuner_core.model.building import seed_unset
 from tuner_core.model.folds import Splits
 from tuner_core.model.rows import n_rows
 from tuner_core.process.generators import kept_generators, seeded_generators
-from tuner_core.registry import Registry
-from tuner_core.values import is_count
 
 
 @dataclass(frozen=True)
-class CV:
+class CVOption:
     """The `cv` option.
 
     Attributes
@@ -117,14 +117,14 @@ class CV:
             yield splitter
 
 
-def make_cv(cv: Any, registry: Registry, seed: int | None) -> CV:
+def make_cv(cv: Any, registry: Registry, seed: int | None) -> CVOption:
     """Check the `cv` option, and look up a name."""
     if isinstance(cv, str) and cv == "auto":
-        return CV(5, seed, is_auto=True)
+        return CVOption(5, seed, is_auto=True)
     if cv is None or is_count(cv, 2):
-        return CV(int(cv or 5), seed)
+        return CVOption(int(cv or 5), seed)
     if isinstance(cv, str | Mapping) or hasattr(cv, "split"):
-        return CV(registry.make("splitter", cv), seed, isinstance(cv, str | Mapping))
+        return CVOption(registry.make("splitter", cv), seed, isinstance(cv, str | Mapping))
     if not isinstance(cv, Iterable):
         raise ValueError(f"cv must be a number of folds from 2 up, a name, a splitter or a list of splits, not {cv!r}.")
-    return CV(list(cv), seed)
+    return CVOption(list(cv), seed)

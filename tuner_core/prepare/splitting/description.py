@@ -1,12 +1,12 @@
 """Say in one line how the rows were split."""
 
+from tuner_core.basics.values import counted
 from tuner_core.model.folds import Splits
-from tuner_core.prepare.splitting.cv import CV
-from tuner_core.prepare.splitting.layout import Layout, Rows
-from tuner_core.values import counted
+from tuner_core.prepare.splitting.cv import CVOption
+from tuner_core.prepare.splitting.layout import Dataset, Layout
 
 
-def describe_split(cv: CV, train: Rows, test: Rows | None, splits: Splits, n_given: int) -> str:
+def describe_split(cv: CVOption, train: Dataset, test: Dataset | None, splits: Splits, n_given: int) -> str:
     """Return the summary's Split line. `n_given` is the number of rows in X."""
     n_splits = len(splits)
     n_scored = len(splits[0][1])

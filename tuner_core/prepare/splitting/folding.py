@@ -8,13 +8,13 @@ from typing import Any
 import numpy as np
 from sklearn import model_selection as ms
 
+from tuner_core.basics.values import is_count
 from tuner_core.model.folds import Splits
 from tuner_core.model.rows import Data, take
-from tuner_core.prepare.splitting.cv import CV
+from tuner_core.prepare.splitting.cv import CVOption
 from tuner_core.prepare.splitting.gaps import Gap, declared_gap, pull_apart
 from tuner_core.prepare.splitting.layout import Layout
 from tuner_core.prepare.splitting.rare_labels import deal
-from tuner_core.values import is_count
 
 _ROWS_FOR_ONE_SPLIT = 12_000
 _FEWER_FOLDS = {8_000: 3, 10_000: 2, _ROWS_FOR_ONE_SPLIT: 1}  # from so many rows
@@ -69,7 +69,7 @@ def default_splits(n_splits: int, layout: Layout, seed: int | None) -> Splits:
 
     def draw(kind: Any, groups: Any = None) -> Splits:
         splitter = kind(n_splits, shuffle=seed is not None, random_state=seed)
-        return CV(splitter, None).splits(np.empty((layout.n_rows, 0)), layout.classes, {"groups": groups})
+        return CVOption(splitter, None).splits(np.empty((layout.n_rows, 0)), layout.classes, {"groups": groups})
 
     if layout.groups is not None:
         _require(len(np.unique(layout.groups)), "groups", n_splits)
@@ -93,7 +93,7 @@ def _require(count: int, what: str, n_splits: int, way_out: str = "bring more da
         )
 
 
-def stock_splits(cv: CV, data: Data, params: Mapping[str, Any], layout: Layout) -> Splits:
+def stock_splits(cv: CVOption, data: Data, params: Mapping[str, Any], layout: Layout) -> Splits:
     """Return the folds of one of scikit-learn's splitters."""
     if isinstance(cv.splitter, ms.TimeSeriesSplit) and cv.seed is not None:
         splits = _time_series_splits(cv, layout)
@@ -113,7 +113,7 @@ def _apart(splits: Splits, codes: Any, seed: int | None) -> Splits:
     return [pull_apart(train, check, codes, (seed or 0) + number) for number, (train, check) in enumerate(splits)]
 
 
-def _time_series_splits(cv: CV, layout: Layout) -> Splits:
+def _time_series_splits(cv: CVOption, layout: Layout) -> Splits:
     """Return the folds of a TimeSeriesSplit, whose gap may be a duration."""
     gap, order, bare = declared_gap(cv, layout), layout.by_time(), copy.copy(cv.splitter)
     bare.gap, bare.max_train_size = gap.rows, None
@@ -134,7 +134,7 @@ def end_in_time(splits: Splits, gap: Gap, layout: Layout) -> Splits:
     return splits
 
 
-def _splits_of_stamps(cv: CV, y: Any, layout: Layout) -> Splits:
+def _splits_of_stamps(cv: CVOption, y: Any, layout: Layout) -> Splits:
     """Let a splitter deal out whole time stamps in place of rows."""
     stamps, codes = np.unique(layout.moments(), return_inverse=True)
     splitter = copy.copy(cv.splitter)

@@ -8,11 +8,11 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from tuner_core.basics.values import is_count
 from tuner_core.model.folds import Splits
 from tuner_core.model.rows import Index
-from tuner_core.prepare.splitting.cv import CV
+from tuner_core.prepare.splitting.cv import CVOption
 from tuner_core.prepare.splitting.layout import Layout
-from tuner_core.values import is_count
 
 _CHECKED_SHARE = 1 / 3  # of the groups or time stamps that are on both sides, this many stay on the scored side
 
@@ -35,7 +35,7 @@ class Gap(NamedTuple):
         return Gap(max(self.rows, other.rows), max(spans, default=None))
 
 
-def declared_gap(cv: CV, layout: Layout) -> Gap:
+def declared_gap(cv: CVOption, layout: Layout) -> Gap:
     """Return the `gap` of scikit-learn's forward splitter. A user's own class may mean anything by that name."""
     if not layout.is_forward or cv.seed is None or not cv.is_stock:
         return Gap()

@@ -4,15 +4,15 @@ import math
 
 import numpy as np
 
+from tuner_core.basics.values import is_count
 from tuner_core.model.rows import Index
-from tuner_core.prepare.splitting.cv import CV
+from tuner_core.prepare.splitting.cv import CVOption
 from tuner_core.prepare.splitting.gaps import Gap, pull_apart
 from tuner_core.prepare.splitting.layout import Layout
 from tuner_core.prepare.splitting.rare_labels import deal
-from tuner_core.values import is_count
 
 
-def hold_out(layout: Layout, test_size: float, gap: Gap, cv: CV) -> tuple[Index, Index]:
+def hold_out(layout: Layout, test_size: float, gap: Gap, cv: CVOption) -> tuple[Index, Index]:
     """Return the training rows and the test rows. If time runs forwards, the training rows are in its order."""
     n_test = count_test_rows(test_size, layout.n_rows)
     rng = np.random.default_rng(cv.seed)

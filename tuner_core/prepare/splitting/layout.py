@@ -100,7 +100,7 @@ class Layout:
 
 
 @dataclass(frozen=True)
-class Rows:
+class Dataset:
     """Data with what its splitting depends on.
 
     Attributes
@@ -121,11 +121,11 @@ class Rows:
     origin: str | None = None
     rows_to_stop_by: Callable[[Index, float], Iterator[tuple[Index, Index]]] | None = None
 
-    def take(self, index: Index, train: Index) -> "Rows":
+    def take(self, index: Index, train: Index) -> "Dataset":
         """Return some rows. Of a precomputed kernel, they keep the columns of the `train` rows."""
         params = Data(np.arange(len(self.data)), fit_params=self.split_params).take(index).fit_params
         data = self.data.take(index, train if self.pairwise else None)
-        return Rows(data, self.layout.take(index), params, self.pairwise, index)
+        return Dataset(data, self.layout.take(index), params, self.pairwise, index)
 
 
 def read_layout(X: Any, n_rows: int, y: Any, groups: Any, time: Any, models: Sequence[Any], events: Any) -> Layout:

@@ -6,7 +6,7 @@ import numpy as np
 
 from tuner_core.model.folds import Splits
 from tuner_core.model.rows import Index
-from tuner_core.prepare.splitting.layout import Rows
+from tuner_core.prepare.splitting.layout import Dataset
 from tuner_core.prepare.splitting.own_splitters import OwnSplitter
 
 _WANTED_SHARE = 0.3  # of the test rows, in the largest block
@@ -14,12 +14,12 @@ _MOST_QUESTIONS = 20
 _MOST_BLOCKS = 8  # Short blocks of time would resemble their neighbours.
 
 
-def find_blocks(splitter: OwnSplitter, test: Index | Rows) -> Index:
+def find_blocks(splitter: OwnSplitter, test: Index | Dataset) -> Index:
     """Return each test row's block, given their positions in X, or the user's own test rows.
 
     If the splitter can't divide them, they are all in one block.
     """
-    if isinstance(test, Rows):
+    if isinstance(test, Dataset):
         rows = replace(test, pairwise=False)  # A kernel's columns stand for the rows of X.
         tested = np.arange(rows.layout.n_rows)
         blocks = [tested]

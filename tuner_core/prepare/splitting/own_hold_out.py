@@ -10,14 +10,14 @@ from typing import NamedTuple
 
 import numpy as np
 
+from tuner_core.basics.values import is_count
 from tuner_core.model.folds import Splits
 from tuner_core.model.rows import Index
-from tuner_core.prepare.splitting.cv import CV
+from tuner_core.prepare.splitting.cv import CVOption
 from tuner_core.prepare.splitting.gaps import Gap, runs_forwards
 from tuner_core.prepare.splitting.hold_out import count_test_rows, hold_out
 from tuner_core.prepare.splitting.layout import Layout
 from tuner_core.prepare.splitting.own_splitters import NO_HOLD_OUT, OwnSplitter, splits_within
-from tuner_core.values import is_count
 
 _LEAST_TO_FIT = 1 / 3  # of a fold's training rows
 _LEAST_TO_STOP = 0.05
@@ -37,7 +37,7 @@ class HoldOut(NamedTuple):
     origin: str | None
 
 
-def hold_out_last(splits: Splits, layout: Layout, test_size: float, cv: CV) -> HoldOut:
+def hold_out_last(splits: Splits, layout: Layout, test_size: float, cv: CVOption) -> HoldOut:
     """Hold out the validation rows of the last splits, given the splits of all rows."""
     if count_test_rows(test_size, layout.n_rows) >= layout.n_rows:
         raise ValueError(f"test_size={test_size} leaves 0 of {layout.n_rows} rows to search on.")
@@ -126,7 +126,7 @@ def _take_last(splits: Splits, n_rows: int, test_size: float) -> tuple[Index, In
     return kept, held, n_taken
 
 
-def _cut_in_time(kept: Index, held: Index, layout: Layout, test_size: float, cv: CV) -> tuple[Index, Index]:
+def _cut_in_time(kept: Index, held: Index, layout: Layout, test_size: float, cv: CVOption) -> tuple[Index, Index]:
     """Keep the test rows that are among the latest of X, and the rows to search on that come before those."""
     moments = layout.moments()
     n_latest = count_test_rows(test_size, layout.n_rows)

@@ -7,10 +7,10 @@ import numpy as np
 
 from tuner_core.model.folds import Splits
 from tuner_core.model.rows import Index, n_rows
-from tuner_core.prepare.splitting.cv import CV
+from tuner_core.prepare.splitting.cv import CVOption
 from tuner_core.prepare.splitting.folding import end_in_time
 from tuner_core.prepare.splitting.gaps import Gap, runs_forwards
-from tuner_core.prepare.splitting.layout import Layout, Rows
+from tuner_core.prepare.splitting.layout import Dataset, Layout
 
 NO_HOLD_OUT = "Pass test_size=None, or bring your own rows with test=(X_test, y_test)."
 
@@ -35,12 +35,12 @@ class OwnSplitter:
         Its splits of all rows.
     """
 
-    def __init__(self, cv: CV, rows: Rows) -> None:
+    def __init__(self, cv: CVOption, rows: Dataset) -> None:
         self.cv = cv
         self.rows = rows
         self.splits = self._split_all()
 
-    def split_part(self, rows: Rows, part: Index) -> Splits:
+    def split_part(self, rows: Dataset, part: Index) -> Splits:
         """Return its splits of a part of `rows`, as positions in `rows`. There are none if it only fits all of X."""
         if self._holds_value_per_row():
             return []
@@ -77,7 +77,7 @@ class OwnSplitter:
     def _splits_by_time(self) -> Splits:
         return self._ask(self.rows, self.rows.layout.by_time())
 
-    def _ask(self, rows: Rows, shown: Index) -> Splits:
+    def _ask(self, rows: Dataset, shown: Index) -> Splits:
         """Return its splits of the `shown` rows, as positions among those."""
         if not np.array_equal(shown, np.arange(rows.layout.n_rows)):
             rows = rows.take(shown, shown)

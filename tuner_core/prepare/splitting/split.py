@@ -15,10 +15,10 @@ from sklearn import model_selection as ms
 from tuner_core.model.folds import Folds, Splits
 from tuner_core.model.rows import Index
 from tuner_core.prepare.splitting import folding
-from tuner_core.prepare.splitting.cv import CV
+from tuner_core.prepare.splitting.cv import CVOption
 from tuner_core.prepare.splitting.gaps import Gap, declared_gap, observed_gap, runs_forwards
 from tuner_core.prepare.splitting.hold_out import hold_out
-from tuner_core.prepare.splitting.layout import Layout, Rows
+from tuner_core.prepare.splitting.layout import Dataset, Layout
 from tuner_core.prepare.splitting.own_blocks import find_blocks
 from tuner_core.prepare.splitting.own_hold_out import hold_out_last, keeping_apart, rows_to_stop_by, runs_in_order
 from tuner_core.prepare.splitting.own_splitters import NO_HOLD_OUT, OwnSplitter, splits_within
@@ -31,8 +31,8 @@ _NEEDS_CLASSES = f"{_NEEDS_EVERY_CLASS}|balanced_accuracy|f1|precision|recall|ja
 
 
 def split(
-    rows: Rows, cv: CV, test_size: float | None = None, own_test: Rows | None = None
-) -> tuple[Rows, Rows | None, Folds]:
+    rows: Dataset, cv: CVOption, test_size: float | None = None, own_test: Dataset | None = None
+) -> tuple[Dataset, Dataset | None, Folds]:
     """Return the rows to search on, the test rows, and the folds. The user's own test rows replace the hold-out."""
     if cv.is_custom and cv.seed is not None:
         return _split_by_own(rows, cv, test_size, own_test)
@@ -62,8 +62,8 @@ def split(
 
 
 def _split_by_own(
-    rows: Rows, cv: CV, test_size: float | None, own_test: Rows | None
-) -> tuple[Rows, Rows | None, Folds]:
+    rows: Dataset, cv: CVOption, test_size: float | None, own_test: Dataset | None
+) -> tuple[Dataset, Dataset | None, Folds]:
     """Do as `split` does, for a user's own splitter: the test rows and the folds both come from its splits of X."""
     splitter = OwnSplitter(cv, rows)
     splits = splitter.splits
@@ -125,12 +125,12 @@ def _own_folds(splitter: OwnSplitter, kept: Index) -> tuple[Splits, str]:
     )
 
 
-def _searched(rows: Rows, kept: Index) -> Rows:
+def _searched(rows: Dataset, kept: Index) -> Dataset:
     """Return the `kept` rows, without a copy if they are all of X."""
     return rows if len(kept) == rows.layout.n_rows else rows.take(kept, kept)
 
 
-def _follow(cv: CV, layout: Layout) -> Layout:
+def _follow(cv: CVOption, layout: Layout) -> Layout:
     """Decide what time means under this `cv`. A time that was named always counts, and one that was found may not."""
     if isinstance(cv.splitter, ms.TimeSeriesSplit) or layout.has_named_time:
         return layout.in_time()
@@ -141,7 +141,7 @@ def _follow(cv: CV, layout: Layout) -> Layout:
     return layout
 
 
-def _rows_before(test_times: Any, layout: Layout, cv: CV, gap: Gap) -> Index:
+def _rows_before(test_times: Any, layout: Layout, cv: CVOption, gap: Gap) -> Index:
     """Return the rows to search on when nothing is held out: all but those too close to the user's own test rows."""
     everything = np.arange(layout.n_rows)
     if test_times is None or not layout.is_forward:
@@ -160,7 +160,7 @@ def _rows_before(test_times: Any, layout: Layout, cv: CV, gap: Gap) -> Index:
     return kept
 
 
-def _timed(test: Rows, times: Any, train: Rows) -> Rows:
+def _timed(test: Dataset, times: Any, train: Dataset) -> Dataset:
     """Return the user's own test rows with their times, and of a kernel only the columns that are searched on."""
     if test.pairwise and train.index is not None:
         test = replace(test.take(np.arange(len(test.data)), train.index), index=None)
@@ -169,7 +169,7 @@ def _timed(test: Rows, times: Any, train: Rows) -> Rows:
     return replace(test, layout=test.layout.in_time()) if train.layout.is_forward else test
 
 
-def _splits(cv: CV, rows: Rows) -> Splits:
+def _splits(cv: CVOption, rows: Dataset) -> Splits:
     if cv.is_auto:
         return folding.automatic_splits(cv.splitter, rows.layout, cv.seed)
     if isinstance(cv.splitter, int):
@@ -179,14 +179,14 @@ def _splits(cv: CV, rows: Rows) -> Splits:
     return cv.splits(rows.data.X, rows.data.y, rows.split_params)
 
 
-def _checked_folds(splits: Splits, cv: CV, layout: Layout) -> Folds:
+def _checked_folds(splits: Splits, cv: CVOption, layout: Layout) -> Folds:
     _refuse_cuts(splits, cv, layout)
     turn = np.argsort(layout.order(np.random.default_rng(cv.seed or 0)))
     classes = None if layout.is_forward else layout.classes
     return Folds(splits, turn, classes, queries=layout.groups if layout.has_queries else None)
 
 
-def _refuse_cuts(splits: Splits, cv: CV, layout: Layout) -> None:
+def _refuse_cuts(splits: Splits, cv: CVOption, layout: Layout) -> None:
     def cuts(codes: Index | None) -> bool:
         return codes is not None and any(np.isin(codes[check], codes[train]).any() for train, check in splits)
 

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from tuner_core.errors import unknown
+from tuner_core.basics.errors import unknown
 from tuner_core.model.rows import n_rows
 
 _ISO_DATE = re.compile(r"\d{4}([-/])\d\d\1\d\d($|[T ]\d)")

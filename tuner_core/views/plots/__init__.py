@@ -7,8 +7,8 @@ from typing import Any
 
 from matplotlib.figure import Figure
 
-from tuner_core.errors import unknown
-from tuner_core.result_fields import ResultFields
+from tuner_core.basics.errors import unknown
+from tuner_core.contracts.result_fields import ResultFields
 from tuner_core.views.drawn import in_metric, with_ranges_apart
 from tuner_core.views.plots.course import history, rounds
 from tuner_core.views.plots.parameters import coverage, curve, importance, parameter_names

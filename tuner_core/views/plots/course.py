@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 from matplotlib.collections import LineCollection
 
-from tuner_core.errors import unknown
-from tuner_core.ranking import can_win
-from tuner_core.result_fields import ResultFields
-from tuner_core.trials import Trial
-from tuner_core.values import counted
+from tuner_core.basics.errors import unknown
+from tuner_core.basics.values import counted
+from tuner_core.contracts.result_fields import ResultFields
+from tuner_core.trials.ranking import can_win
+from tuner_core.trials.trial import Trial
 from tuner_core.views.axes import literal, read, score_label, zoom
 from tuner_core.views.drawn import heights_by_round, one_per_family
 from tuner_core.views.plots.marks import (

@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from tuner_core.result_fields import ModelTrials, ResultFields
-from tuner_core.trials import Trial
+from tuner_core.contracts.result_fields import ModelTrials, ResultFields
+from tuner_core.trials.trial import Trial
 from tuner_core.views.axes import literal, read, score_label
 from tuner_core.views.drawn import heights, one_per_family
 

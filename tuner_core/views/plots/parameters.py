@@ -10,10 +10,10 @@ import numpy as np
 from sklearn.ensemble import RandomForestRegressor
 from sklearn.inspection import permutation_importance
 
-from tuner_core.curves import ROUNDS_KEPT
-from tuner_core.errors import unknown
-from tuner_core.result_fields import ResultFields
-from tuner_core.trials import MODEL, PARTIAL, Trial
+from tuner_core.adapters.curves import ROUNDS_KEPT
+from tuner_core.basics.errors import unknown
+from tuner_core.contracts.result_fields import ResultFields
+from tuner_core.trials.trial import MODEL, PARTIAL, Trial
 from tuner_core.views.axes import Axis, read, score_label, zoom
 from tuner_core.views.drawn import heights, one_per_family
 from tuner_core.views.plots.marks import FAILED, MARKS, OUTSIDE, WINNER, family_order, is_outside, scatter, with_status

@@ -4,9 +4,9 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
-from tuner_core.errors import unknown
-from tuner_core.result_fields import ResultFields
-from tuner_core.trials import Trial
+from tuner_core.basics.errors import unknown
+from tuner_core.contracts.result_fields import ResultFields
+from tuner_core.trials.trial import Trial
 from tuner_core.views.axes import literal, make_log, zoom
 from tuner_core.views.plots.marks import scatter
 from tuner_core.views.tradeoffs import Measure, front, measures

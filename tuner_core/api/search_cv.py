@@ -1,0 +1,174 @@
+"""A search as a scikit-learn estimator."""
+
+import copy
+import importlib
+from dataclasses import dataclass, replace
+from types import ModuleType
+from typing import Any, Self
+
+from sklearn import config_context
+from sklearn.utils.validation import check_is_fitted
+
+from tuner_core.adapters.cloning import clone
+from tuner_core.api.base_search import BaseSearch
+from tuner_core.api.run import run_search
+from tuner_core.basics.pickling import public
+from tuner_core.features.runner import FeatureRunner
+from tuner_core.finish.winner import choose_winner
+from tuner_core.hooks.registry import Registry
+from tuner_core.model.routing import request_weights, routing_enabled, weight_request
+from tuner_core.model.rows import n_rows
+from tuner_core.options.config import resolve
+from tuner_core.options.definitions import UNSET, CommonOptions, Options
+from tuner_core.options.keywords import with_checked_keywords
+from tuner_core.prepare.inputs import make_router
+from tuner_core.prepare.policy import Policy
+from tuner_core.prepare.problem import prepare
+from tuner_core.prepare.scorers import make_metrics
+from tuner_core.process.generators import kept_generators
+from tuner_core.process.guard import guarded
+from tuner_core.result import Result
+from tuner_core.views.tables import cv_results, metric_names, status_columns
+
+
+@public
+@with_checked_keywords
+@dataclass(eq=False, repr=False)
+class SearchCV(CommonOptions, BaseSearch):
+    """Search and refit as a scikit-learn estimator, for nesting and pipelines. It holds out no test set.
+
+    Parameters
+    ----------
+    estimator : estimator or list of estimators
+        Any scikit-learn-compatible model or pipeline, or several to choose among.
+    space : dict, list, "auto" or None
+        As in `tune`.
+    **options
+        The keywords of `tune`, but for `test`, `test_size` and those that `fit` takes. An option left "unset" comes
+        from `config`, or has its default. `time` names a column or an index level of X, and can't be an array.
+
+    Attributes
+    ----------
+    best_params_ : dict
+        The winner's parameters.
+    best_score_ : float
+        Its mean score over the folds.
+    best_estimator_ : estimator
+        The winner, refitted. It may be within an ensemble or behind a threshold.
+    best_index_ : int
+        Its row in `cv_results_`.
+    cv_results_ : dict
+        As in scikit-learn, with a `status` column. Complete trials rank first.
+    result_ : Result
+        The trials, findings, summary and plots.
+    """
+
+    estimator: Any
+    space: Any = None
+
+    _routes_weights = True
+    _default_backend = UNSET
+
+    @guarded()
+    @kept_generators()
+    def fit(self, X: Any, y: Any = None, **params: Any) -> Self:
+        """Search, then refit the winner.
+
+        Parameters
+        ----------
+        X, y : array-like
+            The data.
+        **params
+            `groups`, `sample_weight`, and parameters for the estimator's `fit`.
+
+        Returns
+        -------
+        self
+        """
+        self._forget()
+        options = self._options(fit_params=params, test_size=None, test=None)
+        if n_rows(options.time) is not None and not isinstance(options.time, tuple):
+            raise ValueError(
+                "In SearchCV, time must name a column or an index level, as an array can't follow the rows that fit "
+                "is given. Put the times in the index of X, or use tune."
+            )
+        problem, _ = prepare(self.estimator, X, y, Policy(options))
+        features = FeatureRunner(problem)
+        problem = features.prepare()
+        with run_search(problem, features, self._keep_trials) as result:
+            choose_winner(problem, result)
+            self.best_index_, self.best_params_ = result.best_index, result.best_params
+            self.best_score_ = result.cv_score
+            self._keep_scorers(problem.job.metrics, several=len(problem.job.metrics) > 1)
+            final_model = features.final_model(result, X)
+            if options.refit:
+                self._refit(result, final_model.fit)
+            features.report(result)
+        return self
+
+    def _keep_trials(self, result: Result) -> None:
+        self.result_, self.n_splits_ = result, result.n_splits
+        trials = result.trials
+        self.cv_results_ = cv_results(trials, [trial.params for trial in trials], len(metric_names(trials)) > 1)
+        self.cv_results_ |= status_columns(trials, self.cv_results_)
+
+    def score(self, X: Any, y: Any = None, **params: Any) -> Any:
+        """Score the winner by the selecting metric.
+
+        Parameters
+        ----------
+        X, y : array-like
+            The data.
+        **params
+            For the scorer, such as `sample_weight`.
+
+        Returns
+        -------
+        float
+        """
+        check_is_fitted(self, "result_")
+        weights = params.pop("sample_weight", None)
+        if routing_enabled():
+            params = self._routed_to_scorer(self.result_.metric, params)
+        if weights is not None:
+            params.setdefault("sample_weight", weights)
+        return self._score(self.result_.metric, X, y, params)
+
+    def get_metadata_routing(self) -> Any:
+        """Return where metadata goes. Weights go to the model and the scorers unless they have asked otherwise."""
+        options = self._options()
+        registry = Registry(options.plugins)
+        with registry.using_adapters():
+            estimator = clone(self._typical_model())
+        metrics = make_metrics(None if options.scoring == "auto" else options.scoring, registry)
+        metrics = [replace(metric, scorer=copy.deepcopy(metric.scorer)) for metric in metrics]
+        with config_context(enable_metadata_routing=True):
+            request_weights(estimator)
+            for metric in metrics:
+                if weight_request(metric.scorer, "score") is None:
+                    metric.scorer.set_score_request(sample_weight=True)
+        return make_router(self, estimator, metrics, options.cv)
+
+    def _options(self, **extra: Any) -> Options:
+        given = self.get_params(deep=False)
+        del given["estimator"]
+        return resolve(given | extra)
+
+    def _space(self) -> Any:
+        return self.space
+
+    def __getstate__(self) -> dict[str, Any]:
+        state = dict(super().__getstate__())
+        if isinstance(self.plugins, list | tuple):
+            state["plugins"] = [_Import(one.__name__) if isinstance(one, ModuleType) else one for one in self.plugins]
+        return state
+
+
+class _Import:
+    """Unpickles as the module that it names."""
+
+    def __init__(self, name: str) -> None:
+        self._name = name
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return importlib.import_module, (self._name,)

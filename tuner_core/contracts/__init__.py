@@ -1,0 +1,1 @@
+"""What plugins must do, and the values that they are given."""

@@ -1,0 +1,124 @@
+"""Call the features of a search at each of its moments, from the last check to the test."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+from tuner_core.adapters.adapter import using_adapters
+from tuner_core.contracts.records import Finding, Line
+from tuner_core.features.feature import Feature, FinalModel, Needs
+from tuner_core.features.search import Search
+from tuner_core.finish.holdout import Holdout
+from tuner_core.finish.retraining import Recipe
+from tuner_core.finish.rivals import RunErrand, Workers
+from tuner_core.model.responses import RESPONSE
+from tuner_core.prepare.problem import Problem, plan_stages
+from tuner_core.prepare.sharing_plugins import make_sharing
+from tuner_core.prepare.splitting.layout import Dataset
+from tuner_core.result import Result
+from tuner_core.trials.trial import Trial
+
+
+class FeatureRunner:
+    """The features of one search.
+
+    Attributes
+    ----------
+    problem : Problem
+        The search, with what the features need of it once they are prepared.
+    """
+
+    def __init__(self, problem: Problem, test: Dataset | None = None) -> None:
+        self.problem = problem
+        self._test = test
+        self._search = Search(problem)
+        self._features: Sequence[Feature] = problem.features
+
+    def prepare(self) -> Problem:
+        """Let each feature refuse the search or add to it, and return the search that is to be run."""
+        problem, needs = self.problem, Needs()
+        with using_adapters(problem.job.adapters):
+            for feature in self._features:
+                with _naming(feature):
+                    feature.prepare(self._search, needs)
+            job = replace(problem.job, decision=needs.decision, keeps=[RESPONSE] if needs.keeps_responses else [])
+            sharing = problem.sharing
+            if not needs.shares_work:
+                sharing, _ = make_sharing(job, problem.space, False, problem.registry)
+            if needs.n_finalists > 1:
+                stages = plan_stages(job, problem.space, problem.options, problem.registry, needs.n_finalists)
+                problem = replace(problem, stages=stages)
+        self.problem = replace(problem, job=job, sharing=sharing, limits=needs.limits, n_finalists=needs.n_finalists)
+        self._search._problem = self.problem
+        return self.problem
+
+    def watch(self, trials: Sequence[Trial]) -> None:
+        """Show each feature the trials so far."""
+        for feature in self._features:
+            with _naming(feature):
+                feature.watch(self._search, trials)
+
+    def revise(self, trials: Sequence[Trial]) -> bool:
+        """Tell whether some feature has changed which trials can win."""
+        for feature in self._features:
+            with _naming(feature):
+                if feature.revise(self._search, trials):
+                    return True
+        return False
+
+    def use_workers(self, result: Result, call_on_worker: RunErrand) -> None:
+        """Lend the workers to each feature, if there will be a test."""
+        if self._test is None or not self.problem.options.refit:
+            return
+        workers = Workers(self.problem, result, self._test, call_on_worker)
+        for feature in self._features:
+            with _naming(feature):
+                feature.use_workers(self._search, result, workers)
+
+    def final_model(self, result: Result, X: Any) -> FinalModel:
+        """Return what the features make of the winner."""
+        job, search = self.problem.job, self._search
+        winner = result.trials[result.best_index]
+        model = FinalModel(
+            fit=lambda: search._refit_on(winner, job.data.copy()),
+            responses=partial(search.responses, winner, winner.splits),
+        )
+        with search._with_predictions(result.out_of_fold):
+            for feature in self._features:
+                with _naming(feature):
+                    model = feature.finalise(search, result, model)
+        result.out_of_fold.keep_only(winner, X)
+        return model._replace(fit=partial(self._fit_and_note, model, result))
+
+    def _fit_and_note(self, model: FinalModel, result: Result) -> Any:
+        """Fit the final model, and the first time leave its recipe in the result."""
+        fitted = model.fit()
+        if result.recipe is None:
+            result.recipe = Recipe.of(self.problem.job, self._search._refitted)
+        return fitted
+
+    def report(self, result: Result, holdout: Holdout | None = None) -> None:
+        """Add the features' findings and lines to the result."""
+        for feature in self._features:
+            with _naming(feature):
+                for item in feature.report(self._search, result, holdout) or ():
+                    if not isinstance(item, Finding | Line):
+                        raise TypeError(f"report must yield a Finding or a Line, not {item!r:.60}.")
+                    if isinstance(item, Finding):
+                        result.findings.append(item)
+                    else:
+                        result.lines = [*result.lines, item]
+
+
+@contextmanager
+def _naming(feature: Feature) -> Iterator[None]:
+    """Say which feature an error is from. A ValueError is a refusal, which speaks for itself."""
+    try:
+        yield
+    except ValueError:
+        raise
+    except Exception as error:
+        error.add_note(f"In the feature {type(feature).__name__}, from {type(feature).__module__}.")
+        raise

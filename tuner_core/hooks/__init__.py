@@ -1,0 +1,1 @@
+"""The hooks that plugins implement, and the registry that turns a plugin's name into an object."""

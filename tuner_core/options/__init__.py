@@ -1,0 +1,1 @@
+"""A search's options, and the config files that can hold them."""

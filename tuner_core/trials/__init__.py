@@ -1,0 +1,1 @@
+"""Trials, the outcomes that they are made of, and how they compare."""
