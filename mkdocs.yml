@@ -20,25 +20,34 @@ plugins:
             show_source: false
             heading_level: 3
 nav:
-  - Getting started: index.md
-  - Using Tuner:
-      - best-model.md
-      - spaces.md
-      - options.md
-      - strategies.md
-      - limits.md
-      - tracking.md
-      - trust.md
-      - splitting.md
-      - results.md
-      - shipping.md
-      - resuming.md
-      - backends.md
-      - scikit-learn.md
-      - sharing.md
-      - performance.md
-  - Extending Tuner:
-      - tutorial.md
-      - hooks.md
-      - architecture.md
-  - api.md
+  - Overview: index.md
+  - Guide:
+      - guide/first-search.md
+      - guide/large-data.md
+      - guide/best-model.md
+      - guide/groups-and-time.md
+      - guide/shipping.md
+      - guide/cluster.md
+      - guide/other-tuners.md
+      - guide/strategies.md
+      - guide/sampler-package.md
+      - guide/model-adapter.md
+      - guide/feature.md
+  - Reference:
+      - reference/options.md
+      - reference/spaces.md
+      - reference/splitting.md
+      - reference/scores.md
+      - reference/models.md
+      - reference/limits.md
+      - reference/strategies.md
+      - reference/results.md
+      - reference/resuming.md
+      - reference/backends.md
+      - reference/sharing.md
+      - reference/scikit-learn.md
+      - reference/tracking.md
+      - reference/hooks.md
+      - reference/api.md
+  - performance.md
+  - architecture.md

@@ -9,7 +9,7 @@ from matplotlib import pyplot
 
 import tuner_core
 from models import HERE
-from pages import blocks, write_files
+from pages import blocks, run
 from tuner_core import testing
 from tuner_core.hooks import specs
 from tuner_core.hooks.registry import Registry
@@ -17,30 +17,34 @@ from tuner_core.options.definitions import Options
 from tuner_core.views.plots import PLOTS
 
 ROOT = HERE.parent
-PAGES = [page for page in (ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))) if blocks(page, "python")]
+PAGES = [page for page in (ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))) if blocks(page, "python")]
+NEED_MORE_PACKAGES = ("sampler-package.md", "other-tuners.md")  # tests/installed runs these.
+EXAMPLES = [path for path in sorted(ROOT.glob("examples/*.py")) if path.name != "customers.py"]
 
 
 def text(name):
-    return (ROOT / "docs" / name).read_text(encoding="utf-8")
+    return (ROOT / "docs/reference" / name).read_text(encoding="utf-8")
 
 
 @pytest.fixture
 def elsewhere(tmp_path, monkeypatch, default_backend):
     monkeypatch.chdir(tmp_path)
+    monkeypatch.syspath_prepend(ROOT / "examples")
     monkeypatch.setattr(sys, "argv", ["example"])
     yield tmp_path
     pyplot.close("all")
 
 
-@pytest.mark.parametrize("page", [page for page in PAGES if page.name != "tutorial.md"], ids=lambda page: page.name)
+@pytest.mark.parametrize(
+    "page", [page for page in PAGES if page.name not in NEED_MORE_PACKAGES], ids=lambda page: page.name
+)
+@pytest.mark.slow
 def test_the_code_in_the_docs_runs(page, elsewhere):
-    write_files(page, elsewhere)
-    scope = {"__name__": "__main__"}
-    exec("\n".join(code for _, code in blocks(page, "python")), scope)
+    _, scope = run(page)
     assert scope.keys() & set(tuner_core.__all__)
 
 
-@pytest.mark.parametrize("example", sorted(ROOT.glob("examples/*.py")), ids=lambda path: path.name)
+@pytest.mark.parametrize("example", EXAMPLES, ids=lambda path: path.name)
 @pytest.mark.slow
 def test_the_examples_run(example, elsewhere, capsys):
     runpy.run_path(str(example), run_name="__main__")
@@ -97,7 +101,7 @@ def test_every_public_name_and_plot_is_documented():
 
 
 def test_the_architecture_names_only_what_exists_and_every_folder():
-    page = text("architecture.md")
+    page = text("../architecture.md")
     paths = [path.as_posix() for folder in ("tuner_core", "plugins") for path in (ROOT / folder).glob("**/*")]
     paths.append("/tuner_core")
     for name in re.findall(r"`([\w/.-]+(?:\.py|/))`", page):

@@ -9,7 +9,7 @@ from pathlib import Path
 import tuner_core
 from clusters import Cluster
 from models import Toy, X, Y
-from pages import blocks, write_files
+from pages import blocks, run, write_files
 
 REPOSITORY = Path(os.environ["REPOSITORY"])
 
@@ -20,10 +20,16 @@ def test_the_quick_start_runs_from_the_wheel():
 
 
 def test_the_tutorial(tmp_path):
-    page = REPOSITORY / "docs/tutorial.md"
+    page = REPOSITORY / "docs/guide/sampler-package.md"
     write_files(page, tmp_path)
     ((_, commands),) = blocks(page, "sh")
     assert "3 passed" in subprocess.check_output(["bash", "-ec", commands], cwd=tmp_path, text=True)
+
+
+def test_the_code_for_other_tuners_runs_beside_ours(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    _, scope = run(REPOSITORY / "docs/guide/other-tuners.md")
+    assert scope["result"].cv_score > scope["study"].best_value - 0.05
 
 
 def test_samplers_run_on_workers_that_lack_them(tmp_path):
