@@ -107,7 +107,7 @@ def test_idle_workers_work_ahead_and_only_what_was_asked_for_counts(tmp_path):
     assert len(pool.reported) > result.n_fits == serial.n_fits == load(tmp_path / "run.db").n_fits
 
 
-def test_a_laptop_makes_no_guesses():
+def test_a_laptop_does_no_speculative_work():
     pool = InStep(0)
     pool.size = 8
     assert in_steps(pool).n_fits == len(pool.reported)
@@ -136,7 +136,7 @@ def test_a_time_budget_keeps_the_start_short_however_many_trials_are_allowed():
     assert max(sizes) < 10
 
 
-def test_a_guess_that_raises_is_not_held_against_the_search():
+def test_a_speculative_fit_that_raises_is_not_held_against_the_search():
     class Moody(Fickle):
         def fit(self, X, y):
             assert self.a == 3 or np.array_equal(X, first), "a fit that no round asks for"

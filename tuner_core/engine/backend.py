@@ -10,7 +10,7 @@ from tuner_core.worker.task import Task
 
 
 class Report(NamedTuple):
-    """News of a task.
+    """What a pool has to tell of one task: new outcomes, its end, or both.
 
     Attributes
     ----------
@@ -45,7 +45,7 @@ class Pool(Protocol):
         """Take a task, without waiting."""
 
     def collect(self) -> Iterable[Report]:
-        """Return the news, waiting only a moment if there is none."""
+        """Return the new reports, waiting only a moment if there are none."""
 
 
 class Backend(Protocol):

@@ -29,13 +29,13 @@ class CommonFailure:
     def __init__(self, space: Space, history: History) -> None:
         self._view = FlatView(space)
         self._history = history
-        self._failed: dict[int, list[Trial]] = defaultdict(list)  # by split
-        self._errors: dict[int, str] = {}  # by split
+        self._failed: dict[int, list[Trial]] = defaultdict(list)  # By split.
+        self._errors: dict[int, str] = {}  # By split.
         self._scored_splits: set[int] = set()
         self._scored_trials: set[Trial] = set()
         self._errors_differ = False
 
-    def hear(self, trial: Trial, outcome: Outcome, fraction: float) -> None:
+    def add_outcome(self, trial: Trial, outcome: Outcome, fraction: float) -> None:
         """Take note of an outcome."""
         split = outcome.split
         if outcome.error is None:

@@ -1,56 +1,46 @@
-"""Keep a pool of workers busy with the cells of one round."""
+"""Keep a pool of workers busy with the cells of one round.
 
-import itertools
+A round may hold millions of cells, and a pool may lose a task, end it early or report in any order. So the `Dispatcher`
+never plans the whole round. It repeats three steps until every cell has an outcome, or the time is up:
+
+1. Submit. While the pool has room, it takes units from a `UnitQueue` and hands them over as tasks, each with the probes
+   that its trials need. Workers that are still idle then get speculative work from `WorkAhead`.
+2. Receive. The outcomes of probes go to the `ProbeTracker`. Those of cells wait there until the probes have shown that
+   workers compute what the driver would, and are then recorded in the `History`.
+3. Queue again. When a task ends, any of its cells without an outcome go back to the queue. That one rule covers lost
+   tasks, tasks that were cut short, and cells that get another try after a crash.
+"""
+
 import logging
 import math
 import time
-from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
 from typing import Any
 
-from tuner_core.basics.errors import SearchError, blame
+from tuner_core.basics.errors import SearchError
 from tuner_core.engine.backend import Pool, Report
 from tuner_core.engine.history import History
 from tuner_core.engine.probing import ProbeTracker
 from tuner_core.engine.progress import Progress
 from tuner_core.engine.queue import UnitQueue
+from tuner_core.engine.shortcut_verdicts import ShortcutVerdicts
+from tuner_core.engine.tasks import RunningTask, RunningTasks, TaskSizer
 from tuner_core.engine.time_budget import Deadline, OutOfTime
-from tuner_core.engine.trust import Trust
 from tuner_core.engine.work_ahead import WorkAhead
-from tuner_core.engine.worker_calls import call_on_worker
+from tuner_core.probes.probe import Probe
 from tuner_core.sharing.graph import TrialGraph
-from tuner_core.trials.outcomes import MOST_KILLS, Outcome
+from tuner_core.trials.outcomes import Outcome
 from tuner_core.worker.task import JobFunction, Task, Unit
 
 logger = logging.getLogger("tuner_core")
 
-_TASK_SECONDS = 0.8  # small fits are batched to about this, which hides a cluster's cost per task
-_SLOW_SECONDS = 3.0  # work of this length is worth dividing, though some of it is then done twice
-_MAX_CELLS = 2000
-_MAX_FAILING_CELLS = 4
-_LOSSES = 20
-_START_SECONDS = 20
-_LEAST_PROBE_SECONDS = 3.0  # a small probe in a task of its own may take this long...
-_PROBE_FITS = 20  # ...or as long as this many of the slowest probe so far
-
-
-@dataclass
-class _Running:
-    """A task that the pool has, and how many outcomes it has brought."""
-
-    task: Task
-    units: list[Unit]
-    start: float
-    is_guess: bool = False
-    n_outcomes: int = 0
-    fit_seconds: float = 0.0
-    probe_seconds: float = 0.0
-    has_news_of_a_probe: bool = False  # which then explains why no cell has an outcome
+# A small probe in a task of its own is stopped after both these seconds, and this many times the slowest so far.
+_LEAST_PROBE_TIMEOUT = 3.0
+_PROBE_TIMEOUT_FACTOR = 20
 
 
 class Dispatcher:
-    """Runs rounds on a pool.
+    """Runs rounds on a pool, one at a time.
 
     Parameters
     ----------
@@ -61,10 +51,10 @@ class Dispatcher:
 
     Attributes
     ----------
-    trust : Trust
+    shortcut_verdicts : ShortcutVerdicts
         What the workers have found out about the shortcuts.
-    ahead : WorkAhead
-        What workers do that a round leaves idle.
+    work_ahead : WorkAhead
+        Chooses speculative work for the workers that a round leaves idle.
     """
 
     def __init__(
@@ -77,21 +67,19 @@ class Dispatcher:
         ahead: WorkAhead,
         raises: bool,
     ) -> None:
-        self._pool, self._label, self._history, self._progress, self._raises = pool, label, history, progress, raises
+        self._pool = pool
+        self._history = history
+        self._progress = progress
         self._probing = probing
-        self.ahead = ahead
-        self._ids = itertools.count()
-        self._running: dict[int, _Running] = {}
-        self._setbacks: Counter[tuple[Any, ...]] = Counter()
-        self._logged: set[str] = set()
-        self._n_guesses = 0  # of the running tasks
-        self._width = 0  # the most tasks that the round has had at once
-        self._cell_seconds = self._task_seconds = math.inf
-        self._has_a_score = False
-        self._fit_seconds = 0.0  # of the latest task, by the cell, and without any wait for a worker to start
+        self._raises = raises
+        self._tasks = RunningTasks(pool, label)
+        self._sizer = TaskSizer()
+        self._logged_notes: set[str] = set()
+        self._round_width = 0  # The most tasks that this round has had at once, without the speculative ones.
         self._slowest_probe_seconds = 0.0
-        self._probe_seconds = 0.0  # of the workers and the driver together
-        self.trust = Trust()
+        self._probe_seconds = 0.0  # Spent on probes by the workers and the driver together.
+        self.shortcut_verdicts = ShortcutVerdicts()
+        self.work_ahead = ahead
 
     @property
     def n_workers(self) -> int:
@@ -106,216 +94,233 @@ class Dispatcher:
         deadline: Callable[[], Deadline],
         should_pause: Callable[[], bool] = lambda: False,
     ) -> None:
-        """Run the cells that have no outcome yet. The deadline moves as fits show how long they take.
+        """Run each trial on each split, unless that cell has an outcome already. Raise OutOfTime at the deadline.
 
-        While `should_pause` says so it starts no more, and returns once the running ones have ended.
+        Parameters
+        ----------
+        deadline : callable
+            Returns the deadline as it now stands. That moves as fits show how long they take.
+        should_pause : callable
+            While it returns True, no more cells start, and this returns once the running ones have ended.
         """
-        trials, known = self._history.trials, self.ahead.begin_round(graphs, splits, fraction)
+        trials = self._history.trials
+        done_ahead = self.work_ahead.begin_round(graphs, splits, fraction)
         self._probing.begin_round([trials[graph.number] for graph in graphs], fraction)
-        self._accept(known, fraction)
-        begun = set(self.ahead.awaited)
+        self._accept(done_ahead, fraction)
+        begun_ahead = set(self.work_ahead.awaited)
 
         def is_wanted(number: int, split: int) -> bool:
-            cell = number, split
-            return not trials[number].has(split, fraction) and cell not in begun and cell not in self._probing.held
+            if trials[number].has(split, fraction):
+                return False
+            cell = (number, split)
+            return cell not in begun_ahead and cell not in self._probing.held
 
         queue = UnitQueue(graphs, splits, is_wanted)
-        self.trust.begin_round(graphs, queue.cells_left)
+        self.shortcut_verdicts.begin_round(graphs, queue.cells_left)
         try:
             self._run_queue(queue, fraction, deadline, should_pause)
         finally:
-            if tainted := self.trust.tainted():
-                self._history.forget(tainted, fraction)
-        if tainted or not all(trials[number].has(split, fraction) for number, split in begun):
+            unreliable = self.shortcut_verdicts.unreliable_outcomes()
+            if unreliable:
+                self._history.forget(unreliable, fraction)
+
+        # Two kinds of cell may still lack an outcome: those just forgotten, and those whose speculative task gave none.
+        are_begun_done = all(trials[number].has(split, fraction) for number, split in begun_ahead)
+        if unreliable or not are_begun_done:
             self.run(graphs, splits, fraction, deadline, should_pause)
+
+    def call_on_worker(self, function: JobFunction, seconds: float) -> Any:
+        """Have a worker call a function of the job, whose first answer may take `seconds`.
+
+        Return its last answer, or None if that was lost. Raise TimeoutError if it had to be given up.
+        """
+        return self._tasks.call_on_worker(function, seconds)
 
     def _run_queue(
         self, queue: UnitQueue, fraction: float, deadline: Callable[[], Deadline], should_pause: Callable[[], bool]
     ) -> None:
-        is_first, self._width = True, 0
+        self._round_width = 0
+        is_round_start = True
         while queue or self._is_waiting():
-            self._submit_probes()
+            self._submit_awaited_probe()
             if should_pause():
                 if not self._is_waiting():
                     return
-            elif (seconds_left := deadline().to_start - self._elapsed()) > 0:
-                self._submit(queue, fraction, is_first, seconds_left)
-                is_first = False
-            elif not self._is_waiting():
-                raise OutOfTime
-            for report in self._collect():
+            else:
+                seconds_left = deadline().to_start - self._elapsed()
+                if seconds_left > 0:
+                    self._submit_cells(queue, fraction, is_round_start, seconds_left)
+                    is_round_start = False
+                elif not self._is_waiting():
+                    raise OutOfTime
+
+            for report in self._tasks.collect():
                 self._receive(report, queue)
                 self._check_clock(deadline)
             self._check_clock(deadline)
 
     def _is_waiting(self) -> bool:
         """Tell whether some cell that a round has asked for is still with the pool, or waits for a probe."""
-        return len(self._running) > self._n_guesses or bool(self.ahead.awaited or self._probing.held)
-
-    def call_on_worker(self, errand: JobFunction, seconds: float) -> Any:
-        """Have a worker call a function of the job whose first step may take `seconds`.
-
-        Return its last answer, or None if that was lost. Raise TimeoutError if it had to be given up.
-        """
-        # It may be queued behind a fit that the time budget has abandoned, or else have to wait for a worker to start.
-        is_blocked = len(self._running) > self._n_guesses
-        patience = 2 * seconds if is_blocked else 3 * seconds + _START_SECONDS
-        return call_on_worker(self._pool, self._label, self._ids, errand, seconds, patience)
+        if self._tasks.n_requested > 0:
+            return True
+        return bool(self.work_ahead.awaited or self._probing.held)
 
     def _check_clock(self, deadline: Callable[[], Deadline]) -> None:
+        """Let the observers know that time has passed, and abandon the running cells if the deadline has."""
         self._progress.tick(self._pool)
         if not self._is_waiting() or self._elapsed() <= deadline().to_end:
             return
-        self._probing.hurry()
+
+        # Keep as many as possible of the outcomes that only wait for a probe.
+        self._probing.drop_search_wide_probes()
         self._accept([], 1.0)
-        awaits_first_score = bool(self._probing.held) and not self._history.n_cells
+        awaits_first_score = bool(self._probing.held) and self._history.n_cells == 0
         if self._is_waiting() and not awaits_first_score:
             raise OutOfTime
 
     def _elapsed(self) -> float:
         """Return the seconds that count against a deadline. Probes mustn't cost a search its first score."""
-        return self._history.elapsed - (0 if self._history.n_cells else self._probe_seconds)
+        if self._history.n_cells == 0:
+            return self._history.elapsed - self._probe_seconds
+        return self._history.elapsed
 
-    def _submit(self, queue: UnitQueue, fraction: float, is_first: bool, seconds_left: float) -> None:
-        size, limit = self.n_workers, self._pool.size + self._backlog(seconds_left)
-        while len(self._running) < limit and queue:
-            # Batches shrink towards the end, so that the workers finish together.
-            cells = min(_TASK_SECONDS / self._cell_seconds, queue.cells_left / (2 * size - 1), _MAX_CELLS)
-            if not self._has_a_score:  # Errors come quickly, and a large batch of them would delay a pause.
-                cells = min(cells, _MAX_FAILING_CELLS)
-            # Cutting a unit fits its shared parts again, which pays only at the start or once it has proved slow.
-            idle = size - len(self._running) if is_first or queue.resumes_a_unit else 1
-            if self._fit_seconds * queue.cells_left > _SLOW_SECONDS:
-                queue.spread_last_units(size)
-            self._start(queue.take(max(1, int(cells)), idle), fraction)
-            self._width = max(self._width, len(self._running) - self._n_guesses)
-        while len(self._running) < size and (unit := self.ahead.take(size, self._n_guesses, self._width)):
-            self._probing.begin_round([self._history.trials[graph.number] for graph in unit.graphs], 1.0)
-            self._start((unit,), 1.0, is_guess=True)
+    def _submit_cells(self, queue: UnitQueue, fraction: float, is_round_start: bool, seconds_left: float) -> None:
+        """Fill the pool with tasks from the queue, and then give speculative work to the workers that are left."""
+        n_workers = self.n_workers
+        capacity = self._sizer.capacity(self._pool, seconds_left)
+        while self._tasks.n_running < capacity and queue:
+            n_cells = self._sizer.n_cells(queue.cells_left, n_workers)
 
-    def _submit_probes(self) -> None:
-        """Give a task of its own to a probe that outcomes wait for, unless it is running already."""
-        has_a_yardstick = bool(self._slowest_probe_seconds or self._probing.held)
-        if not has_a_yardstick or len(self._running) >= self._pool.size + self._backlog(math.inf):
+            # Cutting a unit up for idle workers fits its shared parts again. That pays only at the start of a round, or
+            # once a unit has proved slow by coming back unfinished.
+            n_to_supply = 1
+            if is_round_start or queue.has_unfinished_unit:
+                n_to_supply = n_workers - self._tasks.n_running
+            if self._sizer.is_worth_dividing(queue.cells_left):
+                queue.spread_last_units(n_workers)
+
+            self._submit_units(queue.take(n_cells, n_to_supply), fraction)
+            self._round_width = max(self._round_width, self._tasks.n_requested)
+        self._submit_speculative(n_workers)
+
+    def _submit_speculative(self, n_workers: int) -> None:
+        while self._tasks.n_running < n_workers:
+            unit = self.work_ahead.take(n_workers, self._tasks.n_speculative, self._round_width)
+            if unit is None:
+                return
+            trials = [self._history.trials[graph.number] for graph in unit.graphs]
+            self._probing.begin_round(trials, 1.0)
+            self._submit_units((unit,), 1.0, is_speculative=True)
+
+    def _submit_units(self, units: tuple[Unit, ...], fraction: float, is_speculative: bool = False) -> None:
+        trial_numbers = (graph.number for unit in units for graph in unit.graphs)
+        task = Task(
+            self._tasks.new_id(),
+            fraction,
+            units,
+            verdicts=self.shortcut_verdicts.verdicts,
+            n_planned=self.shortcut_verdicts.n_planned,
+            probes=self._probing.probes_for(trial_numbers),
+        )
+        self._tasks.submit(task, is_speculative)
+
+    def _submit_awaited_probe(self) -> None:
+        """Give a task of its own to the first probe that outcomes wait for, and that isn't running already."""
+        # The timeout goes by the probes so far. So wait until one has been timed, unless outcomes are held up already.
+        if not self._slowest_probe_seconds and not self._probing.held:
             return
+        if self._tasks.n_running >= self._sizer.capacity(self._pool, math.inf):
+            return
+
         for probe in self._probing.awaited():
-            if not any(probe is other for running in self._running.values() for _, other in running.task.probes):
-                # A whole cell is known to end. A small fit at the far end of the space may take far too long.
-                seconds = max(_LEAST_PROBE_SECONDS, _PROBE_FITS * self._slowest_probe_seconds)
-                timeout = None if probe.fit.cell else seconds
-                self._hand_over(Task(next(self._ids), 1.0, (), probes=((None, probe),), timeout=timeout))
+            if not self._tasks.has_probe(probe):
+                task = Task(self._tasks.new_id(), 1.0, (), probes=((None, probe),), timeout=self._timeout_of(probe))
+                self._tasks.submit(task)
                 return
 
-    def _backlog(self, seconds_left: float) -> int:
-        """Return how many tasks may wait in the pool: no more than can start in time, as none can be taken back."""
-        wanted = int(getattr(self._pool, "backlog", 0))
-        if seconds_left == math.inf:
-            return wanted
-        return min(wanted, int(max(self._pool.size * seconds_left / (2 * self._task_seconds), not self._pool.size)))
-
-    def _start(self, units: tuple[Unit, ...], fraction: float, is_guess: bool = False) -> None:
-        probes = self._probing.probes_for(graph.number for unit in units for graph in unit.graphs)
-        trust = self.trust
-        task = Task(next(self._ids), fraction, units, verdicts=trust.verdicts, n_planned=trust.n_planned, probes=probes)
-        self._hand_over(task, is_guess)
-
-    def _hand_over(self, task: Task, is_guess: bool = False) -> None:
-        self._running[task.id] = _Running(task, list(task.units), time.monotonic(), is_guess)
-        self._n_guesses += is_guess
-        with blame(self._label):
-            self._pool.submit(task)
-
-    def _collect(self) -> Iterator[Report]:
-        with blame(self._label):
-            yield from self._pool.collect()
+    def _timeout_of(self, probe: Probe) -> float | None:
+        # A whole cell is known to end. A small fit at the far end of the space may take far too long.
+        if probe.fit.cell:
+            return None
+        return max(_LEAST_PROBE_TIMEOUT, _PROBE_TIMEOUT_FACTOR * self._slowest_probe_seconds)
 
     def _receive(self, report: Report, queue: UnitQueue) -> None:
-        running = self._running[report.task]
-        task = running.task
-        cells = self._hear_probes(report.outcomes, running)
-        self.trust.hear_verdicts(cells)
-        if self.trust.has_failures:
-            self.ahead.stop()
-        if running.is_guess:
-            outcomes = self.ahead.hear(cells)
-        else:
-            outcomes = [outcome for outcome in cells if not self._will_retry(outcome, running)]
-        self._accept(outcomes, task.fraction)
-        running.n_outcomes += len(outcomes)
-        self._has_a_score |= any(outcome.error is None for outcome in outcomes)
-        running.fit_seconds += sum(outcome.values.get("fit_time", 0) for outcome in outcomes if outcome.fitted)
-        if report.done:
-            del self._running[task.id]
-            seconds = report.seconds or time.monotonic() - running.start
-            self._end(running, seconds - running.probe_seconds, queue)
+        """Deal with a report's outcomes, and with the end of its task if it tells of that."""
+        running = self._tasks.by_id[report.task]
+        outcomes = []
+        for outcome in report.outcomes:
+            if outcome.trial < 0:  # Probes are numbered below zero.
+                self._receive_probe(outcome, running)
+            else:
+                outcomes.append(outcome)
 
-    def _hear_probes(self, outcomes: Sequence[Outcome], running: _Running) -> list[Outcome]:
-        """Have the outcomes of probes judged, and return those of cells."""
-        for outcome in outcomes:
-            if outcome.trial < 0:
-                seconds = outcome.values.get("fit_time", 0)
-                self._slowest_probe_seconds = max(self._slowest_probe_seconds, seconds)
-                start = time.monotonic()
-                self._probing.hear(outcome)
-                self._probe_seconds += seconds + time.monotonic() - start
-                running.probe_seconds += seconds
-                running.has_news_of_a_probe |= outcome.answer is None or not running.units
-        return [outcome for outcome in outcomes if outcome.trial >= 0]
+        self.shortcut_verdicts.add_verdicts(outcomes)
+        if self.shortcut_verdicts.has_failures:
+            self.work_ahead.stop()
+
+        if running.is_speculative:
+            outcomes = self.work_ahead.receive(outcomes)
+        else:
+            outcomes = [outcome for outcome in outcomes if not self._tasks.grant_retry(outcome, running)]
+        self._accept(outcomes, running.task.fraction)
+
+        running.n_outcomes += len(outcomes)
+        running.fit_seconds += sum(outcome.values.get("fit_time", 0) for outcome in outcomes if outcome.fitted)
+        if any(outcome.error is None for outcome in outcomes):
+            self._sizer.note_score()
+        if report.done:
+            self._end_task(running, report, queue)
+
+    def _receive_probe(self, outcome: Outcome, running: RunningTask) -> None:
+        worker_seconds = outcome.values.get("fit_time", 0)
+        self._slowest_probe_seconds = max(self._slowest_probe_seconds, worker_seconds)
+
+        start = time.monotonic()
+        self._probing.receive(outcome)  # The driver may run the same fit here.
+        driver_seconds = time.monotonic() - start
+        self._probe_seconds += worker_seconds + driver_seconds
+
+        running.probe_seconds += worker_seconds
+        has_killed_its_process = outcome.answer is None
+        if has_killed_its_process or not running.units:
+            running.was_spent_on_a_probe = True
 
     def _accept(self, outcomes: Sequence[Outcome], fraction: float) -> None:
-        """Record the outcomes that probes vouch for, among them any that were waiting for one."""
-        for its_fraction, admitted in self._probing.admit(outcomes, fraction).items():
+        """Record the outcomes that wait for no probe. Those may include some that came earlier and were held."""
+        admitted_by_fraction = self._probing.admit(outcomes, fraction)
+        for admitted_fraction, admitted in admitted_by_fraction.items():
             recorded = [outcome for outcome in admitted if not outcome.exception]
-            self._history.record(recorded, its_fraction)
-            self.trust.note_recorded(recorded)
+            self._history.record(recorded, admitted_fraction)
+            self.shortcut_verdicts.note_recorded(recorded)
             for outcome in admitted:
-                self._pass_on(outcome)
+                self._log_notes(outcome)
+                self._raise_if_fatal(outcome)
 
-    def _end(self, running: _Running, seconds: float, queue: UnitQueue) -> None:
-        task = running.task
-        if running.is_guess:
-            self._n_guesses -= 1
-            self.ahead.end(task.cells())
+    def _end_task(self, ended: RunningTask, report: Report, queue: UnitQueue) -> None:
+        self._tasks.remove(ended)
+        if ended.is_speculative:
+            self.work_ahead.end_task(ended.task.cells())
             return
-        queue.give_back(running.units)
-        if running.n_outcomes:
-            self._task_seconds = max(seconds, _TASK_SECONDS)
-            self._cell_seconds = max(seconds, 1e-6) / running.n_outcomes
-            self._fit_seconds = running.fit_seconds / running.n_outcomes
-        elif not running.has_news_of_a_probe:
-            self._count_loss(task)
 
-    def _count_loss(self, task: Task) -> None:
-        work = (task.units[0].graphs[0].number, task.units[0].split) if task.units else (task.probes[0][1].number,)
-        if self._count("lost", *work, task.fraction) >= _LOSSES:
-            raise SearchError(f"The {self._label} lost the same task {_LOSSES} times.")
+        seconds = report.seconds
+        if not seconds:
+            seconds = time.monotonic() - ended.start
+        queue.give_back(ended.units)
+        if ended.n_outcomes:
+            self._sizer.note_speed(ended, seconds - ended.probe_seconds)
+        elif not ended.was_spent_on_a_probe:
+            self._tasks.count_loss(ended.task)
 
-    def _pass_on(self, outcome: Outcome) -> None:
-        """Log an outcome's notes, once each, and raise its error if that ends the search."""
+    def _log_notes(self, outcome: Outcome) -> None:
+        """Log those of an outcome's notes that no earlier one has had."""
         for note in outcome.notes:
-            if note not in self._logged:
-                self._logged.add(note)
+            if note not in self._logged_notes:
+                self._logged_notes.add(note)
                 logger.warning("%s", note)
+
+    def _raise_if_fatal(self, outcome: Outcome) -> None:
         if outcome.exception:
             raise outcome.exception
         if self._raises and outcome.cause in ("crash", "timeout"):
-            raise SearchError(f"{outcome.error} Its parameters: {self._history.trials[outcome.trial].params}")
-
-    def _will_retry(self, outcome: Outcome, running: _Running) -> bool:
-        """Tell whether a cell that ended its process gets another try, because the fault may not be its own."""
-        if outcome.cause == "killed":
-            outcome.cause, outcome.transient = "crash", True
-            if self._count("killed", outcome.trial, outcome.split, running.task.fraction) < MOST_KILLS:
-                return True
-        if outcome.cause not in ("crash", "timeout"):
-            return False
-        for place, unit in enumerate(running.units):
-            suspects = (one for one in unit.graphs if one.number == outcome.trial and one.works_for_others)
-            if unit.shortcuts and unit.split == outcome.split and any(suspects):
-                running.units[place] = unit._replace(shortcuts=False)
-                return True
-        return False
-
-    def _count(self, *setback: Any) -> int:
-        self._setbacks[setback] += 1
-        return self._setbacks[setback]
+            params = self._history.trials[outcome.trial].params
+            raise SearchError(f"{outcome.error} Its parameters: {params}")

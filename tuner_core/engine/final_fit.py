@@ -13,14 +13,18 @@ from tuner_core.worker.job import Job
 
 
 def fit_final(job: Job, trial: Trial, refit: Any, data: Data) -> Any:
-    """Return a trial's model, fitted in this process as the `refit` option asks. `data` is a copy of the job's."""
+    """Return a trial's model, fitted in this process. `data` is a copy of the job's.
+
+    With `refit="best-fold"` it is fitted on the training side of the trial's best split, and otherwise on all rows.
+    """
     model = configure(job.estimator, trial.params, job.seed)
     if refit == "best-fold":
         with job.settings(), seeded_generators(job.seed):
             fit_on_split(model, data, job.folds, best_split(trial))
     else:
         if job.folds.shape:
-            data = prepare_refit(model, data, learnt_by(trial, refit), job.folds.shape.n_rows)
+            learnt = learnt_by(trial, refit)
+            data = prepare_refit(model, data, learnt, job.folds.shape.n_rows)
         with seeded_generators(job.seed):
             fit(model, data)
     interrupts.check()
@@ -31,12 +35,15 @@ def learnt_by(trial: Trial, refit: Any) -> dict[str, float]:
     """Return what a trial's folds have learnt by stopping early: the columns besides times and scores."""
     if ROUNDS not in trial.columns:
         return {}
-    names = [name for name in trial.columns if not name.startswith((*TIMES, "test_", "train_"))]
+    times_and_scores = (*TIMES, "test_", "train_")
+    names = [name for name in trial.columns if not name.startswith(times_and_scores)]
     if refit == "best-fold":
-        return {name: trial.column(name)[best_split(trial)] for name in names}
+        split = best_split(trial)
+        return {name: trial.column(name)[split] for name in names}
     return {name: trial.mean(name) for name in names}
 
 
 def best_split(trial: Trial) -> int:
     """Return the split on which a trial scored highest."""
-    return max(trial.splits, key=trial.scores.__getitem__)
+    scores = trial.scores
+    return max(trial.splits, key=lambda split: scores[split])

@@ -1,6 +1,6 @@
 """The trials that must be complete whatever the scheduler did: the best of each model, and enough for an ensemble."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from tuner_core.space.space import Space
@@ -8,7 +8,7 @@ from tuner_core.trials.evidence import most_promising
 from tuner_core.trials.ranking import can_win
 from tuner_core.trials.trial import Trial
 
-_AT_ONCE = 3
+_REPLACEMENTS_AT_ONCE = 3
 
 
 class Finalists(NamedTuple):
@@ -17,9 +17,11 @@ class Finalists(NamedTuple):
     Attributes
     ----------
     n_complete : int
-        Complete trials, each from a fit of its own.
+        How many families must have a complete trial.
     model_parameter : str or None
-        The parameter that chooses among the `n_models`, if the user gave a list.
+        The parameter that chooses among the models, if the user gave a list. Each must have a complete trial.
+    n_models : int
+        The length of that list.
     """
 
     n_complete: int = 1
@@ -33,20 +35,37 @@ class Finalists(NamedTuple):
 
     def missing(self, trials: Sequence[Trial], space: Space) -> list[Trial]:
         """Return the dropped trials to complete next, or none if there are enough."""
-        if any(trial.excess for trial in trials) and not any(map(can_win, trials)):  # the leaders broke a limit late
-            hopeful = [trial for trial in trials if trial.status == "dropped" and not trial.excess]
-            return most_promising(hopeful)[:_AT_ONCE]
-        if self == Finalists():
+        is_any_outside_limits = any(trial.excess for trial in trials)
+        if is_any_outside_limits and not any(can_win(trial) for trial in trials):
+            # The leaders have broken a limit only on their later folds, so others must take their place.
+            within_limits = [trial for trial in trials if trial.status == "dropped" and not trial.excess]
+            return most_promising(within_limits)[:_REPLACEMENTS_AT_ONCE]
+        if self == Finalists():  # One complete trial is all that is needed, and that is left to the scheduler.
             return []
-        complete = {trial.family: trial for trial in trials if trial.status == "complete"}
-        waiting = [trial for trial in most_promising(trials) if trial.family not in complete]
 
-        def model_of(trial: Trial) -> str:
-            return space.name_of(trial.params[self.model_parameter]) if self.model_parameter else ""
+        complete_by_family = {trial.family: trial for trial in trials if trial.status == "complete"}
+        unfinished = [trial for trial in most_promising(trials) if trial.family not in complete_by_family]
+        chosen = self._best_of_missing_models(unfinished, complete_by_family.values(), space)
 
-        served = set(map(model_of, complete.values()))
-        chosen = list({model_of(one): one for one in reversed(waiting) if model_of(one) not in served}.values())
-        room = max(0, self.n_complete - len(complete) - len(chosen))
-        chosen += [trial for trial in waiting if trial not in chosen][:room]
+        n_places_left = max(0, self.n_complete - len(complete_by_family) - len(chosen))
+        others = [trial for trial in unfinished if trial not in chosen]
+        chosen += others[:n_places_left]
+
         families = {trial.family for trial in chosen}
         return [trial for trial in trials if trial.family in families and trial.status == "dropped"]
+
+    def _best_of_missing_models(self, ranked: Sequence[Trial], complete: Iterable[Trial], space: Space) -> list[Trial]:
+        """Return the first of the ranked trials for each model that has no complete one."""
+        covered_models = {self._model_of(trial, space) for trial in complete}
+        best = []
+        for trial in ranked:
+            model = self._model_of(trial, space)
+            if model not in covered_models:
+                covered_models.add(model)
+                best.append(trial)
+        return best
+
+    def _model_of(self, trial: Trial, space: Space) -> str:
+        if not self.model_parameter:
+            return ""
+        return space.name_of(trial.params[self.model_parameter])

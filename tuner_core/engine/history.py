@@ -3,6 +3,7 @@
 import math
 import time
 from collections.abc import Callable, Iterable, Sequence
+from typing import NamedTuple
 
 from tuner_core.adapters.curves import ROUNDS_KEPT, BestRounds
 from tuner_core.engine.kept import KeptPredictions
@@ -17,13 +18,29 @@ from tuner_core.worker.job import Job
 Listener = Callable[[Trial, Outcome, float], None]
 
 
+class CurveParameter(NamedTuple):
+    """A number of rounds that a trial leaves open, for the validation curve of its first fold to settle."""
+
+    parameter: str
+    rounds: BestRounds
+
+
 class History:
     """The only writer of a search's trials.
+
+    Parameters
+    ----------
+    start : float, optional
+        When the search began, by `time.monotonic`. By default, now.
 
     Attributes
     ----------
     metric : str
         The selecting metric.
+    trials : list of Trial
+        All trials, each at the place of its number.
+    by_key : dict
+        The same trials, by their keys.
     earlier : list of Trial
         Trials of other searches on the same problem. Only samplers see them.
     n_starts : int
@@ -39,9 +56,11 @@ class History:
     """
 
     def __init__(self, job: Job, store: Store | None, limits: Sequence[Limit] = (), start: float | None = None) -> None:
-        self._job, self._store = job, store
+        self._job = job
+        self._store = store
         self._logs: list[TrialLog] = []
-        self._curves: dict[int, tuple[Params, str, BestRounds]] = {}  # each after its trial's own parameters
+        # By a trial's number: the very dict that holds its parameters, and the one that is to be settled in it.
+        self._curves: dict[int, tuple[Params, CurveParameter]] = {}
         self._start = time.monotonic() if start is None else start
         self.metric = job.metrics[0].name
         self.trials: list[Trial] = []
@@ -49,7 +68,9 @@ class History:
         self.earlier: list[Trial] = []
         self.n_starts = 0
         self.by_key: dict[str, Trial] = {}
-        self.n_fits = self.n_shared = self.n_stored = 0
+        self.n_fits = 0
+        self.n_shared = 0
+        self.n_stored = 0
         self.warnings = WarningCounts()
         self.predictions = KeptPredictions(self.trials, n_bytes(job.data.X))
         self.listeners: list[Listener] = [self.predictions.add]
@@ -65,19 +86,22 @@ class History:
         return self.n_fits + self.n_shared + self.n_stored
 
     def add_trial(
-        self, params: Params, key: str, family: int | None = None, curve: tuple[str, BestRounds] | None = None
+        self, params: Params, key: str, family: int | None = None, curve: CurveParameter | None = None
     ) -> Trial:
-        """Add a candidate that has no outcome yet. `curve` names a parameter that its first fold is to settle."""
-        number, job = len(self.trials), self._job
-        log = TrialLog(
-            self.metric, len(job.folds), math.nan if job.raises else float(job.error_score), limits=self.limits
-        )
+        """Add a candidate that has no outcome yet. Without a `family`, it begins one of its own."""
+        number = len(self.trials)
+        if family is None:
+            family = number
         params = dict(params)
         if curve:
-            self._curves[number] = params, *curve
-        trial = self.by_key[key] = Trial(number, params, key, number if family is None else family, log)
+            self._curves[number] = (params, curve)
+
+        error_score = math.nan if self._job.raises else float(self._job.error_score)
+        log = TrialLog(self.metric, len(self._job.folds), error_score, limits=self.limits)
+        trial = Trial(number, params, key, family, log)
         self._logs.append(log)
         self.trials.append(trial)
+        self.by_key[key] = trial
         return trial
 
     def leave_pending(self) -> None:
@@ -85,22 +109,29 @@ class History:
         for log in self._logs:
             log.is_pending = True
 
-    def open_curve(self, trial: Trial) -> tuple[str, BestRounds] | None:
-        """Return the parameter that a trial's first fold has yet to settle, and how."""
+    def open_curve(self, trial: Trial) -> CurveParameter | None:
+        """Return the parameter that a trial's first fold has yet to settle, if there is one."""
         if trial.number not in self._curves or trial.has(0, 1.0):
             return None
-        return self._curves[trial.number][1:]
+        _, curve = self._curves[trial.number]
+        return curve
 
-    def without(self, trials: Sequence[Trial]) -> tuple[Trial, ...]:
-        """Return all trials, but for those of some that haven't begun."""
-        left_out = {trial for trial in trials if not trial.fraction}
-        return tuple(trial for trial in self.trials if trial not in left_out) if left_out else tuple(self.trials)
+    def for_scheduler(self, upcoming: Sequence[Trial]) -> tuple[Trial, ...]:
+        """Return all trials, but for those of an upcoming batch that have no outcome yet."""
+        left_out = {trial for trial in upcoming if not trial.fraction}
+        if not left_out:
+            return tuple(self.trials)
+        return tuple(trial for trial in self.trials if trial not in left_out)
 
     def for_sampler(self, space: Space, is_whole: bool) -> tuple[Trial, ...]:
-        """Return the trials that lie in a space. If that is the search's whole space, most are known to."""
-        doubtful = self.n_starts if is_whole else len(self.trials)
-        inside = (trial for trial in (*self.earlier, *self.trials[:doubtful]) if trial.params in space)
-        return (*inside, *self.trials[doubtful:])
+        """Return the trials that lie in a space, those of earlier searches first.
+
+        `is_whole` says that it is the search's whole space. Then whatever a sampler proposed is known to lie in it.
+        """
+        n_doubtful = self.n_starts if is_whole else len(self.trials)
+        doubtful = self.earlier + self.trials[:n_doubtful]
+        inside = [trial for trial in doubtful if trial.params in space]
+        return (*inside, *self.trials[n_doubtful:])
 
     def restore(self, trials: Sequence[Trial], splits: Sequence[int], fraction: float) -> None:
         """Take from the store the cells that a round asks for, and no others, so that a replay decides alike."""
@@ -108,8 +139,9 @@ class History:
             return
         self._store.announce(trials)
         for outcome in self._store.fetch(trials, fraction):
-            must_raise = outcome.error and outcome.cause != "nan" and self._job.raises
-            if outcome.split in splits and not must_raise and self._is_new(outcome, fraction):
+            if self._job.raises and outcome.error and outcome.cause != "nan":
+                continue  # The store has only the error's text, so the cell must run again to raise it.
+            if outcome.split in splits and self._is_new(outcome, fraction):
                 self.n_stored += 1
                 self._add(outcome, fraction)
 
@@ -118,8 +150,9 @@ class History:
         new = [outcome for outcome in outcomes if self._is_new(outcome, fraction)]
         try:
             if self._store and new:
-                self._store.append([(self.trials[outcome.trial].key, outcome) for outcome in new], fraction)
-        finally:  # a full disk must not cost the outcomes in hand
+                keyed_outcomes = [(self._key_of(outcome), outcome) for outcome in new]
+                self._store.append(keyed_outcomes, fraction)
+        finally:  # A full disk must not cost the outcomes in hand.
             for outcome in new:
                 if outcome.fitted:
                     self.n_fits += 1
@@ -131,37 +164,50 @@ class History:
         """Take back recorded outcomes that can't be trusted, so that their cells run again."""
         for outcome in outcomes:
             self._logs[outcome.trial].remove(outcome.split, fraction)
-            self.n_fits -= outcome.fitted
-            self.n_shared -= not outcome.fitted
+            if outcome.fitted:
+                self.n_fits -= 1
+            else:
+                self.n_shared -= 1
         if self._store:
-            self._store.remove([(self.trials[outcome.trial].key, outcome.split) for outcome in outcomes], fraction)
+            cells = [(self._key_of(outcome), outcome.split) for outcome in outcomes]
+            self._store.remove(cells, fraction)
 
     def end_round(self, trials: Iterable[Trial]) -> None:
         """Note where each trial of a round stands."""
         for trial in trials:
             self._logs[trial.number].end_round(trial)
 
+    def _key_of(self, outcome: Outcome) -> str:
+        return self.trials[outcome.trial].key
+
     def _is_new(self, outcome: Outcome, fraction: float) -> bool:
         return not self.trials[outcome.trial].has(outcome.split, fraction)
 
     def _add(self, outcome: Outcome, fraction: float) -> None:
         if not outcome.error and f"test_{self.metric}" not in outcome.values:
-            self._select_by(next(name for name in outcome.values if name.startswith("test_")).removeprefix("test_"))
+            self._select_by_first_metric(outcome)
+
         log = self._logs[outcome.trial]
         log.add(outcome, fraction)
         if ROUNDS_KEPT in outcome.values:
-            params, name, _ = self._curves[outcome.trial]
-            params[name] = int(outcome.values[ROUNDS_KEPT])
-            if self._store:
-                self._store.restate(self.trials[outcome.trial])
+            self._settle_curve(outcome)
         log.finished = self.elapsed
-        for warning in outcome.warnings:
-            self.warnings.add(*warning)
+
+        for category, message in outcome.warnings:
+            self.warnings.add(category, message)
         for listener in self.listeners:
             listener(self.trials[outcome.trial], outcome, fraction)
 
-    def _select_by(self, metric: str) -> None:
+    def _settle_curve(self, outcome: Outcome) -> None:
+        """Write the number of rounds that a first fold has found into its trial's parameters."""
+        params, curve = self._curves[outcome.trial]
+        params[curve.parameter] = int(outcome.values[ROUNDS_KEPT])
+        if self._store:
+            self._store.update_params(self.trials[outcome.trial])
+
+    def _select_by_first_metric(self, outcome: Outcome) -> None:
         """Switch to the first of the metrics that a scoring function turned out to return."""
-        self.metric = metric
+        column = next(name for name in outcome.values if name.startswith("test_"))
+        self.metric = column.removeprefix("test_")
         for log in self._logs:
-            log.metric = metric
+            log.metric = self.metric

@@ -2,14 +2,10 @@
 
 import itertools
 import math
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import replace
-from functools import partial
 from typing import NoReturn, Protocol
-
-import numpy as np
-from numpy.typing import NDArray
 
 from tuner_core.basics.errors import blame
 from tuner_core.contracts.protocols import Scheduler
@@ -18,38 +14,49 @@ from tuner_core.engine.common_failure import AllFail, CommonFailure
 from tuner_core.engine.dispatch import Dispatcher
 from tuner_core.engine.finalists import Finalists
 from tuner_core.engine.history import History
-from tuner_core.engine.patience import n_without_gain
 from tuner_core.engine.progress import Progress
 from tuner_core.engine.proposals import CheckedStage, Proposals
+from tuner_core.engine.rounds import RoundRunner
 from tuner_core.engine.starts import Start, add_starts, earlier_trials
-from tuner_core.engine.time_budget import Deadline, OutOfTime, TimeBudget
+from tuner_core.engine.time_budget import OutOfTime, TimeBudget
 from tuner_core.engine.work_ahead import LEAST_WORKERS
-from tuner_core.sharing.graph import TrialGraph
 from tuner_core.sharing.planner import SharingPlanner
 from tuner_core.space.space import Space
+from tuner_core.trials.evidence import n_without_gain
 from tuner_core.trials.ranking import tied_for_best
 from tuner_core.trials.trial import Trial
 from tuner_core.worker.job import Job
 
-_LONGEST_PASS = 2000  # candidates of an endless stage, after which its scheduler finishes the best
+_LONGEST_PASS = 2000  # After this many candidates of an endless stage, its scheduler finishes the best.
 
 
-class _Peeked(BaseException):
+class _EndOfPreview(BaseException):
     """Ends a scheduler's call early. It isn't an Exception, so that it passes through the scheduler's code."""
 
 
-class Reviser(Protocol):
-    """May change which trials keep the limits."""
+class FeatureCalls(Protocol):
+    """What the loop asks of the search's features. A feature may change which trials are within the limits."""
 
     def watch(self, trials: Sequence[Trial]) -> None:
-        """Look at the trials after a batch."""
+        """Show the features all trials, after a batch."""
 
     def revise(self, trials: Sequence[Trial]) -> bool:
-        """Tell whether it has changed something, now that the fits are over. It is asked until it says no."""
+        """Let the features correct their limits after the last fit, and tell whether any did.
+
+        For example, a leader's final model may turn out too large. Other trials may then have to be completed, after
+        which this is called again, until it returns False.
+        """
 
 
 class Loop:
-    """Runs the stages of one search."""
+    """Runs the stages of one search.
+
+    Parameters
+    ----------
+    features : FeatureCalls or None
+        None makes it the search of a drop-in, such as `GridSearchCV`. As in scikit-learn, that has no features, and
+        tries every candidate even if all fail alike.
+    """
 
     def __init__(
         self,
@@ -60,23 +67,28 @@ class Loop:
         history: History,
         progress: Progress,
         dispatcher: Dispatcher,
-        reviser: Reviser | None,
+        features: FeatureCalls | None,
     ) -> None:
-        self._job, self._space, self._sharing, self._finalists = job, space, sharing, finalists
-        self._history, self._progress, self._dispatcher = history, progress, dispatcher
-        self._reviser = reviser
+        self._job = job
+        self._space = space
+        self._sharing = sharing
+        self._finalists = finalists
+        self._history = history
+        self._progress = progress
+        self._dispatcher = dispatcher
+        self._features = features
+        self._untried_starts: Sequence[Start] = ()
+        self._stop_reason = "finished"
         self._time_budget = TimeBudget(job.time_budget, history, finalists.n_complete)
-        self._starts: Sequence[Start] = ()  # until they have been tried
-        self._ending = "finished"
-        self._engine_error: Exception | None = None
-        self._common_failure = CommonFailure(space, history)
-        is_drop_in = reviser is None
-        if not is_drop_in:  # A drop-in tries every candidate, as scikit-learn does.
-            history.listeners.append(self._common_failure.hear)
+
+        common_failure = CommonFailure(space, history)
+        if features is not None:  # A drop-in's is told of no outcome, so it never ends the search.
+            history.listeners.append(common_failure.add_outcome)
+        self._rounds = RoundRunner(job, sharing, history, dispatcher, self._time_budget, common_failure)
 
     def run(self, stages: Sequence[CheckedStage], starts: Sequence[Start] = ()) -> str:
         """Search, and return why it stopped: "finished", "patience", "time", or "error" if all would fail."""
-        self._starts = starts
+        self._untried_starts = starts
         try:
             for index, stage in enumerate(stages):
                 if stage.n_trials == math.inf:
@@ -84,173 +96,179 @@ class Loop:
                 else:
                     self._run_stage(index, stage)
             self._complete_finalists()
-            while self._revise():
+            while self._revise_limits():
                 self._complete_finalists()
         except OutOfTime:
-            self._dispatcher.ahead.expect(False, [])
-            with suppress(OutOfTime):
-                self._complete(itertools.islice(self._time_budget.leaders(), 1))
-                self._complete_finalists()
-                self._complete(self._time_budget.leaders())
-            while self._revise():
-                pass  # there is no time to complete others
+            self._use_reserved_time()
             return "time"
         except AllFail:
             return "error"
-        return self._ending
+        return self._stop_reason
 
-    def _revise(self) -> bool:
-        return self._reviser is not None and self._reviser.revise(tuple(self._history.trials))
+    def _use_reserved_time(self) -> None:
+        """Complete what the rest of the time budget allows: the leader, then the finalists, then the next best."""
+        self._dispatcher.work_ahead.expect(more_candidates=False, cells=[])
+        with suppress(OutOfTime):
+            leader = next(self._time_budget.leaders(), None)
+            if leader is not None:
+                self._complete(leader)
+            self._complete_finalists()
+            self._complete_leaders()
+        while self._revise_limits():
+            pass  # There is no time to complete other trials.
 
-    def _run_endless_stage(self, index: int, stage: CheckedStage) -> None:
-        """Run a stage again and again, each time with as many candidates as so far, until the space is used up."""
-        history, usual = self._history, replace(stage, n_trials=None).budget(self._space)
-        n_proposed = 0
-        self._ending = "finished"
-        while True:
-            n_cells, n_trials = history.n_cells, max(usual, min(n_proposed, _LONGEST_PASS))
-            self._run_stage(index, replace(stage, n_trials=n_trials))
-            n_proposed += n_trials
-            if self._ending == "patience":
-                return
-            if history.n_cells == n_cells:
-                break
-        self._complete(self._time_budget.leaders())
-        if any(trial.status == "dropped" and trial.fraction for trial in history.trials):
-            raise OutOfTime
+    def _revise_limits(self) -> bool:
+        if self._features is None:
+            return False
+        return self._features.revise(tuple(self._history.trials))
+
+    def _complete(self, trials: Sequence[Trial]) -> None:
+        """Run some trials on every fold."""
+        self._rounds.evaluate(trials, range(len(self._job.folds)))
 
     def _complete_finalists(self) -> None:
         while missing := self._finalists.missing(self._history.trials, self._space):
-            self._complete([missing])
+            self._complete(missing)
 
-    def _complete(self, rounds: Iterable[Sequence[Trial]]) -> None:
-        for trials in rounds:
-            self._evaluate(trials, range(len(self._job.folds)))
+    def _complete_leaders(self) -> None:
+        for family in self._time_budget.leaders():
+            self._complete(family)
+
+    def _run_endless_stage(self, index: int, stage: CheckedStage) -> None:
+        """Run a stage in passes, each with as many candidates as all before it, until the space is used up."""
+        history = self._history
+        usual_budget = replace(stage, n_trials=None).budget(self._space)
+        n_proposed = 0
+        self._stop_reason = "finished"
+        while True:
+            n_cells_before = history.n_cells
+            n_trials = max(usual_budget, min(n_proposed, _LONGEST_PASS))
+            self._run_stage(index, replace(stage, n_trials=n_trials))
+            n_proposed += n_trials
+            if self._stop_reason == "patience":
+                return
+            if history.n_cells == n_cells_before:
+                break
+
+        # The rest of the time goes to the dropped trials. If any is left over, the time has run out.
+        self._complete_leaders()
+        if any(trial.status == "dropped" and trial.fraction for trial in history.trials):
+            raise OutOfTime
 
     def _run_stage(self, index: int, stage: CheckedStage) -> None:
-        history, space, folds, scheduler = self._history, self._space, self._job.folds, stage.scheduler
-        if stage.narrow and (best := tied_for_best(history.for_sampler(space, is_whole=True))):
-            space = space.around(best[0].params)
-        n_rows = min(len(train) for train, _ in folds.splits)
-        n_units = self._job.resource[1] if self._job.resource else None
-        shape = Shape(stage.budget(space), len(folds), n_rows, self._finalists.n_raced, n_units)
-        with self._blaming(stage):
-            n_fits = scheduler.count(shape) if hasattr(scheduler, "count") else shape.n_trials * shape.n_splits
-        self._progress.begin_stage(shape.n_trials + len(self._starts), n_fits + len(self._starts) * len(folds))
-        self._dispatcher.trust.n_planned += n_fits
+        space = self._space_of(stage)
+        shape = self._shape_of(stage, space)
+        self._announce(stage, shape)
         self._try_starts()
-        proposals = Proposals(
-            stage, space, self._space, history, self._sharing, may_end_early=bool(self._job.time_budget)
-        )
-        for batch in proposals.batches(shape.n_trials, [self._job.seed or 0, index]):
-            upcoming = proposals.upcoming
-            with self._blaming(stage):
-                next_cells = self._peek(scheduler, upcoming, shape)
-                self._dispatcher.ahead.expect(bool(proposals.n_left or upcoming), next_cells)
-                scheduler.screen(batch, self._evaluate, history.without(upcoming), shape)
-            if self._reviser:
-                self._reviser.watch(tuple(history.trials))
-            has_more = proposals.n_left or proposals.upcoming
-            if has_more and stage.patience and n_without_gain(history.trials, proposals.trials) >= stage.patience:
-                self._ending = "patience"
+
+        has_time_budget = bool(self._job.time_budget)
+        proposals = Proposals(stage, space, self._space, self._history, self._sharing, may_end_early=has_time_budget)
+        seed = [self._job.seed or 0, index]
+        for batch in proposals.batches(shape.n_trials, seed):
+            self._screen(batch, stage, proposals, shape)
+            if self._features:
+                self._features.watch(tuple(self._history.trials))
+            if self._is_out_of_patience(stage, proposals):
+                self._stop_reason = "patience"
                 break
+
+        # A sampler with a patience of its own shows that it has run out by proposing no more.
         if proposals.n_left and getattr(stage.sampler, "has_patience", False):
-            self._ending = "patience"
-        self._dispatcher.ahead.expect(False, [])
-        with self._blaming(stage):
-            upcoming = proposals.upcoming  # which is empty, unless patience has run out
-            candidates = [trial for trial in proposals.trials if trial.fraction or trial not in upcoming]
-            scheduler.finish(candidates, self._evaluate, history.without(upcoming), shape)
+            self._stop_reason = "patience"
+        self._finish(stage, proposals, shape)
+
+    def _space_of(self, stage: CheckedStage) -> Space:
+        """Return the search's space, or for a stage that narrows it, the part around the best trial so far."""
+        if not stage.narrow:
+            return self._space
+        best = tied_for_best(self._history.for_sampler(self._space, is_whole=True))
+        if not best:
+            return self._space
+        return self._space.around(best[0].params)
+
+    def _shape_of(self, stage: CheckedStage, space: Space) -> Shape:
+        folds = self._job.folds
+        n_rows = min(len(train) for train, _ in folds.splits)
+        full_resource = None
+        if self._job.resource:
+            _, full_resource = self._job.resource
+        return Shape(stage.budget(space), len(folds), n_rows, self._finalists.n_raced, full_resource)
+
+    def _announce(self, stage: CheckedStage, shape: Shape) -> None:
+        """Say how many fits a stage is expected to take."""
+        with self._blaming_scheduler(stage):
+            if hasattr(stage.scheduler, "count"):
+                n_fits = stage.scheduler.count(shape)
+            else:
+                n_fits = shape.n_trials * shape.n_splits
+
+        n_starts = len(self._untried_starts)
+        self._progress.begin_stage(shape.n_trials + n_starts, n_fits + n_starts * shape.n_splits)
+        self._dispatcher.shortcut_verdicts.n_planned += n_fits
 
     def _try_starts(self) -> None:
-        if starts := self._starts:
-            self._starts, trials = (), add_starts(starts, self._space, self._history)
-            self._history.n_starts = len(self._history.trials)
-            self._complete([trials])
-            self._history.earlier = earlier_trials(starts, trials, self._space, self._history)
+        """Run the settings of `start_from` on every fold. Only the first stage finds any untried."""
+        starts = self._untried_starts
+        if not starts:
+            return
+        self._untried_starts = ()
 
-    def _peek(self, scheduler: Scheduler, batch: Sequence[Trial], shape: Shape) -> list[tuple[Trial, int]]:
-        """Return the cells that a scheduler would first ask for, given a batch. It keeps no state, so it won't know."""
+        history = self._history
+        trials = add_starts(starts, self._space, history)
+        history.n_starts = len(history.trials)
+        self._complete(trials)
+        history.earlier = earlier_trials(starts, trials, self._space, history)
+
+    def _screen(self, batch: list[Trial], stage: CheckedStage, proposals: Proposals, shape: Shape) -> None:
+        """Hand a batch to the scheduler. Idle workers may meanwhile start on the next, if that has been proposed."""
+        with self._blaming_scheduler(stage):
+            next_cells = self._preview_first_round(stage.scheduler, proposals.upcoming, shape)
+            self._dispatcher.work_ahead.expect(proposals.has_more, next_cells)
+            visible_trials = self._history.for_scheduler(proposals.upcoming)
+            stage.scheduler.screen(batch, self._rounds.evaluate, visible_trials, shape)
+
+    def _is_out_of_patience(self, stage: CheckedStage, proposals: Proposals) -> bool:
+        if not stage.patience or not proposals.has_more:
+            return False
+        return n_without_gain(self._history.trials, proposals.trials) >= stage.patience
+
+    def _finish(self, stage: CheckedStage, proposals: Proposals, shape: Shape) -> None:
+        """Have the scheduler complete the best of a stage's trials."""
+        self._dispatcher.work_ahead.expect(more_candidates=False, cells=[])
+        with self._blaming_scheduler(stage):
+            never_screened = proposals.upcoming  # This is empty, unless patience has run out.
+            candidates = [trial for trial in proposals.trials if trial.fraction or trial not in never_screened]
+            visible_trials = self._history.for_scheduler(never_screened)
+            stage.scheduler.finish(candidates, self._rounds.evaluate, visible_trials, shape)
+
+    def _preview_first_round(
+        self, scheduler: Scheduler, batch: Sequence[Trial], shape: Shape
+    ) -> list[tuple[Trial, int]]:
+        """Return the cells that a scheduler would first ask for, given a batch, if there are workers to run them ahead.
+
+        The scheduler is called with a stand-in for `evaluate`, which notes the request and ends the call. Schedulers
+        keep no state, so that changes nothing.
+        """
+        if not batch or self._dispatcher.n_workers < LEAST_WORKERS:
+            return []
         cells: list[tuple[Trial, int]] = []
 
-        def note(candidates: Sequence[Trial], splits: Iterable[int], fraction: float = 1.0) -> NoReturn:
+        def note_request(candidates: Sequence[Trial], splits: Iterable[int], fraction: float = 1.0) -> NoReturn:
             if fraction == 1:
                 cells.extend(itertools.product(candidates, map(int, splits)))
-            raise _Peeked
+            raise _EndOfPreview
 
-        if batch and self._dispatcher.n_workers >= LEAST_WORKERS:
-            with suppress(_Peeked):
-                scheduler.screen(batch, note, tuple(self._history.trials), shape)
+        with suppress(_EndOfPreview):
+            scheduler.screen(batch, note_request, tuple(self._history.trials), shape)
         return cells
 
-    def _evaluate(
-        self, candidates: Sequence[Trial], splits: Iterable[int], fraction: float = 1.0
-    ) -> NDArray[np.float64]:
-        """Run one round for the scheduler."""
-        trials = list(candidates)
-        splits, n_splits = [int(split) for split in splits], len(self._job.folds)
-        if not 0 < fraction <= 1 or not all(0 <= split < n_splits for split in splits):
-            raise ValueError(f"evaluate takes splits below {n_splits} and a fraction above 0, up to 1.")
-        try:
-            self._run_round(list(dict.fromkeys(trials)), list(dict.fromkeys(splits)), float(fraction))
-        except Exception as error:
-            self._engine_error = error
-            raise
-        scores = np.array([trial.scores_at(fraction) for trial in trials]).reshape(-1, n_splits)[:, splits]
-        return _behind_if_outside(scores, trials) if self._history.limits else scores
-
-    def _run_round(self, trials: Sequence[Trial], splits: Sequence[int], fraction: float) -> None:
-        unsettled = [trial for trial in trials if self._history.open_curve(trial)]
-        if unsettled and (splits, fraction) != ([0], 1):  # their other cells need the rounds that the first fold finds
-            self._run_round(unsettled, [0], 1.0)
-            trials = [trial for trial in trials if trial not in unsettled or trial.status != "failed"]
-        self._history.restore(trials, splits, fraction)
-        completes = fraction == 1 and len(splits) == len(self._job.folds)
-        deadline = partial(self._time_budget.deadline, completes, self._dispatcher.n_workers)
-        unfinished = [trial for trial in trials if not all(trial.has(split, fraction) for split in splits)]
-        # A round may outlast a time budget, so one trial goes ahead until there is a result to fall back on.
-        goes_ahead = completes and self._time_budget.lacks_a_result
-        try:
-            for some in (unfinished[:1], unfinished[1:]) if goes_ahead else (unfinished,):
-                self._run_cells(some, splits, fraction, deadline)
-        finally:
-            self._history.end_round(trials)
-
-    def _run_cells(
-        self, trials: Sequence[Trial], splits: Sequence[int], fraction: float, deadline: Callable[[], Deadline]
-    ) -> None:
-        """Run a round's cells. If a fold brings nothing but errors, see first whether all would fail."""
-        failure = self._common_failure
-        graphs = [self._graph_of(trial, fraction) for trial in trials]
-        self._dispatcher.run(graphs, splits, fraction, deadline, lambda: bool(failure.splits_to_check(splits)))
-        splits_to_check = failure.splits_to_check(splits)
-        if not splits_to_check:
-            return
-        unlike = [self._graph_of(trial, fraction) for trial in failure.unlike(trials)]
-        self._dispatcher.run(unlike, splits_to_check, fraction, deadline)
-        if failure.is_certain():
-            raise AllFail
-        self._dispatcher.run(graphs, splits, fraction, deadline)
-
-    def _graph_of(self, trial: Trial, fraction: float) -> TrialGraph:
-        if share := self._job.share_of_resource(fraction):
-            trial = trial.renamed(trial.number, trial.params | share, trial.key, trial.family, ())
-        return self._sharing.graph_of(trial, self._history.open_curve(trial))
-
     @contextmanager
-    def _blaming(self, stage: CheckedStage) -> Iterator[None]:
+    def _blaming_scheduler(self, stage: CheckedStage) -> Iterator[None]:
         """Name the scheduler in its own errors, but not in those that only pass through it."""
         try:
             yield
         except Exception as error:
-            if error is self._engine_error:
+            if error is self._rounds.last_error:
                 raise
             with blame(stage.scheduler_label):
                 raise
-
-
-def _behind_if_outside(scores: NDArray[np.float64], trials: Sequence[Trial]) -> NDArray[np.float64]:
-    """Give trials outside the limits lower scores than all others, and the lowest to those furthest out."""
-    excess = np.array([trial.excess for trial in trials]).reshape(-1, 1)
-    lowest = scores[np.isfinite(scores)].min(initial=0)
-    return np.where((excess > 0) & np.isfinite(scores), (lowest - 1) * (2 + np.arctan(excess)), scores)

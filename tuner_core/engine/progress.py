@@ -17,39 +17,60 @@ _TICK_SECONDS = 0.1
 
 
 class Progress:
-    """Counts the outcomes that reach a history. Nothing that it holds has any effect on the search."""
+    """Counts the outcomes that reach a history. Nothing that it holds has any effect on the search.
+
+    Parameters
+    ----------
+    notify : callable
+        Passes an event to the observers.
+    option : bool or str
+        The search's `progress` option, which each event carries.
+    """
 
     def __init__(self, job: Job, notify: Callable[[Event], None], option: bool | str) -> None:
-        self._notify, self._option = notify, option
-        self._id, self._n_splits, self._negated = next(_SEARCH_IDS), len(job.folds), job.metrics[0].is_negated
-        self._done = 0
-        self._has_started, self._last_tick = False, 0.0
-        self._is_waiting, self._is_searching = False, True
+        self._notify = notify
+        self._option = option
+        self._search_id = next(_SEARCH_IDS)
+        self._n_splits = len(job.folds)
+        self._is_negated = job.metrics[0].is_negated
+        self._n_done = 0
+        self._last_tick = 0.0
+        self._has_started = False
+        self._is_waiting_for_workers = False
+        self._is_searching = True
 
     def follow(self, history: History, result: ResultFields) -> None:
-        """Count from nothing. If a search starts again after it has had outcomes, observers see it as another."""
-        if self._done:
+        """Count a new history's outcomes, from zero.
+
+        If a search starts again after it has had outcomes, observers see it end, and another begin.
+        """
+        if self._n_done:
             self._emit("end", result=result)
-            self._id = next(_SEARCH_IDS)
+            self._search_id = next(_SEARCH_IDS)
             self._has_started = False
+
         self._history = history
-        self._n_trials = self._planned = self._done = 0
-        self._best: float | None = None
-        self._leading: float | None = None
-        self._failed: set[int] = set()
+        self._n_trials = 0
+        self._n_planned = 0
+        self._n_done = 0
+        self._best_mean: float | None = None  # Of the trials that can win.
+        self._best_cell_score: float | None = None
+        self._failed_trials: set[int] = set()
         history.listeners.append(self._count)
 
     def begin_stage(self, n_trials: int, n_fits: int) -> None:
         """Add a stage's candidates and fits to those expected."""
         self._n_trials += n_trials
-        self._planned = self._done + n_fits
+        self._n_planned = self._n_done + n_fits
         self._emit("progress" if self._has_started else "start")
         self._has_started = True
 
     def tick(self, pool: Pool) -> None:
         """Send a progress event, at most ten times a second."""
-        if (elapsed := self._history.elapsed) - self._last_tick > _TICK_SECONDS:
-            self._last_tick, self._is_waiting = elapsed, not pool.size
+        elapsed = self._history.elapsed
+        if elapsed - self._last_tick > _TICK_SECONDS:
+            self._last_tick = elapsed
+            self._is_waiting_for_workers = not pool.size
             self._emit("progress")
 
     def end_fits(self) -> None:
@@ -76,35 +97,38 @@ class Progress:
 
     def _count(self, trial: Trial, outcome: Outcome, fraction: float) -> None:
         if not trial.is_free:
-            self._done += 1
+            self._n_done += 1
+
         if not outcome.error:
-            self._leading = _higher(self._leading, outcome.values[f"test_{self._history.metric}"])
+            score = outcome.values[f"test_{self._history.metric}"]
+            self._best_cell_score = _higher(self._best_cell_score, score)
         elif fraction == 1:
-            self._failed.add(trial.number)
+            self._failed_trials.add(trial.number)
+
         if fraction == 1 and self._has_all_folds(trial):
-            if trial.number not in self._failed and not trial.excess:
-                self._best = _higher(self._best, trial.mean_score)
+            if trial.number not in self._failed_trials and not trial.excess:
+                self._best_mean = _higher(self._best_mean, trial.mean_score)
             self._emit("trial", trial)
 
     def _emit(self, kind: str, trial: Trial | None = None, result: ResultFields | None = None) -> None:
         event = Event(
             kind=kind,
-            search=self._id,
+            search=self._search_id,
             progress=self._option,
             metric=self._history.metric,
-            negated=self._negated,
+            negated=self._is_negated,
             n_trials=self._n_trials,
             n_splits=self._n_splits,
-            done=self._done,
-            planned=max(self._planned, self._done),
-            failed=len(self._failed),
-            best=self._best,
-            leading=self._leading,
+            done=self._n_done,
+            planned=max(self._n_planned, self._n_done),
+            failed=len(self._failed_trials),
+            best=self._best_mean,
+            leading=self._best_cell_score,
             elapsed=self._history.elapsed,
             trial=trial,
             searching=self._is_searching,
             result=result,
-            waiting=self._is_waiting and self._is_searching and kind == "progress",
+            waiting=self._is_waiting_for_workers and self._is_searching and kind == "progress",
         )
         self._notify(event)
 

@@ -11,20 +11,23 @@ import numpy as np
 from tuner_core.adapters.curves import BestRounds
 from tuner_core.basics.errors import PluginError, blame
 from tuner_core.contracts.protocols import Sampler, Scheduler
-from tuner_core.engine.history import History
+from tuner_core.engine.history import CurveParameter, History
 from tuner_core.sharing.free_values import free_values
 from tuner_core.sharing.planner import SharingPlanner
 from tuner_core.space.flat import FlatView
 from tuner_core.space.space import Params, Space
 from tuner_core.trials.trial import Trial
 
-Family = list[Trial]  # a proposed trial, followed by its free values
+Family = list[Trial]  # A proposed trial, followed by its free values.
 
 _DEFAULT_TRIALS = 60
-_SURE_TRIALS = 100  # up to this many, a time budget has no effect on the size of batches
-_WINDOW = 10_000  # a longer batch reaches the scheduler in parts, so that fits start at once
-_REPEATS = 1000  # a sampler that proposes this many known points in a row is exhausted...
-_ASKS = 100  # ...as is one that proposes nothing new in this many batches
+_SURE_TRIALS = 100  # Up to this many, a time budget has no effect on the size of batches.
+_LARGEST_PART = 10_000  # A longer batch reaches the scheduler in parts, so that fits start at once.
+
+# A sampler is exhausted once it proposes this many useless points in a row, plus one for each trial so far...
+_MOST_USELESS = 1000
+# ...or proposes only such points in this many batches.
+_MOST_ASKS = 100
 
 
 @dataclass(frozen=True)
@@ -44,11 +47,15 @@ class CheckedStage:
         if self.n_trials is None and hasattr(self.sampler, "count"):
             with blame(self.sampler_label):
                 return int(self.sampler.count(FlatView(space).space))
-        return int(min(self.n_trials or _DEFAULT_TRIALS, space.size))
+        n_trials = self.n_trials or _DEFAULT_TRIALS
+        return int(min(n_trials, space.size))
 
 
 class Proposals:
     """Turns what one stage's sampler proposes into trials.
+
+    A sampler with a `propose_ahead` method sizes its batches by the budget, and may propose the next batch before the
+    last has scores. Idle workers can then start on it.
 
     Parameters
     ----------
@@ -76,95 +83,141 @@ class Proposals:
         sharing: SharingPlanner,
         may_end_early: bool,
     ) -> None:
-        self._stage, self._space, self._whole_space = stage, space, whole_space
-        self._history, self._sharing = history, sharing
+        self._stage = stage
+        self._space = space
+        self._whole_space = whole_space
+        self._history = history
+        self._sharing = sharing
         self._may_end_early = may_end_early
         self._flat = FlatView(space)
-        self._sizes_by_budget = hasattr(stage.sampler, "propose_ahead")
+        self._proposes_ahead = hasattr(stage.sampler, "propose_ahead")
         self.trials: dict[Trial, None] = {}
         self.n_left = 0
         self.upcoming: list[Trial] = []
+
+    @property
+    def has_more(self) -> bool:
+        """Whether another batch may follow the one last yielded."""
+        return bool(self.n_left or self.upcoming)
 
     def batches(self, budget: int, seed: list[int]) -> Iterator[list[Trial]]:
         """Yield batches until the budget is spent or the sampler is exhausted."""
         self.n_left = budget
         while self.n_left > 0:
-            left = self.n_left
-            yield from self._overlapping(seed) if self._sizes_by_budget else self._ask("propose", seed)
-            if self.n_left == left:
+            n_left_before = self.n_left
+            if self._proposes_ahead:
+                yield from self._overlapping_batches(seed)
+            else:
+                yield from self._ask("propose", seed)
+            if self.n_left == n_left_before:
                 return
 
-    def _overlapping(self, seed: list[int]) -> Iterator[list[Trial]]:
+    def _overlapping_batches(self, seed: list[int]) -> Iterator[list[Trial]]:
         """Yield batches for as long as the sampler will propose the next before it sees the scores."""
         for batch in self._ask("propose", seed):
-            if len(batch) >= _WINDOW:  # it keeps any cluster busy, and its other parts are still to come
+            if len(batch) >= _LARGEST_PART:  # It keeps any cluster busy, and its other parts are still to come.
                 yield batch
                 continue
             while batch:
-                self.upcoming = [trial for window in self._ask("propose_ahead", seed) for trial in window]
+                parts = self._ask("propose_ahead", seed)
+                self.upcoming = list(itertools.chain.from_iterable(parts))
                 yield batch
                 batch = self.upcoming
 
     def _ask(self, method: str, seed: list[int]) -> Iterator[list[Trial]]:
-        """Yield one batch, in parts if it is huge."""
-        rng, left = np.random.default_rng([*seed, len(self._history.trials)]), self._offer()
-        families = itertools.islice(self._families(method, left, rng), min(left, sys.maxsize))  # a grid may be larger
-        while window := self._window(families):
-            self.n_left -= len(window)
-            yield [trial for family in window for trial in family]
+        """Yield the batch that a method of the sampler proposes, in parts if it is huge."""
+        rng = np.random.default_rng([*seed, len(self._history.trials)])
+        budget = self._budget_to_offer()
+        families = self._families(method, budget, rng)
+        families = itertools.islice(families, min(budget, sys.maxsize))  # A grid may be larger than islice can count.
+        while part := self._next_part(families):
+            self.n_left -= len(part)
+            yield list(itertools.chain.from_iterable(part))
 
-    def _offer(self) -> int:
-        """Return the budget that the sampler is told of. If it sized batches by too much, time would end its start."""
-        is_sampled = self._space.size > self.n_left + len(self.trials)
-        if self._may_end_early and self._sizes_by_budget and is_sampled:
+    def _budget_to_offer(self) -> int:
+        """Return the budget that the sampler is told of.
+
+        Under a time budget, `n_trials` may never be reached. A sampler that sized its batches by it could spend all the
+        time on its first. So it is offered no more than it has had, and its batches grow with the trials so far.
+        """
+        covers_the_space = self.n_left + len(self.trials) >= self._space.size
+        if self._may_end_early and self._proposes_ahead and not covers_the_space:
             return min(self.n_left, max(_SURE_TRIALS, len(self.trials)))
         return self.n_left
 
-    def _window(self, families: Iterator[Family]) -> list[Family]:
+    def _next_part(self, families: Iterator[Family]) -> list[Family]:
         with blame(self._stage.sampler_label):
-            # A sampler that sizes its own batches is judged after each. Any other may propose a whole grid at once.
-            size = _WINDOW if self._sizes_by_budget else min(self._stage.patience or _WINDOW, _WINDOW)
+            # Patience is checked after each part. A sampler that doesn't size its batches may propose a whole grid.
+            size = _LARGEST_PART
+            if self._stage.patience and not self._proposes_ahead:
+                size = min(self._stage.patience, _LARGEST_PART)
             return list(itertools.islice(families, size))
 
-    def _families(self, method: str, n: int, rng: np.random.Generator) -> Iterator[Family]:
-        """Yield the family of each proposal of one batch. A batch of known points alone is asked for again."""
-        history, space, repeats = self._history, self._space, 0
-        earlier = self._flat.trials(history.for_sampler(space, is_whole=space is self._whole_space), history.limits)
-        for _ in range(_ASKS):
-            found = False
-            for proposal in getattr(self._stage.sampler, method)(self._flat.space, n, earlier, rng):
-                params, curve = _without_curve(self._flat.assembled(proposal))
-                if params not in space and params not in self._whole_space:
-                    raise PluginError(
-                        f"The {self._stage.sampler_label} proposed {params!r}, which is not in the space."
-                    )
-                key = space.key(params) + (f" by {curve[1]}" if curve else "")
-                known = history.by_key.get(key)
-                # What an earlier stage dropped gets another chance.
-                if not space.allows(params) or (known and (known in self.trials or known.status != "dropped")):
-                    repeats += 1
-                    if repeats >= _REPEATS + len(history.trials):
+    def _families(self, method: str, budget: int, rng: np.random.Generator) -> Iterator[Family]:
+        """Yield the family of each useful proposal of one batch. If there are only useless ones, ask again."""
+        history = self._history
+        in_space = history.for_sampler(self._space, is_whole=self._space is self._whole_space)
+        flat_trials = self._flat.trials(in_space, history.limits)
+        propose = getattr(self._stage.sampler, method)
+
+        n_useless = 0
+        for _ in range(_MOST_ASKS):
+            has_yielded = False
+            for proposal in propose(self._flat.space, budget, flat_trials, rng):
+                family = self._family_of(proposal)
+                if family is None:
+                    n_useless += 1
+                    if n_useless >= _MOST_USELESS + len(history.trials):
                         return
                     continue
-                found, repeats = True, 0
-                family = [known] if known else self._with_free_values(history.add_trial(params, key, curve=curve))
+                has_yielded = True
+                n_useless = 0
                 self.trials |= dict.fromkeys(family)
                 yield family
-            if found or not repeats:
+
+            was_all_useless = n_useless > 0 and not has_yielded
+            if not was_all_useless:
                 return
 
+    def _family_of(self, proposal: Params) -> Family | None:
+        """Return the trials for a proposal, or None if it is useless: `where` forbids it, or it has been tried."""
+        params, curve = _without_curve(self._flat.assembled(proposal))
+        if params not in self._space and params not in self._whole_space:
+            raise PluginError(f"The {self._stage.sampler_label} proposed {params!r}, which is not in the space.")
+        key = self._space.key(params)
+        if curve:
+            key += f" by {curve.rounds}"
+        if not self._space.allows(params):
+            return None
+
+        known = self._history.by_key.get(key)
+        if known is None:
+            trial = self._history.add_trial(params, key, curve=curve)
+            return self._with_free_values(trial)
+        if known not in self.trials and known.status == "dropped":  # What an earlier stage dropped gets another chance.
+            return [known]
+        return None
+
     def _with_free_values(self, trial: Trial) -> Family:
+        """Return a new trial with those that its fits give for free, if the sampler wants them."""
         family = [trial]
-        if getattr(self._stage.sampler, "free_values", False) and trial.params in self._space:
-            for params in free_values(self._sharing.root_of(trial.params), self._space):
-                if (key := self._space.key(params)) not in self._history.by_key and self._space.allows(params):
-                    family.append(self._history.add_trial(params, key, trial.number))
+        wants_free_values = getattr(self._stage.sampler, "free_values", False)
+        if not wants_free_values or trial.params not in self._space:
+            return family
+
+        root = self._sharing.root_of(trial.params)
+        for params in free_values(root, self._space):
+            key = self._space.key(params)
+            if key not in self._history.by_key and self._space.allows(params):
+                family.append(self._history.add_trial(params, key, family=trial.number))
         return family
 
 
-def _without_curve(proposal: Any) -> tuple[Params, tuple[str, BestRounds] | None]:
-    """Return a proposal with the most rounds in place of any `BestRounds`, and that after its parameter's name."""
-    for name, value in proposal.items() if isinstance(proposal, dict) else ():
+def _without_curve(proposal: Any) -> tuple[Params, CurveParameter | None]:
+    """Return a proposal with the most rounds in place of any `BestRounds`, and the parameter that had that."""
+    if not isinstance(proposal, dict):  # The caller refuses it, as not being in the space.
+        return proposal, None
+    for name, value in proposal.items():
         if isinstance(value, BestRounds):
-            return proposal | {name: value.most}, (name, value)
+            return proposal | {name: value.most}, CurveParameter(name, value)
     return proposal, None

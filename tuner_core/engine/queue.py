@@ -1,15 +1,19 @@
 """The cells of one round that are still to run, in units that share work. Nothing here fits or reads a clock."""
 
 import heapq
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 from tuner_core.sharing.graph import TrialGraph
 from tuner_core.sharing.order import bundles, cheapest_cut
 from tuner_core.worker.task import Unit
 
+_Entry = tuple[tuple[int, ...], Unit]  # A unit's priority, of which the lowest goes first, and the unit.
+
 
 class UnitQueue:
-    """Makes units as they are taken, so that a huge round starts at once.
+    """Orders a round's units, and cuts them up when there are too few for the workers.
+
+    It makes units only as they are needed, so that a huge round starts at once. It is true while any are left.
 
     Parameters
     ----------
@@ -26,74 +30,118 @@ class UnitQueue:
         self, graphs: Sequence[TrialGraph], splits: Sequence[int], is_wanted: Callable[[int, int], bool]
     ) -> None:
         self._is_wanted = is_wanted
-        self._unseen = (
-            Unit(index, 0, split, bundle) for index, bundle in enumerate(bundles(graphs)) for split in splits
-        )
-        self._heap: list[tuple[tuple[int, ...], Unit]] = []
+        self._not_yet_queued = _all_units(graphs, splits)
+        self._heap: list[_Entry] = []
         self._has_spread = False
-        self.cells_left = sum(is_wanted(graph.number, split) for graph in graphs for split in splits)
+
+        self.cells_left = 0
+        for graph in graphs:
+            for split in splits:
+                if is_wanted(graph.number, split):
+                    self.cells_left += 1
 
     def __bool__(self) -> bool:
-        self._look_ahead(1)
+        self._queue_new_units(1)
         return bool(self._heap)
 
     @property
-    def resumes_a_unit(self) -> bool:
+    def has_unfinished_unit(self) -> bool:
         """Whether a unit that was given back part done is waiting."""
         return any(unit.n_done for _, unit in self._heap)
 
-    def take(self, cells: int, idle: int) -> tuple[Unit, ...]:
-        """Return the next units, with about `cells` cells. A unit is cut up if some of `idle` workers would starve."""
-        self._cut_into(idle)
+    def take(self, n_cells: int, n_workers: int) -> tuple[Unit, ...]:
+        """Return the units of the next task: as many as hold up to `n_cells` cells, and at least one.
+
+        Units are first cut up, if that is needed for each of `n_workers` workers to get one.
+        """
+        self._cut_into(n_workers)
         units: list[Unit] = []
-        while self and cells > 0 and not (units and len(self._heap[0][1].graphs) > cells):
-            units.append(heapq.heappop(self._heap)[1])
-            cells -= len(units[-1].graphs)
-            self.cells_left -= len(units[-1].graphs)
+        room = n_cells
+        while self and room > 0:
+            _, unit = self._heap[0]
+            size = len(unit.graphs)
+            if units and size > room:
+                break
+            heapq.heappop(self._heap)
+            units.append(unit)
+            room -= size
+            self.cells_left -= size
         return tuple(units)
 
     def spread_last_units(self, n_workers: int) -> None:
         """Once fewer units are left than workers, divide their groups so that all finish together. Only once."""
-        if not self._has_spread and n_workers > 1:
-            self._look_ahead(n_workers)
-            self._has_spread = len(self._heap) < n_workers
-            self._cut_into(n_workers, only_groups=True)
+        if self._has_spread or n_workers <= 1:
+            return
+        self._queue_new_units(n_workers)
+        self._has_spread = len(self._heap) < n_workers
+        self._cut_into(n_workers, only_groups=True)
 
     def give_back(self, units: Sequence[Unit]) -> None:
         """Queue the cells of these units that got no outcome."""
         for unit in units:
-            if left := self._left(unit):
-                self._push(unit._replace(n_done=unit.n_done + len(unit.graphs) - len(left), graphs=left))
-                self.cells_left += len(left)
+            wanted = self._wanted_graphs(unit)
+            if wanted:
+                n_done = unit.n_done + len(unit.graphs) - len(wanted)
+                self._push(unit._replace(n_done=n_done, graphs=wanted))
+                self.cells_left += len(wanted)
 
     def _push(self, unit: Unit) -> None:
-        """Queue a unit: a bundle on all its folds before the next, and first the fold that is furthest behind."""
-        heapq.heappush(self._heap, ((unit.bundle, unit.n_done, unit.split, unit.graphs[0].number), unit))
+        # A bundle runs on all its folds before the next, and the fold that is furthest behind goes first.
+        priority = (unit.bundle, unit.n_done, unit.split, unit.graphs[0].number)
+        heapq.heappush(self._heap, (priority, unit))
 
-    def _left(self, unit: Unit) -> tuple[TrialGraph, ...]:
-        return tuple([one for one in unit.graphs if self._is_wanted(one.number, unit.split)])
+    def _wanted_graphs(self, unit: Unit) -> tuple[TrialGraph, ...]:
+        wanted = [graph for graph in unit.graphs if self._is_wanted(graph.number, unit.split)]
+        return tuple(wanted)
 
-    def _look_ahead(self, count: int) -> None:
+    def _queue_new_units(self, count: int) -> None:
         """Queue at least `count` units that haven't been begun, so that none is overtaken by one given back."""
-        missing = count - sum(unit.n_done == 0 for _, unit in self._heap)
-        while missing > 0 and (unit := next(self._unseen, None)):
-            if left := self._left(unit):
-                self._push(unit._replace(graphs=left))
-                missing -= 1
+        n_queued = sum(1 for _, unit in self._heap if unit.n_done == 0)
+        while n_queued < count:
+            unit = next(self._not_yet_queued, None)
+            if unit is None:
+                return
+            wanted = self._wanted_graphs(unit)
+            if wanted:
+                self._push(unit._replace(graphs=wanted))
+                n_queued += 1
 
     def _cut_into(self, count: int, only_groups: bool = False) -> None:
-        self._look_ahead(count)
-        while len(self._heap) < count and self._cut_largest(only_groups):
-            pass
+        """Cut units in two until there are `count`, or none can be cut."""
+        self._queue_new_units(count)
+        while len(self._heap) < count:
+            if not self._cut_largest(only_groups):
+                return
 
     def _cut_largest(self, only_groups: bool) -> bool:
-        """Cut in two the largest unit that holds several fits."""
-        for entry in sorted(self._heap, key=lambda entry: -len(entry[1].graphs)):
-            unit = entry[1]
-            if (not only_groups or unit.graphs[0].keys == unit.graphs[-1].keys) and (at := cheapest_cut(unit.graphs)):
-                self._heap.remove(entry)
-                heapq.heapify(self._heap)
-                self._push(unit._replace(graphs=unit.graphs[:at]))
-                self._push(unit._replace(graphs=unit.graphs[at:]))
-                return True
+        """Cut in two the largest unit that holds several fits, and tell whether there was one."""
+        for entry in sorted(self._heap, key=_n_cells, reverse=True):
+            _, unit = entry
+            if only_groups and not _is_one_group(unit):
+                continue
+            cut = cheapest_cut(unit.graphs)
+            if not cut:
+                continue
+
+            self._heap.remove(entry)
+            heapq.heapify(self._heap)
+            self._push(unit._replace(graphs=unit.graphs[:cut]))
+            self._push(unit._replace(graphs=unit.graphs[cut:]))
+            return True
         return False
+
+
+def _all_units(graphs: Sequence[TrialGraph], splits: Sequence[int]) -> Iterator[Unit]:
+    for index, bundle in enumerate(bundles(graphs)):
+        for split in splits:
+            yield Unit(bundle=index, n_done=0, split=split, graphs=bundle)
+
+
+def _n_cells(entry: _Entry) -> int:
+    _, unit = entry
+    return len(unit.graphs)
+
+
+def _is_one_group(unit: Unit) -> bool:
+    """Tell whether a unit's trials differ only within groups. They are in order, so the first and the last tell."""
+    return unit.graphs[0].keys == unit.graphs[-1].keys

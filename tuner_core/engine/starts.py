@@ -18,7 +18,7 @@ class Start(NamedTuple):
     winner : Trial or None
         The trial that had it in an earlier search.
     earlier : callable
-        Returns all trials of that search, each after its parameters as this search would have them.
+        Returns all trials of that search, as pairs of the parameters as this search would have them, and the trial.
     """
 
     params: Params
@@ -29,29 +29,38 @@ class Start(NamedTuple):
 def add_starts(starts: Sequence[Start], space: Space, history: History) -> list[Trial]:
     """Return a trial for each start. Equal settings share one."""
     keys = [space.key(start.params) for start in starts]
-    return [
-        history.by_key.get(key) or history.add_trial(one.params, key) for one, key in zip(starts, keys, strict=True)
-    ]
+    trials = []
+    for start, key in zip(starts, keys, strict=True):
+        if key not in history.by_key:
+            history.add_trial(start.params, key)
+        trials.append(history.by_key[key])
+    return trials
 
 
 def earlier_trials(starts: Sequence[Start], trials: Sequence[Trial], space: Space, history: History) -> list[Trial]:
-    """Return the earlier searches' trials that lie in this space, numbered below zero.
+    """Return the trials of earlier searches on the same problem that lie in this space, numbered below zero.
 
-    A search was on the same problem if its winner has just scored the same again on every fold.
+    `trials` has this search's trial for each start. An earlier search was on the same problem if its winner has just
+    scored the same again on every fold.
     """
-    found: dict[str, Trial] = {}
-    families: dict[tuple[int, int], int] = {}
+    by_key: dict[str, Trial] = {}
+    new_families: dict[tuple[int, int], int] = {}  # By the place of a start, and a family's number in its search.
     for place, (start, trial) in enumerate(zip(starts, trials, strict=True)):
         if not start.winner or not _scores_alike(start.winner, trial):
             continue
-        for params, old in start.earlier():
-            if params in space and (key := space.key(params)) not in found and key not in history.by_key:
-                number = -1 - len(found)
-                family = families.setdefault((place, old.family), number)
-                found[key] = old.renamed(number, params, key, family, history.limits)
-    return list(found.values())
+        for params, earlier in start.earlier():
+            if params not in space:
+                continue
+            key = space.key(params)
+            if key in by_key or key in history.by_key:
+                continue
+            number = -1 - len(by_key)
+            family = new_families.setdefault((place, earlier.family), number)
+            by_key[key] = earlier.renamed(number, params, key, family, history.limits)
+    return list(by_key.values())
 
 
 def _scores_alike(first: Trial, second: Trial) -> bool:
-    is_comparable = (first.metric, first.n_splits) == (second.metric, second.n_splits)
-    return is_comparable and bool(np.allclose(first.scores, second.scores, rtol=1e-9, atol=0))
+    if first.metric != second.metric or first.n_splits != second.n_splits:
+        return False
+    return bool(np.allclose(first.scores, second.scores, rtol=1e-9, atol=0))

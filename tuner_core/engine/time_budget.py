@@ -9,8 +9,11 @@ from tuner_core.trials.evidence import most_promising
 from tuner_core.trials.outcomes import Outcome
 from tuner_core.trials.trial import Trial
 
-_LEADERS = 3  # time is kept back to finish about this many, or as many as an ensemble needs
-_GRACE = 4.0  # seconds past the budget in which the first score may still come, as workers take time to start
+_LEADERS = 3  # Time is kept back to finish about this many trials, or as many as an ensemble needs.
+_LEADER_SLOWNESS = 2  # Good models tend to be slower than the average one.
+_LEAST_RESERVE = 0.1  # Whatever the estimate, the time kept back lies between these shares of the budget.
+_MOST_RESERVE = 0.6
+_GRACE = 4.0  # The first score may come this many seconds past the budget, as workers take time to start.
 
 
 class OutOfTime(BaseException):
@@ -25,44 +28,74 @@ class Deadline(NamedTuple):
 
 
 class TimeBudget:
-    """Ends the rounds that screen candidates early enough to finish the leaders."""
+    """Gives each round its deadline.
+
+    A scheduler may screen candidates on a few folds, and complete the best only at the end. If screening used up the
+    budget, no trial would be complete. So those rounds end early, by a reserve in which the leaders can be completed.
+    With 100 seconds, two workers and trials of 8 seconds, the reserve for three leaders is 2 * 8 * 3 / 2 = 24 seconds,
+    and screening starts no cell after 76.
+
+    Parameters
+    ----------
+    seconds : float or None
+        The budget. Without one, every deadline is infinite.
+    n_finalists : int
+        How many complete trials the search needs.
+    """
 
     def __init__(self, seconds: float | None, history: History, n_finalists: int) -> None:
-        self._seconds, self._history = seconds or math.inf, history
+        self._seconds = math.inf
+        self._history = history
         self._n_leaders = max(_LEADERS, n_finalists)
-        self._n_scored, self._trial_seconds = 0, 0.0
+        self._n_scores = 0
+        self._mean_trial_seconds = 0.0
         if seconds:
-            history.listeners.append(self._time)
+            self._seconds = seconds
+            history.listeners.append(self._note_duration)
 
     @property
     def lacks_a_result(self) -> bool:
         """Whether there is a budget, and no trial is complete yet."""
-        return self._seconds < math.inf and not any(trial.status == "complete" for trial in self._history.trials)
+        if self._seconds == math.inf:
+            return False
+        return not any(trial.status == "complete" for trial in self._history.trials)
 
-    def deadline(self, completes: bool, n_workers: int) -> Deadline:
+    def deadline(self, completes_trials: bool, n_workers: int) -> Deadline:
         """Return where the deadline of a round stands now. One that completes its trials may use all the time."""
-        if not self._n_scored:
-            return Deadline(self._seconds + _GRACE, self._seconds + _GRACE)
-        if completes:
-            return Deadline(self._seconds, self._seconds)
-        # Good models tend to be slower than the average one.
-        needed = 2 * self._trial_seconds * self._n_leaders / n_workers
-        return Deadline(self._seconds - min(max(needed, 0.1 * self._seconds), 0.6 * self._seconds), self._seconds)
+        budget = self._seconds
+        if self._n_scores == 0:
+            return Deadline(to_start=budget + _GRACE, to_end=budget + _GRACE)
+        if completes_trials:
+            return Deadline(to_start=budget, to_end=budget)
+
+        leader_seconds = _LEADER_SLOWNESS * self._mean_trial_seconds
+        reserve = leader_seconds * self._n_leaders / n_workers
+        reserve = max(reserve, _LEAST_RESERVE * budget)
+        reserve = min(reserve, _MOST_RESERVE * budget)
+        return Deadline(to_start=budget - reserve, to_end=budget)
 
     def leaders(self) -> Iterator[list[Trial]]:
         """Yield the unfinished families, the most promising first, for as long as there is time."""
-        families: dict[int, list[Trial]] = {}
+        unfinished: dict[int, list[Trial]] = {}
         for trial in self._history.trials:
             if trial.fraction and trial.status == "dropped":
-                families.setdefault(trial.family, []).append(trial)
-        if self._history.elapsed < self._seconds:
-            for trial in most_promising(self._history.trials):
-                if trial.family in families and self._history.elapsed < self._seconds:
-                    yield families[trial.family]
+                unfinished.setdefault(trial.family, []).append(trial)
 
-    def _time(self, trial: Trial, outcome: Outcome, fraction: float) -> None:
-        """Keep the mean time that a trial takes on all folds and rows."""
-        if not outcome.error:
-            seconds = (outcome.values["fit_time"] + outcome.values["score_time"]) * trial.n_splits / fraction
-            self._n_scored += 1
-            self._trial_seconds += (seconds - self._trial_seconds) / self._n_scored
+        if not self._has_time_left():
+            return
+        for trial in most_promising(self._history.trials):
+            if trial.family in unfinished and self._has_time_left():
+                yield unfinished[trial.family]
+
+    def _has_time_left(self) -> bool:
+        return self._history.elapsed < self._seconds
+
+    def _note_duration(self, trial: Trial, outcome: Outcome, fraction: float) -> None:
+        """Update the running mean of the time that a trial takes on all folds and rows."""
+        if outcome.error:
+            return
+        cell_seconds = outcome.values["fit_time"] + outcome.values["score_time"]
+        # This takes all folds to be alike, and the time to be in proportion to the rows.
+        trial_seconds = cell_seconds * trial.n_splits / fraction
+        self._n_scores += 1
+        self._mean_trial_seconds += (trial_seconds - self._mean_trial_seconds) / self._n_scores

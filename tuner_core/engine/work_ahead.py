@@ -1,4 +1,10 @@
-"""Cells that idle workers run before any round asks for them. Their outcomes stay hidden until one does."""
+"""Give idle workers speculative work: cells that no round has asked for yet, but that one is likely to.
+
+A round often has fewer cells than a cluster has workers, and the next round can't be known until it has ended. Two
+kinds of cell can be foreseen, though: those of a batch that the sampler has proposed ahead, and the other folds of the
+trials that lead. Their outcomes stay hidden until a round asks for them. So speculation changes when a cell is run, and
+never the result.
+"""
 
 import itertools
 from collections.abc import Callable, Iterator, Sequence
@@ -13,16 +19,25 @@ from tuner_core.trials.outcomes import Outcome
 from tuner_core.trials.trial import Trial
 from tuner_core.worker.task import Unit
 
-Cell = tuple[int, int]  # a trial's number and a split, with all training rows
+CellKey = tuple[int, int]  # A trial's number and a split. Speculative cells always have all the training rows.
 
-LEAST_WORKERS = 16  # a laptop's rounds are nearly full as they are, and wrong guesses would only heat it
-_MOST_GUESSING = 0.8  # of the workers. A guess can't be taken back, and may be slow.
-_SURVIVORS = 1 / 3  # about this share of the trials gets one fold more
-_RANKINGS = 20  # the trials are ranked afresh when one in this many has a new score
+LEAST_WORKERS = 16  # A laptop's rounds are nearly full as they are, and needless fits would only heat it.
+_MOST_SPECULATIVE_SHARE = 0.8  # This leaves some workers free, as a speculative task can't be taken back.
+_SURVIVING_SHARE = 1 / 3  # About this share of the trials gets one fold more.
+_RANKINGS = 20  # The trials are ranked afresh when one in this many has a new score.
+_MOST_SPLITS_AHEAD = 8
+_MOST_ELIMINATIONS = 50  # This bounds the power of `_SURVIVING_SHARE`, which is divided by.
 
 
-class _Guess(NamedTuple):
-    """A family on one split, and how far that is from being asked for: 0 is certain, and 1 is on the brink."""
+class _Speculation(NamedTuple):
+    """A family on one split.
+
+    Attributes
+    ----------
+    distance : float
+        How far it is from being asked for: the family's rank, divided by the number of families that are expected to
+        get this split. Up to 1 it is likely to be asked for, and at 0 that is certain.
+    """
 
     distance: float
     family: list[Trial]
@@ -30,7 +45,7 @@ class _Guess(NamedTuple):
 
 
 class WorkAhead:
-    """Guesses that the leading trials will get more folds. A guess changes when a cell is run, and nothing else.
+    """Chooses speculative units, and hides their outcomes until a round asks for them.
 
     Attributes
     ----------
@@ -39,119 +54,184 @@ class WorkAhead:
     """
 
     def __init__(self, history: History, graph_of: Callable[[Trial], TrialGraph]) -> None:
-        self._history, self._graph_of = history, graph_of
-        self._hidden: dict[Cell, Outcome] = {}
+        self._history = history
+        self._graph_of = graph_of
+        self._is_stopped = False
+
+        self._ever_begun: set[CellKey] = set()
+        self._running: set[CellKey] = set()
+        self.awaited: set[CellKey] = set()
+        self._hidden: dict[CellKey, Outcome] = {}
         self._hidden_bytes = 0
-        self._running: set[Cell] = set()
-        self._guessed: set[Cell] = set()
-        self.awaited: set[Cell] = set()
+
+        self._round_trials: set[int] = set()
+        self._round_splits: Sequence[int] = ()
+        self._round_leaves_folds = False
+
+        # Both lists have the next to be taken at their end.
+        self._of_next_batch: list[_Speculation] = []
+        self._of_leaders: list[_Speculation] = []
         self._expects_candidates = False
-        self._upcoming: list[_Guess] = []
-        self._numbers: set[int] = set()
-        self._splits: Sequence[int] = ()
-        self._guesses: list[_Guess] = []
-        self._rank_again_at = 0.0
-        self._is_stopped = self._is_partial = False
+        self._rank_again_at = 0.0  # This is a number of outcomes.
 
     def begin_round(self, graphs: Sequence[TrialGraph], splits: Sequence[int], fraction: float) -> list[Outcome]:
-        """Return the hidden outcomes that a round asks for."""
-        self._numbers, self._splits, self._rank_again_at = {graph.number for graph in graphs}, splits, 0
-        self._is_partial = bool(graphs) and fraction == 1 and len(splits) < self._history.trials[0].n_splits
+        """Take note of a new round, and return the hidden outcomes that it asks for."""
+        self._round_trials = {graph.number for graph in graphs}
+        self._round_splits = splits
+        self._rank_again_at = 0
+        self._round_leaves_folds = False
+        if graphs and fraction == 1:
+            self._round_leaves_folds = len(splits) < self._history.trials[0].n_splits
 
-        def is_asked(cell: Cell) -> bool:
-            return fraction == 1 and cell[0] in self._numbers and cell[1] in splits
+        def is_asked_for(cell: CellKey) -> bool:
+            number, split = cell
+            return fraction == 1 and number in self._round_trials and split in splits
 
-        self.awaited = set(filter(is_asked, self._running))
-        return [self._hidden.pop(cell) for cell in list(filter(is_asked, self._hidden))]
+        self.awaited = {cell for cell in self._running if is_asked_for(cell)}
+        revealed = [cell for cell in self._hidden if is_asked_for(cell)]
+        return [self._hidden.pop(cell) for cell in revealed]
 
     def expect(self, more_candidates: bool, cells: Sequence[tuple[Trial, int]]) -> None:
         """Note whether the sampler has more to propose, and the cells of any batch that it has proposed ahead."""
         self._expects_candidates = more_candidates
-        units: dict[Cell, list[Trial]] = {}
+        members_by_cell: dict[CellKey, list[Trial]] = {}
         for trial, split in cells:
-            is_new = (trial.family, split) not in self._guessed and not trial.has(split, 1)
+            family_cell = (trial.family, split)
+            is_new = family_cell not in self._ever_begun and not trial.has(split, 1)
             if is_new and not self._history.open_curve(trial):
-                units.setdefault((trial.family, split), []).append(trial)
-        self._upcoming = [_Guess(0, family, split) for (_, split), family in reversed(units.items())]
+                members_by_cell.setdefault(family_cell, []).append(trial)
 
-    def take(self, n_workers: int, n_guesses: int, width: int) -> Unit | None:
-        """Return the best guess, given how many are running, and the most tasks that the round has had at once.
+        self._of_next_batch = []
+        for (_, split), members in reversed(members_by_cell.items()):
+            self._of_next_batch.append(_Speculation(0, members, split))
 
-        A long shot is made only for a spare worker, which another round of that width won't miss.
+    def take(self, n_workers: int, n_speculative: int, round_width: int) -> Unit | None:
+        """Return the unit that is most likely to be asked for, or None if an idle worker had better stay idle.
+
+        Parameters
+        ----------
+        n_speculative : int
+            The speculative tasks that are running.
+        round_width : int
+            The most tasks that the round has had at once. A worker is spare if another such round wouldn't miss it.
         """
         if self._is_stopped or n_workers < LEAST_WORKERS:
             return None
-        if self._upcoming:
-            return self._begin(self._upcoming.pop())
-        n_spare = n_workers - width - n_guesses
-        if n_guesses >= _MOST_GUESSING * n_workers:
+        if self._of_next_batch:
+            return self._begin(self._of_next_batch.pop())
+
+        if n_speculative >= _MOST_SPECULATIVE_SHARE * n_workers or not self._round_leaves_folds:
             return None
-        if not self._is_partial or (self._expects_candidates and n_spare <= 0):  # they may displace today's leaders
+        has_spare_worker = n_workers - round_width - n_speculative > 0
+        if self._expects_candidates and not has_spare_worker:  # New candidates may displace the present leaders.
             return None
-        if self._history.n_cells >= self._rank_again_at:
-            self._rank_again_at = self._history.n_cells + max(1, len(self._history.trials) / _RANKINGS)
-            self._guesses = sorted(self._open_guesses(), key=lambda guess: -guess.distance)
-        if self._guesses and (n_spare > 0 or self._guesses[-1].distance <= 1):
-            return self._begin(self._guesses.pop())
+
+        self._rank_if_due()
+        if not self._of_leaders:
+            return None
+        is_likely = self._of_leaders[-1].distance <= 1
+        if is_likely or has_spare_worker:
+            return self._begin(self._of_leaders.pop())
         return None
 
-    def _begin(self, guess: _Guess) -> Unit:
-        cells = {(trial.number, guess.split) for trial in guess.family}
-        self._running |= cells
-        self._guessed |= cells
-        (graphs, *others) = bundles([self._graph_of(trial) for trial in guess.family])
-        return Unit(0, 0, guess.split, sum(others, graphs))
-
-    def hear(self, outcomes: Sequence[Outcome]) -> list[Outcome]:
-        """Hide the outcomes of a guess, and return those that the round is waiting for.
+    def receive(self, outcomes: Sequence[Outcome]) -> list[Outcome]:
+        """Return those of a speculative task's outcomes that the round is waiting for, and hide the others.
 
         After a crash, or an error that would end the search, the cell is simply run again if it is asked for.
         """
-        asked = []
+        if self._is_stopped:
+            return []
+
+        asked_for = []
         for outcome in outcomes:
-            cell = outcome.trial, outcome.split
-            if self._is_stopped or outcome.exception or outcome.cause in ("killed", "crash", "timeout"):
+            if outcome.exception or outcome.cause in ("killed", "crash", "timeout"):
                 continue
+            cell = (outcome.trial, outcome.split)
             if cell in self.awaited:
-                asked.append(outcome)
+                asked_for.append(outcome)
             elif not outcome.transient:
                 self._hide(outcome)
             self._running.discard(cell)
             self.awaited.discard(cell)
-        return asked
+        return asked_for
 
-    def _hide(self, outcome: Outcome) -> None:
-        self._hidden_bytes += sum(int(array.nbytes) for array in (outcome.predictions or {}).values())
-        if self._hidden_bytes > kept.MEMORY:  # they are made again if they turn out to be needed
-            outcome.predictions = None
-        self._hidden[outcome.trial, outcome.split] = outcome
-
-    def end(self, cells: Iterator[Cell]) -> None:
-        """Note that a guess's task has ended."""
+    def end_task(self, cells: Iterator[CellKey]) -> None:
+        """Note that the speculative task with these cells has ended."""
         ended = set(cells)
         self._running -= ended
         self.awaited -= ended
 
     def stop(self) -> None:
-        """Guess no more and reveal nothing, as when a shortcut has proved wrong."""
-        self._is_stopped, self._hidden = True, {}
+        """Speculate no more and reveal nothing, as when a shortcut has proved wrong."""
+        self._is_stopped = True
+        self._hidden = {}
 
-    def _open_guesses(self) -> Iterator[_Guess]:
+    def _begin(self, speculation: _Speculation) -> Unit:
+        cells = {(trial.number, speculation.split) for trial in speculation.family}
+        self._running |= cells
+        self._ever_begun |= cells
+
+        graphs = [self._graph_of(trial) for trial in speculation.family]
+        in_sharing_order = tuple(itertools.chain.from_iterable(bundles(graphs)))
+        return Unit(bundle=0, n_done=0, split=speculation.split, graphs=in_sharing_order)
+
+    def _hide(self, outcome: Outcome) -> None:
+        if outcome.predictions:
+            self._hidden_bytes += sum(int(array.nbytes) for array in outcome.predictions.values())
+        if self._hidden_bytes > kept.MEMORY:  # Predictions are made again if they turn out to be needed.
+            outcome.predictions = None
+        self._hidden[outcome.trial, outcome.split] = outcome
+
+    def _rank_if_due(self) -> None:
+        n_cells = self._history.n_cells
+        if n_cells < self._rank_again_at:
+            return
+        self._rank_again_at = n_cells + max(1, len(self._history.trials) / _RANKINGS)
+        self._of_leaders = sorted(self._further_folds(), key=lambda speculation: -speculation.distance)
+
+    def _further_folds(self) -> Iterator[_Speculation]:
         """Yield the next few splits of each unfinished family."""
-        trials = self._history.trials
         families: dict[int, list[Trial]] = {}
-        for trial in trials:
+        for trial in self._history.trials:
             families.setdefault(trial.family, []).append(trial)
-        ranked = [trial.family for trial in most_promising(trials) if trial.status == "dropped"]
-        unscored = {trials[number].family for number in self._numbers if not trials[number].fraction} - set(ranked)
-        places = itertools.chain(zip(ranked, itertools.count(1)), ((one, len(families) / 2) for one in unscored))
-        for family, place in places:
+
+        for family, rank in self._ranks(len(families)).items():
             members = families[family]
-            if self._history.open_curve(members[0]):  # its rounds aren't known yet
+            if self._history.open_curve(members[0]):  # Its number of rounds isn't known yet.
                 continue
-            asked = self._splits if any(trial.number in self._numbers for trial in members) else ()
-            has = {*asked, *(split for trial in members for split in trial.splits)}
-            splits = [one for one in dict.fromkeys([*self._splits, *range(trials[0].n_splits)]) if one not in has]
-            for depth, split in enumerate(splits[:8], len(has)):
-                if (family, split) not in self._guessed:
-                    yield _Guess(place / (len(families) * _SURVIVORS ** min(depth, 50)), members, split)
+            covered = self._covered_splits(members)
+            next_splits = self._next_splits(covered)
+            for n_earlier_splits, split in enumerate(next_splits, len(covered)):
+                if (family, split) in self._ever_begun:
+                    continue
+                # Each earlier split is expected to leave only a share of the families in the race.
+                n_eliminations = min(n_earlier_splits, _MOST_ELIMINATIONS)
+                n_survivors = len(families) * _SURVIVING_SHARE**n_eliminations
+                yield _Speculation(rank / n_survivors, members, split)
+
+    def _ranks(self, n_families: int) -> dict[int, float]:
+        """Return the rank of each unfinished family, from 1. Those that await a first score count as middling."""
+        trials = self._history.trials
+        ranked = [trial.family for trial in most_promising(trials) if trial.status == "dropped"]
+        ranks: dict[int, float] = {family: rank for rank, family in enumerate(ranked, 1)}
+
+        unscored = {trials[number].family for number in self._round_trials if not trials[number].fraction}
+        for family in unscored - set(ranked):
+            ranks[family] = n_families / 2
+        return ranks
+
+    def _covered_splits(self, members: Sequence[Trial]) -> set[int]:
+        """Return the splits that a family has had, or gets in this round."""
+        covered: set[int] = set()
+        for trial in members:
+            covered.update(trial.splits)
+            if trial.number in self._round_trials:
+                covered.update(self._round_splits)
+        return covered
+
+    def _next_splits(self, covered: set[int]) -> list[int]:
+        """Return the first few splits that aren't covered, beginning with those of this round."""
+        all_splits = range(self._history.trials[0].n_splits)
+        in_order = dict.fromkeys([*self._round_splits, *all_splits])
+        uncovered = [split for split in in_order if split not in covered]
+        return uncovered[:_MOST_SPLITS_AHEAD]

@@ -12,7 +12,7 @@ from pathlib import Path
 from tuner_core.basics.errors import StoreRefused
 
 FORMAT = 1
-_APPLICATION_ID = 0x54554E52  # "TUNR"
+_APPLICATION_ID = 0x54554E52  # These are the letters "TUNR".
 _SCHEMA = f"""
 BEGIN IMMEDIATE;
 CREATE TABLE IF NOT EXISTS problems (id INTEGER PRIMARY KEY, fingerprints TEXT NOT NULL UNIQUE);
@@ -42,13 +42,14 @@ def open_to_write(path: Location) -> sqlite3.Connection:
     file = Path(path).expanduser().resolve()
     if not file.parent.is_dir():
         raise StoreRefused(f"The folder of the store {path} doesn't exist.")
-    if not os.access(file.parent, os.W_OK) or (file.exists() and not os.access(file, os.W_OK)):
+    if not _is_writable(file):
         raise StoreRefused(f"The store {path} or its folder is read-only. To search, copy it to a writable folder.")
+
     with refusing(path):
         db = _connect(file)
         try:
             _check(db, path, create=True)
-            _leave_log(db)
+            _leave_wal_mode(db)
             db.execute(_PROBES)
         except BaseException:
             db.close()
@@ -66,16 +67,19 @@ def snapshot(path: Location) -> Iterator[sqlite3.Connection]:
         try:
             _back_up(file, copy)
         except sqlite3.OperationalError as error:
-            if not error.sqlite_errorname.startswith(("SQLITE_READONLY", "SQLITE_CANTOPEN")) or not file.is_file():
-                raise
             # SQLite must write to read a file in WAL mode, or to undo a commit that was cut short.
-            with tempfile.TemporaryDirectory() as folder:
-                for suffix in ("", "-wal", "-journal"):
-                    if os.path.exists(f"{file}{suffix}"):
-                        shutil.copyfile(f"{file}{suffix}", f"{folder}/store{suffix}")
-                _back_up(Path(folder, "store"), copy)
+            could_not_write = error.sqlite_errorname.startswith(("SQLITE_READONLY", "SQLITE_CANTOPEN"))
+            if not could_not_write or not file.is_file():
+                raise
+            _back_up_from_writable_folder(file, copy)
         _check(copy, path, create=False)
         yield copy
+
+
+def _is_writable(file: Path) -> bool:
+    if not os.access(file.parent, os.W_OK):  # SQLite keeps its journal beside the file.
+        return False
+    return not file.exists() or os.access(file, os.W_OK)
 
 
 def _connect(file: Path) -> sqlite3.Connection:
@@ -85,30 +89,43 @@ def _connect(file: Path) -> sqlite3.Connection:
 def _back_up(file: Path, copy: sqlite3.Connection) -> None:
     with closing(_connect(file)) as db:
         db.execute("BEGIN")
-        db.execute("PRAGMA schema_version")  # take the lock here, as a backup would wait for it without end
+        db.execute("PRAGMA schema_version")  # Take the lock here, as a backup would wait for it without end.
         db.backup(copy)
 
 
+def _back_up_from_writable_folder(file: Path, copy: sqlite3.Connection) -> None:
+    with tempfile.TemporaryDirectory() as folder:
+        for suffix in ("", "-wal", "-journal"):
+            source = f"{file}{suffix}"
+            if os.path.exists(source):
+                shutil.copyfile(source, f"{folder}/store{suffix}")
+        _back_up(Path(folder, "store"), copy)
+
+
 def _check(db: sqlite3.Connection, path: Location, create: bool) -> None:
-    """Refuse a file that isn't a sound store of a known format, before anything is written to it."""
+    """Refuse a file that isn't a sound store of a known format. With `create`, an empty file is made into one."""
     query = "SELECT *, (SELECT count(*) FROM sqlite_master) FROM pragma_application_id, pragma_user_version"
     application, version, n_tables = db.execute(query).fetchone()
-    if create and (application, version, n_tables) == (0, 0, 0):
+    is_empty = application == 0 and version == 0 and n_tables == 0
+    if create and is_empty:
         db.executescript(_SCHEMA)
-    elif application != _APPLICATION_ID:
+        return
+
+    if application != _APPLICATION_ID:
         raise StoreRefused(f"{path} is not a Tuner store, and was left untouched. Choose another path.")
-    elif version > FORMAT:
+    if version > FORMAT:
         raise StoreRefused(f"The store {path} has format {version}, newer than this Tuner's {FORMAT}. Upgrade Tuner.")
-    elif (verdict := db.execute("PRAGMA quick_check(1)").fetchone()[0]) != "ok":
+    (verdict,) = db.execute("PRAGMA quick_check(1)").fetchone()
+    if verdict != "ok":
         raise sqlite3.DatabaseError(verdict)
 
 
-def _leave_log(db: sqlite3.Connection) -> None:
+def _leave_wal_mode(db: sqlite3.Connection) -> None:
     """Make commits go to the file itself. A store may be in WAL mode, where they stay in a second file."""
     try:
         db.execute("PRAGMA journal_mode = DELETE")
     except sqlite3.OperationalError as error:
-        if error.sqlite_errorcode != sqlite3.SQLITE_BUSY:  # another process has the log open, so it has to stay
+        if error.sqlite_errorcode != sqlite3.SQLITE_BUSY:  # Busy means that another process has it open in that mode.
             raise
 
 

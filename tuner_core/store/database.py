@@ -13,22 +13,29 @@ from tuner_core.probes.probe import ProbeFit
 from tuner_core.probes.readings import Reading
 from tuner_core.store import probes
 from tuner_core.store.connection import Location, open_to_write, refusing
-from tuner_core.store.encoding import dumps, to_cell, to_outcome
+from tuner_core.store.encoding import dumps, to_cell, to_course, to_outcome
 from tuner_core.store.identity import VERSIONS, Identity
-from tuner_core.store.reading import winning_scores
+from tuner_core.store.reading import latest_summary, winning_scores
 from tuner_core.trials.outcomes import Outcome
 from tuner_core.trials.trial import Trial
 from tuner_core.worker.job import Job
 from tuner_core.worker.reference import DriverReadings
 
-_SYNC_SHARE = 0.1  # of a search's time, that commits may spend waiting for the disk
-_SYNC_GRACE = 0.2  # seconds that they may wait besides
-_BEHAVIOUR = "what a small fit gives (has a file, variable, setting or the order of a set changed?)"
+# Commits may wait for the disk for this share of a search's time, plus these seconds.
+_SYNC_SHARE = 0.1
+_SYNC_GRACE = 0.2
+_PROBES_DIFFER = "what a small fit gives (has a file, variable, setting or the order of a set changed?)"
 _DELETE_CELL = "DELETE FROM cells WHERE problem = ? AND key = ? AND fraction = ? AND split = ?"
+
+_CellId = tuple[int, str, float, int]  # The problem, the key, the fraction and the split.
 
 
 class Store:
     """One run's access to a store.
+
+    Outcomes are filed under a *problem*: the fingerprints of all that scores depend on, besides a candidate's
+    parameters. Fingerprints can miss something, such as a file that the estimator reads. So a problem's stored probes
+    are run again first, and if one now gives another reading, this run starts a new *variant* of the problem.
 
     Attributes
     ----------
@@ -47,15 +54,16 @@ class Store:
         self._fit_timeout = job.fit_timeout
         self._needs_row_losses = job.gives_row_losses
         self._identity = Identity(job)
-        self._keys: dict[str, str] = {}  # from the key of each announced trial to that of its cells
-        self._written: list[tuple[int, str, float, int]] = []
-        self._opened = time.monotonic()
-        self._waited = 0.0
+        self._stored_keys: dict[str, str] = {}  # From the key of each announced trial to that of its cells.
+        self._written_cells: list[_CellId] = []
+        self._opened_at = time.monotonic()
+        self._sync_seconds = 0.0
         self.probes: dict[int, ProbeFit] = {}
         self.changed: list[str] = []
         self._db = open_to_write(path)
         try:
-            self._begin_run(self._find_problem(reference), summary)
+            fingerprints = self._find_problem(reference)
+            self._begin_run(fingerprints, summary)
         except BaseException:
             self.close()
             raise
@@ -65,118 +73,139 @@ class Store:
         with refusing(self._path):
             rows = self._db.execute("SELECT id, fingerprints FROM problems ORDER BY id DESC").fetchall()
             problems = {problem: json.loads(text) for problem, text in rows}
+
         own = self._identity.problem
-        gaps = {problem: [name for name in own if other.get(name) != own[name]] for problem, other in problems.items()}
-        alike = [problem for problem in problems if not gaps[problem]]
-        for problem in alike:
-            probes = self._confirmed_probes(problem, reference)
-            if probes is not None:
-                self.probes = probes
-                return json.dumps(problems[problem], sort_keys=True)
-        self.changed = [_BEHAVIOUR] if alike else min(gaps.values(), key=len, default=[])
-        if VERSIONS in self.changed:  # the other digests may then be made in another way
+        differences = []
+        n_variants = 0
+        for problem, fingerprints in problems.items():
+            differing = [name for name in own if fingerprints.get(name) != own[name]]
+            if differing:
+                differences.append(differing)
+                continue
+            confirmed = self._confirmed_probes(problem, reference)
+            if confirmed is not None:
+                self.probes = confirmed
+                return json.dumps(fingerprints, sort_keys=True)
+            n_variants += 1
+
+        if n_variants:
+            self.changed = [_PROBES_DIFFER]
+        elif differences:
+            self.changed = min(differences, key=len)
+        if VERSIONS in self.changed:  # The other digests may then be made in another way.
             self.changed = [VERSIONS]
-        return json.dumps({**own, "variant": len(alike)}, sort_keys=True)
+        return json.dumps({**own, "variant": n_variants}, sort_keys=True)
 
     def _confirmed_probes(self, problem: int, reference: DriverReadings) -> dict[int, ProbeFit] | None:
         """Run a problem's probes again, as far as this search has their objects. Return None if any differs."""
+        runnable = []
         with refusing(self._path):
             rows = self._db.execute("SELECT id, fit, reading FROM probes WHERE problem = ?", (problem,)).fetchall()
-            stored = [(number, probes.to_fit(fit, self._identity), reading) for number, fit, reading in rows]
+            for probe_id, fit_text, reading_text in rows:
+                fit = probes.to_fit(fit_text, self._identity)
+                if fit is not None:
+                    runnable.append((probe_id, fit, reading_text))
+
         confirmed = {}
-        for number, fit, reading in stored:
-            if fit is None:
-                continue
-            if not probes.still_holds(fit, reading, reference):
+        for probe_id, fit, reading_text in runnable:
+            if not probes.still_holds(fit, reading_text, reference):
                 return None
-            confirmed[number] = fit
+            confirmed[probe_id] = fit
         return confirmed
 
     def _begin_run(self, fingerprints: str, summary: Mapping[str, Any]) -> None:
         with self._transaction() as db:
             db.execute("INSERT OR IGNORE INTO problems (fingerprints) VALUES (?)", (fingerprints,))
             (self._problem,) = db.execute("SELECT id FROM problems WHERE fingerprints = ?", (fingerprints,)).fetchone()
-            query = "SELECT summary FROM runs WHERE problem = ? ORDER BY id DESC"
-            self.earlier: dict[str, Any] = json.loads((db.execute(query, (self._problem,)).fetchone() or ["{}"])[0])
+            self.earlier = latest_summary(db, self._problem)
             self.earlier_runs = winning_scores(db, self._problem)
-            row = self._problem, time.time(), dumps(summary)
+            row = (self._problem, time.time(), dumps(summary))
             self._run = db.execute("INSERT INTO runs (problem, started, summary) VALUES (?, ?, ?)", row).lastrowid
 
     def add_probe(self, fit: ProbeFit, reading: Reading) -> int:
         """Write a probe with the driver's reading, and return its id."""
-        row = self._problem, *probes.to_row(fit, reading, self._identity)
+        fit_text, reading_text = probes.to_row(fit, reading, self._identity)
+        row = (self._problem, fit_text, reading_text)
         with self._transaction() as db:
-            number = db.execute("INSERT INTO probes (problem, fit, reading) VALUES (?, ?, ?)", row).lastrowid
-        assert number is not None
-        self.probes[number] = fit
-        return number
+            probe_id = db.execute("INSERT INTO probes (problem, fit, reading) VALUES (?, ?, ?)", row).lastrowid
+        assert probe_id is not None
+        self.probes[probe_id] = fit
+        return probe_id
 
     def take_back(self) -> None:
         """Delete this run's trials and the outcomes that it has written, as its workers have proved wrong."""
         with self._transaction() as db:
-            db.executemany(_DELETE_CELL, self._written)
+            db.executemany(_DELETE_CELL, self._written_cells)
             db.execute("DELETE FROM trials WHERE run = ?", (self._run,))
-        self._written = []
+        self._written_cells = []
 
     def announce(self, trials: Sequence[Trial]) -> None:
         """List new trials under this run, so that it can be read while it is going."""
-        self._keys |= {trial.key: self._identity.key(trial) for trial in trials if trial.key not in self._keys}
-        rows = [
-            (self._run, trial.number, self._keys[trial.key], trial.family, dumps(trial.params))
-            for trial in trials
-            if not trial.fraction
-        ]
+        rows = []
+        for trial in trials:
+            if trial.key not in self._stored_keys:
+                self._stored_keys[trial.key] = self._identity.key(trial)
+            if not trial.fraction:
+                stored_key = self._stored_keys[trial.key]
+                rows.append((self._run, trial.number, stored_key, trial.family, dumps(trial.params)))
         with self._transaction() as db:
             db.executemany("INSERT OR IGNORE INTO trials VALUES (?, ?, ?, ?, ?, NULL, 0)", rows)
 
-    def restate(self, trial: Trial) -> None:
+    def update_params(self, trial: Trial) -> None:
         """Write the parameters of an announced trial again, now that its rounds are known."""
-        row = dumps(trial.params), self._run, trial.number
+        row = (dumps(trial.params), self._run, trial.number)
         with self._transaction() as db:
             db.execute("UPDATE trials SET params = ? WHERE run = ? AND number = ?", row)
 
     def fetch(self, trials: Sequence[Trial], fraction: float) -> list[Outcome]:
-        """Return announced trials' outcomes, as far as they answer for this search."""
+        """Return the stored outcomes of announced trials, as far as this search can reuse them."""
         query = "SELECT split, outcome FROM cells WHERE problem = ? AND key = ? AND fraction = ?"
         outcomes = []
         with refusing(self._path):
             for trial in trials:
-                for split, text in self._db.execute(query, (self._problem, self._keys[trial.key], fraction)).fetchall():
+                stored_key = self._stored_keys[trial.key]
+                rows = self._db.execute(query, (self._problem, stored_key, fraction)).fetchall()
+                for split, text in rows:
                     cell = json.loads(text)
-                    if self._answers(cell):
+                    if self._is_reusable(cell):
                         outcomes.append(to_outcome(trial.number, split, cell))
         return outcomes
 
-    def _answers(self, cell: Mapping[str, Any]) -> bool:
-        """Tell whether a cell holds: its probes are confirmed, and neither the machine nor a lower limit spoilt it."""
-        is_vouched_for = all(number in self.probes for number in cell.get("probes", ()))
-        had_time = cell.get("limit", math.inf) >= (self._fit_timeout or math.inf)
-        is_whole = not self._needs_row_losses or "row_losses" in cell or "error" in cell
-        return is_vouched_for and had_time and is_whole and not cell.get("transient")
+    def _is_reusable(self, cell: Mapping[str, Any]) -> bool:
+        """Tell whether a stored cell is what this search would get by running it."""
+        are_probes_confirmed = all(probe_id in self.probes for probe_id in cell.get("probes", ()))
+        # Only a cell that timed out has a limit. With a longer one, it might succeed.
+        present_limit = self._fit_timeout or math.inf
+        had_enough_time = cell.get("limit", math.inf) >= present_limit
+        lacks_row_losses = self._needs_row_losses and "row_losses" not in cell and "error" not in cell
+        was_machines_fault = cell.get("transient")
+        return are_probes_confirmed and had_enough_time and not lacks_row_losses and not was_machines_fault
 
     def append(self, outcomes: Sequence[tuple[str, Outcome]], fraction: float) -> None:
-        """Write outcomes, each after its trial's key."""
-        rows = [
-            (self._problem, self._keys[key], fraction, one.split, to_cell(one, self._fit_timeout))
-            for key, one in outcomes
-        ]
+        """Write outcomes, given as pairs of the trial's key and the outcome."""
+        cell_ids = []
+        rows = []
+        for key, outcome in outcomes:
+            cell_id = self._cell_id(key, fraction, outcome.split)
+            cell_ids.append(cell_id)
+            rows.append((*cell_id, to_cell(outcome, self._fit_timeout)))
         with self._transaction() as db:
             db.executemany("INSERT OR REPLACE INTO cells VALUES (?, ?, ?, ?, ?)", rows)
-        self._written += [row[:4] for row in rows]
+        self._written_cells += cell_ids
 
     def remove(self, cells: Sequence[tuple[str, int]], fraction: float) -> None:
-        """Delete outcomes, given each one's trial key and split."""
-        rows = [(self._problem, self._keys[key], fraction, split) for key, split in cells]
+        """Delete outcomes, given as pairs of the trial's key and the split."""
+        cell_ids = [self._cell_id(key, fraction, split) for key, split in cells]
         with self._transaction() as db:
-            db.executemany(_DELETE_CELL, rows)
+            db.executemany(_DELETE_CELL, cell_ids)
+
+    def _cell_id(self, key: str, fraction: float, split: int) -> _CellId:
+        return self._problem, self._stored_keys[key], fraction, split
 
     def summarise(self, summary: Mapping[str, Any], trials: Sequence[Trial]) -> None:
         """Write how the run ended."""
-        rows = (
-            (dumps({"rounds": trial.rounds, "done": trial.splits_by_round}), trial.finished, self._run, trial.number)
-            for trial in trials
-        )
-        self._waited = 0.0  # the last commit always waits for the disk
+        rows = ((to_course(trial), trial.finished, self._run, trial.number) for trial in trials)
+        self._sync_seconds = 0.0  # This makes the last commit wait for the disk.
         with self._transaction() as db:
             db.executemany("UPDATE trials SET course = ?, finished = ? WHERE run = ? AND number = ?", rows)
             db.execute("UPDATE runs SET summary = ? WHERE id = ?", (dumps(summary), self._run))
@@ -191,14 +220,16 @@ class Store:
         # Every commit reaches the file, which is all that a kill needs. Waiting for the disk, against a power cut,
         # takes longer than a tiny fit, so a search of such fits does it only for some commits.
         start = time.monotonic()
-        sync = self._waited < _SYNC_GRACE + _SYNC_SHARE * (start - self._opened)
+        allowed_sync_seconds = _SYNC_GRACE + _SYNC_SHARE * (start - self._opened_at)
+        waits_for_disk = self._sync_seconds < allowed_sync_seconds
+        mode = "FULL" if waits_for_disk else "OFF"
         try:
-            self._db.execute(f"PRAGMA synchronous = {'FULL' if sync else 'OFF'}")
+            self._db.execute(f"PRAGMA synchronous = {mode}")
             with self._db:
                 self._db.execute("BEGIN IMMEDIATE")
                 yield self._db
-            if sync:
-                self._waited += time.monotonic() - start
+            if waits_for_disk:
+                self._sync_seconds += time.monotonic() - start
         except sqlite3.Error as error:
             raise SearchError(
                 f"Can't write to the store {self._path}: {error}. If the disk is full, free some space and run the "

@@ -9,7 +9,7 @@ import numpy as np
 
 from tuner_core.basics.values import as_text
 from tuner_core.trials.outcomes import Outcome
-from tuner_core.trials.trial import Limit
+from tuner_core.trials.trial import Limit, Trial
 
 
 def to_cell(outcome: Outcome, fit_timeout: float | None) -> str:
@@ -34,17 +34,33 @@ def to_outcome(trial: int, split: int, cell: Mapping[str, Any]) -> Outcome:
     """Return the outcome that a stored cell holds."""
     values = {name: float(value) for name, value in cell["values"].items()}
     warnings = tuple((category, message) for category, message in cell.get("warnings", ()))
-    transient = cell.get("transient", False)
-    outcome = Outcome(trial, split, values, cell.get("error"), cell.get("cause"), warnings, transient=transient)
+    outcome = Outcome(
+        trial,
+        split,
+        values,
+        error=cell.get("error"),
+        cause=cell.get("cause"),
+        warnings=warnings,
+        transient=cell.get("transient", False),
+    )
     if "row_losses" in cell:
         outcome.row_losses = tuple(map(float, cell["row_losses"]))
     return outcome
 
 
+def to_course(trial: Trial) -> str:
+    """Return a trial's course as it is stored: where it stood after each round, and the splits that it had."""
+    return dumps({"rounds": trial.rounds, "done": trial.splits_by_round})
+
+
 def to_limit(stored: Mapping[str, Any]) -> Limit:
     """Return the limit that a stored summary holds."""
-    growth = {int(number): float(value) for number, value in stored["growth"].items()}
-    return Limit(**{**stored, "low": float(stored["low"]), "high": float(stored["high"]), "growth": growth})
+    # The JSON has strings in place of infinite bounds, and of the numbers that are keys.
+    arguments = dict(stored)
+    arguments["growth"] = {int(number): float(value) for number, value in stored["growth"].items()}
+    arguments["low"] = float(stored["low"])
+    arguments["high"] = float(stored["high"])
+    return Limit(**arguments)
 
 
 def dumps(value: Any) -> str:
@@ -64,4 +80,6 @@ def _plain(value: Any) -> Any:
         return [_plain(item) for item in value]
     if isinstance(value, np.generic):
         return _plain(value.item())
-    return value if value is None or isinstance(value, int | str) else as_text(value)
+    if value is None or isinstance(value, int | str):
+        return value
+    return as_text(value)

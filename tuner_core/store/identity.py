@@ -25,34 +25,56 @@ class Identity:
     ----------
     problem : dict
         A digest of each thing, besides a candidate's parameters, that a stored score depends on.
+    name_of : callable
+        Returns an object's name, which covers its code.
     objects : dict
-        The objects in the space, by their names, which cover their code.
+        The objects in the space, by those names.
     """
 
     def __init__(self, job: Job) -> None:
-        self._fingerprints = fingerprints = Fingerprints()
-        error_score = None if job.raises or np.isnan(job.error_score) else float(job.error_score)
-        errors = [rule for rule in job.warning_filters if rule[0] == "error"]
-        settings = {name: job.sklearn_config.get(name) for name in _SETTINGS}
-        versions = [metadata.version(name) for name in _LIBRARIES]
-        scoring = list(job.metrics), bool(job.return_train_score), error_score, job.decision
-        model = job.estimator, job.adapters, job.seed, settings, errors, job.float_errors
-        self.problem = {
-            "data": fingerprints.of_data(replace(job.data, fit_params={})) + fingerprints.of_code(job.data.fit_params),
-            "folds": fingerprints.of_data((job.folds, job.resource)),
-            "estimator": fingerprints.of_code(model),
-            "scoring": fingerprints.of_code(scoring),
-            VERSIONS: fingerprints.of_data((sys.version_info[:2], versions)),
-        }
-        self.name_of = Names(fingerprints.of_code)
+        self._fingerprints = Fingerprints()
+        self.problem = _digests_of_problem(job, self._fingerprints)
+        self.name_of = Names(self._fingerprints.of_code)
         self.objects = {self.name_of(value): value for value in job.objects}
 
     def key(self, trial: Trial) -> str:
         """Return the key of a trial's cells: its own key, and a line for the code behind each object in it."""
-        values = (trial.params[name] for name in sorted(trial.params))
-        objects = (value for value in values if type(value) not in ATOMS and not isinstance(value, np.generic))
-        return "\n".join([trial.key, *map(self.name_of, objects)])
+        params = trial.params
+        lines = [trial.key]
+        for name in sorted(params):
+            value = params[name]
+            is_plain = type(value) in ATOMS or isinstance(value, np.generic)
+            if not is_plain:
+                lines.append(self.name_of(value))
+        return "\n".join(lines)
 
     def settle(self) -> None:
         """Let a later search of this process resume, although this one's fits changed the state of its code."""
         self._fingerprints.settle()
+
+
+def _digests_of_problem(job: Job, fingerprints: Fingerprints) -> dict[str, str]:
+    """Return a digest of each thing that scores depend on, under the name by which a summary reports its change."""
+    error_score = None
+    if not job.raises and not np.isnan(job.error_score):
+        error_score = float(job.error_score)
+    scoring = (list(job.metrics), bool(job.return_train_score), error_score, job.decision)
+
+    error_filters = []  # Of the warning filters, only those that raise can change a score.
+    for warning_filter in job.warning_filters:
+        action, *_ = warning_filter
+        if action == "error":
+            error_filters.append(warning_filter)
+    settings = {name: job.sklearn_config.get(name) for name in _SETTINGS}
+    model = (job.estimator, job.adapters, job.seed, settings, error_filters, job.float_errors)
+
+    versions = [metadata.version(name) for name in _LIBRARIES]
+    rows_digest = fingerprints.of_data(replace(job.data, fit_params={}))
+    fit_params_digest = fingerprints.of_code(job.data.fit_params)
+    return {
+        "data": rows_digest + fit_params_digest,
+        "folds": fingerprints.of_data((job.folds, job.resource)),
+        "estimator": fingerprints.of_code(model),
+        "scoring": fingerprints.of_code(scoring),
+        VERSIONS: fingerprints.of_data((sys.version_info[:2], versions)),
+    }

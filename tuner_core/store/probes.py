@@ -42,18 +42,23 @@ def still_holds(fit: ProbeFit, text: str, reference: DriverReadings) -> bool:
     """Tell whether a fit gives its stored reading again."""
     stored = Reading(**json.loads(text))
     fresh = reference.reading(fit)
-    fails_only_now = bool(stored.figures.keys() - fresh.figures.keys())
-    return not fails_only_now and not reference.difference(fit, stored)
+    missing_figures = stored.figures.keys() - fresh.figures.keys()
+    if missing_figures:  # The fit now fails before it gets as far as it did.
+        return False
+    return not reference.difference(fit, stored)
 
 
 def _to_stored(value: Any, identity: Identity) -> Mapping[str, str]:
-    """Return a plain value as text that gives it back, so that the space needn't list it again."""
+    """Return a plain value as text that gives it back, so that the space needn't list it again.
+
+    Any other object is stored by its name alone.
+    """
     if isinstance(value, np.generic):
         value = value.item()
-    if type(value) is float:  # infinity has no literal
+    if type(value) is float:  # Infinity has no literal.
         return {"float": repr(value)}
     if type(value) in (bool, int, str, type(None), tuple, list, dict):
-        with suppress(ValueError, SyntaxError):
+        with suppress(ValueError, SyntaxError):  # A container may hold something that has no literal.
             ast.literal_eval(repr(value))
             return {"literal": repr(value)}
     return {"object": identity.name_of(value)}

@@ -1,6 +1,12 @@
-"""Compare trials that were scored on different folds, or on different fractions of the rows."""
+"""Compare trials that were scored on different folds, or on different fractions of the rows.
 
-from collections.abc import Sequence
+Plain means would favour whichever trials happened to get the easy folds. So each score is taken as the sum of its
+trial's *merit* and the *ease* of its fold at its fraction of the rows, and trials are compared by merit. Say A scores
+0.8 on the first fold and 0.6 on the second, and B scores 0.7 on the second alone. Their means are equal. But A shows
+that the second fold is harder by 0.2, so B's merit is 0.1 above A's.
+"""
+
+from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -9,8 +15,12 @@ from scipy.stats import rankdata
 
 from tuner_core.trials.trial import Trial
 
-_MOST_COMPARED = 5000
+_MOST_COMPARED = 5000  # Of more trials than this, `most_promising` compares only those that have come furthest.
 _LEAST_GAIN = 1e-3
+
+# A trial outside the limits loses this many spreads of the scores, plus up to the second number by its distance.
+_LEAST_PENALTY = 0.2
+_DISTANCE_PENALTY = 3
 
 
 class Evidence(NamedTuple):
@@ -36,7 +46,8 @@ class Evidence(NamedTuple):
 
     def take(self, rows: NDArray[np.intp]) -> "Evidence":
         """Return the evidence on some of the trials."""
-        return Evidence([self.trials[row] for row in rows], self.scores[rows], self.shares[rows], self.merits[rows])
+        trials = [self.trials[row] for row in rows]
+        return Evidence(trials, self.scores[rows], self.shares[rows], self.merits[rows])
 
 
 def compare_trials(history: Sequence[Trial]) -> Evidence:
@@ -54,20 +65,18 @@ def compare_trials(history: Sequence[Trial]) -> Evidence:
     begun = [trial for trial in history if trial.fraction]
     if not begun:
         return Evidence([], np.empty(0), np.empty((0, 0)), np.empty(0))
-    fractions = sorted({fraction for trial in begun for fraction in trial.fractions})
-    table = np.full((len(begun), len(fractions), begun[0].n_splits), np.nan)
-    for cells, trial in zip(table, begun, strict=True):
-        if trial.status != "failed":
-            cells[:] = [trial.scores_at(fraction) for fraction in fractions]
-    known = np.isfinite(table)
-    merits = _merits(np.where(known, table, 0).reshape(len(begun), -1), known.reshape(len(begun), -1))
-    scores = _penalised(merits, np.array([0.0 if one.status == "failed" else one.excess for one in begun]))
-    families: dict[int, list[int]] = {}
-    for row, trial in enumerate(begun):
-        families.setdefault(trial.family, []).append(row)
-    best = [max(rows, key=lambda row: scores[row]) for rows in families.values()]
-    folds = known[best].any(axis=1) | ~known[best].any(axis=(1, 2))[:, None]
-    return Evidence([begun[row] for row in best], scores[best], folds / folds.sum(axis=1, keepdims=True), merits[best])
+
+    table = _score_table(begun)
+    is_known = np.isfinite(table)
+    table[~is_known] = 0
+    merits = _merits(table.reshape(len(begun), -1), is_known.reshape(len(begun), -1))
+    excess = np.array([0.0 if trial.status == "failed" else trial.excess for trial in begun])
+    scores = _penalised(merits, excess)
+
+    best_rows = _best_of_each_family(begun, scores)
+    trials = [begun[row] for row in best_rows]
+    shares = _fold_shares(is_known[best_rows])
+    return Evidence(trials, scores[best_rows], shares, merits[best_rows])
 
 
 def is_clear_gain(score: float, other: float) -> bool:
@@ -82,37 +91,126 @@ def is_clear_gain(score: float, other: float) -> bool:
     -------
     bool
     """
-    return score - other > _LEAST_GAIN * min(abs(other), abs(1 - other))
+    # A perfect score is 1 for metrics such as accuracy, and 0 for negated losses.
+    error = min(abs(other), abs(1 - other))
+    return score - other > _LEAST_GAIN * error
+
+
+def n_without_gain(trials: Sequence[Trial], of_stage: Collection[Trial]) -> int:
+    """Return how many of a stage's latest candidates in a row have brought no clear gain. `patience` limits that.
+
+    `trials` are all those of the search, as a candidate must beat those of earlier stages too.
+    """
+    evidence = compare_trials(trials)
+    score_of = dict(zip(evidence.trials, evidence.scores, strict=True))
+    in_order_proposed = sorted(evidence.trials, key=lambda trial: trial.family)
+
+    best_score = None
+    count = 0
+    for trial in in_order_proposed:
+        score = score_of[trial]
+        is_gain = best_score is None or is_clear_gain(score, best_score)
+        if is_gain and trial.status != "failed":
+            best_score = score
+            count = 0
+        elif trial in of_stage and best_score is not None:
+            count += 1
+    return count
 
 
 def most_promising(history: Sequence[Trial]) -> list[Trial]:
     """Return the best trial of each family that hasn't failed, from best to worst."""
     if len(history) > _MOST_COMPARED:
-        begun = (trial for trial in history if trial.fraction and trial.status != "failed")
-        history = sorted(begun, key=lambda one: (-one.fraction, -len(one.splits), -one.mean_score))[:_MOST_COMPARED]
-    trials, scores, *_ = compare_trials(history)
-    return [trials[place] for place in np.argsort(-scores, kind="stable") if trials[place].status != "failed"]
+        scored = [trial for trial in history if trial.fraction and trial.status != "failed"]
+        scored.sort(key=_furthest_first)
+        history = scored[:_MOST_COMPARED]
+
+    evidence = compare_trials(history)
+    best_first = np.argsort(-evidence.scores, kind="stable")
+    ranked = [evidence.trials[row] for row in best_first]
+    return [trial for trial in ranked if trial.status != "failed"]
+
+
+def _furthest_first(trial: Trial) -> tuple[float, int, float]:
+    return -trial.fraction, -len(trial.splits), -trial.mean_score
+
+
+def _score_table(trials: Sequence[Trial]) -> NDArray[np.float64]:
+    """Return the scores by trial, fraction of the rows and split. Missing ones, and all of a failed trial, are NaN."""
+    fractions = sorted({fraction for trial in trials for fraction in trial.fractions})
+    table = np.full((len(trials), len(fractions), trials[0].n_splits), np.nan)
+    for row, trial in enumerate(trials):
+        if trial.status != "failed":
+            table[row] = [trial.scores_at(fraction) for fraction in fractions]
+    return table
+
+
+def _best_of_each_family(trials: Sequence[Trial], scores: NDArray[np.float64]) -> list[int]:
+    """Return the place of each family's best trial."""
+    rows_by_family: dict[int, list[int]] = {}
+    for row, trial in enumerate(trials):
+        rows_by_family.setdefault(trial.family, []).append(row)
+    return [max(rows, key=lambda row: scores[row]) for rows in rows_by_family.values()]
+
+
+def _fold_shares(is_known: NDArray[np.bool_]) -> NDArray[np.float64]:
+    """Return the weight of each fold in each trial's score, given which cells of the score table are known."""
+    has_fold = is_known.any(axis=1)
+    has_no_score = np.count_nonzero(has_fold, axis=1) == 0
+    # A failed trial is spread over all folds, so that its weights add up to 1 too.
+    is_counted = has_fold | has_no_score[:, None]
+    shares: NDArray[np.float64] = is_counted / is_counted.sum(axis=1, keepdims=True)
+    return shares
 
 
 def _penalised(merits: NDArray[np.float64], excess: NDArray[np.float64]) -> NDArray[np.float64]:
     """Put the trials outside the limits behind the best one within, so that scores rise towards the bounds."""
-    if not (is_outside := excess > 0).any():
+    is_outside = excess > 0
+    if not is_outside.any():
         return merits
-    remoteness = rankdata(excess[is_outside]) / is_outside.sum()
+
     within = merits[~is_outside]
     best = within.max() if len(within) else merits.min()
-    spread = (best - np.median(within) if len(within) > 2 else 0) or merits.std() or 1
+
+    # The penalty is measured in the spread of the scores, so that it suits any metric. The first that isn't 0 counts.
+    spread = 0
+    if len(within) > 2:
+        spread = best - np.median(within)
+    if spread == 0:
+        spread = merits.std()
+    if spread == 0:
+        spread = 1
+
+    # Ranks keep the distance between 0 and 1, though an excess may be of any size, or infinite.
+    distance = rankdata(excess[is_outside]) / is_outside.sum()
+    penalty = spread * (_LEAST_PENALTY + _DISTANCE_PENALTY * distance)
     penalised = merits.copy()
-    penalised[is_outside] = np.minimum(merits[is_outside], best) - spread * (0.2 + 3 * remoteness)
+    penalised[is_outside] = np.minimum(merits[is_outside], best) - penalty
     return penalised
 
 
-def _merits(scores: NDArray[np.float64], known: NDArray[np.bool_]) -> NDArray[np.float64]:
-    """Take each score as a trial's merit plus a cell's ease, which the trials with several cells reveal."""
-    counts = known.sum(axis=1)
-    centred = known * (scores - (scores.sum(axis=1) / counts.clip(min=1))[:, None])
-    links = np.diag(known.sum(axis=0)) - known.T @ (known / counts.clip(min=1)[:, None])
-    ease = np.linalg.lstsq(links, centred.sum(axis=0), rcond=1e-9)[0]
-    merits = (known * (scores - ease)).sum(axis=1) / counts.clip(min=1)
-    worst = merits[counts > 0].min() if counts.any() else 0.0
-    return np.where(counts > 0, merits, worst - 1e-9 * max(abs(worst), 1e-9))
+def _merits(scores: NDArray[np.float64], is_known: NDArray[np.bool_]) -> NDArray[np.float64]:
+    """Fit `score = merit of the row + ease of the column` by least squares, and return the merits.
+
+    Both arrays have a row per trial, and a column per fold and fraction. Scores that aren't known must be 0.
+    """
+    n_known = is_known.sum(axis=1)
+    divisors = n_known.clip(min=1)  # A failed trial has no scores.
+
+    # Taking each trial's mean from its scores removes its merit. That leaves one equation per column, however many
+    # trials there are, in which two columns are linked by the trials that have both.
+    means = scores.sum(axis=1) / divisors
+    centred = is_known * (scores - means[:, None])
+    weights = is_known / divisors[:, None]
+    links = np.diag(is_known.sum(axis=0)) - is_known.T @ weights
+
+    # Only differences in ease are determined, so the equations are singular. Of their solutions, lstsq takes the least.
+    ease, *_ = np.linalg.lstsq(links, centred.sum(axis=0), rcond=1e-9)
+    adjusted = is_known * (scores - ease)
+    merits = adjusted.sum(axis=1) / divisors
+
+    # A trial without a score comes last, but only just, so that it doesn't stretch the range of the merits.
+    has_score = n_known > 0
+    worst = merits[has_score].min() if has_score.any() else 0.0
+    just_below_worst = worst - 1e-9 * max(abs(worst), 1e-9)
+    return np.where(has_score, merits, just_below_worst)

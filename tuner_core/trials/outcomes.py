@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 from tuner_core.basics.pickling import public
 
-MOST_KILLS = 3  # a fit whose process is killed this often, as for lack of memory, is itself the cause
+MOST_KILLS = 3  # A fit whose process is killed this often, as for lack of memory, is itself the cause.
 
 
 @dataclass(slots=True)
@@ -15,7 +15,7 @@ class Outcome:
     Attributes
     ----------
     trial, split : int
-        Which trial and split.
+        Which trial and split. For a probe or a call on a worker, `trial` is below zero.
     values : dict
         `fit_time`, `score_time`, and `test_<metric>` and `train_<metric>` for each metric.
     error : str or None
@@ -37,11 +37,11 @@ class Outcome:
     predictions : dict or None
         By a method's name, what the model predicted for the rows that were scored, beside its `classes_`.
     answer : object
-        What a task's errand returned, or a probe's reading.
+        What a function that was called on a worker yielded, or a probe's reading.
     row_losses : tuple of float or None
         If the job asks for them, the losses of the rows that were scored, summed in blocks. Empty if there are none.
     probes : tuple of int
-        The ids, in the store, of the probes that vouch for it.
+        The ids, in the store, of the probes that had to agree before it counted.
     """
 
     trial: int

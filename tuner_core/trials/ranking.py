@@ -7,6 +7,8 @@ from typing import Any
 from tuner_core.basics.values import is_estimator, is_number
 from tuner_core.trials.trial import Trial
 
+_TIE_TOLERANCE = 1e-13  # Means that differ only by rounding count as tied.
+
 
 def can_win(trial: Trial) -> bool:
     """Tell whether a trial is complete and within the limits."""
@@ -16,13 +18,18 @@ def can_win(trial: Trial) -> bool:
 def tied_for_best(trials: Iterable[Trial]) -> list[Trial]:
     """Return the best of the trials that can win, in an order that doesn't depend on how they were listed."""
     scored = [(trial.mean_score, trial) for trial in trials if can_win(trial)]
-    top = max((score for score, _ in scored), default=0.0)
-    tied = [trial for score, trial in scored if math.isclose(score, top, rel_tol=1e-13)]
+    if not scored:
+        return []
+    best_score = max(score for score, _ in scored)
+    tied = [trial for score, trial in scored if math.isclose(score, best_score, rel_tol=_TIE_TOLERANCE)]
     return sorted(tied, key=lambda trial: (_order(trial.params), trial.key))
 
 
 def _order(value: Any) -> tuple[Any, ...]:
-    """Put any values in one order: small numbers first, and None, which mostly means no limit, last."""
+    """Return a key that sorts any values: small numbers first, and None, which mostly means no limit, last.
+
+    Its first item ranks the kind of value, so that only values of one kind are ever compared.
+    """
     if is_number(value) or isinstance(value, bool):
         return 0, value
     if isinstance(value, str):

@@ -11,12 +11,12 @@ from tuner_core.basics.pickling import public, with_format, without_format
 from tuner_core.basics.values import printable
 from tuner_core.trials.outcomes import Failure, Outcome
 
-MODEL = "model"  # the parameter that chooses among several models
-ROUNDS = "n_rounds"  # the column that holds a model's best number of rounds
+MODEL = "model"  # The parameter that chooses among several models.
+ROUNDS = "n_rounds"  # The column that holds a model's best number of rounds.
 TIMES = ("fit_time", "score_time")
-PARTIAL = ("dropped", "pending")  # the statuses of trials that lack some folds or rows
+PARTIAL = ("dropped", "pending")  # The statuses of trials that lack some folds or rows.
 
-Standing = tuple[float, int, float]  # after a round: the fraction of the rows, the folds scored, and their mean
+Standing = tuple[float, int, float]  # After a round: the fraction of the rows, the folds scored, and their mean.
 
 
 @public
@@ -42,28 +42,45 @@ class Limit:
 
     def value(self, trial: "Trial") -> float:
         """Return what the bounds apply to."""
-        return self.growth.get(trial.number, self.usual_growth) * self.sign * trial.mean(self.column)
+        growth = self.growth.get(trial.number, self.usual_growth)
+        return growth * self.sign * trial.mean(self.column)
 
     def excess(self, trial: "Trial") -> float:
         """Return how far outside a trial lies, as a share of the bound that it breaks. Infinity if it has no value."""
-        if self.low <= (value := self.value(trial)) <= self.high:
+        value = self.value(trial)
+        if self.low <= value <= self.high:
             return 0.0
+        if not math.isfinite(value):
+            return math.inf
+
         bound = self.low if value < self.low else self.high
-        return abs(value - bound) / (abs(bound) or 1) if math.isfinite(value) else math.inf
+        scale = abs(bound) if bound != 0 else 1
+        return abs(value - bound) / scale
 
     def overshoots(self, trial: "Trial") -> dict[str, float]:
         """Return how far a trial is past each bound: about the log of their ratio, but defined for any sign."""
+        overshoots = {}
+        if math.isfinite(self.low):
+            overshoots[f"min {self.name}"] = -_log_ratio(self.value(trial), self.low)
+        if math.isfinite(self.high):
+            overshoots[f"max {self.name}"] = _log_ratio(self.value(trial), self.high)
+        return overshoots
 
-        def past(bound: float) -> float:
-            unit = abs(bound) / 100 or 1
-            return math.asinh(self.value(trial) / unit) - math.asinh(bound / unit)
 
-        ends = ("min", self.low, -1), ("max", self.high, 1)
-        return {f"{end} {self.name}": sign * past(bound) for end, bound, sign in ends if math.isfinite(bound)}
+def _log_ratio(value: float, bound: float) -> float:
+    # asinh grows like a logarithm far from zero, and is a straight line through it. In hundredths of the bound, values
+    # of the bound's own size lie in the logarithmic part.
+    unit = abs(bound) / 100
+    if unit == 0:
+        unit = 1
+    return math.asinh(value / unit) - math.asinh(bound / unit)
 
 
 class SplitTable:
-    """One trial's outcomes at one fraction of the rows: a row per split, kept in columns so that millions fit."""
+    """One trial's outcomes at one fraction of the rows: a row per split, kept in columns so that millions fit.
+
+    `done` has a 1 for each split that was run, and `failures` holds those that failed, by split.
+    """
 
     __slots__ = ("columns", "done", "failures")
 
@@ -89,7 +106,19 @@ class SplitTable:
 
 @dataclass(slots=True)
 class TrialLog:
-    """What has happened to a trial. Whoever made the trial writes here, and everyone else reads through `Trial`."""
+    """What has happened to a trial. Whoever made the trial writes here, and everyone else reads through `Trial`.
+
+    Attributes
+    ----------
+    tables : dict
+        Its outcomes, by the fraction of the training rows.
+    order : sequence of int
+        The splits, in the order in which the rounds brought them.
+    row_losses : dict
+        By split, the losses of the rows that were scored. No pickle keeps them.
+    is_pending : bool
+        Whether its search may yet give it more folds.
+    """
 
     metric: str
     n_splits: int
@@ -98,9 +127,9 @@ class TrialLog:
     rounds: list[Standing] = field(default_factory=list)
     finished: float = 0.0
     limits: Sequence[Limit] = ()
-    order: Sequence[int] = ()  # the splits, as the rounds brought them
-    row_losses: dict[int, Sequence[float]] = field(default_factory=dict)  # by split; no pickle keeps them
-    is_pending: bool = False  # whether its search may yet give it more folds
+    order: Sequence[int] = ()
+    row_losses: dict[int, Sequence[float]] = field(default_factory=dict)
+    is_pending: bool = False
 
     def add(self, outcome: Outcome, fraction: float) -> None:
         """Write an outcome into its split's row."""
@@ -131,9 +160,14 @@ class TrialLog:
         """Note where this log's trial stands, if a round has taken it further."""
         if not self.tables:
             return
-        reached, self.order = (trial.fraction, len(trial.splits)), trial.splits_by_round
-        if not self.rounds or self.rounds[-1][:2] != reached:
-            self.rounds.append((*reached, trial.mean_score))
+        self.order = trial.splits_by_round
+        fraction = trial.fraction
+        n_folds = len(trial.splits)
+        if self.rounds:
+            last_fraction, last_n_folds, _ = self.rounds[-1]
+            if fraction == last_fraction and n_folds == last_n_folds:
+                return
+        self.rounds.append((fraction, n_folds, trial.mean_score))
 
 
 @public
@@ -143,7 +177,11 @@ class Trial:
     __slots__ = ("_family", "_key", "_log", "_number", "_params")
 
     def __init__(self, number: int, params: dict[str, Any], key: str, family: int, log: TrialLog) -> None:
-        self._number, self._params, self._key, self._family, self._log = number, params, key, family, log
+        self._number = number
+        self._params = params
+        self._key = key
+        self._family = family
+        self._log = log
 
     @property
     def number(self) -> int:
@@ -196,12 +234,17 @@ class Trial:
     @property
     def excess(self) -> float:
         """How far its means so far lie outside the search's `limits`, in shares of the bounds. Only 0 can win."""
-        return sum(limit.excess(self) for limit in self._log.limits) if self._log.limits and self._log.tables else 0.0
+        if not self._log.limits or not self._log.tables:
+            return 0.0
+        return sum(limit.excess(self) for limit in self._log.limits)
 
     @property
     def overshoots(self) -> dict[str, float]:
         """For each bound in `limits`, how far it is past that, on a log scale. It is negative within the bound."""
-        return {name: value for limit in self._log.limits for name, value in limit.overshoots(self).items()}
+        overshoots: dict[str, float] = {}
+        for limit in self._log.limits:
+            overshoots |= limit.overshoots(self)
+        return overshoots
 
     @property
     def fractions(self) -> list[float]:
@@ -222,7 +265,8 @@ class Trial:
     def splits_by_round(self) -> list[int]:
         """The same splits, those of earlier rounds first."""
         done = self._table(None).done
-        return [split for split in dict.fromkeys([*self._log.order, *range(len(done))]) if done[split]]
+        in_order = dict.fromkeys([*self._log.order, *range(len(done))])
+        return [split for split in in_order if done[split]]
 
     def has(self, split: int, fraction: float) -> bool:
         """Tell whether a split was run with a fraction of the training rows."""
@@ -248,7 +292,7 @@ class Trial:
         It is None unless the scheduler has `reads_row_losses`, the metric has such losses, and rows are independent.
         """
         losses = self._log.row_losses.get(split)
-        return losses and tuple(losses)
+        return tuple(losses) if losses else losses
 
     @property
     def mean_score(self) -> float:
@@ -258,9 +302,13 @@ class Trial:
     @property
     def std_score(self) -> float:
         """The standard deviation of `scores` over the splits that were run."""
-        mean, scores = self.mean_score, self.scores
-        gaps = [scores[split] - mean for split in self.splits]
-        return math.sqrt(sum(gap * gap for gap in gaps) / len(gaps)) if gaps else math.nan
+        mean = self.mean_score
+        scores = self.scores
+        deviations = [scores[split] - mean for split in self.splits]
+        if not deviations:
+            return math.nan
+        variance = sum(deviation * deviation for deviation in deviations) / len(deviations)
+        return math.sqrt(variance)
 
     @property
     def columns(self) -> list[str]:
@@ -279,9 +327,14 @@ class Trial:
     def mean(self, name: str) -> float:
         """Return the mean of a column over the splits that were run."""
         table = self._table(None)
-        column = self.column(name) if table.failures or name not in table.columns else table.columns[name]
+        column: Sequence[float] | None = table.columns.get(name)
+        if column is None or table.failures:  # Only then is there anything to fill in, which takes a copy.
+            column = self.column(name)
+
         values = list(itertools.compress(column, table.done))
-        return sum(values) / len(values) if values else math.nan
+        if not values:
+            return math.nan
+        return sum(values) / len(values)
 
     def failures(self, fraction: float | None = None) -> dict[int, Failure]:
         """Return the failure on each split that has one, at a fraction of the rows: by default, the largest."""
@@ -291,7 +344,9 @@ class Trial:
     def error(self) -> str | None:
         """Why it failed, on the first split where it did."""
         failures = self._table(None).failures
-        return failures[min(failures)].error if failures else None
+        if not failures:
+            return None
+        return failures[min(failures)].error
 
     @property
     def rounds(self) -> list[Standing]:
@@ -310,29 +365,40 @@ class Trial:
 
     def by_metric(self, metric: str) -> "Trial":
         """Return the same trial with another of its metrics as the selecting one, and without its `rounds`."""
-        return Trial(self._number, self._params, self._key, self._family, replace(self._log, metric=metric, rounds=[]))
+        log = replace(self._log, metric=metric, rounds=[])
+        return Trial(self._number, self._params, self._key, self._family, log)
 
     def _table(self, fraction: float | None) -> SplitTable:
+        """Return the outcomes at a fraction of the rows, by default the largest. Without any, the table is empty."""
         tables = self._log.tables
-        if fraction is None and 1.0 in tables:  # the usual case, which views meet many times for each trial
+        if fraction is None and 1.0 in tables:  # This is the usual case, which views meet many times for each trial.
             return tables[1.0]
-        return tables.get(fraction or max(tables, default=0.0)) or SplitTable(self.n_splits)
+        if not fraction:
+            fraction = max(tables, default=0.0)
+        if fraction in tables:
+            return tables[fraction]
+        return SplitTable(self.n_splits)
 
     def __getstate__(self) -> dict[str, Any]:
-        identity = {"number": self._number, "params": self._params, "key": self._key, "family": self._family}
-        log = {field.name: getattr(self._log, field.name) for field in fields(self._log) if field.name != "row_losses"}
+        log = {field.name: getattr(self._log, field.name) for field in fields(self._log)}
+        del log["row_losses"]
         log["tables"] = {fraction: table.to_plain() for fraction, table in self._log.tables.items()}
-        return with_format(identity | {"log": log})
+        state = {"number": self._number, "params": self._params, "key": self._key, "family": self._family, "log": log}
+        return with_format(state)
 
     def __setstate__(self, state: Any) -> None:
-        if isinstance(state, tuple):  # release 0.2 pickled the slots as they were
-            Trial.__init__(self, **{name.removeprefix("_"): value for name, value in state[1].items()})
+        if isinstance(state, tuple):  # Release 0.2 pickled the slots as they were.
+            _, slots = state
+            arguments = {name.removeprefix("_"): value for name, value in slots.items()}
+            Trial.__init__(self, **arguments)
             self._log.row_losses = {}
             self._log.is_pending = False
             return
+
         state = without_format(state)
-        tables = {fraction: SplitTable.from_plain(table) for fraction, table in state["log"]["tables"].items()}
-        state["log"] = TrialLog(**state["log"] | {"tables": tables})
+        log = state["log"]
+        tables = {fraction: SplitTable.from_plain(table) for fraction, table in log["tables"].items()}
+        state["log"] = TrialLog(**(log | {"tables": tables}))
         Trial.__init__(self, **state)
 
     def __repr__(self) -> str:

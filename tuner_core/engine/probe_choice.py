@@ -1,0 +1,192 @@
+"""Choose a few probes that between them take every path through the user's code that the search's trials take.
+
+To probe every candidate would cost as much as the search. So probes are chosen by *trait*: a parameter's value that
+isn't a number, or a kind of failure. The grid {"kernel": ["linear", "rbf"], "C": [1, 10, 100]} has six candidates but
+only two traits, and so needs two probes.
+
+A trait's first probe is a small fit, on a sample of the rows, of any trial that has it. That may be given up, for
+instance because the trial fails on so few rows. Then the next outcome with the trait brings two more in turn: a small
+fit of its own trial, and its whole cell. After those, the trait goes without a verdict.
+"""
+
+import itertools
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+from tuner_core.adapters.curves import ROUNDS_KEPT
+from tuner_core.engine.history import History
+from tuner_core.probes.probe import Probe, ProbeFit
+from tuner_core.probes.traits import Traits, candidate_trait, failure_trait, traits_of
+from tuner_core.sharing.planner import SharingPlanner
+from tuner_core.space.space import Space
+from tuner_core.trials.outcomes import Outcome
+from tuner_core.trials.trial import Trial
+from tuner_core.worker.failures import kind_of_failure
+from tuner_core.worker.job import Job
+
+_SMALL_SIZE = 10  # A small fit has this many trees, rounds or epochs.
+_MOST_RETRIES = 2  # A small fit of the outcome's own trial, and then its whole cell.
+
+
+@dataclass(eq=False)
+class ProbeState:
+    """A probe, and what has come of it. It is open until it has either agreed or been given up.
+
+    Attributes
+    ----------
+    expected_failure : str or None
+        The kind of failure that it is meant to reproduce, or None if it is meant to succeed.
+    has_agreed : bool
+        Whether a worker and the driver have ended it alike, and as expected.
+    is_given_up : bool
+        Whether it has ended otherwise than expected, or killed its worker. It is then sent no more.
+    store_id : int or None
+        Its id in the store.
+    n_kills : int
+        How often its process has died.
+    """
+
+    probe: Probe
+    expected_failure: str | None = None
+    has_agreed: bool = False
+    is_given_up: bool = False
+    store_id: int | None = None
+    n_kills: int = 0
+
+    @property
+    def is_open(self) -> bool:
+        """Whether it has yet to agree or to be given up."""
+        return not self.has_agreed and not self.is_given_up
+
+
+class ProbeChooser:
+    """Holds the probes of a search, and adds one whenever a trait lacks it.
+
+    Attributes
+    ----------
+    by_number : dict
+        The state of each probe, by the probe's number.
+    trial_traits : dict
+        The traits of each trial that `add_for_trials` has seen, by the trial's number.
+    """
+
+    def __init__(self, job: Job, space: Space, sharing: SharingPlanner, history: History) -> None:
+        self._job = job
+        self._space = space
+        self._sharing = sharing
+        self._history = history
+        self._numbers = itertools.count(-2, -1)  # Trials count up from 0, and a call on a worker has -1.
+        self._by_trait: dict[str, ProbeState] = {}
+        self._n_retries: Counter[str] = Counter()
+        self.by_number: dict[int, ProbeState] = {}
+        self.trial_traits: dict[int, Traits] = {}
+
+    def probes_of(self, traits: Iterable[str]) -> list[ProbeState]:
+        """Return the probes of some traits, each once, in the order in which they were chosen."""
+        states = {self._by_trait[trait] for trait in traits if trait in self._by_trait}
+        return sorted(states, key=lambda state: -state.probe.number)
+
+    def add_for_trials(self, trials: Sequence[Trial], fraction: float) -> None:
+        """Choose a few of these new trials as probes, which between them have every trait that lacks one."""
+        first_with_traits: dict[Traits, Trial] = {}
+        for trial in trials:
+            traits = traits_of(trial.params, self._space.name_of)
+            first = first_with_traits.setdefault(traits, trial)
+            # Trials with equal traits share one object, to save memory.
+            self.trial_traits[trial.number] = self.trial_traits.get(first.number, traits)
+
+        # To keep the probes few, always take the trial that has the most traits without one.
+        eligible = list(first_with_traits.values())
+        while True:
+            eligible = [trial for trial in eligible if self._unprobed_traits(trial)]
+            if not eligible:
+                return
+            chosen = max(eligible, key=lambda trial: len(self._unprobed_traits(trial)))
+            covered = [*self._unprobed_traits(chosen), candidate_trait(chosen.key)]
+            self._add(self.small_fit(chosen, fraction), covered)
+
+    def add_far_ends(self, trials: Sequence[Trial], fraction: float) -> list[tuple[Trial, ProbeState]]:
+        """Probe the far end of the numbers, and return each trial that stands for it with its probe.
+
+        For each alternative of the space, that is the last trial which differs from the first in numbers alone.
+        """
+        last_with_traits = {self.trial_traits[trial.number]: trial for trial in trials}
+        first_of_alternative = {frozenset(trial.params): trial for trial in reversed(trials)}
+
+        far_ends = []
+        for first in first_of_alternative.values():
+            last = last_with_traits[self.trial_traits[first.number]]
+            if last is first:
+                continue
+            trait = candidate_trait(last.key)
+            if trait not in self._by_trait:
+                self._add(self.small_fit(last, fraction), [trait])
+            far_ends.append((last, self._by_trait[trait]))
+        return far_ends
+
+    def add_for_outcome(self, outcome: Outcome, fraction: float, traits: Traits) -> None:
+        """Make a probe of an outcome's own cell, if some of its traits have none, or one that was given up."""
+        lacking = [trait for trait in traits if self._needs_another_probe(trait)]
+        if not lacking:
+            return
+
+        is_last_try = any(self._n_retries[trait] for trait in lacking)
+        if is_last_try:
+            fit = self._whole_fit(outcome, fraction)
+        else:
+            fit = self.small_fit(self._history.trials[outcome.trial], fraction)
+        self._add(fit, lacking, kind_of_failure(outcome.error))
+        self._n_retries.update(lacking)
+
+    def add_whole_cell(self, outcome: Outcome, fraction: float) -> ProbeState:
+        """Add a probe that repeats an outcome's cell at full size, and belongs to no trait."""
+        return self._add(self._whole_fit(outcome, fraction), [])
+
+    def add_stored(self, fit: ProbeFit, failure: str | None) -> ProbeState:
+        """Add a probe from the store, for those of its traits that have none. `failure` is the kind that it ends in."""
+        if failure:
+            traits = {failure_trait(failure)}
+        else:
+            traits = set(traits_of(fit.params, self._space.name_of))
+            traits.add(candidate_trait(self._space.key(fit.params)))
+        return self._add(fit, traits - self._by_trait.keys(), failure)
+
+    def small_fit(self, trial: Trial, fraction: float) -> ProbeFit:
+        """Return a fit of a trial on the sample of rows, with few trees, rounds or epochs."""
+        smaller = self._sharing.sizes_cut_to(_SMALL_SIZE, trial.params)
+        curve = self._history.open_curve(trial)
+        if curve:
+            smaller = smaller | {curve.parameter: _SMALL_SIZE}
+        smaller = self._job.share_of_resource(fraction) | smaller
+        return ProbeFit(trial.params, smaller, rehearsal_fraction=self._job.share_of_rows(fraction))
+
+    def _whole_fit(self, outcome: Outcome, fraction: float) -> ProbeFit:
+        """Return the fit that gave an outcome."""
+        trial = self._history.trials[outcome.trial]
+        smaller = self._job.share_of_resource(fraction)
+        curve = self._history.open_curve(trial)
+        if curve:
+            n_rounds = int(outcome.values.get(ROUNDS_KEPT, _SMALL_SIZE))
+            smaller = smaller | {curve.parameter: n_rounds}
+        cell = (outcome.split, self._job.share_of_rows(fraction))
+        return ProbeFit(trial.params, smaller, cell)
+
+    def _add(self, fit: ProbeFit, traits: Iterable[str], expected_failure: str | None = None) -> ProbeState:
+        probe = Probe(next(self._numbers), fit)
+        state = ProbeState(probe, expected_failure)
+        self.by_number[probe.number] = state
+        for trait in traits:
+            self._by_trait[trait] = state
+        return state
+
+    def _unprobed_traits(self, trial: Trial) -> list[str]:
+        return [trait for trait in self.trial_traits[trial.number] if trait not in self._by_trait]
+
+    def _needs_another_probe(self, trait: str) -> bool:
+        if self._n_retries[trait] >= _MOST_RETRIES:
+            return False
+        state = self._by_trait.get(trait)
+        if state is None:
+            return True
+        return state.is_given_up and not state.has_agreed
