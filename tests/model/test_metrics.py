@@ -6,9 +6,10 @@ from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.metrics import f1_score, fbeta_score, get_scorer, make_scorer, precision_score
 
 from tuner_core.model.predictions import Predictions
-from tuner_core.model.quick_metrics import QUICK, Targets
+from tuner_core.model.quick_metrics import QUICK_METRICS
 from tuner_core.model.rows import Data
 from tuner_core.model.scoring import GroundTruth, Metric
+from tuner_core.model.targets import Targets
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 
@@ -54,7 +55,7 @@ def outcome(function):
         return type(error)
 
 
-@pytest.mark.parametrize("name", QUICK)
+@pytest.mark.parametrize("name", QUICK_METRICS)
 @settings(max_examples=70)
 @given(
     st.integers(0, 999),
@@ -74,11 +75,11 @@ def test_equals_scikit_learns(name, seed, labels, n, flaw, weighting):
     assert ours is theirs if isinstance(theirs, type) else ours == pytest.approx(theirs, abs=1e-12, nan_ok=True)
 
 
-@pytest.mark.parametrize("name", QUICK)
+@pytest.mark.parametrize("name", QUICK_METRICS)
 def test_the_quick_path_is_taken_for_plain_input(name):
     model, y = make_case(name, np.random.default_rng(0), [0, 1], 50, None)
     y, model.predicted = y.astype(float), model.predicted.astype(float)
-    assert QUICK[name](Targets(y), model, None) == get_scorer(name)(model, None, y)
+    assert QUICK_METRICS[name](Targets(y), model, None) == get_scorer(name)(model, None, y)
 
 
 @settings(max_examples=150)

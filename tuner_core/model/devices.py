@@ -8,17 +8,35 @@ from tuner_core.model.building import components
 from tuner_core.space.dimensions import Choice
 from tuner_core.space.space import Space
 
-# As the common libraries spell it.
-_PARAMETERS = ("device", "device_type", "device_name", "task_type", "tree_method", "accelerator")
-_DEVICES = ("cuda", "gpu", "mps", "xpu")
+# These are the spellings of the common libraries.
+_DEVICE_PARAMETERS = ("device", "device_type", "device_name", "task_type", "tree_method", "accelerator")
+_GPU_PREFIXES = ("cuda", "gpu", "mps", "xpu")
 
 
 def uses_gpu(models: Iterable[Any], space: Space) -> bool:
     """Tell whether any of the models, or any value in the space, asks for a GPU."""
-    parts = [part for model in models for part in components(model) if is_estimator(part)]
-    settings = [setting for part in parts for setting in part.get_params(deep=False).items()]
+    parts: list[Any] = []
+    for model in models:
+        parts.extend(filter(is_estimator, components(model)))
+
+    settings: list[tuple[str, Any]] = []
+    for part in parts:
+        settings.extend(part.get_params(deep=False).items())
+    settings.extend(_listed_settings(space))
+
+    for name, value in settings:
+        if name in _DEVICE_PARAMETERS and str(value).lower().startswith(_GPU_PREFIXES):
+            return True
+    return any(comes_from(part, "cuml") for part in parts)
+
+
+def _listed_settings(space: Space) -> list[tuple[str, Any]]:
+    """Return a name and a value for each entry in a space's non-numeric lists. The names have no path."""
+    settings = []
     for alternative in space.alternatives:
-        listed = ((name, one) for name, one in alternative.items() if isinstance(one, Choice) and not one.numeric)
-        settings += [(name.rpartition("__")[2], value) for name, one in listed for value in one.values]
-    asks = any(name in _PARAMETERS and str(value).lower().startswith(_DEVICES) for name, value in settings)
-    return asks or any(comes_from(part, "cuml") for part in parts)
+        for name, dimension in alternative.items():
+            if isinstance(dimension, Choice) and not dimension.numeric:
+                _, _, own_name = name.rpartition("__")
+                for value in dimension.values:
+                    settings.append((own_name, value))
+    return settings

@@ -1,4 +1,8 @@
-"""Bring the rows that were set aside to a model that stops early, and bring what its folds learnt to the refit."""
+"""Bring the rows that were set aside to a model that stops early, and bring what its folds learnt to the refit.
+
+A pipeline hands its last step the validation rows as they are, without transforming them. So the steps are fitted
+here one by one, and the rows to stop by go through each, until both sets of rows reach the model and its adapter.
+"""
 
 from collections.abc import Mapping
 from dataclasses import replace
@@ -13,7 +17,7 @@ from sklearn.pipeline import Pipeline
 from tuner_core.adapters.adapter import FitArguments, adapter_of
 from tuner_core.adapters.cloning import clone
 from tuner_core.adapters.curves import BEST_LOSS, ROUNDS_KEPT, BestRounds, Curve
-from tuner_core.model.building import is_skipped, last_model, transforms_target, within
+from tuner_core.model.building import is_skipped, last_model, prefixed, transforms_target, within
 from tuner_core.model.folds import FoldShape
 from tuner_core.model.rows import Data
 
@@ -24,6 +28,7 @@ def stops_early(model: Any, fit_params: Mapping[str, Any], shape: FoldShape | No
         return False
     path, last = last_model(model)
     adapter = adapter_of(last)
+    # A model may pick such rows itself, unless its pick would ignore groups or time.
     if adapter.picks_own_rows and not shape.has_ties:
         return False
     return adapter.stops_early(last, within(path, fit_params), shape.n_rows)
@@ -37,69 +42,110 @@ def fit_stopping(
     rounds: BestRounds | None = None,
     kept: dict[str, Any] | None = None,
 ) -> dict[str, float]:
-    """Fit a model that stops by the rows `stop`, and return what a refit needs to know.
+    """Fit a model that stops early, and return what a refit needs to know, such as the number of rounds.
 
-    It stops in its own way, or else where its curve has the best of some `rounds`. `kept` is what earlier
-    fits on the same rows have left for its adapter.
-
-    The steps before it are fitted without those rows, and then transform them.
+    Parameters
+    ----------
+    data, stop : Data
+        The rows to fit on, and the rows to stop by. The steps before the model are fitted on `data` alone.
+    path : str
+        The prefix of the model's fit parameters in `data`.
+    rounds : BestRounds or None
+        The numbers of rounds among which the model's curve picks the best. With None, it stops by its own rule.
+    kept : dict or None
+        What earlier fits on the same rows have left for the model's adapter.
     """
     if isinstance(model, Pipeline):
         *steps, (last_name, last) = model.steps
         for name, step in steps:
-            data, stop = _through(step, data, stop, within(f"{path}{name}__", data.fit_params))
+            step_params = within(f"{path}{name}__", data.fit_params)
+            data, stop = _fit_step(step, data, stop, step_params)
         return fit_stopping(last, data, stop, f"{path}{last_name}__", rounds)
+
     if transforms_target(model):
-        regressor = model.regressor
-        model.set_params(regressor=DummyRegressor()).fit(data.X, data.y)
-        model.regressor = regressor
-        model.regressor_ = clone(regressor)
-        return fit_stopping(model.regressor_, _with_target(model, data), _with_target(model, stop), path)
+        _fit_target_transformer(model, data)
+        data = _with_transformed_target(model, data)
+        stop = _with_transformed_target(model, stop)
+        return fit_stopping(model.regressor_, data, stop, path)
+
     adapter = adapter_of(model)
     if is_classifier(model) and np.ndim(data.y) == 1:
-        stop = _of_known_classes(stop, data.y)
-    train = FitArguments(data.X, data.y, adapter.fit_params(model, _params_of(data, path)))
-    aside = FitArguments(stop.X, stop.y, _params_of(stop, path))
+        stop = _without_unknown_classes(stop, data.y)
+    train_params = adapter.fit_params(model, _fit_params_of(data, path))
+    train_arguments = FitArguments(data.X, data.y, train_params)
+    stop_arguments = FitArguments(stop.X, stop.y, _fit_params_of(stop, path))
     if rounds is None:
-        return adapter.fit_with_stopping(model, train, aside)
+        return adapter.fit_with_stopping(model, train_arguments, stop_arguments)
+
+    if kept is None:
+        kept = {}
     curve = Curve(rounds)
-    adapter.fit_along_curve(model, train, aside, curve, {} if kept is None else kept)
+    adapter.fit_along_curve(model, train_arguments, stop_arguments, curve, kept)
     return {ROUNDS_KEPT: curve.best_rounds, BEST_LOSS: curve.best_loss}
 
 
 def prepare_refit(model: Any, data: Data, learnt: Mapping[str, float], fold_rows: int) -> Data:
-    """Make an unfitted model train as it did on its folds. Return the data to fit it with."""
+    """Make an unfitted model train as it did on its folds. Return the data to fit it with.
+
+    `learnt` sums up what `fit_stopping` returned on the folds, and `fold_rows` is the number of a fold's training rows.
+    """
     path, last = last_model(model)
-    own = adapter_of(last).prepare_refit(last, within(path, data.fit_params), learnt, fold_rows, len(data))
-    others = {name: value for name, value in data.fit_params.items() if not name.startswith(path)}
-    return replace(data, fit_params=others | {path + name: value for name, value in own.items()})
+    last_params = within(path, data.fit_params)
+    last_params = adapter_of(last).prepare_refit(last, last_params, learnt, fold_rows, len(data))
+
+    fit_params = {name: value for name, value in data.fit_params.items() if not name.startswith(path)}
+    fit_params.update(prefixed(path, last_params))
+    return replace(data, fit_params=fit_params)
 
 
-def _of_known_classes(rows: Data, y: Any) -> Data:
-    """Leave out the rows of a class that the model won't be trained on, for which it has no loss."""
-    is_known = pd.Series(np.asarray(rows.y)).isin(pd.unique(np.asarray(y))).to_numpy()
-    return rows if is_known.all() else rows.take(np.flatnonzero(is_known))
-
-
-def _with_target(fitted: Any, rows: Data) -> Data:
-    y = np.asarray(rows.y, dtype=float)
-    transformed = np.asarray(fitted.transformer_.transform(y.reshape(len(y), -1)))
-    return replace(rows, y=transformed.ravel() if transformed.shape[1] == 1 else transformed)
-
-
-def _through(step: Any, data: Data, stop: Data, params: Mapping[str, Any]) -> tuple[Data, Data]:
+def _fit_step(step: Any, data: Data, stop: Data, params: Mapping[str, Any]) -> tuple[Data, Data]:
+    """Fit a pipeline's step on `data`, and return both sets of rows as the next step gets them."""
     if is_skipped(step):
         return data, stop
-    if hasattr(step, "fit_resample"):
+    if hasattr(step, "fit_resample"):  # A sampler changes only the rows that are fitted on.
         X, y = step.fit_resample(data.X, data.y, **params)
         return replace(data, X=X, y=y), stop
+
     if hasattr(step, "fit_transform"):
         X = step.fit_transform(data.X, data.y, **params)
     else:
-        X = step.fit(data.X, data.y, **params).transform(data.X)
-    return replace(data, X=X), replace(stop, X=step.transform(stop.X))
+        fitted = step.fit(data.X, data.y, **params)
+        X = fitted.transform(data.X)
+    stop_X = step.transform(stop.X)
+    return replace(data, X=X), replace(stop, X=stop_X)
 
 
-def _params_of(rows: Data, path: str) -> dict[str, Any]:
-    weights = {} if rows.weights is None else {"sample_weight": rows.weights}
-    return weights | within(path, rows.fit_params)
+def _fit_target_transformer(wrapper: Any, data: Data) -> None:
+    """Fit a `TransformedTargetRegressor` around a dummy, and leave an unfitted clone of its model as `regressor_`."""
+    regressor = wrapper.regressor
+    wrapper.set_params(regressor=DummyRegressor()).fit(data.X, data.y)
+    wrapper.regressor = regressor
+    wrapper.regressor_ = clone(regressor)
+
+
+def _with_transformed_target(wrapper: Any, data: Data) -> Data:
+    """Return rows with the y that a fitted `TransformedTargetRegressor` would hand to its model."""
+    y = np.asarray(data.y, dtype=float)
+    columns = y.reshape(len(y), -1)
+    transformed = np.asarray(wrapper.transformer_.transform(columns))
+    if transformed.shape[1] == 1:
+        transformed = transformed.ravel()
+    return replace(data, y=transformed)
+
+
+def _without_unknown_classes(stop: Data, train_y: Any) -> Data:
+    """Leave out the rows of a class that the model won't be trained on, for which it has no loss."""
+    labels = pd.Series(np.asarray(stop.y))
+    train_classes = pd.unique(np.asarray(train_y))
+    is_known = labels.isin(train_classes).to_numpy()
+    if is_known.all():
+        return stop
+    return stop.take(np.flatnonzero(is_known))
+
+
+def _fit_params_of(data: Data, path: str) -> dict[str, Any]:
+    """Return the weights and the other fit parameters for the part at `path`."""
+    params = within(path, data.fit_params)
+    if data.weights is None:
+        return params
+    return {"sample_weight": data.weights, **params}

@@ -7,7 +7,7 @@ from typing import Any
 from sklearn import config_context
 
 from tuner_core.adapters.adapter import adapter_of
-from tuner_core.model.building import is_pairwise, last_model, within
+from tuner_core.model.building import is_pairwise, last_model, prefixed, within
 from tuner_core.model.early_stopping import fit_stopping, stops_early
 from tuner_core.model.folds import Folds
 from tuner_core.model.rows import Data
@@ -15,31 +15,32 @@ from tuner_core.model.weights import weigh
 
 
 def fit(model: Any, data: Data, path: str = "") -> Any:
-    """Fit the model, or the last step of one, on rows that it may write into."""
-    params = _for_one_fit(model, within(path, data.fit_params))
+    """Fit a model on rows that it may write into, and return it. With a `path`, it is a pipeline's last step."""
+    params = _params_for_one_fit(model, within(path, data.fit_params))
     routing = nullcontext()
     if data.weights is not None:
-        params, routed = weigh(model, data.weights, params)
-        routing = config_context(enable_metadata_routing=routed)
+        params, needs_routing = weigh(model, data.weights, params)
+        routing = config_context(enable_metadata_routing=needs_routing)
+
     with routing:
-        if path:  # a pipeline hands its steps a y even when that is None
+        if path:  # A pipeline hands its steps a y even when that is None.
             model.fit(data.X, data.y, **params)
         else:
             model.fit(*arguments(data.X, data.y), **params)
     return model
 
 
-def _for_one_fit(model: Any, params: dict[str, Any]) -> dict[str, Any]:
-    """Let the last model's adapter copy what a fit would spoil."""
+def _params_for_one_fit(model: Any, params: dict[str, Any]) -> dict[str, Any]:
+    """Return fit parameters in which the last model's adapter has copied those that a fit would change."""
     if not params:
         return params
     path, last = last_model(model)
-    own = adapter_of(last).fit_params(last, within(path, params))
-    return params | {path + name: value for name, value in own.items()}
+    last_params = adapter_of(last).fit_params(last, within(path, params))
+    return params | prefixed(path, last_params)
 
 
 def fit_parameters(models: Sequence[Any], data: Data, path: str) -> dict[str, Any]:
-    """Return the fit parameters of several like models. Each gets the requests that `fit` would give it."""
+    """Return the fit parameters of several like models. Each gets the routing requests that `fit` would give it."""
     params = within(path, data.fit_params)
     if data.weights is not None:
         for model in models:
@@ -50,15 +51,19 @@ def fit_parameters(models: Sequence[Any], data: Data, path: str) -> dict[str, An
 def fit_on_split(model: Any, data: Data, folds: Folds, split: int | None) -> None:
     """Fit the model as a cell would: on a split's training rows, or with None on all rows."""
     if folds.stops and stops_early(model, data.fit_params, folds.shape):
-        rows, aside = folds.stops[-1 if split is None else split]
-        fit_stopping(model, data.take(rows), data.take(aside))
+        place = -1 if split is None else split  # The last pair divides all rows.
+        train_rows, stop_rows = folds.stops[place]
+        fit_stopping(model, data.take(train_rows), data.take(stop_rows))
     elif split is None:
         fit(model, data.copy())
     else:
-        rows = folds.splits[split][0]
-        fit(model, data.take(rows, rows if is_pairwise(model) else None))
+        train_rows, _ = folds.splits[split]
+        columns = train_rows if is_pairwise(model) else None
+        fit(model, data.take(train_rows, columns))
 
 
 def arguments(X: Any, y: Any) -> tuple[Any, ...]:
     """Return (X, y), or (X,) for methods that may not take a y."""
-    return (X,) if y is None else (X, y)
+    if y is None:
+        return (X,)
+    return X, y

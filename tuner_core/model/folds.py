@@ -10,7 +10,7 @@ from tuner_core.model.rows import Index
 
 Splits = list[tuple[Index, Index]]
 
-_ROWS_PER_CLASS = 5  # a subsample takes at least this many of each class, if there are that many
+_ROWS_PER_CLASS = 5  # A subsample takes at least this many of each class, if there are that many.
 
 
 class FoldShape(NamedTuple):
@@ -29,7 +29,7 @@ class Folds:
     splits : list of (ndarray, ndarray)
         Training and validation rows.
     turn : ndarray
-        Each row's place in the queue for a subsample.
+        Each row's place in the order in which rows join a subsample. The lowest come first.
     classes : ndarray or None
         Each row's class code, if subsamples are stratified.
     stops : list of (ndarray, ndarray) or None
@@ -52,23 +52,45 @@ class Folds:
         return len(self.splits)
 
     def train(self, split: int, fraction: float, stops: bool = False) -> Index:
-        """Return a fraction of a split's training rows, in their own order. It holds every smaller fraction."""
-        rows = (self.stops if stops and self.stops else self.splits)[split][0]
+        """Return a fraction of a split's training rows, in their own order. It holds every smaller fraction.
+
+        With `stops`, the rows that are set aside to stop by are left out.
+        """
+        if stops and self.stops:
+            rows, _ = self.stops[split]
+        else:
+            rows, _ = self.splits[split]
         if fraction == 1:
             return rows
+
+        count = math.ceil(fraction * len(rows))
         if self.queries is not None:
-            return self.whole_queries(rows, math.ceil(fraction * len(rows)))
-        queue = np.argsort(self.turn[rows], kind="stable")
+            return self.whole_queries(rows, count)
+        order = self._joining_order(rows)
         if self.classes is None:
-            kept = [queue[: math.ceil(fraction * len(rows))]]
+            places = order[:count]
         else:
-            codes = self.classes[rows][queue]
-            strata = (queue[codes == code] for code in np.unique(codes))
-            kept = [stratum[: max(_ROWS_PER_CLASS, round(fraction * len(stratum)))] for stratum in strata]
-        return rows[np.sort(np.concatenate(kept))]
+            places = _first_of_each_class(order, self.classes[rows][order], fraction)
+        return rows[np.sort(places)]
 
     def whole_queries(self, rows: Index, count: int) -> Index:
         """Return the first `count` of some rows to join a subsample, with the rest of their queries."""
         assert self.queries is not None
-        first = rows[np.argsort(self.turn[rows], kind="stable")[:count]]
-        return rows[np.isin(self.queries[rows], self.queries[first])]
+        order = self._joining_order(rows)
+        first_rows = rows[order[:count]]
+        is_kept = np.isin(self.queries[rows], self.queries[first_rows])
+        return rows[is_kept]
+
+    def _joining_order(self, rows: Index) -> Index:
+        """Return the places within `rows`, in the order in which they join a subsample."""
+        return np.argsort(self.turn[rows], kind="stable")
+
+
+def _first_of_each_class(places: Index, classes: Index, fraction: float) -> Index:
+    """Return the first `fraction` of each class's places. `classes` has the class of each place."""
+    kept = []
+    for code in np.unique(classes):
+        stratum = places[classes == code]
+        count = max(_ROWS_PER_CLASS, round(fraction * len(stratum)))
+        kept.append(stratum[:count])
+    return np.concatenate(kept)

@@ -4,253 +4,306 @@ Those checks cost more than a small fit, so the targets are checked once per fol
 unusual, and scikit-learn's own scorer then decides. Sums follow scikit-learn's order, so that ties stay ties.
 """
 
-import copy
 from collections.abc import Callable
-from functools import cached_property, partial
-from typing import Any
+from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
-import pandas as pd
-from numpy.typing import NDArray
-from pandas.api.types import infer_dtype
 from scipy.special import xlogy
 from sklearn import metrics
 
-Array = NDArray[Any]
-Quick = Callable[["Targets", Any, Any], float | None]
+from tuner_core.model.responses import Array, ranking_scores
+from tuner_core.model.targets import Targets, label_kind
+
+QuickMetric = Callable[[Targets, Any, Any], float | None]  # It takes the targets, a model and X.
 
 
-class Targets:
-    """One fold's true values and weights."""
+class _Positives(NamedTuple):
+    """The weight of the rows that are rightly and wrongly called positive, at each threshold from the highest down."""
 
-    def __init__(self, y: Any, weights: Any = None) -> None:
-        self.y = np.asarray(y) if not isinstance(y, list) or np.isscalar(next(iter(y), None)) else np.empty(0)
-        self.weights = None if weights is None else np.asarray(weights)
-        self.usable = self.y.ndim == 1 and len(self.y) > 1 and self._weights_usable()
-
-    def _weights_usable(self) -> bool:
-        weights = self.weights
-        if weights is None:
-            return True
-        if weights.shape != self.y.shape or weights.dtype not in (np.float64, np.int64):
-            return False
-        return bool(np.isfinite(weights).all() and weights.min() >= 0 and weights.max() > 0)
-
-    def take(self, rows: Array) -> "Targets":
-        """Return a resample, without checking the values again."""
-        part = copy.copy(self)
-        part.y, part.weights = self.y[rows], None if self.weights is None else self.weights[rows]
-        part.usable = self.usable and len(rows) > 1 and part._weights_usable()
-        if self.usable and "labels" in vars(self) and self.labels:
-            part.labels = self.labels[0], self.labels[1][rows]
-        vars(part).pop("support", None)
-        return part
-
-    @cached_property
-    def labels(self) -> tuple[Array, Array] | None:
-        """The classes and each row's code, or None if the targets aren't plain labels."""
-        if not _label_kind(self.y):
-            return None
-        if self.y.dtype.hasobject:  # NumPy would sort all rows, which is slow for Python's strings
-            codes, classes = pd.factorize(self.y, sort=True)
-            return classes, codes
-        return np.unique(self.y, return_inverse=True)
-
-    @cached_property
-    def support(self) -> Array | None:
-        """Each class's total weight, or None unless there are two or more classes and each has some."""
-        if not self.labels:
-            return None
-        totals = np.bincount(self.labels[1], self.weights, minlength=len(self.labels[0]))
-        return totals if len(totals) > 1 and totals.min() > 0 else None
-
-    @cached_property
-    def is_real(self) -> bool:
-        """Whether the targets are finite and of a type that scikit-learn scores in double precision."""
-        return (self.y.dtype == np.float64 or self.y.dtype.kind in "iu") and bool(np.isfinite(self.y).all())
-
-    def mean(self, values: Array) -> float:
-        """Return the weighted mean."""
-        if self.weights is None:
-            return float(values.sum() / len(values))
-        return float((values * self.weights).sum() / self.weights.sum())
+    true: Array
+    false: Array
 
 
-def _label_kind(values: Array) -> str | None:
-    kind = values.dtype.kind
-    if kind in "iub" or (kind == "f" and np.isfinite(values).all() and (values == values.round()).all()):
-        return "number"
-    return "text" if kind == "U" or (kind == "O" and infer_dtype(values, skipna=False) == "string") else None
+def _is_array_of_shape(values: Any, shape: tuple[int, ...]) -> bool:
+    return type(values) is np.ndarray and values.shape == shape
 
 
-def _predicted_labels(truth: Targets, model: Any, X: Any) -> Array | None:
-    if not truth.labels:
+def _predicted_labels(targets: Targets, model: Any, X: Any) -> Array | None:
+    """Return the model's labels, or None unless they are of the same shape and kind as the true ones."""
+    if targets.labels is None:
         return None
-    predicted = model.predict(X)
-    if type(predicted) is not np.ndarray or predicted.shape != truth.y.shape:
+    predicted: Array = model.predict(X)
+    if not _is_array_of_shape(predicted, targets.y.shape):
         return None
-    return predicted if _label_kind(predicted) == ("text" if truth.y.dtype.kind in "UO" else "number") else None
+    true_kind = "text" if targets.y.dtype.kind in "UO" else "number"
+    if label_kind(predicted) != true_kind:
+        return None
+    return predicted
 
 
-def _is_right(truth: Targets, predicted: Array) -> Array:
-    assert truth.labels
-    classes, codes = truth.labels
-    # To compare NumPy's strings with Python's would convert each one.
-    y = classes.astype(str)[codes] if predicted.dtype.kind == "U" and truth.y.dtype.hasobject else truth.y
+def _is_right(targets: Targets, predicted: Array) -> Array:
+    """Tell for each row whether its predicted label is the true one."""
+    assert targets.labels
+    y = targets.y
+    if predicted.dtype.kind == "U" and y.dtype.hasobject:
+        # To compare NumPy's strings with Python's would convert each one, so convert only the classes.
+        classes, codes = targets.labels
+        y = classes.astype(str)[codes]
     is_right: Array = predicted == y
     return is_right
 
 
-def _knows_classes(truth: Targets, model: Any) -> bool:
-    return bool(truth.labels and np.array_equal(getattr(model, "classes_", ()), truth.labels[0]))
-
-
-def _accuracy(truth: Targets, model: Any, X: Any) -> float | None:
-    predicted = _predicted_labels(truth, model, X)
-    return None if predicted is None else truth.mean(_is_right(truth, predicted))
-
-
-def _hits_per_class(truth: Targets, predicted: Array) -> Array:
-    assert truth.labels
-    classes, codes = truth.labels
-    hit = _is_right(truth, predicted)
-    return np.bincount(codes[hit], None if truth.weights is None else truth.weights[hit], minlength=len(classes))
-
-
-def _balanced_accuracy(truth: Targets, model: Any, X: Any) -> float | None:
-    if truth.support is None or (predicted := _predicted_labels(truth, model, X)) is None:
+def _common_classes(targets: Targets, model: Any) -> Array | None:
+    """Return the classes, if the model and the targets have the same two or more, and each has some weight."""
+    if targets.support is None or targets.labels is None:
         return None
-    return float(np.mean(_hits_per_class(truth, predicted) / truth.support))
-
-
-def _by_class(measure: str, average: str, truth: Targets, model: Any, X: Any, beta: float = 1) -> float | None:
-    if truth.support is None or not truth.labels or not _knows_classes(truth, model):
+    classes = targets.labels.classes
+    if not np.array_equal(getattr(model, "classes_", ()), classes):
         return None
-    classes, predicted = truth.labels[0], _predicted_labels(truth, model, X)
+    return classes
+
+
+def _true_positives_by_class(targets: Targets, predicted: Array) -> Array:
+    assert targets.labels
+    classes, codes = targets.labels
+    is_right = _is_right(targets, predicted)
+    weights = None if targets.weights is None else targets.weights[is_right]
+    return np.bincount(codes[is_right], weights, minlength=len(classes))
+
+
+def _accuracy(targets: Targets, model: Any, X: Any) -> float | None:
+    predicted = _predicted_labels(targets, model, X)
     if predicted is None:
         return None
-    codes = np.searchsorted(classes, predicted).clip(max=len(classes) - 1)
-    if (classes[codes] != predicted).any():
+    return targets.mean(_is_right(targets, predicted))
+
+
+def _balanced_accuracy(targets: Targets, model: Any, X: Any) -> float | None:
+    if targets.support is None:
         return None
-    claimed = np.bincount(codes, truth.weights, minlength=len(classes))
-    shares = {"precision": claimed, "recall": truth.support, "f1": beta**2 * truth.support + claimed}[measure]
-    if not shares.all():  # scikit-learn warns
+    predicted = _predicted_labels(targets, model, X)
+    if predicted is None:
         return None
-    factor = 1 + beta**2 if measure == "f1" else 1
-    scores = factor * _hits_per_class(truth, predicted) / shares
+    recalls = _true_positives_by_class(targets, predicted) / targets.support
+    return float(np.mean(recalls))
+
+
+def _by_class(measure: str, average: str, targets: Targets, model: Any, X: Any, beta: float = 1) -> float | None:
+    """Return the "precision", "recall" or "f_score" of the class 1 ("binary"), or its "macro" or "weighted" average."""
+    classes = _common_classes(targets, model)
+    if classes is None:
+        return None
+    predicted = _predicted_labels(targets, model, X)
+    if predicted is None:
+        return None
+    predicted_codes = np.searchsorted(classes, predicted).clip(max=len(classes) - 1)
+    if (classes[predicted_codes] != predicted).any():  # The model has predicted a label that is none of its classes.
+        return None
+
+    assert targets.support is not None
+    predicted_totals: Array = np.bincount(predicted_codes, targets.weights, minlength=len(classes))
+    factor: float = 1
+    if measure == "precision":
+        denominators = predicted_totals
+    elif measure == "recall":
+        denominators = targets.support
+    else:  # This is the weighted harmonic mean of the two, written in counts.
+        factor = 1 + beta**2
+        denominators = beta**2 * targets.support + predicted_totals
+    if not denominators.all():  # scikit-learn warns of a division by zero.
+        return None
+    scores = factor * _true_positives_by_class(targets, predicted) / denominators
+
     if average == "binary":
-        return float(scores[classes.tolist().index(1)]) if len(classes) == 2 and 1 in classes.tolist() else None
-    return float(np.average(scores, weights=truth.support if average == "weighted" else None))
+        labels = classes.tolist()
+        if len(labels) != 2 or 1 not in labels:
+            return None
+        return float(scores[labels.index(1)])
+    class_weights = targets.support if average == "weighted" else None
+    return float(np.average(scores, weights=class_weights))
 
 
-def _curve(truth: Targets, model: Any, X: Any) -> tuple[Array, Array] | None:
-    """Return the true and the false positives at each threshold, from the highest down."""
-    if truth.support is None or not truth.labels or len(truth.support) != 2 or not _knows_classes(truth, model):
+def _positives_by_threshold(targets: Targets, model: Any, X: Any) -> _Positives | None:
+    """Return the counts behind the ROC curve and the precision-recall curve. The second class is the positive one."""
+    if targets.support is None or len(targets.support) != 2 or _common_classes(targets, model) is None:
         return None
-    scores = model.decision_function(X) if hasattr(model, "decision_function") else model.predict_proba(X)[:, 1]
-    if type(scores) is not np.ndarray or scores.shape != truth.y.shape or not np.isfinite(scores).all():
+    scores = ranking_scores(model, X)
+    if not _is_array_of_shape(scores, targets.y.shape) or not np.isfinite(scores).all():
         return None
-    # Weights round by the order of ties. A stable sort is otherwise slower, unless the scores are in order already.
-    is_stable = truth.weights is not None or bool((scores[1:] >= scores[:-1]).all())
-    order = np.argsort(scores, stable=is_stable)[::-1]
-    weights = np.ones(len(order)) if truth.weights is None else truth.weights[order]
-    positive, scores = truth.labels[1][order], scores[order]
-    ends = np.append(np.flatnonzero(scores[1:] != scores[:-1]), len(order) - 1)
-    return np.cumsum(positive * weights)[ends], np.cumsum((1 - positive) * weights)[ends]
 
-
-def _average_precision(truth: Targets, model: Any, X: Any) -> float | None:
-    curve = _curve(truth, model, X) if truth.labels and truth.labels[0].tolist() == [0, 1] else None
-    if curve is None or not (curve[0] + curve[1]).all():
-        return None
-    hits, alarms = curve
-    return float(np.sum((np.diff(hits / hits[-1], prepend=0) * (hits / (hits + alarms)))[::-1]))
-
-
-def _roc_auc(truth: Targets, model: Any, X: Any) -> float | None:
-    if (curve := _curve(truth, model, X)) is None:
-        return None
-    hits, alarms = curve
-    if len(hits) > 2:
-        corners = np.concatenate([[True], np.logical_or(np.diff(alarms, 2), np.diff(hits, 2)), [True]])
-        hits, alarms = hits[corners], alarms[corners]
-    return float(np.trapezoid(np.append(0, hits) / hits[-1], np.append(0, alarms) / alarms[-1]))
-
-
-def _neg_log_loss(truth: Targets, model: Any, X: Any) -> float | None:
-    if truth.support is None or not truth.labels or not _knows_classes(truth, model):
-        return None
-    chances = model.predict_proba(X)
-    if type(chances) is not np.ndarray or chances.shape != (len(truth.y), len(truth.support)):
-        return None
-    if chances.dtype != np.float64 or not 0 <= chances.min() <= chances.max() <= 1:
-        return None
-    codes, tiny = truth.labels[1], np.finfo(float).eps
-    if chances.shape[1] == 2:
-        given = np.where(codes, chances[:, 1], 1 - chances[:, 1])
+    # Sums of weights round differently if tied rows change places, so they need a stable sort. That is otherwise
+    # slower, unless the scores are in order already.
+    if targets.weights is None:
+        is_sorted = bool((scores[1:] >= scores[:-1]).all())
+        order = np.argsort(scores, stable=is_sorted)[::-1]
+        weights = np.ones(len(order))
     else:
-        given = chances[np.arange(len(codes)), codes]
-    return truth.mean(xlogy(1, given.clip(tiny, 1 - tiny)))
+        order = np.argsort(scores, stable=True)[::-1]
+        weights = targets.weights[order]
+    assert targets.labels
+    codes = targets.labels.codes[order]  # A positive row has 1, and a negative one 0.
+    scores = scores[order]
+
+    # No threshold lies between equal scores, so the sums are read at the last row of each run of them.
+    changes = np.flatnonzero(scores[1:] != scores[:-1])
+    run_ends = np.append(changes, len(order) - 1)
+    true_positives = np.cumsum(codes * weights)[run_ends]
+    false_positives = np.cumsum((1 - codes) * weights)[run_ends]
+    return _Positives(true_positives, false_positives)
 
 
-def _regression(score: Callable[[Targets, Array], float | None], truth: Targets, model: Any, X: Any) -> float | None:
-    if not truth.is_real:
+def _average_precision(targets: Targets, model: Any, X: Any) -> float | None:
+    if targets.labels is None or targets.labels.classes.tolist() != [0, 1]:
+        return None
+    positives = _positives_by_threshold(targets, model, X)
+    if positives is None:
+        return None
+    predicted_positives = positives.true + positives.false
+    if not predicted_positives.all():
+        return None
+
+    recall = positives.true / positives.true[-1]
+    precision = positives.true / predicted_positives
+    areas = np.diff(recall, prepend=0) * precision
+    return float(np.sum(areas[::-1]))  # scikit-learn sums from the lowest threshold up.
+
+
+def _roc_auc(targets: Targets, model: Any, X: Any) -> float | None:
+    positives = _positives_by_threshold(targets, model, X)
+    if positives is None:
+        return None
+    true_positives, false_positives = positives
+
+    # scikit-learn drops the points at which the curve goes straight on, and that changes how the sum rounds.
+    if len(true_positives) > 2:
+        bends = np.logical_or(np.diff(false_positives, 2), np.diff(true_positives, 2))
+        is_kept = np.concatenate([[True], bends, [True]])
+        true_positives = true_positives[is_kept]
+        false_positives = false_positives[is_kept]
+
+    true_positive_rate = np.append(0, true_positives) / true_positives[-1]
+    false_positive_rate = np.append(0, false_positives) / false_positives[-1]
+    return float(np.trapezoid(true_positive_rate, false_positive_rate))
+
+
+def _neg_log_loss(targets: Targets, model: Any, X: Any) -> float | None:
+    classes = _common_classes(targets, model)
+    if classes is None:
+        return None
+    probabilities = model.predict_proba(X)
+    if not _is_array_of_shape(probabilities, (len(targets.y), len(classes))):
+        return None
+    if probabilities.dtype != np.float64 or not 0 <= probabilities.min() <= probabilities.max() <= 1:
+        return None
+
+    assert targets.labels
+    codes = targets.labels.codes
+    if len(classes) == 2:  # scikit-learn's scorer then reads only the second column.
+        of_second_class = probabilities[:, 1]
+        of_true_class = np.where(codes, of_second_class, 1 - of_second_class)
+    else:
+        of_true_class = probabilities[np.arange(len(codes)), codes]
+
+    # Both the clipping and the choice of logarithm are scikit-learn's.
+    epsilon = np.finfo(float).eps
+    clipped = of_true_class.clip(epsilon, 1 - epsilon)
+    return targets.mean(xlogy(1, clipped))
+
+
+def _regression(score: Callable[[Targets, Array], float | None], targets: Targets, model: Any, X: Any) -> float | None:
+    """Return a `score` of the targets and the model's residuals."""
+    if not targets.is_real:
         return None
     predicted = model.predict(X)
-    if type(predicted) is not np.ndarray or predicted.shape != truth.y.shape or predicted.dtype != np.float64:
+    if not _is_array_of_shape(predicted, targets.y.shape) or predicted.dtype != np.float64:
         return None
     if not np.isfinite(predicted).all():
         return None
-    return score(truth, truth.y - predicted)
+    return score(targets, targets.y - predicted)
 
 
-def _r2(truth: Targets, errors: Array) -> float | None:
-    weights = 1.0 if truth.weights is None else truth.weights
-    spread = (weights * (truth.y - truth.mean(truth.y.astype(float))) ** 2).sum()
-    return float(1 - (weights * errors**2).sum() / spread) if spread else None
+def _r2(targets: Targets, residuals: Array) -> float | None:
+    weights = 1.0 if targets.weights is None else targets.weights
+    mean = targets.mean(targets.y.astype(float))
+    total_squares = (weights * (targets.y - mean) ** 2).sum()
+    if not total_squares:
+        return None
+    residual_squares = (weights * residuals**2).sum()
+    return float(1 - residual_squares / total_squares)
 
 
-QUICK: dict[str, Quick] = {
+def _neg_mean_squared_error(targets: Targets, residuals: Array) -> float:
+    return -targets.mean(residuals**2)
+
+
+def _neg_root_mean_squared_error(targets: Targets, residuals: Array) -> float:
+    return -float(np.sqrt(targets.mean(residuals**2)))
+
+
+def _neg_mean_absolute_error(targets: Targets, residuals: Array) -> float:
+    return -targets.mean(np.abs(residuals))
+
+
+QUICK_METRICS: dict[str, QuickMetric] = {
     "accuracy": _accuracy,
     "balanced_accuracy": _balanced_accuracy,
-    **{
-        measure + suffix: partial(_by_class, measure, average)
-        for measure in ("f1", "precision", "recall")
-        for suffix, average in (("", "binary"), ("_macro", "macro"), ("_weighted", "weighted"))
-    },
+    "f1": partial(_by_class, "f_score", "binary"),
+    "f1_macro": partial(_by_class, "f_score", "macro"),
+    "f1_weighted": partial(_by_class, "f_score", "weighted"),
+    "precision": partial(_by_class, "precision", "binary"),
+    "precision_macro": partial(_by_class, "precision", "macro"),
+    "precision_weighted": partial(_by_class, "precision", "weighted"),
+    "recall": partial(_by_class, "recall", "binary"),
+    "recall_macro": partial(_by_class, "recall", "macro"),
+    "recall_weighted": partial(_by_class, "recall", "weighted"),
     "average_precision": _average_precision,
     "roc_auc": _roc_auc,
     "neg_log_loss": _neg_log_loss,
     "r2": partial(_regression, _r2),
-    "neg_mean_squared_error": partial(_regression, lambda truth, errors: -truth.mean(errors**2)),
-    "neg_root_mean_squared_error": partial(_regression, lambda truth, errors: -float(np.sqrt(truth.mean(errors**2)))),
-    "neg_mean_absolute_error": partial(_regression, lambda truth, errors: -truth.mean(np.abs(errors))),
+    "neg_mean_squared_error": partial(_regression, _neg_mean_squared_error),
+    "neg_root_mean_squared_error": partial(_regression, _neg_root_mean_squared_error),
+    "neg_mean_absolute_error": partial(_regression, _neg_mean_absolute_error),
 }
 
 _MEASURES = [
-    (metrics.f1_score, "f1"),
-    (metrics.fbeta_score, "f1"),
+    (metrics.f1_score, "f_score"),
+    (metrics.fbeta_score, "f_score"),
     (metrics.precision_score, "precision"),
     (metrics.recall_score, "recall"),
 ]
 
 
-def quick_like(scorer: Any) -> Quick | None:
+def quick_form_of(scorer: Any) -> QuickMetric | None:
     """Return the quick form of a `make_scorer` of precision, recall or an F-score, if its options allow one."""
-    measure = next((name for function, name in _MEASURES if function is scorer._score_func), None)
+    measure = _measure_of(scorer._score_func)
+    if measure is None or scorer._sign != 1 or scorer._response_method != "predict":
+        return None
+
     options = dict(scorer._kwargs)
     options.pop("zero_division", None)  # A division by zero is left to scikit-learn anyway.
     average = options.pop("average", "binary")
-    beta = options.pop("beta", None) if scorer._score_func is metrics.fbeta_score else 1
-    is_usual = scorer._sign == 1 and scorer._response_method == "predict" and not options
-    if measure is None or not is_usual or average not in ("binary", "macro", "weighted"):
+    beta = 1
+    if scorer._score_func is metrics.fbeta_score:
+        beta = options.pop("beta", None)
+    if options or average not in ("binary", "macro", "weighted"):
         return None
     if not isinstance(beta, int | float) or not 0 < beta < np.inf:
         return None
 
-    def quick(truth: Targets, model: Any, X: Any) -> float | None:
-        # With two classes, scikit-learn insists on its default `pos_label` even for an average.
-        lacks_its_label = truth.labels and len(truth.labels[0]) == 2 and 1 not in truth.labels[0].tolist()
-        return None if lacks_its_label else _by_class(measure, average, truth, model, X, beta)
+    def quick_metric(targets: Targets, model: Any, X: Any) -> float | None:
+        # With two classes, scikit-learn insists on its default `pos_label` of 1 even for an average.
+        if targets.labels is not None:
+            classes = targets.labels.classes
+            if len(classes) == 2 and 1 not in classes.tolist():
+                return None
+        return _by_class(measure, average, targets, model, X, beta)
 
-    return quick
+    return quick_metric
+
+
+def _measure_of(score_function: Any) -> str | None:
+    for function, measure in _MEASURES:
+        if function is score_function:
+            return measure
+    return None

@@ -12,6 +12,8 @@ from sklearn.utils.metadata_routing import MetadataRouter, get_routing_for_objec
 from tuner_core.basics.values import is_estimator
 from tuner_core.model.building import components, nested
 
+TAKES_NO_WEIGHTS = ""  # `weight_request` returns this for a method that has no `sample_weight` to request.
+
 
 def routing_enabled() -> bool:
     """Tell whether scikit-learn's metadata routing is on."""
@@ -27,45 +29,70 @@ def routing_of(value: Any) -> Any:
 
 
 def weight_request(consumer: Any, method: str) -> bool | str | None:
-    """Return what an object itself says of weights: True, False, an alias, None if unset, or "" if it takes none."""
+    """Return an object's own request for weights: True, False, an alias, None if unset, or `TAKES_NO_WEIGHTS`."""
     routing = routing_of(consumer)
     if isinstance(routing, MetadataRouter):
-        routing = next((pair.router for name, pair in routing if name == "$self_request"), None)
-    return getattr(getattr(routing, method, None), "requests", {}).get("sample_weight", "")  # type: ignore[no-any-return]
+        routing = _own_requests(routing)
+    method_requests = getattr(routing, method, None)
+    requests: Mapping[str, bool | str | None] = getattr(method_requests, "requests", {})
+    return requests.get("sample_weight", TAKES_NO_WEIGHTS)
+
+
+def _own_requests(router: Any) -> Any:
+    """Return what a router requests for itself and not for the models within it, or None."""
+    for name, route in router:
+        if name == "$self_request":
+            return route.router
+    return None
 
 
 def inner_models(model: Any) -> list[Any]:
     """Return the models that a model wraps: the last step of a pipeline, or a meta-estimator's predictors."""
     if isinstance(model, Pipeline):
         parts = [step for _, step in model.steps[-1:]]
+    elif is_estimator(model):
+        held = nested(model.get_params(deep=False))
+        parts = [part for part in held if not _only_transforms(part)]
     else:
-        held = nested(model.get_params(deep=False)) if is_estimator(model) else []
-        parts = [part for part in held if hasattr(part, "predict") or not hasattr(part, "transform")]
-    return [part for part in parts if is_estimator(part) and hasattr(part, "fit") and not hasattr(part, "fit_resample")]
+        return []
+    return [part for part in parts if _is_model(part)]
+
+
+def _only_transforms(part: Any) -> bool:
+    return not hasattr(part, "predict") and hasattr(part, "transform")
+
+
+def _is_model(part: Any) -> bool:
+    """Tell whether a part is an estimator that can be fitted, and no sampler of rows."""
+    return is_estimator(part) and hasattr(part, "fit") and not hasattr(part, "fit_resample")
 
 
 def default_requests(model: Any) -> list[tuple[Any, bool]]:
     """Return each part of a model, and whether weights are meant for it. They are for models, not for transformers."""
+    weighted_ids = {id(part) for part in _model_and_inner_models(model)}
+    parts = filter(is_estimator, components(model))
+    return [(part, id(part) in weighted_ids) for part in parts]
 
-    def models(part: Any) -> Iterator[int]:
-        yield id(part)
-        for inner in inner_models(part):
-            yield from models(inner)
 
-    weighted = set(models(model))
-    return [(part, id(part) in weighted) for part in components(model) if is_estimator(part)]
+def _model_and_inner_models(model: Any) -> Iterator[Any]:
+    yield model
+    for inner in inner_models(model):
+        yield from _model_and_inner_models(inner)
 
 
 def request_weights(model: Any, overrule: bool = False) -> None:
     """Make the default requests wherever the user has made none, or everywhere with `overrule`."""
-    for part, wanted in default_requests(model):
+    for part, wants_weights in default_requests(model):
         for method in ("fit", "score"):
             request = weight_request(part, method)
-            if request is None or (overrule and request != ""):
-                getattr(part, f"set_{method}_request")(sample_weight=wanted)
+            is_overruled = overrule and request != TAKES_NO_WEIGHTS
+            if request is None or is_overruled:
+                set_request = getattr(part, f"set_{method}_request")
+                set_request(sample_weight=wants_weights)
+
         scoring = part.get_params(deep=False).get("scoring")
         if scoring is not None and not routes_weights_itself(part):
-            part.scoring = _requesting(scoring, wanted)
+            part.scoring = _scoring_with_requests(scoring, wants_weights)
 
 
 def routes_weights_itself(model: Any) -> bool:
@@ -73,13 +100,15 @@ def routes_weights_itself(model: Any) -> bool:
     return getattr(type(model), "_routes_weights", False)
 
 
-def _requesting(scoring: Any, wanted: bool) -> Any:
+def _scoring_with_requests(scoring: Any, wants_weights: bool) -> Any:
     """Return the `scoring` of an inner search as scorers that say whether they want weights. A name can't say so."""
     if isinstance(scoring, list | tuple | set):
         scoring = {name: name for name in scoring}
     if isinstance(scoring, Mapping):
-        return {name: _requesting(one, wanted) for name, one in scoring.items()}
-    scorer = get_scorer(scoring) if scoring in get_scorer_names() else scoring
-    if weight_request(scorer, "score") is None or (isinstance(scoring, str) and scorer is not scoring):
-        return copy.deepcopy(scorer).set_score_request(sample_weight=wanted)
+        return {name: _scoring_with_requests(scorer, wants_weights) for name, scorer in scoring.items()}
+
+    is_name = scoring in get_scorer_names()
+    scorer = get_scorer(scoring) if is_name else scoring
+    if weight_request(scorer, "score") is None or is_name:
+        return copy.deepcopy(scorer).set_score_request(sample_weight=wants_weights)
     return scoring

@@ -1,4 +1,8 @@
-"""What single rows take from a fold's score, so that two candidates can be compared row by row."""
+"""What single rows take from a fold's score, so that two candidates can be compared row by row.
+
+A fold's score is one number, which says nothing of how sure a lead is. The losses of the rows do, but are too many
+to keep. So they are summed in blocks, with every `N_BLOCKS`-th row in the same block.
+"""
 
 from collections.abc import Callable
 from typing import Any
@@ -7,11 +11,12 @@ import numpy as np
 from scipy.stats import rankdata
 
 from tuner_core.model.predictions import Predictions
-from tuner_core.model.responses import Array
+from tuner_core.model.responses import Array, ranking_scores
 
-N_BLOCKS = 32  # rows are summed in so many blocks, which tell a variance to within a quarter and are small to store
+N_BLOCKS = 32  # So many sums tell a variance to within a quarter, and are small to store.
 
-_OF_LABELS = ("accuracy", "f1", "precision", "recall", "jaccard", "matthews")
+_LEAST_PROBABILITY = 1e-15  # This keeps the logarithm finite.
+_METRICS_OF_LABELS = ("accuracy", "f1", "precision", "recall", "jaccard", "matthews")
 
 
 def block_losses(metric: str, score: float, y: Any, predictions: Predictions, weights: Any) -> tuple[float, ...] | None:
@@ -19,65 +24,102 @@ def block_losses(metric: str, score: float, y: Any, predictions: Predictions, we
 
     For a metric that isn't a mean over rows, a related loss stands in, scaled to add up to the metric's own error.
     """
-    losses_of = _LOSSES.get(metric, _mistakes if metric.startswith(_OF_LABELS) else None)
-    if losses_of is None or np.ndim(y) != 1 or len(y) < 2:
+    loss_function = _LOSS_FUNCTIONS.get(metric)
+    if loss_function is None and metric.startswith(_METRICS_OF_LABELS):
+        loss_function = _mistakes
+    if loss_function is None or np.ndim(y) != 1 or len(y) < 2:
         return None
-    losses = losses_of(np.asarray(y), predictions)
+
+    losses = loss_function(np.asarray(y), predictions)
     if losses is None or losses.shape != np.shape(y):
         return None
     if weights is not None:
         losses = losses * weights
+
     error = -score if metric.startswith("neg_") else 1 - score
-    if losses_of is _misranked_pairs:  # each wrong pair counts for both its rows
+    if loss_function is _misranked_pairs:  # Each wrong pair counts for both its rows.
         error *= 2
-    if metric == "neg_root_mean_squared_error":  # a root moves half as much, in proportion
+    if metric == "neg_root_mean_squared_error":  # In proportion, a root moves half as much as the mean within it.
         error /= 2
-    sums = np.bincount(np.arange(len(losses)) % N_BLOCKS, losses)
-    return tuple((sums * error / (sums.sum() or 1)).tolist())
+
+    blocks = np.arange(len(losses)) % N_BLOCKS
+    block_sums = np.bincount(blocks, losses)
+    total = block_sums.sum()
+    if total == 0:  # No row has a loss, so there is nothing to scale.
+        total = 1
+    scaled = block_sums * error / total
+    return tuple(scaled.tolist())
 
 
 def _mistakes(y: Array, model: Predictions) -> Array:
-    return np.not_equal(np.ravel(model.predict(model.X_)), y).astype(float)
+    predicted = np.ravel(model.predict(model.X_))
+    return np.not_equal(predicted, y).astype(float)
 
 
 def _balanced_mistakes(y: Array, model: Predictions) -> Array:
-    _, codes, counts = np.unique(y, return_inverse=True, return_counts=True)
-    return _mistakes(y, model) / counts[codes]
+    _, codes, class_sizes = np.unique(y, return_inverse=True, return_counts=True)
+    return _mistakes(y, model) / class_sizes[codes]
 
 
 def _absolute_errors(y: Array, model: Predictions) -> Array:
-    return np.abs(np.ravel(model.predict(model.X_)) - y)  # type: ignore[no-any-return]
+    predicted = np.ravel(model.predict(model.X_))
+    errors: Array = np.abs(predicted - y)
+    return errors
 
 
 def _squared_errors(y: Array, model: Predictions) -> Array:
     return _absolute_errors(y, model) ** 2
 
 
-def _of_true_class(y: Array, model: Predictions) -> Array:
-    return (model.predict_proba(model.X_) * (y[:, None] == model.classes_)).sum(axis=1)  # type: ignore[no-any-return]
+def _true_class_probabilities(y: Array, model: Predictions) -> Array:
+    probabilities = model.predict_proba(model.X_)
+    one_hot = y[:, None] == model.classes_
+    of_true_class: Array = (probabilities * one_hot).sum(axis=1)
+    return of_true_class
 
 
-def _misranked_pairs(y: Array, model: Predictions) -> Array | None:
-    """Return the share of the other class that each row is wrongly ranked against, as DeLong's variance has it."""
-    if len(model.classes_) != 2:
-        return None
-    has_decisions = hasattr(model, "decision_function")
-    scores = model.decision_function(model.X_) if has_decisions else model.predict_proba(model.X_)[:, 1]
-    is_second = y == model.classes_[1]
-    ranks = rankdata(scores)
-    losses = np.empty(len(y))
-    for side in is_second, ~is_second:
-        others_below = (ranks[side] - rankdata(scores[side])) / (~side).sum()
-        losses[side] = (1 - others_below if side is is_second else others_below) / side.sum()
+def _log_losses(y: Array, model: Predictions) -> Array:
+    probabilities = _true_class_probabilities(y, model).clip(min=_LEAST_PROBABILITY)
+    losses: Array = -np.log(probabilities)
     return losses
 
 
-_LOSSES: dict[str, Callable[[Array, Predictions], Array | None]] = {
+def _brier_losses(y: Array, model: Predictions) -> Array:
+    shortfalls: Array = 1 - _true_class_probabilities(y, model)
+    return shortfalls**2
+
+
+def _misranked_pairs(y: Array, model: Predictions) -> Array | None:
+    """Return the share of the other class that each row is wrongly ranked against, as DeLong's variance has it.
+
+    Each share is divided by the size of the row's own class, so that both classes weigh the same.
+    """
+    if len(model.classes_) != 2:
+        return None
+    scores = ranking_scores(model, model.X_)
+    is_positive = y == model.classes_[1]
+    is_negative = ~is_positive
+    ranks = rankdata(scores)
+    n_positive = is_positive.sum()
+    n_negative = is_negative.sum()
+
+    # A row's rank among all rows, less its rank within its class, counts the rows of the other class below it.
+    negatives_below = ranks[is_positive] - rankdata(scores[is_positive])
+    positives_below = ranks[is_negative] - rankdata(scores[is_negative])
+    losses = np.empty(len(y))
+    losses[is_positive] = (1 - negatives_below / n_negative) / n_positive
+    losses[is_negative] = positives_below / n_positive / n_negative
+    return losses
+
+
+_LOSS_FUNCTIONS: dict[str, Callable[[Array, Predictions], Array | None]] = {
     "balanced_accuracy": _balanced_mistakes,
     "roc_auc": _misranked_pairs,
     "average_precision": _misranked_pairs,
-    "neg_log_loss": lambda y, model: -np.log(_of_true_class(y, model).clip(min=1e-15)),
-    "neg_brier_score": lambda y, model: (1 - _of_true_class(y, model)) ** 2,
+    "neg_log_loss": _log_losses,
+    "neg_brier_score": _brier_losses,
     "neg_mean_absolute_error": _absolute_errors,
-    **dict.fromkeys(("r2", "neg_mean_squared_error", "neg_root_mean_squared_error"), _squared_errors),
+    "r2": _squared_errors,
+    "neg_mean_squared_error": _squared_errors,
+    "neg_root_mean_squared_error": _squared_errors,
 }

@@ -1,4 +1,8 @@
-"""Rows, with everything that must be sliced along with them."""
+"""Rows, with everything that must be sliced along with them.
+
+A model may write into the rows that it is given. So every slice and copy here shares nothing with its source, not even
+the lists in a table's cells.
+"""
 
 import copy
 import sys
@@ -20,6 +24,8 @@ from tuner_core.fingerprints.digest import outline
 Index = NDArray[np.intp]
 
 _CONTAINERS = (list, dict, set, np.ndarray)
+_BYTES_PER_VALUE = 8
+_BYTES_PER_SPARSE_VALUE = 12  # It has an index of four bytes too.
 
 
 @dataclass(frozen=True)
@@ -37,42 +43,54 @@ class Data:
     offsets: Any = None
 
     def __len__(self) -> int:
-        return n_rows(self.X) or 0
+        count = n_rows(self.X)
+        return 0 if count is None else count
 
     def take(self, rows: Index, columns: Index | None = None) -> "Data":
         """Return a copy of some rows. A precomputed kernel also needs the `columns` of the training rows."""
         if columns is not None:
-            X = (self.X if sparse.issparse(self.X) else np.asarray(self.X))[np.ix_(rows, columns)]
+            kernel = self.X if sparse.issparse(self.X) else np.asarray(self.X)
+            X = kernel[np.ix_(rows, columns)]
         elif self._is_flat_frame:
             X = self.X.take(rows)
         else:
             X = take(self.X, rows)
-        return self._with(X, lambda values: take(values, rows))
+        return self._derive(X, lambda values: take(values, rows))
 
     def copy(self) -> "Data":
         """Return a copy, through which a fit can't change these rows."""
-        return self._with(self.X.copy() if self._is_flat_frame else fresh(self.X), fresh)
+        X = self.X.copy() if self._is_flat_frame else fresh(self.X)
+        return self._derive(X, fresh)
 
     @cached_property
     def _is_flat_frame(self) -> bool:
         """Whether X is a frame with no containers in its cells. That takes a scan, which its copies are spared."""
         if type(self.X) is not pd.DataFrame:
             return False
-        places = np.flatnonzero(self.X.dtypes == object)  # noqa: E721
-        return not any(_has_containers(self.X.iloc[:, place]) for place in places)
+        columns = (self.X.iloc[:, place] for place in _object_columns(self.X))
+        return not any(map(_has_containers, columns))
 
-    def _with(self, X: Any, change: Callable[[Any], Any]) -> "Data":
-        def each(params: Mapping[str, Any]) -> dict[str, Any]:
-            return {name: change(value) if n_rows(value) == len(self) else value for name, value in params.items()}
-
+    def _derive(self, X: Any, change: Callable[[Any], Any]) -> "Data":
+        """Return data with a new X, in which `change` has been applied to all else that has a value for each row."""
         y = None if self.y is None else change(self.y)
         weights = None if self.weights is None else change(self.weights)
         offsets = None if self.offsets is None else change(self.offsets)
-        score_params = {name: each(params) for name, params in self.score_params.items()}
-        changed = Data(X, y, weights, each(self.fit_params), score_params, offsets)
+        score_params = {}
+        for metric, params in self.score_params.items():
+            score_params[metric] = self._derive_params(params, change)
+        fit_params = self._derive_params(self.fit_params, change)
+
+        derived = Data(X, y, weights, fit_params, score_params, offsets)
         if type(X) is pd.DataFrame:
-            vars(changed)["_is_flat_frame"] = self._is_flat_frame
-        return changed
+            vars(derived)["_is_flat_frame"] = self._is_flat_frame
+        return derived
+
+    def _derive_params(self, params: Mapping[str, Any], change: Callable[[Any], Any]) -> dict[str, Any]:
+        derived = {}
+        for name, value in params.items():
+            is_by_row = n_rows(value) == len(self)
+            derived[name] = change(value) if is_by_row else value
+        return derived
 
 
 def n_rows(value: Any) -> int | None:
@@ -80,44 +98,62 @@ def n_rows(value: Any) -> int | None:
     shape = getattr(value, "shape", None)
     if isinstance(shape, tuple):
         return int(shape[0]) if shape else None
-    return len(value) if hasattr(value, "__len__") and not isinstance(value, str | bytes | Mapping | type) else None
+    if not hasattr(value, "__len__") or isinstance(value, str | bytes | Mapping | type):
+        return None
+    return len(value)
 
 
 def n_columns(X: Any) -> int | None:
     """Return the width of a table, else None."""
     shape: Any = getattr(X, "shape", ())
-    return int(shape[1]) if len(shape) == 2 else None
+    if len(shape) != 2:
+        return None
+    return int(shape[1])
 
 
 def take(values: Any, rows: Index) -> Any:
     """Return a copy of some rows of an array, frame, sparse matrix or list."""
     if type(values) is np.ndarray and not values.dtype.hasobject:
-        return values.take(rows, axis=0) if values.flags.c_contiguous else values[rows]  # `take` is quicker
-    part = _safe_indexing(values.tocsr() if sparse.issparse(values) else values, rows)
-    return (
-        fresh(part) if isinstance(part, list | np.ndarray) else _with_own_cells(part)
-    )  # it may hold the caller's objects
+        if values.flags.c_contiguous:  # Then `take` is quicker than indexing.
+            return values.take(rows, axis=0)
+        return values[rows]
+
+    if sparse.issparse(values):
+        values = values.tocsr()
+    taken = _safe_indexing(values, rows)
+    # The new container may still hold the caller's objects.
+    if isinstance(taken, list | np.ndarray):
+        return fresh(taken)
+    return _with_own_cells(taken)
 
 
 def spread_rows(y: Any, total: int, count: int) -> Index:
-    """Return some rows, spread evenly over the labels so that a rare class is among them."""
-    rows = np.arange(total)
+    """Return `count` of `total` rows, spread evenly over the labels so that a rare class is among them."""
     if np.ndim(y) == 1:
-        rows = np.argsort(pd.factorize(np.asarray(y))[0], kind="stable")
-    return np.sort(rows[np.linspace(0, total - 1, min(count, total)).astype(int)])
+        codes, _ = pd.factorize(np.asarray(y))
+        order = np.argsort(codes, kind="stable")
+    else:
+        order = np.arange(total)
+    places = np.linspace(0, total - 1, min(count, total)).astype(int)
+    return np.sort(order[places])
 
 
 def fresh(values: Any) -> Any:
     """Return a deep copy that keeps the memory layout."""
-    if type(values) is np.ndarray and (not values.dtype.hasobject or _holds_atoms(values)):
+    if type(values) is np.ndarray and _array_holds_atoms(values):
         return values.copy(order="K")
     if type(values) is list and set(map(type, values)) <= ATOMS:
         return values.copy()
     return _with_own_cells(copy.deepcopy(values))
 
 
-def _holds_atoms(values: NDArray[Any]) -> bool:
-    return infer_dtype(values.ravel(order="K"), skipna=False) == "string" or set(map(type, values.flat)) <= ATOMS
+def _array_holds_atoms(values: NDArray[Any]) -> bool:
+    """Tell whether an array holds only values that can't be changed, so that a shallow copy will do."""
+    if not values.dtype.hasobject:
+        return True
+    if infer_dtype(values.ravel(order="K"), skipna=False) == "string":  # This is quicker than the scan below.
+        return True
+    return set(map(type, values.flat)) <= ATOMS
 
 
 def _with_own_cells(table: Any) -> Any:
@@ -125,27 +161,38 @@ def _with_own_cells(table: Any) -> Any:
     if isinstance(table, pd.Series) and _has_containers(table):
         return table.map(copy.deepcopy)
     if isinstance(table, pd.DataFrame):
-        for place in np.flatnonzero(table.dtypes == object).tolist():  # noqa: E721
+        for place in _object_columns(table):
             column = table.iloc[:, place]
-            if (own := _with_own_cells(column)) is not column:
-                table.isetitem(place, own)
+            if _has_containers(column):
+                table.isetitem(place, column.map(copy.deepcopy))
     return table
 
 
+def _object_columns(frame: pd.DataFrame) -> list[int]:
+    """Return the positions of the columns that hold Python objects."""
+    holds_objects = frame.dtypes == object  # noqa: E721
+    places: list[int] = np.flatnonzero(holds_objects).tolist()
+    return places
+
+
 def _has_containers(column: pd.Series) -> bool:
-    if column.dtype != object or infer_dtype(column.to_numpy(), skipna=True) == "string":  # which is quick to tell
+    if column.dtype != object:
         return False
-    return any(issubclass(kind, _CONTAINERS) for kind in set(map(type, column.to_numpy())))
+    values = column.to_numpy()
+    if infer_dtype(values, skipna=True) == "string":  # This is quicker than the scan below.
+        return False
+    types = set(map(type, values))
+    return any(issubclass(value_type, _CONTAINERS) for value_type in types)
 
 
 def n_bytes(values: Any) -> int:
     """Estimate the memory that some rows hold."""
     if sparse.issparse(values):
-        return 12 * int(values.nnz)
-    if hasattr(values, "estimated_size"):
+        return _BYTES_PER_SPARSE_VALUE * int(values.nnz)
+    if hasattr(values, "estimated_size"):  # Polars has this.
         return int(values.estimated_size())
-    if hasattr(values, "memory_usage"):
-        return 8 * int(values.size)
+    if hasattr(values, "memory_usage"):  # pandas has this.
+        return _BYTES_PER_VALUE * int(values.size)
     if isinstance(values, list):
         return sum(map(sys.getsizeof, values))
     return int(getattr(values, "nbytes", 0))
@@ -154,9 +201,13 @@ def n_bytes(values: Any) -> int:
 def same_rows(first: Any, second: Any) -> bool:
     """Tell whether two copies of some rows still hold the same values."""
     if sparse.issparse(first):
-        return bool(first.shape == second.shape and same_rows(first.tocsr().data, second.tocsr().data))
+        if first.shape != second.shape:
+            return False
+        return same_rows(first.tocsr().data, second.tocsr().data)
     if isinstance(first, np.ndarray) and not first.dtype.hasobject:
-        return bool(first.shape == second.shape and first.tobytes() == second.tobytes())
+        if first.shape != second.shape:
+            return False
+        return bool(first.tobytes() == second.tobytes())
     if hasattr(first, "equals"):
         return bool(first.equals(second))
     return outline(first) == outline(second)

@@ -11,10 +11,11 @@ from sklearn.metrics import accuracy_score, make_scorer, r2_score
 
 from tuner_core.model.fitting import arguments
 from tuner_core.model.predictions import Predictions
-from tuner_core.model.quick_metrics import QUICK, Targets, quick_like
+from tuner_core.model.quick_metrics import QUICK_METRICS, QuickMetric, quick_form_of
 from tuner_core.model.rows import Data, Index, fresh
+from tuner_core.model.targets import Targets
 
-_MADE_SCORER = type(make_scorer(max))
+_MADE_SCORER = type(make_scorer(max))  # scikit-learn doesn't export this class.
 _STANDARD_METRICS = {"accuracy": accuracy_score, "r2": r2_score}
 _STANDARD_SCORES = {
     "ClassifierMixin.score": "accuracy",
@@ -67,15 +68,16 @@ class Metric:
         """Whether its values are errors with their sign turned."""
         if self.reads_predictions_only:
             return "greater_is_better=False" in repr(self.scorer)
-        return (self.standard or "").startswith("neg_")
+        return self.standard is not None and self.standard.startswith("neg_")
 
 
 def standard_score(model: Any) -> str | None:
     """Return the name of the metric that a model's `score` method computes, if that is known."""
     method = getattr(model, "score", None)
-    if str(getattr(method, "__module__", "")).startswith("sklearn."):
-        return _STANDARD_SCORES.get(getattr(method, "__qualname__", ""))
-    return None
+    module = str(getattr(method, "__module__", ""))
+    if not module.startswith("sklearn."):
+        return None
+    return _STANDARD_SCORES.get(getattr(method, "__qualname__", ""))
 
 
 class GroundTruth:
@@ -84,8 +86,8 @@ class GroundTruth:
     def __init__(self, data: Data) -> None:
         # X isn't needed, so row numbers stand in for it.
         self._truth = Data(np.arange(len(data)), data.y, score_params=data.score_params)
-        self._targets: dict[str, Targets] = {}
-        self._rows: Index | None = None
+        self._targets: dict[str, Targets] = {}  # Each metric has its own, as their weights may differ.
+        self._sample_rows: Index | None = None
 
     @property
     def y(self) -> Any:
@@ -94,56 +96,84 @@ class GroundTruth:
 
     def weights(self, metric: Metric) -> Any:
         """Return the rows' weights for a metric, or None."""
-        weights = self._truth.score_params.get(metric.name, {}).get("sample_weight")
+        params = self._truth.score_params.get(metric.name, {})
+        weights = params.get("sample_weight")
         return None if weights is None else np.asarray(weights)
 
     def resample(self, rows: Index) -> "GroundTruth":
-        """Return the truth of a bootstrap sample."""
-        part = copy.copy(self)
-        part._rows, part._targets = rows, {name: targets.take(rows) for name, targets in self._targets.items()}
-        return part
+        """Return a copy that scores against some of the rows. Its `y` and `weights` are still those of all rows."""
+        sample = copy.copy(self)
+        sample._sample_rows = rows
+        sample._targets = {name: targets.take(rows) for name, targets in self._targets.items()}
+        return sample
 
     def score(self, metric: Metric, predictions: Predictions) -> float | dict[str, float]:
         """Return the metric's value, or its values if it is a function that returns several."""
-        score = self._quickly(metric, predictions)
-        if score is not None:
-            return score
-        y, params = self._true_values(metric)
-        if metric.scorer is None and (standard := standard_score(predictions)):
-            score = _STANDARD_METRICS[standard](y, predictions.predict(predictions.X_), **params)
-        elif metric.scorer is None:
-            score = predictions.model_.score(*arguments(fresh(predictions.X_), y), **params)
-        elif metric.reads_predictions_only:
-            score = metric.scorer(predictions, *arguments(predictions.X_, y), **params)
-        else:
-            score = metric.scorer(predictions.model_, *arguments(fresh(predictions.X_), y), **params)
+        quick_score = self._quick_score(metric, predictions)
+        if quick_score is not None:
+            return quick_score
+
+        score = self._call_scorer(metric, predictions)
         if isinstance(score, Mapping):
-            return {str(name): _number(value) for name, value in score.items()}
-        return _number(score)
+            return {str(name): _as_number(value) for name, value in score.items()}
+        return _as_number(score)
 
     def selecting_score(self, metric: Metric, predictions: Predictions) -> float:
-        """Return the metric's value, or the one that selects if it returns several."""
+        """Return the metric's value. If it returns several, that is the one of its own name, or else the first."""
         score = self.score(metric, predictions)
-        return score.get(metric.name, next(iter(score.values()))) if isinstance(score, dict) else score
+        if not isinstance(score, dict):
+            return score
+        first = next(iter(score.values()))
+        return score.get(metric.name, first)
 
-    def _quickly(self, metric: Metric, predictions: Predictions) -> float | None:
-        quick = QUICK.get((metric.standard if metric.scorer else standard_score(predictions)) or "")
-        if quick is None and metric.reads_predictions_only:
-            quick = quick_like(metric.scorer)
-        if not quick or self._truth.score_params.get(metric.name, {}).keys() - {"sample_weight"}:
+    def _quick_score(self, metric: Metric, predictions: Predictions) -> float | None:
+        """Return the score by `quick_metrics.py`, or None if it must be left to the scorer."""
+        quick_metric = _quick_metric(metric, predictions)
+        if quick_metric is None:
             return None
+        param_names = self._truth.score_params.get(metric.name, {}).keys()
+        if param_names - {"sample_weight"}:
+            return None
+
         if metric.name not in self._targets:
-            y, params = self._true_values(metric)
+            y, params = self._copy_of_truth(metric)
             self._targets[metric.name] = Targets(y, params.get("sample_weight"))
         targets = self._targets[metric.name]
-        return quick(targets, predictions, predictions.X_) if targets.usable else None
+        if not targets.usable:
+            return None
+        return quick_metric(targets, predictions, predictions.X_)
 
-    def _true_values(self, metric: Metric) -> tuple[Any, Mapping[str, Any]]:
-        truth = self._truth.copy() if self._rows is None else self._truth.take(self._rows)
+    def _call_scorer(self, metric: Metric, predictions: Predictions) -> Any:
+        """Return what the scorer does. One that may do more than predict gets the model itself, and a copy of X."""
+        y, params = self._copy_of_truth(metric)
+        X = predictions.X_
+        if metric.reads_predictions_only:
+            return metric.scorer(predictions, *arguments(X, y), **params)
+        if metric.scorer is not None:
+            return metric.scorer(predictions.model_, *arguments(fresh(X), y), **params)
+
+        standard = standard_score(predictions)
+        if standard is None:
+            return predictions.model_.score(*arguments(fresh(X), y), **params)
+        return _STANDARD_METRICS[standard](y, predictions.predict(X), **params)
+
+    def _copy_of_truth(self, metric: Metric) -> tuple[Any, Mapping[str, Any]]:
+        """Return y and the metric's parameters, as copies that a scorer may write into."""
+        truth = self._truth.copy() if self._sample_rows is None else self._truth.take(self._sample_rows)
         return truth.y, truth.score_params.get(metric.name, {})
 
 
-def _number(score: Any) -> float:
+def _quick_metric(metric: Metric, model: Any) -> QuickMetric | None:
+    """Return the quick form of a metric, if it has one."""
+    name = metric.standard if metric.scorer else standard_score(model)
+    if name in QUICK_METRICS:
+        return QUICK_METRICS[name]
+    if metric.reads_predictions_only:
+        return quick_form_of(metric.scorer)
+    return None
+
+
+def _as_number(score: Any) -> float:
     if getattr(score, "size", None) == 1:
         score = score.item()
     if not isinstance(score, Number):

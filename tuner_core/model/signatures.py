@@ -1,4 +1,8 @@
-"""Tell whether a function would use `sample_weight`, without calling it."""
+"""Tell whether a function would use `sample_weight`, without calling it.
+
+A function with `**kwargs` accepts weights, but may drop them silently. So its bytecode is read to see whether the
+keywords go anywhere.
+"""
 
 import dis
 import inspect
@@ -20,37 +24,71 @@ def takes_weights(function: Any) -> bool:
     parameters = signature_of(function).parameters
     if "sample_weight" in parameters:
         return True
-    keywords = next((name for name, one in parameters.items() if one.kind is one.VAR_KEYWORD), None)
-    if keywords is None:
+    kwargs_name = None
+    for name, parameter in parameters.items():
+        if parameter.kind is parameter.VAR_KEYWORD:
+            kwargs_name = name
+    if kwargs_name is None:
         return False
-    if str(getattr(function, "__module__", "")).startswith(("sklearn.", "tuner_core.")):
-        return True  # these pass them on in many ways, and drop none
-    function = getattr(function, "func", function)  # within a partial
-    code = getattr(inspect.unwrap(function if inspect.isroutine(function) else function.__call__), "__code__", None)
-    return code is not None and _passes_on(code, keywords)
+
+    module = str(getattr(function, "__module__", ""))
+    if module.startswith(("sklearn.", "tuner_core.")):
+        return True  # These pass their keywords on by many means, and drop none.
+    code = _code_of(function)
+    return code is not None and _may_use_weights(code, kwargs_name)
 
 
 def fit_takes_weights(model: Any) -> bool:
     """Tell whether a model's `fit` takes weights, and so do the inherited ones that it may leave them to."""
     if names_weights(model.fit):
         return True
-    fits = [model.fit, *(vars(cls)["fit"] for cls in type(model).__mro__ if inspect.isfunction(vars(cls).get("fit")))]
-    for fit in fits:
-        if not takes_weights(fit):
+
+    fit_methods = [model.fit]
+    for cls in type(model).__mro__:
+        method = vars(cls).get("fit")
+        if inspect.isfunction(method):
+            fit_methods.append(method)
+
+    for method in fit_methods:
+        if not takes_weights(method):
             return False
-        if names_weights(fit):
+        if names_weights(method):
             break
     return True
 
 
+def _code_of(function: Any) -> CodeType | None:
+    """Return the code behind a function, a partial or a callable object, within any decorators."""
+    function = getattr(function, "func", function)
+    if not inspect.isroutine(function):
+        function = function.__call__
+    return getattr(inspect.unwrap(function), "__code__", None)
+
+
 @lru_cache(256)
-def _passes_on(code: CodeType, keywords: str) -> bool:
-    """Tell whether code looks for "sample_weight", or does more with its `keywords` than look up other names."""
+def _may_use_weights(code: CodeType, kwargs_name: str) -> bool:
+    """Tell whether code looks for "sample_weight", or does more with its `**kwargs` than look up other names."""
     if "sample_weight" in code.co_consts:
         return True
-    for load, use in itertools.pairwise(dis.get_instructions(code)):
-        loaded = load.argval if isinstance(load.argval, tuple) else (load.argval,)  # one step may load two
-        looks_up = use.argval in ("get", "pop") or use.opname in ("LOAD_CONST", "CONTAINS_OP")
-        if load.opname.startswith(("LOAD_FAST", "LOAD_DEREF")) and keywords in loaded and not looks_up:
+
+    for instruction, following in itertools.pairwise(dis.get_instructions(code)):
+        if _loads_variable(instruction, kwargs_name) and not _is_lookup(following):
             return True
-    return any(_passes_on(inner, keywords) for inner in code.co_consts if isinstance(inner, CodeType))
+
+    for constant in code.co_consts:
+        if isinstance(constant, CodeType) and _may_use_weights(constant, kwargs_name):  # It is an inner function.
+            return True
+    return False
+
+
+def _loads_variable(instruction: dis.Instruction, name: str) -> bool:
+    if not instruction.opname.startswith(("LOAD_FAST", "LOAD_DEREF")):
+        return False
+    if isinstance(instruction.argval, tuple):  # One instruction may load two variables.
+        return name in instruction.argval
+    return bool(instruction.argval == name)
+
+
+def _is_lookup(instruction: dis.Instruction) -> bool:
+    """Tell whether the instruction after a dict is loaded begins `.get`, `.pop` or `["name"]`, or is an `in`."""
+    return instruction.argval in ("get", "pop") or instruction.opname in ("LOAD_CONST", "CONTAINS_OP")

@@ -3,6 +3,7 @@
 import functools
 import inspect
 import io
+import logging
 import pickle
 import random
 import threading
@@ -14,6 +15,8 @@ from sklearn.pipeline import Pipeline
 
 from tuner_core.basics.values import ATOMS
 from tuner_core.model.building import is_skipped
+
+logger = logging.getLogger("tuner_core")
 
 _BY_REFERENCE = (
     FunctionType,
@@ -27,8 +30,9 @@ _GENERATORS = (np.random.Generator, np.random.RandomState, random.Random)
 
 
 class Snapshot:
-    """The state of a model at one moment. Code, locks and markers are kept by reference, so lambdas are no obstacle.
+    """The state of a model at one moment, as a pickle.
 
+    Code, locks and sentinels are kept by reference beside the pickle, so lambdas are no obstacle.
     Two snapshots of one object are equal if nothing in it changed between them.
     """
 
@@ -36,11 +40,13 @@ class Snapshot:
         file = io.BytesIO()
         writer = _Writer(file)
         writer.dump(model)
-        self._state, self._kept = file.getvalue(), writer.kept
+        self._state = file.getvalue()
+        self._references = writer.references
 
     def restore(self) -> Any:
         """Return a new model with this state."""
-        return _Reader(io.BytesIO(self._state), self._kept).load()
+        reader = _Reader(io.BytesIO(self._state), self._references)
+        return reader.load()
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Snapshot) and self._state == other._state
@@ -50,8 +56,15 @@ def private_copy(model: Any) -> Any:
     """Return a copy of a fitted model that has nothing in common with it, or None if it can't be copied."""
     try:
         return Snapshot(model).restore()
-    except Exception:
+    except Exception:  # Pickling runs the model's own code, which may raise anything.
+        logger.debug("A fitted model can't be copied.", exc_info=True)
         return None
+
+
+def copy_if_possible(model: Any) -> Any:
+    """Return a `private_copy` of a fitted model, or the model itself if it can't be copied."""
+    copied = private_copy(model)
+    return model if copied is None else copied
 
 
 def is_stateless(model: Any) -> bool:
@@ -66,7 +79,8 @@ def is_stateless(model: Any) -> bool:
         return False
     if any(isinstance(value, _GENERATORS) for value in vars(model).values()):
         return False
-    return all(map(_is_plain, model.get_params(deep=False).values()))
+    params = model.get_params(deep=False)
+    return all(map(_is_plain, params.values()))
 
 
 def _is_plain(value: Any) -> bool:
@@ -76,30 +90,38 @@ def _is_plain(value: Any) -> bool:
 
 
 class _Writer(pickle.Pickler):
+    """Writes a place in the list `references` for each object that is kept by reference."""
+
     def __init__(self, file: io.BytesIO) -> None:
         super().__init__(file, pickle.HIGHEST_PROTOCOL)
-        self.kept: list[Any] = []
+        self.references: list[Any] = []
 
     def persistent_id(self, value: Any) -> int | None:
         if type(value) is float:
-            if value == value:  # only a NaN is kept, since a dict finds it by identity alone
+            if value == value:  # Only a NaN is kept, since a dict finds it by identity alone.
                 return None
         elif type(value) is not object and not isinstance(value, _BY_REFERENCE):
             return None
-        if isinstance(value, FunctionType) and value.__closure__ and _encloses_a_generator(value):
+
+        if isinstance(value, FunctionType) and _encloses_a_generator(value):
             raise pickle.PicklingError("A function's own random generator can't be copied.")
-        self.kept.append(value)
-        return len(self.kept) - 1
+        self.references.append(value)
+        return len(self.references) - 1
 
 
 class _Reader(pickle.Unpickler):
-    def __init__(self, file: io.BytesIO, kept: list[Any]) -> None:
+    """Reads what a `_Writer` has written."""
+
+    def __init__(self, file: io.BytesIO, references: list[Any]) -> None:
         super().__init__(file)
-        self._kept = kept
+        self._references = references
 
     def persistent_load(self, place: int) -> Any:
-        return self._kept[place]
+        return self._references[place]
 
 
 def _encloses_a_generator(function: FunctionType) -> bool:
-    return any(isinstance(value, _GENERATORS) for value in inspect.getclosurevars(function).nonlocals.values())
+    if not function.__closure__:
+        return False
+    enclosed = inspect.getclosurevars(function).nonlocals
+    return any(isinstance(value, _GENERATORS) for value in enclosed.values())

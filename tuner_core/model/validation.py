@@ -3,9 +3,11 @@
 from typing import Any, Protocol
 
 import numpy as np
+from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 
 from tuner_core.model.predictions import Predictions
-from tuner_core.model.responses import Array, KnownLabels, KnownProbabilities, KnownValues
+from tuner_core.model.responses import Array
+from tuner_core.model.rows import n_rows
 from tuner_core.model.scoring import GroundTruth, Metric
 
 
@@ -60,3 +62,49 @@ class Decision(Protocol):
 
     def wrap(self, setting: float, model: Any, X: Any) -> Any:
         """Return a fitted model that gives those labels. `X` is a few rows that `model` may be tried on."""
+
+
+class _KnownPredictions(BaseEstimator):  # type: ignore[misc]
+    """Passes for a fitted model, on the rows whose predictions it was given as `answers`."""
+
+    def __init__(self, answers: Array, classes: Any = None) -> None:
+        self.answers = answers
+        self.classes = classes
+
+    def _answers(self, X: Any) -> Array:
+        if n_rows(X) != len(self.answers):
+            raise ValueError("Only the rows that are scored have been predicted.")
+        return self.answers.copy()
+
+    def predict(self, X: Any) -> Array:
+        return self._answers(X)
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return True
+
+
+class KnownValues(RegressorMixin, _KnownPredictions):  # type: ignore[misc]
+    """A regressor with known predictions."""
+
+
+class KnownLabels(ClassifierMixin, _KnownPredictions):  # type: ignore[misc]
+    """A classifier with known labels, and no other predictions."""
+
+    @property
+    def classes_(self) -> Array:
+        """The classes."""
+        return np.asarray(self.classes)
+
+
+class KnownProbabilities(KnownLabels):
+    """A classifier with known probabilities."""
+
+    def predict_proba(self, X: Any) -> Array:
+        """Return the probabilities."""
+        return self._answers(X)
+
+    def predict(self, X: Any) -> Array:
+        """Return the likeliest classes."""
+        likeliest = self._answers(X).argmax(axis=1)
+        labels: Array = self.classes_[likeliest]
+        return labels

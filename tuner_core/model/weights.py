@@ -1,6 +1,6 @@
-"""Find the way by which weights reach every model within a model, or say why there is none.
+"""Bring weights to every model within a model, or say why that can't be done.
 
-There are two ways. The keyword `sample_weight` passes through most wrappers, but not into a pipeline within one.
+There are two means. The keyword `sample_weight` passes through most wrappers, but not into a pipeline within one.
 Metadata routing does, but some models, such as AdaBoost, take no part in it. A fit switches it on or off as needed.
 """
 
@@ -13,6 +13,7 @@ from sklearn.utils.metadata_routing import MetadataRouter
 
 from tuner_core.model.building import final_step, is_frozen, nested
 from tuner_core.model.routing import (
+    TAKES_NO_WEIGHTS,
     default_requests,
     inner_models,
     request_weights,
@@ -23,7 +24,8 @@ from tuner_core.model.routing import (
 )
 from tuner_core.model.signatures import fit_takes_weights, names_weights, takes_weights
 
-# What no signature or router shows. Classes are named, since importing them all would slow every start.
+# No signature or router shows these traits. The classes are named, since importing them all would slow every start.
+_ADA_BOOST = {"AdaBoostClassifier", "AdaBoostRegressor"}
 _DRAW_ROWS_BY_WEIGHT = {"BaggingClassifier", "BaggingRegressor"}
 _NEED_ROUTING = {
     "ClassifierChain",
@@ -45,32 +47,34 @@ def weigh(model: Any, weights: Any, params: Mapping[str, Any]) -> tuple[dict[str
     Requests are set on the model in place. A model that would lose the weights raises a ValueError.
     """
     for part in _weighted_parts(model):
-        _refuse_unweighted(part)
+        _check_takes_weights(part)
+
     path, last = final_step(model)
+    keyword = f"{path}sample_weight"
     if routing_enabled():
         request_weights(model)
         if _routing_reaches(model, params):
-            return _routed(model, weights, params), True
-        # The keyword would override the user's requests, and other parameters would lose their way.
+            return _routed_params(model, weights, params), True
+        # With routing off, the user's own requests would be ignored, and other parameters would not be routed.
         if not params and _keyword_reaches(last) and not _has_own_requests(model):
-            return {f"{path}sample_weight": weights}, False
+            return {keyword: weights}, False
     elif _keyword_reaches(last):
-        return {f"{path}sample_weight": weights, **params}, False
+        return {keyword: weights, **params}, False
     else:
         with config_context(enable_metadata_routing=True):
-            request_weights(model, overrule=True)  # requests mean nothing while the user has routing off
+            request_weights(model, overrule=True)  # Requests mean nothing while the user has routing off.
             if _routing_reaches(model, params):
-                return _routed(model, weights, params), True
-    raise ValueError(_no_way(model, params))
+                return _routed_params(model, weights, params), True
+    raise ValueError(_explain_unreachable(model, params))
 
 
-def _is_one_of(model: Any, names: set[str]) -> bool:
-    return any(cls.__name__ in names for cls in type(model).__mro__)
+def _is_instance(model: Any, class_names: set[str]) -> bool:
+    return any(cls.__name__ in class_names for cls in type(model).__mro__)
 
 
 def _leaves_weights_to(model: Any) -> list[Any]:
     """Return the inner models that must take the weights. There are none if the model itself sees to them."""
-    if _is_one_of(model, _DRAW_ROWS_BY_WEIGHT):
+    if _is_instance(model, _DRAW_ROWS_BY_WEIGHT):
         return []
     inner = [part for part in inner_models(model) if not is_frozen(part)]
     if inner and names_weights(model.fit) and not _is_router(model):
@@ -79,22 +83,24 @@ def _leaves_weights_to(model: Any) -> list[Any]:
 
 
 def _is_router(model: Any) -> bool:
+    """Tell whether a model hands metadata on to the models within it."""
     routing = routing_of(model)
-    if routing is None:  # AdaBoost, or a wrapper of it
-        return not _is_one_of(model, {"AdaBoostClassifier", "AdaBoostRegressor"})
+    if routing is None:  # It is AdaBoost, or else a router with AdaBoost within it.
+        return not _is_instance(model, _ADA_BOOST)
     return isinstance(routing, MetadataRouter)
 
 
 def _weighted_parts(model: Any) -> Iterator[Any]:
     """Yield the model and every model within it that the weights must get to."""
-    if not is_frozen(model):  # it learns nothing, so it loses nothing
-        yield model
-        for inner in _leaves_weights_to(model):
-            yield from _weighted_parts(inner)
+    if is_frozen(model):  # It learns nothing, so it needs no weights.
+        return
+    yield model
+    for inner in _leaves_weights_to(model):
+        yield from _weighted_parts(inner)
 
 
-def _refuse_unweighted(part: Any) -> None:
-    name = type(part).__name__
+def _check_takes_weights(part: Any) -> None:
+    """Raise a ValueError if a part would drop or misuse the weights, even if they reached it."""
     if isinstance(part, Pipeline):
         for _, step in part.steps:
             if hasattr(step, "fit_resample"):
@@ -102,16 +108,23 @@ def _refuse_unweighted(part: Any) -> None:
                     f"A pipeline with {type(step).__name__} can't take sample_weight: the sampler changes the rows, "
                     "and the weights would no longer match them. Drop the weights or the sampler."
                 )
-    elif not fit_takes_weights(part):
+        return
+
+    name = type(part).__name__
+    if not fit_takes_weights(part):
         raise ValueError(
             f"{name} can't take sample_weight: drop it, choose another model, or add that parameter to its fit."
         )
-    elif _is_one_of(part, _DRAW_ROWS_BY_WEIGHT) and not part.bootstrap:
+    if _is_instance(part, _DRAW_ROWS_BY_WEIGHT) and not part.bootstrap:
         raise ValueError(f"{name} can't take sample_weight with bootstrap=False: it only uses weights to draw rows.")
-    elif _is_one_of(part, {"RANSACRegressor"}) and not all(names_weights(one.fit) for one in inner_models(part)):
+    if _is_instance(part, {"RANSACRegressor"}) and not _all_name_weights(inner_models(part)):
         raise ValueError(f"{name} can't take sample_weight with a wrapped model: put it last in the pipeline instead.")
-    elif not all(map(takes_weights, _scoring_functions(part))):
+    if not all(map(takes_weights, _scoring_functions(part))):
         raise ValueError(f"The scoring of the inner {name} can't take sample_weight: give it that parameter.")
+
+
+def _all_name_weights(models: list[Any]) -> bool:
+    return all(names_weights(model.fit) for model in models)
 
 
 def _scoring_functions(model: Any) -> list[Any]:
@@ -124,11 +137,11 @@ def _keyword_reaches(model: Any) -> bool:
     """Tell whether `fit(X, y, sample_weight=...)` weights every model within, with routing off."""
     if routes_weights_itself(model) or is_frozen(model):
         return True
-    if _is_one_of(model, _NEED_ROUTING):
+    if _is_instance(model, _NEED_ROUTING):
         return False
     inner = _leaves_weights_to(model)
     # A wrapper that names the weights passes them only to a model that names them too.
-    if inner and names_weights(model.fit) and not all(names_weights(part.fit) for part in inner):
+    if inner and names_weights(model.fit) and not _all_name_weights(inner):
         return False
     return all(map(_keyword_reaches, inner))
 
@@ -136,29 +149,46 @@ def _keyword_reaches(model: Any) -> bool:
 def _routing_reaches(model: Any, params: Mapping[str, Any]) -> bool:
     """Tell whether routing brings the weights to every model that hasn't declined them, and the other parameters."""
     for part in _weighted_parts(model):
-        routing = routing_of(part)
-        if routing is None or (_scoring_functions(part) and not routes_weights_itself(part)):
+        if not _takes_part_in_routing(part, is_outermost=part is model):
             return False
-        if _leaves_weights_to(part) or isinstance(part, Pipeline):
-            # A plain wrapper can pass on what it is given, but no router would give it anything.
-            if not isinstance(routing, MetadataRouter) and part is not model:
-                return False
-        elif weight_request(part, "fit") == "" and not routing.consumes("fit", ["sample_weight"]):
-            return False
+    return _routers_accept(model, params)
+
+
+def _takes_part_in_routing(part: Any, is_outermost: bool) -> bool:
+    """Tell whether a part can hand routed weights on, if it is a wrapper, or else can receive them."""
+    routing = routing_of(part)
+    if routing is None:
+        return False
+    if _scoring_functions(part) and not routes_weights_itself(part):
+        return False
+    if _leaves_weights_to(part) or isinstance(part, Pipeline):
+        # A plain wrapper can pass on what it is given, but no router would give it anything.
+        return isinstance(routing, MetadataRouter) or is_outermost
+    if weight_request(part, "fit") != TAKES_NO_WEIGHTS:
+        return True
+    return bool(routing.consumes("fit", ["sample_weight"]))
+
+
+def _routers_accept(model: Any, params: Mapping[str, Any]) -> bool:
+    """Tell whether every router within a model accepts the weights, and the outermost one the other parameters."""
     try:
         for part, _ in default_requests(model):
-            if isinstance(routing := routing_of(part), MetadataRouter):
+            routing = routing_of(part)
+            if isinstance(routing, MetadataRouter):
                 routing.route_params(caller="fit", params={"sample_weight": True})
-        if isinstance(routing := routing_of(model), MetadataRouter):
+        routing = routing_of(model)
+        if isinstance(routing, MetadataRouter):
             routing.validate_metadata(method="fit", params=params)
-    except (TypeError, ValueError):  # as for a default model that a wrapper makes itself, which has no request
+    except (TypeError, ValueError):  # For example, a default model that a wrapper makes itself has no request.
         return False
     return True
 
 
-def _routed(model: Any, weights: Any, params: Mapping[str, Any]) -> dict[str, Any]:
+def _routed_params(model: Any, weights: Any, params: Mapping[str, Any]) -> dict[str, Any]:
+    """Return the parameters for a fit with routing on. They lack the weights if every part has declined them."""
     routing = routing_of(model)
-    is_plain_wrapper = not isinstance(routing, MetadataRouter) and weight_request(model, "fit") == ""
+    is_router = isinstance(routing, MetadataRouter)
+    is_plain_wrapper = not is_router and weight_request(model, "fit") == TAKES_NO_WEIGHTS
     if is_plain_wrapper or routing.consumes("fit", ["sample_weight"]):
         return {**params, "sample_weight": weights}
     return dict(params)
@@ -166,12 +196,20 @@ def _routed(model: Any, weights: Any, params: Mapping[str, Any]) -> dict[str, An
 
 def _has_own_requests(model: Any) -> bool:
     """Tell whether the user has made a request of their own. scikit-learn 1.10's automatic ones don't count."""
-    with config_context(**dict.fromkeys({"enable_metadata_auto_requests"} & get_config().keys(), False)):
-        return any(weight_request(part, "fit") not in ("", None, wanted) for part, wanted in default_requests(model))
+    settings = {}
+    if "enable_metadata_auto_requests" in get_config():
+        settings["enable_metadata_auto_requests"] = False
+    with config_context(**settings):
+        for part, default_request in default_requests(model):
+            if weight_request(part, "fit") not in (TAKES_NO_WEIGHTS, None, default_request):
+                return True
+    return False
 
 
-def _no_way(model: Any, params: Mapping[str, Any]) -> str:
-    problem = f"{type(final_step(model)[1]).__name__} can't take sample_weight"
+def _explain_unreachable(model: Any, params: Mapping[str, Any]) -> str:
+    """Say why neither the keyword nor routing brings the weights to every model."""
+    _, last = final_step(model)
+    problem = f"{type(last).__name__} can't take sample_weight"
     if params and not routing_enabled():
         return (
             f"{problem} together with {', '.join(params)}: the weights reach its inner models only by metadata "
