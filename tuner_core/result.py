@@ -91,7 +91,8 @@ class Result(ResultFields):
                 "This result has no best_estimator to retrain: a store keeps none, and nor does a search with "
                 "refit=False or one that was cut short. Run the search again; with store= that repeats no trial."
             )
-        return (self.recipe or Recipe()).retrain(self.best_estimator, X, y, fit_params)
+        recipe = Recipe() if self.recipe is None else self.recipe
+        return recipe.retrain(self.best_estimator, X, y, fit_params)
 
     def to_frame(self, times: bool = True) -> "pd.DataFrame":
         """Return a table with a row per trial: its parameters, status, rank, scores and times.
@@ -126,7 +127,8 @@ class Result(ResultFields):
         """
         if self.out_of_fold is None or self.best_index is None:
             raise ValueError("Only a result with a winner, from tune or SearchCV, has out-of-fold predictions.")
-        return self.out_of_fold.table(self.trials[self.best_index], method)
+        winner = self.trials[self.best_index]
+        return self.out_of_fold.table(winner, method)
 
     def pareto(self) -> list[Trial]:
         """Return the complete trials that no other beats on every metric. A time with a limit counts as a metric.
@@ -171,16 +173,20 @@ class Result(ResultFields):
         pages.write_report(self, path)
 
     def __getstate__(self) -> dict[str, Any]:
-        state = vars(self) | {"models": [list(model) for model in self.models]}
-        state["out_of_fold"] = self.out_of_fold and self.out_of_fold.to_plain()
-        state["recipe"] = self.recipe and self.recipe.to_plain()
+        """Return the fields, with internal objects as plain lists and dicts, so that their classes may move."""
+        state = dict(vars(self))
+        state["models"] = [list(model) for model in self.models]
+        state["out_of_fold"] = None if self.out_of_fold is None else self.out_of_fold.to_plain()
+        state["recipe"] = None if self.recipe is None else self.recipe.to_plain()
         return with_format(state)
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(without_format(state))
         self.models = [ModelTrials(*model) for model in self.models]
+
+        # These modules import scikit-learn, so they are loaded only if they are needed.
         if isinstance(self.out_of_fold, dict):
-            from tuner_core.finish.out_of_fold import OutOfFold  # which imports scikit-learn
+            from tuner_core.finish.out_of_fold import OutOfFold
 
             self.out_of_fold = OutOfFold(**self.out_of_fold)
         if self.recipe is not None:

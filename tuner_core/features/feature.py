@@ -75,17 +75,20 @@ class Feature:
         return ()
 
     def prepare(self, search: Search, needs: Needs) -> None:
-        """Before any fit, add to `needs`, or raise a ValueError that says why the search can't be had."""
+        """Before any fit, add to `needs`, or raise a ValueError that says why the search can't be run."""
 
     def watch(self, search: Search, trials: Sequence[Trial]) -> None:
         """Look at the trials after each batch."""
 
     def revise(self, search: Search, trials: Sequence[Trial]) -> bool:
-        """Once the fits are over, change a limit's `growth`, and tell whether it did. It is asked until it says no."""
+        """Once the fits are over, correct the `growth` of a limit if need be, and return whether one was changed.
+
+        That changes which trials can win, so this is called again until it returns False.
+        """
         return False
 
     def use_workers(self, search: Search, result: Result, workers: Workers) -> None:
-        """Have a rival of the winner fitted, before the workers are let go. Only a search with a test calls this."""
+        """Have a model fitted to compare with the winner, while there are workers. This is called only with a test."""
 
     def finalise(self, search: Search, result: Result, model: FinalModel) -> FinalModel:
         """Return the final model, given what the earlier features have made of the winner."""

@@ -12,7 +12,7 @@ from tuner_core.features.feature import Feature, FinalModel, Needs
 from tuner_core.features.search import Search
 from tuner_core.finish.holdout import Holdout
 from tuner_core.finish.retraining import Recipe
-from tuner_core.finish.rivals import RunErrand, Workers
+from tuner_core.finish.rivals import CallOnWorker, Workers
 from tuner_core.model.responses import RESPONSE
 from tuner_core.prepare.problem import Problem, plan_stages
 from tuner_core.prepare.sharing_plugins import make_sharing
@@ -38,61 +38,58 @@ class FeatureRunner:
 
     def prepare(self) -> Problem:
         """Let each feature refuse the search or add to it, and return the search that is to be run."""
-        problem, needs = self.problem, Needs()
-        with using_adapters(problem.job.adapters):
+        needs = Needs()
+        with using_adapters(self.problem.job.adapters):
             for feature in self._features:
-                with _naming(feature):
+                with _named_in_errors(feature):
                     feature.prepare(self._search, needs)
-            job = replace(problem.job, decision=needs.decision, keeps=[RESPONSE] if needs.keeps_responses else [])
-            sharing = problem.sharing
-            if not needs.shares_work:
-                sharing, _ = make_sharing(job, problem.space, False, problem.registry)
-            if needs.n_finalists > 1:
-                stages = plan_stages(job, problem.space, problem.options, problem.registry, needs.n_finalists)
-                problem = replace(problem, stages=stages)
-        self.problem = replace(problem, job=job, sharing=sharing, limits=needs.limits, n_finalists=needs.n_finalists)
+            self.problem = _meeting_needs(self.problem, needs)
         self._search._problem = self.problem
         return self.problem
 
     def watch(self, trials: Sequence[Trial]) -> None:
         """Show each feature the trials so far."""
         for feature in self._features:
-            with _naming(feature):
+            with _named_in_errors(feature):
                 feature.watch(self._search, trials)
 
     def revise(self, trials: Sequence[Trial]) -> bool:
-        """Tell whether some feature has changed which trials can win."""
+        """Let the features correct their limits, up to the first that does. Return whether one did."""
         for feature in self._features:
-            with _naming(feature):
+            with _named_in_errors(feature):
                 if feature.revise(self._search, trials):
                     return True
         return False
 
-    def use_workers(self, result: Result, call_on_worker: RunErrand) -> None:
+    def use_workers(self, result: Result, call_on_worker: CallOnWorker) -> None:
         """Lend the workers to each feature, if there will be a test."""
         if self._test is None or not self.problem.options.refit:
             return
         workers = Workers(self.problem, result, self._test, call_on_worker)
         for feature in self._features:
-            with _naming(feature):
+            with _named_in_errors(feature):
                 feature.use_workers(self._search, result, workers)
 
     def final_model(self, result: Result, X: Any) -> FinalModel:
-        """Return what the features make of the winner."""
-        job, search = self.problem.job, self._search
+        """Return what the features make of the winner. `X` is the user's own, with the test rows."""
+        data = self.problem.job.data
+        search = self._search
         winner = result.trials[result.best_index]
         model = FinalModel(
-            fit=lambda: search._refit_on(winner, job.data.copy()),
+            fit=lambda: search._refit_on(winner, data.copy()),
             responses=partial(search.responses, winner, winner.splits),
         )
+
         with search._with_predictions(result.out_of_fold):
             for feature in self._features:
-                with _naming(feature):
+                with _named_in_errors(feature):
                     model = feature.finalise(search, result, model)
         result.out_of_fold.keep_only(winner, X)
-        return model._replace(fit=partial(self._fit_and_note, model, result))
 
-    def _fit_and_note(self, model: FinalModel, result: Result) -> Any:
+        fit = partial(self._fit_and_keep_recipe, model, result)
+        return model._replace(fit=fit)
+
+    def _fit_and_keep_recipe(self, model: FinalModel, result: Result) -> Any:
         """Fit the final model, and the first time leave its recipe in the result."""
         fitted = model.fit()
         if result.recipe is None:
@@ -102,19 +99,40 @@ class FeatureRunner:
     def report(self, result: Result, holdout: Holdout | None = None) -> None:
         """Add the features' findings and lines to the result."""
         for feature in self._features:
-            with _naming(feature):
-                for item in feature.report(self._search, result, holdout) or ():
-                    if not isinstance(item, Finding | Line):
-                        raise TypeError(f"report must yield a Finding or a Line, not {item!r:.60}.")
-                    if isinstance(item, Finding):
-                        result.findings.append(item)
-                    else:
-                        result.lines = [*result.lines, item]
+            with _named_in_errors(feature):
+                items = feature.report(self._search, result, holdout)
+                if not items:  # A feature that only fills in the result may return None.
+                    continue
+                for item in items:
+                    _add_to_result(item, result)
+
+
+def _meeting_needs(problem: Problem, needs: Needs) -> Problem:
+    """Return the search as the features need it to be."""
+    keeps = [RESPONSE] if needs.keeps_responses else []
+    job = replace(problem.job, decision=needs.decision, keeps=keeps)
+
+    sharing = problem.sharing
+    if not needs.shares_work:
+        sharing, _ = make_sharing(job, problem.space, False, problem.registry)
+    stages = problem.stages
+    if needs.n_finalists > 1:
+        stages = plan_stages(job, problem.space, problem.options, problem.registry, needs.n_finalists)
+    return replace(problem, job=job, sharing=sharing, stages=stages, limits=needs.limits, n_finalists=needs.n_finalists)
+
+
+def _add_to_result(item: object, result: Result) -> None:
+    if isinstance(item, Finding):
+        result.findings.append(item)
+    elif isinstance(item, Line):
+        result.lines = [*result.lines, item]
+    else:
+        raise TypeError(f"report must yield a Finding or a Line, not {item!r:.60}.")
 
 
 @contextmanager
-def _naming(feature: Feature) -> Iterator[None]:
-    """Say which feature an error is from. A ValueError is a refusal, which speaks for itself."""
+def _named_in_errors(feature: Feature) -> Iterator[None]:
+    """Add the feature's name to an error that it raises. A ValueError is a refusal, whose message is enough."""
     try:
         yield
     except ValueError:

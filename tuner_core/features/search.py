@@ -1,4 +1,7 @@
-"""A search, as its features see it."""
+"""A search, as its features see it.
+
+`Search` is public, so what only `FeatureRunner` may use of it has a leading underscore.
+"""
 
 import warnings
 from collections.abc import Iterator, Sequence
@@ -16,7 +19,7 @@ from tuner_core.model.predictions import Predictions
 from tuner_core.model.responses import RESPONSE, Array, response_method
 from tuner_core.model.rows import Data, Index, fresh, same_rows, spread_rows
 from tuner_core.model.scoring import GroundTruth, Metric
-from tuner_core.model.snapshots import is_stateless, private_copy
+from tuner_core.model.snapshots import copy_if_possible, is_stateless
 from tuner_core.model.validation import Validation
 from tuner_core.prepare import scorers
 from tuner_core.prepare.problem import Problem
@@ -24,6 +27,8 @@ from tuner_core.process.generators import seeded_generators
 from tuner_core.space.space import Params
 from tuner_core.trials.trial import Trial
 from tuner_core.worker.fold import Fold
+
+_ROWS_PER_CLASS = 4  # So many rows of a class let a metric tell a few mistakes from none, and from all.
 
 
 class Search:
@@ -59,7 +64,7 @@ class Search:
         job = problem.job
         self._problem = problem
         self._out_of_fold: OutOfFold | None = None
-        self._writers: list[Any] = []
+        self._models_that_changed_rows: list[Any] = []
         self._refitted: list[Member] = []
         self.options = problem.options
         self.space = problem.space
@@ -94,59 +99,73 @@ class Search:
         data = job.data.copy()
         model = self._refit_on(trial, data)
         if not same_rows(data.X, job.data.X):
-            self._writers.append(model)
+            self._models_that_changed_rows.append(model)
         return model
 
     def _refit_on(self, trial: Trial, data: Data) -> Any:
+        """Fit a trial's model on a copy of the rows, and note it as a member for `Result.retrain`."""
         model = fit_final(self._problem.job, trial, self.options.refit, data)
-        self._refitted.append((model, learnt_by(trial, self.options.refit)))
+        learnt = learnt_by(trial, self.options.refit)
+        self._refitted.append((model, learnt))
         return model
 
     def writes_into_rows(self, model: Any, X: Any) -> bool:
         """Tell whether a model from `refit` has changed the rows that it was fitted on, or does so to predict `X`."""
         rows = fresh(X)
         model.predict(rows)
-        return not same_rows(rows, X) or any(model is writer for writer in self._writers)
+        if not same_rows(rows, X):
+            return True
+        return any(model is other for other in self._models_that_changed_rows)
 
     def predict(self, model: Any, X: Any, method: str | None = None) -> Array:
         """Return a fitted model's finest predictions, or those of a method, with the classes in sorted order.
 
         A copy is asked, so the model stays as it is even if it learns from what it predicts.
         """
-        twin = None if is_stateless(model) else private_copy(model)
-        predictions = Predictions(model if twin is None else twin, X)
-        with seeded_generators(self._problem.job.seed), warnings.catch_warnings(action="ignore"):
-            return np.asarray(getattr(predictions, method or response_method(model))(X))
+        model_to_ask = model if is_stateless(model) else copy_if_possible(model)
+        predictions = Predictions(model_to_ask, X)
+        with self._seeded_and_silent():
+            if not method:
+                method = response_method(model)
+            predict = getattr(predictions, method)
+            return np.asarray(predict(X))
 
     def is_random(self, model: Any, X: Any) -> bool:
         """Tell whether a copy of a fitted model gives other predictions when it is asked again."""
-        twin = private_copy(model)
-        method = getattr(model if twin is None else twin, response_method(model))
-        with seeded_generators(self._problem.job.seed), warnings.catch_warnings(action="ignore"):
-            return not same_rows(np.asarray(method(fresh(X))), np.asarray(method(fresh(X))))
+        predict = getattr(copy_if_possible(model), response_method(model))
+        with self._seeded_and_silent():
+            first = np.asarray(predict(fresh(X)))
+            second = np.asarray(predict(fresh(X)))
+            return not same_rows(first, second)
 
     def some_rows(self, count: int, trial: Trial) -> tuple[Any, Any]:
         """Return a copy of X and y for about so many rows, with every class, as a trial's refit takes them."""
-        data = self._some(count)
+        data = self._sample(count)
         if self.options.refit == "best-fold" and is_pairwise(self.build(trial.params)):
-            data = data.take(np.arange(len(data)), self.splits[best_split(trial)][0])
+            # The kernel needs a column for each row that the best fold was fitted on.
+            train_rows, _ = self.splits[best_split(trial)]
+            data = data.take(np.arange(len(data)), train_rows)
         return data.X, data.y
 
     def examples(self, count: int) -> Validation:
         """Return about so many rows, with every class, on which to try out what a metric needs."""
-        data = self._some(count)
+        data = self._sample(count)
         return Validation(GroundTruth(data), data.X, self.classes)
 
     def can_score_predictions(self, metric: Metric) -> bool:
         """Tell whether a `Validation` may be asked: a model's own `score` must be accuracy or R² for that."""
-        return metric.scorer is not None or all(map(scorers.scores_as_usual, self.models))
+        if metric.scorer is not None:
+            return True
+        return all(scorers.scores_as_usual(model) for model in self.models)
 
     def validation(self, split: int) -> Validation:
         """Return the rows that a fold scores."""
         job = self._problem.job
         fold = Fold(job.data, job.folds, split, 1.0, False, memory=0)
-        reads_features = any(metric.is_function for metric in job.metrics)
-        X = fold.side("test").X if reads_features else self.splits[split][1]
+        if any(metric.is_function for metric in job.metrics):
+            X = fold.side("test").X
+        else:  # No scorer reads X, so row numbers stand in for it.
+            _, X = self.splits[split]
         return Validation(fold.truth("test"), X, self.classes)
 
     def responses(self, trial: Trial, splits: Sequence[int]) -> list[Array]:
@@ -169,36 +188,49 @@ class Search:
 
     def score(self, model: Any, metric: Metric, count: int) -> float:
         """Return a fitted model's score on up to about `count` of the rows."""
-        data = self._some(count)
+        data = self._sample(count)
         return GroundTruth(data).selecting_score(metric, Predictions.of(model, data))
 
     @contextmanager
     def _with_predictions(self, out_of_fold: OutOfFold) -> Iterator[None]:
-        """Lend the folds' predictions. Averages and made-up labels draw warnings that no model has caused."""
-        job = self._problem.job
+        """Let `responses` read the folds' predictions for a while.
+
+        Warnings are hidden meanwhile, since scoring averages and made-up labels draws some that no model has caused.
+        """
         self._out_of_fold = out_of_fold
         try:
-            with job.settings(), seeded_generators(job.seed), warnings.catch_warnings(action="ignore"):
+            with self._problem.job.settings(), self._seeded_and_silent():
                 yield
         finally:
             self._out_of_fold = None
 
-    def _some(self, count: int) -> Data:
+    @contextmanager
+    def _seeded_and_silent(self) -> Iterator[None]:
+        with seeded_generators(self._problem.job.seed), warnings.catch_warnings(action="ignore"):
+            yield
+
+    def _sample(self, count: int) -> Data:
+        """Return a copy of about `count` rows, evenly spread and with a few of every class."""
         data = self._problem.job.data
         if count >= len(data):
             return data.copy()
         if self.classes is None:
             return data.take(spread_rows(None, len(data), count))
+
         rows: list[Index] = [spread_rows(data.y, len(data), count)]
-        # Four rows of each class let a metric tell a few mistakes from none, and from all.
-        rows += [np.flatnonzero(np.ravel(data.y) == label)[:4] for label in self.classes]
+        labels = np.ravel(data.y)
+        for label in self.classes:
+            rows_of_class = np.flatnonzero(labels == label)
+            rows.append(rows_of_class[:_ROWS_PER_CLASS])
         return data.take(np.unique(np.concatenate(rows)))
 
 
-def _for_all_classes(probabilities: Array, known: Array, classes: Array) -> Array:
+def _for_all_classes(probabilities: Array, fold_classes: Array, classes: Array) -> Array:
     """Return probabilities with a column for each class, though a fold's model may not have seen them all."""
-    if len(known) == len(classes):
+    if len(fold_classes) == len(classes):
         return probabilities
-    wide = np.zeros((len(probabilities), len(classes)))
-    wide[:, [classes.tolist().index(label) for label in known.tolist()]] = probabilities
-    return wide
+    labels = classes.tolist()
+    columns = [labels.index(label) for label in fold_classes.tolist()]
+    widened = np.zeros((len(probabilities), len(classes)))
+    widened[:, columns] = probabilities
+    return widened

@@ -1,19 +1,19 @@
 """Test the final model once, and say how far its score can be trusted."""
 
+import logging
 import math
 import warnings
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from tuner_core.contracts.result_fields import ResultFields
 from tuner_core.engine.final_fit import best_split
-from tuner_core.finish.details import details
-from tuner_core.finish.interval import Interval, interval, interval_by_folds, is_ahead_on_halves, within_limits
-from tuner_core.finish.rivals import Rival
-from tuner_core.finish.samples import Samples, Scores
+from tuner_core.finish.details import report_details
+from tuner_core.finish.interval import Interval, clip, interval, interval_by_folds, is_ahead_on_halves, metric_range
+from tuner_core.finish.samples import Samples, SampleScores
 from tuner_core.finish.tested_model import TestedModel
 from tuner_core.model.building import final_step
 from tuner_core.model.scoring import Metric
@@ -21,6 +21,10 @@ from tuner_core.model.snapshots import is_stateless, private_copy
 from tuner_core.prepare.problem import Problem
 from tuner_core.prepare.splitting.layout import Dataset
 from tuner_core.process.generators import seeded_generators
+
+logger = logging.getLogger("tuner_core")
+
+_FEWEST_FOLDS_FOR_SPREAD = 3
 
 
 class Comparison(NamedTuple):
@@ -59,75 +63,140 @@ class Holdout:
 
     def __init__(self, problem: Problem, result: ResultFields, test: Dataset, fit_again: Callable[[], Any]) -> None:
         if test.pairwise and problem.options.refit == "best-fold":
-            train, _ = problem.job.folds.splits[best_split(result.trials[result.best_index])]
-            test = test.take(np.arange(len(test.data)), train)
+            test = _with_columns_of_best_fold(problem, result, test)
         self._problem = problem
         self._result = result
         self._test = test
         self.y = test.data.y
         self.n_rows = len(test.data)
         self.is_latest = test.layout.is_forward and problem.options.test is None
+
         model = _model_to_test(problem, result.best_estimator, fit_again)
         with seeded_generators(problem.job.seed):
             self._winner = self._score_winner(model)
-            with warnings.catch_warnings(action="ignore"):  # about samples, which the user never asked for
+            # Any warning from here on is about samples, which the user never asked for.
+            with warnings.catch_warnings(action="ignore"):
                 self._samples = Samples(problem.job, problem.task, test, self._winner.n_samples())
-                self._scores = self._winner.score_on(self._samples)
-                if ends := _interval(problem, result, test, self._scores, self._samples):
-                    result.test_interval = within_limits(ends, self._scores, self._samples, self._winner.metric)
+                self._winner_scores = self._winner.score_on(self._samples)
+                ends = self._winner_interval()
+                if ends is not None:
+                    lowest, highest = metric_range(self._winner.metric, self._winner_scores, self._samples)
+                    result.test_interval = clip(ends, lowest, highest)
+
         self.metric = self._winner.metric
         if self.metric.scorer is None:
-            self.metric = Metric(self.metric.name, getattr(type(final_step(model)[1]), "score", None))
+            _, last = final_step(model)
+            self.metric = Metric(self.metric.name, getattr(type(last), "score", None))
 
     def score(self, model: Any) -> float:
         """Return a fitted model's score."""
-        with self._quietly():
-            return self._contestant(model).score
+        with self._seeded_and_silent():
+            return self._test_other(model).score
 
     def compare(self, other: Any) -> Comparison:
         """Set a fitted model, or what `Workers.fit_rival` has returned, beside the final model."""
-        problem, samples, scores = self._problem, self._samples, self._scores
-        with self._quietly():
-            theirs = other.scores if isinstance(other, Rival) else self._contestant(other).score_on(samples)
-            if isinstance(other, Rival) and other.n_samples != self._winner.n_samples():
-                samples = Samples(problem.job, problem.task, self._test, other.n_samples)
-                scores = self._winner.score_on(samples)
-            gain = scores - theirs
-            ends = interval(gain, samples)
-            # An interval allows for unseen mistakes of the first model only, and the other one has them too.
-            if ends and (their_lead := interval(theirs - scores, samples)):
-                ends = ends[0], max(ends[1], -their_lead[0])
-            # A few huge errors make the interval long, though the final model leads on any half of the rows.
-            is_ahead = (ends is not None and ends[0] > 0) or is_ahead_on_halves(gain)
-            is_behind = ends is not None and ends[1] < 0
-            if not np.isfinite(gain.halves).any():
-                # No sample shows how the gain varies, so the other must lie below all that the winner's score may be.
-                is_ahead = min(self._result.test_interval or [scores.whole]) > theirs.whole
-            if ends:
-                # No gain is larger than the whole range of the metric.
-                lowest, highest = within_limits((-math.inf, math.inf), scores, samples, self._winner.metric)
-                ends = max(ends[0], lowest - highest), min(ends[1], highest - lowest)
-            return Comparison(theirs.whole, ends, is_ahead, is_behind)
+        with self._seeded_and_silent():
+            other_scores = self._sample_scores_of(other)
+            samples = self._samples
+            winner_scores = self._winner_scores
+            if other_scores.n_samples != winner_scores.n_samples:
+                # The worker chose the number of samples for its own model. A paired gain needs the same ones for both.
+                samples = Samples(self._problem.job, self._problem.task, self._test, other_scores.n_samples)
+                winner_scores = self._winner.score_on(samples)
+            return self._compare_scores(winner_scores, other_scores, samples)
+
+    def _sample_scores_of(self, other: Any) -> SampleScores:
+        if isinstance(other, SampleScores):  # A worker has scored the model already.
+            return other
+        return self._test_other(other).score_on(self._samples)
+
+    def _compare_scores(self, winner_scores: SampleScores, other_scores: SampleScores, samples: Samples) -> Comparison:
+        gain = winner_scores - other_scores
+        # A few huge errors may make the interval long, though the final model leads on any half of the rows.
+        is_ahead = is_ahead_on_halves(gain)
+        is_behind = False
+
+        ends = _gain_interval(winner_scores, other_scores, samples)
+        if ends is not None:
+            low, high = ends
+            is_ahead = is_ahead or low > 0
+            is_behind = high < 0
+            # No gain is larger than the whole range of the metric.
+            lowest, highest = metric_range(self._winner.metric, winner_scores, samples)
+            ends = clip(ends, lowest - highest, highest - lowest)
+        elif not np.isfinite(gain.halves).any():
+            # No sample shows how the gain varies, so the other must lie below all that the winner's score may be.
+            test_interval = self._result.test_interval
+            least_winner_score = min(test_interval) if test_interval else winner_scores.whole
+            is_ahead = least_winner_score > other_scores.whole
+        return Comparison(other_scores.whole, ends, is_ahead, is_behind)
 
     def _score_winner(self, model: Any) -> TestedModel:
-        result, data = self._result, self._test.data
-        metric, *others = self._problem.job.metrics
-        winner = TestedModel(model, self._test, metric, result.metric, self._problem.task)
+        """Score the final model by every metric, and put the scores and the report's details into the result."""
+        result = self._result
+        task = self._problem.task
+        selecting_metric, *other_metrics = self._problem.job.metrics
+        winner = TestedModel(model, self._test, selecting_metric, result.metric, task)
         result.test_scores = dict(winner.scores)
-        for other in others:
-            result.test_scores[other.name] = math.nan
-            with suppress(Exception):  # as in the search, only the selecting metric must work
-                result.test_scores |= winner.score_by(other)
-        result.test_details = details(winner.predictions, data, self._problem.task)
+
+        for metric in other_metrics:
+            result.test_scores[metric.name] = math.nan
+            try:
+                result.test_scores |= winner.score_by(metric)
+            except Exception:  # A scorer may raise anything. As in the search, only the selecting one must work.
+                logger.debug("The metric %r failed on the test rows.", metric.name, exc_info=True)
+
+        result.test_details = report_details(winner.predictions, self._test.data, task)
         return winner
 
-    def _contestant(self, model: Any) -> TestedModel:
+    def _winner_interval(self) -> Interval | None:
+        """Return the winner's interval from the test rows, or from its folds if only those show how it varies."""
+        layout = self._test.layout
+        if layout.has_hidden_ties and self._samples.n_blocks == 1:
+            return self._interval_from_folds()
+
+        # A regressor's folds may have met large errors that the test rows lack. Forward folds differ anyway, in size.
+        fold_error = 0.0
+        if self._problem.task == "regressor" and not layout.is_forward:
+            fold_error = self._fold_error()
+        return interval(self._winner_scores, self._samples, fold_error)
+
+    def _interval_from_folds(self) -> Interval | None:
+        """Return the winner's interval if the user's own splitter can't divide the test rows into blocks."""
+        splits = self._problem.job.folds.splits
+        scored_rows = np.concatenate([rows for _, rows in splits])
+        if self._problem.task is None:  # Its score may be a sum over rows.
+            return None
+        if len(np.unique(scored_rows)) < len(scored_rows):  # Folds that share rows differ too little.
+            return None
+        return interval_by_folds(self._winner_scores.whole, self._fold_error(), len(splits))
+
+    def _fold_error(self) -> float:
+        """Return the standard error of the test score, going by how the winner's folds differ. Zero if they are few."""
+        splits = self._problem.job.folds.splits
+        if len(splits) < _FEWEST_FOLDS_FOR_SPREAD:
+            return 0.0
+        trial = self._result.trials[self._result.best_index]
+        fold_deviation = np.std(trial.scores, ddof=1)
+        rows_per_fold = np.mean([len(rows) for _, rows in splits])
+        # A standard error falls with the root of the number of rows that are scored.
+        return float(fold_deviation * np.sqrt(rows_per_fold / self.n_rows))
+
+    def _test_other(self, model: Any) -> TestedModel:
         return TestedModel(model, self._test, self.metric, self._result.metric)
 
     @contextmanager
-    def _quietly(self) -> Iterator[None]:
+    def _seeded_and_silent(self) -> Iterator[None]:
         with seeded_generators(self._problem.job.seed), warnings.catch_warnings(action="ignore"):
             yield
+
+
+def _with_columns_of_best_fold(problem: Problem, result: ResultFields, test: Dataset) -> Dataset:
+    """Cut a precomputed kernel down to the columns of the rows that the winner's best fold was fitted on."""
+    winner = result.trials[result.best_index]
+    train_rows, _ = problem.job.folds.splits[best_split(winner)]
+    all_rows = np.arange(len(test.data))
+    return test.take(all_rows, train_rows)
 
 
 def _model_to_test(problem: Problem, model: Any, fit_again: Callable[[], Any]) -> Any:
@@ -135,35 +204,29 @@ def _model_to_test(problem: Problem, model: Any, fit_again: Callable[[], Any]) -
 
     A scorer may refit what it is given, and a model may learn from the rows that it predicts.
     """
-    has_function = any(metric.is_function for metric in problem.job.metrics)
-    if not has_function and is_stateless(model):
+    has_scoring_function = any(metric.is_function for metric in problem.job.metrics)
+    if not has_scoring_function and is_stateless(model):
         return model
-    twin = private_copy(model)
-    if twin is not None:
-        return twin
-    return fit_again() if has_function else model
+    copied = private_copy(model)
+    if copied is not None:
+        return copied
+    if has_scoring_function:
+        return fit_again()
+    return model
 
 
-def _interval(
-    problem: Problem, result: ResultFields, test: Dataset, scores: Scores, samples: Samples
-) -> Interval | None:
-    """Return the winner's interval from the test rows, or from its folds if only those show how the score varies."""
-    splits = problem.job.folds.splits
-    if test.layout.has_hidden_ties and samples.n_units == 1:
-        validated = np.concatenate([check for _, check in splits])
-        # Folds that share rows differ too little, and a score without a task may be a sum over rows.
-        if problem.task is None or len(np.unique(validated)) < len(validated):
-            return None
-        return interval_by_folds(scores.whole, _fold_error(problem, result, test), len(splits))
-    if problem.task != "regressor" or test.layout.is_forward:  # forward folds differ in their size
-        return interval(scores, samples)
-    return interval(scores, samples, _fold_error(problem, result, test))
+def _gain_interval(winner_scores: SampleScores, other_scores: SampleScores, samples: Samples) -> Interval | None:
+    """Return the interval of the winner's gain over another model.
 
-
-def _fold_error(problem: Problem, result: ResultFields, test: Dataset) -> float:
-    """Return the standard error of the test score, judged by how the winner's folds differ. Zero if they are few."""
-    splits = problem.job.folds.splits
-    if len(splits) < 3:
-        return 0.0
-    rows_per_fold = np.mean([len(check) for _, check in splits])
-    return float(np.std(result.trials[result.best_index].scores, ddof=1) * np.sqrt(rows_per_fold / len(test.data)))
+    An interval allows for the unseen mistakes of the first model only, and the other one has them too. So the gain
+    may also be as high as the interval of the other's gain allows.
+    """
+    ends = interval(winner_scores - other_scores, samples)
+    if ends is None:
+        return None
+    other_ends = interval(other_scores - winner_scores, samples)
+    if other_ends is None:
+        return ends
+    low, high = ends
+    other_low, _ = other_ends
+    return low, max(high, -other_low)

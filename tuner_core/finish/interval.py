@@ -1,137 +1,255 @@
-"""A 95% interval for the score on very many new rows, or None where the test rows can't support one."""
+"""A 95% interval for the score on very many new rows, or None where the test rows can't support one.
+
+The interval reaches down and up from the test score by a *margin* on each side, which comes from the model's scores
+on the samples of `samples.py`. On each side it is the largest of these:
+
+- Sampling error: the standard error times a critical value, which is larger on the side of a long tail.
+- What mistakes too rare to have been seen would do to the score.
+- Downwards only, the error that the search's folds show, if that is well above what the test rows show.
+
+An allowance for the score's bias is added to that. `benchmarks/interval.py` measures how often the interval holds the
+true score, and is the check for any change to a figure here.
+"""
 
 import math
 import re
+from typing import NamedTuple
 
 import numpy as np
 from scipy.special import stdtrit
 
-from tuner_core.finish.samples import Floats, Samples, Scores
+from tuner_core.finish.samples import Floats, Samples, SampleScores
 from tuner_core.model.scoring import Metric
 
 Interval = tuple[float, float]
 
-_TAIL = 0.025
-_MOST_BIAS = 1.5  # in standard errors; a larger one is too uncertain to allow for
-_SURPRISE = 1.3
-_SHARES = "(balanced_|top_k_)?accuracy|f1|precision|recall|jaccard|roc_auc|average_precision"
+_TAIL = 0.025  # The true score may lie beyond each end with this probability.
+_ROUNDING = 1e-12  # A difference within this share of the score is taken for a rounding error.
+_LEAST_SCORED_SHARE = 0.9  # At least this share of the halvings must have a score for both halves.
+_MOST_BIAS = 1.5  # This is in standard errors. A larger bias is too uncertain to allow for.
+_FOLD_ERROR_RATIO = 1.3  # The folds' standard error counts once it is so many times that of the test rows.
+_HEAVY_MARGIN = 10  # Rare classes weigh far more than their rows if their margin is above this / the number of blocks.
+_BLOCKS_TO_INFER_RANGE = 10  # With fewer blocks, the halves' scores aren't taken to show a metric's range.
+
+# These match the start of a scorer's name.
+_FROM_ZERO_TO_ONE = "(balanced_|top_k_)?accuracy|f1|precision|recall|jaccard|roc_auc|average_precision"
 _AT_MOST_ONE = "r2|d2|explained_variance|matthews|adjusted"
 
 
-def interval(scores: Scores, samples: Samples, fold_error: float = 0.0) -> Interval | None:
+class _Margins(NamedTuple):
+    """How far an interval reaches below and above the score."""
+
+    down: float
+    up: float
+
+
+def interval(scores: SampleScores, samples: Samples, fold_error: float = 0.0) -> Interval | None:
     """Return the interval of a score, or of one model's gain over another.
 
-    It allows for the luck of the rows, for mistakes too rare to have been seen, and for the score's own bias.
-    `fold_error` is the standard error as the search's folds show it.
+    `fold_error` is the standard error as the search's folds show it, or zero if they aren't to count.
     """
-    usable = np.isfinite(scores.halves).all(axis=1)
-    if samples.n_units < 2 or usable.mean() < 0.9 or not np.isfinite([scores.whole, *scores.jackknife]).all():
+    is_scored = np.isfinite(scores.halves).all(axis=1)
+    if samples.n_blocks < 2 or is_scored.mean() < _LEAST_SCORED_SHARE:
         return None
-    halves, shares = scores.halves[usable] - scores.whole, samples.shares[usable]
-    rounding = 1e-12 * abs(scores.whole)
+    if not np.isfinite(scores.whole) or not np.isfinite(scores.jackknife).all():
+        return None
+
+    # A set of blocks has a positive influence if the score falls without it.
     influence = scores.jackknife.mean() - scores.jackknife
+    half_deviations = scores.halves[is_scored] - scores.whole
     # The jackknife fails for medians, and stratified halves miss the luck of the classes' sizes, so take the larger.
-    error = max(
-        math.sqrt((len(influence) - 1) * np.mean(influence**2)),
-        math.sqrt(np.mean(shares * (1 - shares) * (halves[:, 0] - halves[:, 1]) ** 2)),
+    standard_error = max(
+        _jackknife_error(influence),
+        _half_sample_error(half_deviations, samples.first_half_shares[is_scored]),
     )
-    unseen = _unseen_cases(scores, samples)
+    unseen = _margins_for_unseen_cases(scores, samples)
     if unseen is None:
         return None
-    if error <= rounding:  # as with a perfect score
-        if not samples.mistakes_are_units or max(unseen) <= rounding:
-            return None
-        return scores.whole - unseen[0], scores.whole + unseen[1]
-    if (np.abs(halves).min(axis=1) <= rounding).all():
-        return None  # an extreme, such as the largest error: new rows will hold a larger one
 
-    biases = _biases(scores, samples)
-    if not (np.abs(biases) <= _MOST_BIAS * error).all():
+    rounding = _ROUNDING * abs(scores.whole)
+    if standard_error <= rounding:
+        # No sample differs, as with a perfect score. Only unseen cases are left to go by, if each is a whole block.
+        if not samples.cases_are_blocks or max(unseen) <= rounding:
+            return None
+        return scores.whole - unseen.down, scores.whole + unseen.up
+    if _is_an_extreme(half_deviations, rounding):
         return None
-    luck = np.maximum(error * _reach(influence, has_classes=bool(samples.rare_sizes)), unseen)
-    if fold_error > _SURPRISE * error:  # the folds met errors of a size that the test rows happen to lack
-        luck[0] = max(luck[0], stdtrit(samples.n_units - 1, 1 - _TAIL) * fold_error)
-    # The measures of bias are rough, so allow for anything from none to twice as much.
-    down, up = luck + 2 * np.array([biases.max(), -biases.min()]).clip(min=0)
+    bias = _margins_for_bias(scores, samples, standard_error)
+    if bias is None:
+        return None
+
+    critical_values = _critical_values(influence, has_classes=bool(samples.rare_class_sizes))
+    down, up = np.maximum(standard_error * np.array(critical_values), unseen)
+    if fold_error > _FOLD_ERROR_RATIO * standard_error:
+        # The folds met errors of a size that the test rows happen to lack.
+        down = max(down, _t_quantile(samples.n_blocks - 1) * fold_error)
+    down += bias.down
+    up += bias.up
     return float(scores.whole - down), float(scores.whole + up)
 
 
 def interval_by_folds(score: float, fold_error: float, n_folds: int) -> Interval | None:
     """Return the interval of a score on test rows that can't be divided, given the error that the folds show."""
-    if not fold_error > 1e-12 * abs(score):
-        return None
-    reach = float(stdtrit(n_folds - 1, 1 - _TAIL) * fold_error)
-    return score - reach, score + reach
+    if fold_error > _ROUNDING * abs(score):
+        margin = float(_t_quantile(n_folds - 1) * fold_error)
+        return score - margin, score + margin
+    return None
 
 
-def is_ahead_on_halves(gain: Scores) -> bool:
-    """Tell whether a gain is above zero on nearly every half of the test rows."""
-    halves = gain.halves[np.isfinite(gain.halves)]
-    return bool(len(halves) and gain.whole > 0 and np.sum(halves <= 0) <= _TAIL * len(halves))
+def is_ahead_on_halves(gain: SampleScores) -> bool:
+    """Tell whether a gain is above zero on all the test rows, and on nearly every half of them."""
+    gains = gain.halves[np.isfinite(gain.halves)]
+    if len(gains) == 0:
+        return False
+    n_not_ahead = np.count_nonzero(gains <= 0)
+    return bool(gain.whole > 0 and n_not_ahead <= _TAIL * len(gains))
 
 
-def _biases(scores: Scores, samples: Samples) -> Floats:
-    """Return measures of how far the score on this many rows lies, on average, above that on very many."""
-    # A bias that falls as 1 / n doubles when the rows are halved, so it equals the drift.
-    shares = np.column_stack([samples.shares, 1 - samples.shares])
-    biases = [np.nanmean(np.sum(shares * scores.halves, axis=1)) - scores.whole]
-    # Halving can empty a small class, which may hide a bias of the other sign. Counting a half twice empties none.
-    # It moves each row's weight by a third as much, and so the score by a ninth.
-    if n_tilted := len(scores.tilted):
-        drifts = np.sum((1 + shares[:n_tilted]) / 3 * scores.tilted, axis=1) - scores.whole
-        biases.append(9 * drifts.mean())
-    return np.array(biases)
+def metric_range(metric: Metric, scores: SampleScores, samples: Samples) -> Interval:
+    """Return the lowest and the highest value that a metric can take. One that isn't known is infinite."""
+    if metric.is_negated and scores.whole <= 0:
+        return -math.inf, 0.0
+    if metric.standard is not None:
+        if re.match(_FROM_ZERO_TO_ONE, metric.standard):
+            return 0.0, 1.0
+        if re.match(_AT_MOST_ONE, metric.standard):
+            return -math.inf, 1.0
+
+    looks_like_a_share = np.nanmin(scores.halves) >= 0 and np.nanmax(scores.halves) <= 1
+    if looks_like_a_share and samples.n_blocks >= _BLOCKS_TO_INFER_RANGE:
+        return -math.inf, 1.0
+    return -math.inf, math.inf
 
 
-def _reach(influence: Floats, has_classes: bool) -> Floats:
-    """Return how many standard errors the interval reaches down and up.
+def clip(ends: Interval, lowest: float, highest: float) -> Interval:
+    """Return the part of an interval that lies between two bounds."""
+    low, high = ends
+    return max(low, lowest), min(high, highest)
 
-    That is Student's t, bent towards the long tail as in DiCiccio and Efron's ABC interval.
+
+def _t_quantile(degrees_of_freedom: float) -> float:
+    """Return the critical value of Student's t for a two-sided 95% interval."""
+    quantile: float = stdtrit(degrees_of_freedom, 1 - _TAIL)
+    return quantile
+
+
+def _jackknife_error(influence: Floats) -> float:
+    """Return the jackknife's standard error: for n samples, the root of (n - 1) / n times their sum of squares."""
+    variance = (len(influence) - 1) * np.mean(influence**2)
+    return math.sqrt(variance)
+
+
+def _half_sample_error(half_scores: Floats, first_half_shares: Floats) -> float:
+    """Return the standard error of the whole score, from how far the two halves of each halving differ.
+
+    If the whole score has the variance v, that on a share p of the rows has v / p. The halves are independent, so
+    their difference has v / p + v / (1 - p), which is v / (p * (1 - p)).
     """
-    count = len(influence)
-    plain = stdtrit(count - 1, 1 - _TAIL)
+    differences = half_scores[:, 0] - half_scores[:, 1]
+    variances = first_half_shares * (1 - first_half_shares) * differences**2
+    return math.sqrt(np.mean(variances))
+
+
+def _is_an_extreme(half_deviations: Floats, rounding: float) -> bool:
+    """Tell whether one half of every halving has the whole score, as it does for the largest error.
+
+    Such a score has no interval, because more rows will hold a yet more extreme one.
+    """
+    nearer_half = np.abs(half_deviations).min(axis=1)
+    return bool((nearer_half <= rounding).all())
+
+
+def _critical_values(influence: Floats, has_classes: bool) -> _Margins:
+    """Return the margins for sampling error, in standard errors.
+
+    They start from Student's t. Heavy tails lower its degrees of freedom, and skewness makes one side longer.
+    """
+    n_samples = len(influence)
+    plain_t = _t_quantile(n_samples - 1)
     if not influence.any():
-        return np.full(2, plain)
-    parts = influence / np.linalg.norm(influence)
-    # When a few units make most of the error, it is known no better than from that few (Satterthwaite).
-    freedom = 2 / max(np.sum(parts**4) - 1 / count, 2 / (count - 1))
-    wary = stdtrit(freedom, 1 - _TAIL)
-    skew = np.sum(parts**3) / 6
-    bend = abs(skew)
-    long = (plain + bend) / (1 - bend * (plain + bend)) ** 2
-    # A wrong label can only be so wrong, but a few large errors in a number are a sign of larger ones.
-    long = max(long, wary) if has_classes else long * (wary / plain) ** 2
-    short = (wary - bend) / (1 + bend * (wary - bend)) ** 2
-    return np.array([short, long] if skew > 0 else [long, short])
+        return _Margins(plain_t, plain_t)
+    unit_influence = influence / np.linalg.norm(influence)
+
+    # When a few blocks make most of the variance, it is known no better than from that few. An estimate with f degrees
+    # of freedom has a relative variance of 2 / f, so f follows from that (Satterthwaite), up to the usual n - 1.
+    relative_variance = np.sum(unit_influence**4) - 1 / n_samples
+    degrees_of_freedom = 2 / max(relative_variance, 2 / (n_samples - 1))
+    heavy_tailed_t = _t_quantile(degrees_of_freedom)
+
+    # This is the acceleration of DiCiccio and Efron's ABC interval. Its sign tells which side has the long tail.
+    acceleration = np.sum(unit_influence**3) / 6
+    long_side = _abc_critical_value(plain_t, abs(acceleration))
+    short_side = _abc_critical_value(heavy_tailed_t, -abs(acceleration))
+
+    # A wrong label can only be so wrong, but a few large errors in a number are a sign of larger ones. The square
+    # comes from measurement: without it, a squared error with outliers was covered under 90% of the time.
+    if has_classes:
+        long_side = max(long_side, heavy_tailed_t)
+    else:
+        long_side *= (heavy_tailed_t / plain_t) ** 2
+
+    if acceleration > 0:
+        return _Margins(down=short_side, up=long_side)
+    return _Margins(down=long_side, up=short_side)
 
 
-def _unseen_cases(scores: Scores, samples: Samples) -> Interval | None:
-    """Return how far cases that the rare classes happen to lack could move the score down and up.
+def _abc_critical_value(quantile: float, acceleration: float) -> float:
+    """Return a quantile as the ABC interval corrects it for skewness, with the acceleration as bias correction too."""
+    shifted = quantile + acceleration
+    return shifted / (1 - acceleration * shifted) ** 2
+
+
+def _margins_for_unseen_cases(scores: SampleScores, samples: Samples) -> _Margins | None:
+    """Return how far cases that the rare classes happen to lack could move the score, or None if that is unknown.
 
     A class whose few test rows are all right, or all wrong, adds nothing to the standard error, yet is far from sure.
     """
-    down = up = 0.0
-    for size, mistaken, without in zip(samples.rare_sizes, scores.mistaken, scores.without_class, strict=True):
-        share = 1 - _TAIL ** (1 / size)  # Clopper and Pearson's limit for what was seen in none of `size` cases
-        falls = scores.whole - mistaken[mistaken < scores.whole]
-        if len(falls):
-            down = max(down, float(share * size * falls.mean()))
-        elif np.isfinite(without):  # the class seems to be all wrong, so go by its weight in the score
-            up = max(up, float(share * abs(without - scores.whole)))
-    if samples.lacks_classes and max(down, up) > 10 / samples.n_units:
-        return None  # rare classes weigh far more than their rows, and some aren't here at all
-    return down, up
+    down = 0.0
+    up = 0.0
+    rare_classes = zip(samples.rare_class_sizes, scores.with_mistake, scores.without_class, strict=True)
+    for n_cases, with_mistake, without_class in rare_classes:
+        # This is Clopper and Pearson's upper limit for the rate of something that was seen in none of the cases.
+        unseen_rate = 1 - _TAIL ** (1 / n_cases)
+        costs = scores.whole - with_mistake[with_mistake < scores.whole]
+        if len(costs) > 0:
+            n_unseen_mistakes = unseen_rate * n_cases
+            down = max(down, float(n_unseen_mistakes * costs.mean()))
+        elif np.isfinite(without_class):
+            # No mistake costs anything, so the class seems to be all wrong. Go by its weight in the score.
+            class_weight = abs(without_class - scores.whole)
+            up = max(up, float(unseen_rate * class_weight))
+
+    rare_classes_weigh_heavily = max(down, up) > _HEAVY_MARGIN / samples.n_blocks
+    if samples.lacks_classes and rare_classes_weigh_heavily:
+        return None  # The classes that the test rows lack would weigh as heavily, and nothing is known of them.
+    return _Margins(down, up)
 
 
-def within_limits(ends: Interval, scores: Scores, samples: Samples, metric: Metric) -> Interval:
-    """Cut off the values that the metric can't take."""
-    lowest, highest = -math.inf, math.inf
-    if metric.is_negated and scores.whole <= 0:
-        highest = 0.0
-    elif re.match(_SHARES, metric.standard or ""):
-        lowest, highest = 0.0, 1.0
-    elif re.match(_AT_MOST_ONE, metric.standard or ""):
-        highest = 1.0
-    elif np.nanmin(scores.halves) >= 0 and np.nanmax(scores.halves) <= 1 and samples.n_units >= 10:
-        highest = 1.0  # an unknown metric that behaves as a share
-    return max(ends[0], lowest), min(ends[1], highest)
+def _margins_for_bias(scores: SampleScores, samples: Samples, standard_error: float) -> _Margins | None:
+    """Return what to add to the margins for the score's bias, or None if that is too large to allow for."""
+    biases = _estimate_biases(scores, samples)
+    is_moderate = np.abs(biases) <= _MOST_BIAS * standard_error
+    if not is_moderate.all():
+        return None
+    # The estimates are rough, so allow for anything from no bias to twice as much.
+    too_high_by = max(biases.max(), 0.0)
+    too_low_by = max(-biases.min(), 0.0)
+    return _Margins(down=2 * too_high_by, up=2 * too_low_by)
+
+
+def _estimate_biases(scores: SampleScores, samples: Samples) -> Floats:
+    """Return one or two estimates of how far the score on this many rows lies, on average, above that on very many."""
+    shares = np.column_stack([samples.first_half_shares, 1 - samples.first_half_shares])
+
+    # A bias that falls as 1 / n doubles when the rows are halved, so it equals the shift from the whole to the halves.
+    means_of_halves = np.sum(shares * scores.halves, axis=1)
+    biases = [np.nanmean(means_of_halves) - scores.whole]
+
+    # Halving can empty a small class, which may hide a bias of the other sign. Counting a half twice empties none.
+    # It moves each row's weight by a third as much, and bias goes by the square of that, so the shift is a ninth.
+    n_doubled = len(scores.doubled)
+    if n_doubled > 0:
+        weights = (1 + shares[:n_doubled]) / 3  # The two samples of a halving together hold each row three times.
+        shifts = np.sum(weights * scores.doubled, axis=1) - scores.whole
+        biases.append(9 * shifts.mean())
+    return np.array(biases)

@@ -17,15 +17,17 @@ from tuner_core.process.fit_warnings import warn
 from tuner_core.process.generators import kept_generators
 from tuner_core.process.guard import guarded
 from tuner_core.sharing.graph import TrialGraph
+from tuner_core.trials.outcomes import Outcome
 from tuner_core.trials.trial import Trial
 from tuner_core.worker.job import Job
 from tuner_core.worker.task import Task, Unit
 
-Kept = dict[int, dict[int, Mapping[str, Array]]]  # by a trial's number, a split and a method
+# These are predictions by a trial's number, a split and a method. The key "classes_" has a fold's classes.
+Kept = dict[int, dict[int, Mapping[str, Array]]]
 
 
-class Predicted(NamedTuple):
-    """A trial's predictions for one fold."""
+class FoldPredictions(NamedTuple):
+    """A trial's predictions for one fold, and the classes that its model knew."""
 
     values: Array
     classes: Array
@@ -47,63 +49,75 @@ class OutOfFold:
         self._rows = rows
         self._job = job
         self._positions = positions
-        self._whole_X: Any = None
+        self._whole_X: Any = None  # This is the user's X, once the job's own copy of it has been let go.
 
     @classmethod
     def of(cls, job: Job, kept: Kept, positions: Index | None) -> "OutOfFold":
-        """Return those of a job."""
-        rows = [scored if positions is None else positions[scored] for _, scored in job.folds.splits]
+        """Return the out-of-fold predictions of a job."""
+        rows = [scored_rows for _, scored_rows in job.folds.splits]
+        if positions is not None:
+            rows = [positions[scored_rows] for scored_rows in rows]
         return cls(kept, rows, job, positions)
 
     def to_plain(self) -> dict[str, Any]:
-        """Return the arguments that make these predictions again, without the data."""
+        """Return the arguments for an `OutOfFold` with the same predictions, but without the data."""
         return {"kept": self._kept, "rows": self._rows}
 
     def keep_only(self, trial: Trial, X: Any) -> None:
         """Let go of the other trials' predictions, and of the search's copy of the user's X."""
         self._kept = {trial.number: self._kept.get(trial.number, {})}
-        if self._job and self._positions is not None:
-            self._job, self._whole_X = replace(self._job, data=replace(self._job.data, X=None)), X
+        if self._job is not None and self._positions is not None:
+            data_without_X = replace(self._job.data, X=None)
+            self._job = replace(self._job, data=data_without_X)
+            self._whole_X = X
 
     def keep_labels(self, trial: Trial, labels: Mapping[int, Array]) -> None:
         """Replace what a trial's `predict` gave for some splits, whose other predictions are at hand."""
-        kept = self._kept[trial.number]
+        by_split = self._kept[trial.number]
         for split, values in labels.items():
-            kept[split] = {**kept[split], "predict": values}
+            by_split[split] = {**by_split[split], "predict": values}
 
-    def on_fold(self, trial: Trial, split: int, method: str) -> Predicted:
+    def on_fold(self, trial: Trial, split: int, method: str) -> FoldPredictions:
         """Return one fold's predictions. `method` may be `RESPONSE`."""
-        kept = self._kept.setdefault(trial.number, {})
+        by_split = self._kept.setdefault(trial.number, {})
         if method == RESPONSE:
             method = self.response_method(trial)
-        if method not in kept.get(split, {}):
-            kept[split] = {**self._made_again(trial, split, method), **kept.get(split, {})}
-        return Predicted(kept[split][method], kept[split]["classes_"])
+
+        by_method = by_split.get(split, {})
+        if method not in by_method:
+            made_again = self._made_again(trial, split, method)
+            by_method = {**made_again, **by_method}
+            by_split[split] = by_method
+        return FoldPredictions(by_method[method], by_method["classes_"])
 
     def response_method(self, trial: Trial) -> str:
-        """Return the method that gives a trial's finest predictions."""
-        if self._job:
-            return response_method(configure(self._job.estimator, trial.params, None))
-        return next(name for name in METHODS if any(name in one for one in self._kept[trial.number].values()))
+        """Return the method that gives a trial's finest predictions. Without a job, it is the finest that was kept."""
+        if self._job is not None:
+            model = configure(self._job.estimator, trial.params, None)
+            return response_method(model)
+
+        kept_methods: set[str] = set()
+        for by_method in self._kept[trial.number].values():
+            kept_methods.update(by_method)
+        return next(method for method in METHODS if method in kept_methods)
 
     def table(self, trial: Trial, method: str) -> Any:
         """Return a trial's predictions for all folds, as a pandas object."""
         if method not in METHODS:
             raise ValueError(f'method must be "predict", "predict_proba" or "decision_function", not {method!r}.')
-        parts = []
+        fold_tables = []
         for split, rows in enumerate(self._rows):
-            values, classes = self.on_fold(trial, split, method)
-            if values.ndim == 1:
-                parts.append(pd.Series(values, rows, name=method))
-            elif values.ndim == 2:
-                by_class = method != "predict" and values.shape[1] == len(classes)
-                parts.append(pd.DataFrame(values, rows, classes if by_class else None))
-            else:
-                raise ValueError(f'{method} gives a table for each output, which is too much for one: use "predict".')
-        table = pd.concat(parts, sort=True).sort_index(kind="stable").rename_axis("row")
-        return table.fillna(0.0) if method == "predict_proba" else table  # a fold may lack a class
+            predictions = self.on_fold(trial, split, method)
+            fold_tables.append(_as_table(predictions, rows, method))
+
+        table = pd.concat(fold_tables, sort=True)
+        table = table.sort_index(kind="stable").rename_axis("row")
+        if method == "predict_proba":
+            return table.fillna(0.0)  # A fold may lack a class.
+        return table
 
     def _made_again(self, trial: Trial, split: int, method: str) -> Mapping[str, Array]:
+        """Fit a trial on a split in this process, and return its predictions by method."""
         if self._job is None:
             raise ValueError(
                 f"The search kept no {method} of its winner, and a pickled result has no data to make it from: "
@@ -112,28 +126,70 @@ class OutOfFold:
         with using_adapters(self._job.adapters):
             model = configure(self._job.estimator, trial.params, None)
         if not hasattr(model, method):
-            raise ValueError(f"{type(self._job.unwrap(model)).__name__} has no {method}: choose another method.")
-        data = self._job.data
-        if self._whole_X is not None and self._positions is not None:
-            X = Data(read_data(self._whole_X, None).X)
-            data = replace(data, X=X.take(self._positions, self._positions if is_pairwise(model) else None).X)
+            model_name = type(self._job.unwrap(model)).__name__
+            raise ValueError(f"{model_name} has no {method}: choose another method.")
+
+        data = self._with_X_restored(self._job.data, model)
         job = replace(self._job, data=data, keeps=[method], return_train_score=False)
-        unit = Unit(0, 0, split, (TrialGraph.whole(trial.number, trial.params),))
-        with guarded(), kept_generators(), job.worker() as worker:
-            (outcome,) = worker.run(Task(0, 1.0, (unit,)))
-        if method not in (outcome.predictions or {}):
-            raise ValueError(f"Can't make {method} for fold {split + 1}. {outcome.error or 'That method failed.'}")
-        before, now = trial.scores_at(1.0)[split], outcome.values[f"test_{trial.metric}"]
-        if not math.isnan(before) and not np.isclose(before, now, rtol=1e-4):
-            warn(f"Fitted again, fold {split + 1} scores {now:.4g} and not {before:.4g}: X or the model has changed.")
-        return outcome.predictions or {}
+        outcome = _run_cell(job, trial, split)
+        if outcome.predictions is None or method not in outcome.predictions:
+            reason = outcome.error if outcome.error else "That method failed."
+            raise ValueError(f"Can't make {method} for fold {split + 1}. {reason}")
+        _warn_if_score_changed(trial, split, outcome)
+        return outcome.predictions
+
+    def _with_X_restored(self, data: Data, model: Any) -> Data:
+        """Return the job's data with its rows of the user's X, if `keep_only` has let go of them."""
+        if self._whole_X is None or self._positions is None:
+            return data
+        whole = Data(read_data(self._whole_X, None).X)
+        columns = self._positions if is_pairwise(model) else None
+        searched = whole.take(self._positions, columns)
+        return replace(data, X=searched.X)
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         """Open what release 0.2 pickled, which had a threshold in place of the labels that it gives."""
         OutOfFold.__init__(self, state["_kept"], state["_rows"])
-        if state.get("threshold") is None:
+        threshold = state.get("threshold")
+        if threshold is None:
             return
         for by_split in self._kept.values():
-            for split, made in by_split.items():
-                scores = made["predict_proba"][:, 1] if "predict_proba" in made else made["decision_function"]
-                by_split[split] = {**made, "predict": made["classes_"][(scores >= state["threshold"]).astype(int)]}
+            for split, by_method in by_split.items():
+                by_split[split] = {**by_method, "predict": _labels_at(threshold, by_method)}
+
+
+def _as_table(predictions: FoldPredictions, rows: Index, method: str) -> Any:
+    """Return one fold's predictions as a Series or a DataFrame, with `rows` as its index."""
+    values, classes = predictions
+    if values.ndim == 1:
+        return pd.Series(values, rows, name=method)
+    if values.ndim != 2:
+        raise ValueError(f'{method} gives a table for each output, which is too much for one: use "predict".')
+    is_by_class = method != "predict" and values.shape[1] == len(classes)
+    columns = classes if is_by_class else None
+    return pd.DataFrame(values, rows, columns)
+
+
+def _run_cell(job: Job, trial: Trial, split: int) -> Outcome:
+    """Fit and score a trial on all of a split's rows, sharing nothing."""
+    graph = TrialGraph.whole(trial.number, trial.params)
+    unit = Unit(0, 0, split, (graph,))
+    with guarded(), kept_generators(), job.worker() as worker:
+        (outcome,) = worker.run(Task(0, 1.0, (unit,)))
+    return outcome
+
+
+def _warn_if_score_changed(trial: Trial, split: int, outcome: Outcome) -> None:
+    before = trial.scores_at(1.0)[split]
+    now = outcome.values[f"test_{trial.metric}"]
+    if not math.isnan(before) and not np.isclose(before, now, rtol=1e-4):
+        warn(f"Fitted again, fold {split + 1} scores {now:.4g} and not {before:.4g}: X or the model has changed.")
+
+
+def _labels_at(threshold: float, by_method: Mapping[str, Array]) -> Array:
+    """Return the second class for the rows whose response reaches a threshold, and the first for the others."""
+    probabilities = by_method.get("predict_proba")
+    scores = by_method["decision_function"] if probabilities is None else probabilities[:, 1]
+    codes = np.where(scores >= threshold, 1, 0)
+    labels: Array = by_method["classes_"][codes]
+    return labels

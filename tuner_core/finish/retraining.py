@@ -1,4 +1,9 @@
-"""Fit the final model again on other rows, and keep all that the search has settled about it."""
+"""Fit the final model again on other rows, and keep all that the search has settled about it.
+
+The final model may be a wrapper, such as an ensemble behind a threshold, around *members* that were fitted on the
+rows. Only the members are to be fitted again, and nothing here knows the wrappers' classes. So the final model is
+pickled with a number in place of each member, and unpickled with the new members in those places.
+"""
 
 import io
 import pickle
@@ -23,7 +28,8 @@ from tuner_core.process.generators import kept_generators, seeded_generators
 from tuner_core.trials.trial import MODEL
 from tuner_core.worker.job import Job
 
-Member = tuple[Any, dict[str, float]]  # a trial's fitted model, and what its folds learnt by stopping early
+# This is a trial's fitted model, and what its folds learnt by stopping early. Pickles hold it as a plain tuple.
+Member = tuple[Any, dict[str, float]]
 
 
 @dataclass
@@ -59,59 +65,85 @@ class Recipe:
         recipe = cls(list(members), job.seed, fold_rows, adapters=job.adapters)
         if job.data.weights is not None:
             recipe.needed.append("sample_weight")
+
         params = job.data.fit_params
         if job.chooses_model and not routing_enabled():
             params = within(f"{MODEL}__", params)
         for name, value in params.items():
             if n_rows(value) != len(job.data):
                 recipe.fit_params[name] = value
+            elif name.endswith("__groups"):
+                recipe.needed.append("groups")
             else:
-                recipe.needed.append("groups" if name.endswith("__groups") else name)
+                recipe.needed.append(name)
         return recipe
 
     def to_plain(self) -> dict[str, Any]:
         """Return the arguments that make it again. Objects such as callbacks and rows to stop by are left out."""
-        objects = [name for name, value in self.fit_params.items() if any(True for _ in nested(value))]
-        plain = {name: value for name, value in self.fit_params.items() if name not in objects}
-        return vars(self) | {"fit_params": plain, "needed": [*self.needed, *objects], "adapters": None}
+        plain_params = {}
+        needed = list(self.needed)
+        for name, value in self.fit_params.items():
+            if _holds_objects(value):
+                needed.append(name)
+            else:
+                plain_params[name] = value
+        return vars(self) | {"fit_params": plain_params, "needed": needed, "adapters": None}
 
-    def retrain(self, model: Any, X: Any, y: Any, given: Mapping[str, Any]) -> Any:
+    def retrain(self, model: Any, X: Any, y: Any, fit_params: Mapping[str, Any]) -> Any:
         """Return a model like the final one, fitted on these rows."""
-        if missing := [name for name in self.needed if name not in given]:
+        data = self._read_data(X, y, fit_params)
+        adapters = Registry().using_adapters() if self.adapters is None else using_adapters(self.adapters)
+        with adapters, kept_generators():
+            wrapper_pickle, n_members_held = _dump_without(model, self.members)
+            if n_members_held == 0 or n_members_held < len(self.members):  # A plugin has made its own model of them.
+                return self._fit_again(model, {}, data)
+
+            first_member, _ = self.members[0]
+            if first_member is not model:  # The wrapper's settings hold only for the same columns and classes.
+                if not is_pairwise(first_member):  # A kernel has a column for each row.
+                    _refuse_other_columns(model, data.X)
+                _refuse_other_classes(model, data.y)
+            new_members = [self._fit_again(member, learnt, data) for member, learnt in self.members]
+        return _load_with(wrapper_pickle, new_members)
+
+    def _read_data(self, X: Any, y: Any, fit_params: Mapping[str, Any]) -> Data:
+        """Return the new rows, with the search's fit parameters and the new ones. A value of None drops one."""
+        missing = [name for name in self.needed if name not in fit_params]
+        if missing:
             raise ValueError(
                 f"The search was given {' and '.join(missing)}, so retrain needs that too: pass {missing[0]}= for "
                 f"these rows, or {missing[0]}=None to fit without."
             )
-        params = {name: value for name, value in (self.fit_params | dict(given)).items() if value is not None}
-        data = read_data(X, y, params.pop("sample_weight", None), params.get("groups"))
-        data = replace(data, fit_params=params)
-        adapters = Registry().using_adapters() if self.adapters is None else using_adapters(self.adapters)
-        with adapters, kept_generators():
-            shell, found = _dump_without(model, self.members)
-            if not found or len(found) < len(self.members):  # A plugin has made its own model of them.
-                return self._fit_again(model, {}, data)
-            if self.members[0][0] is not model:
-                if not is_pairwise(self.members[0][0]):  # A kernel has a column for each row.
-                    _refuse_other_columns(model, data.X)
-                _refuse_other_classes(model, data.y)
-            members = [self._fit_again(member, learnt, data) for member, learnt in self.members]
-        return _load_with(shell, members)
+        merged = self.fit_params | dict(fit_params)
+        params = {name: value for name, value in merged.items() if value is not None}
+        weights = params.pop("sample_weight", None)
+        data = read_data(X, y, weights, params.get("groups"))
+        return replace(data, fit_params=params)
 
     def _fit_again(self, fitted: Any, learnt: Mapping[str, float], data: Data) -> Any:
         model = clone(fitted)
-        data = _with_groups_placed(model, data.copy(), are_needed="groups" in self.needed)
+        data = _with_groups_placed(model, data.copy(), takes_groups="groups" in self.needed)
         if self.fold_rows is not None:
             data = prepare_refit(model, data, learnt, self.fold_rows)
         with seeded_generators(self.seed):
             return fit(model, data)
 
 
-def _with_groups_placed(model: Any, data: Data, are_needed: bool) -> Data:
+def _holds_objects(value: Any) -> bool:
+    """Tell whether a value is or holds anything but numbers, strings and the like."""
+    for _ in nested(value):
+        return True
+    return False
+
+
+def _with_groups_placed(model: Any, data: Data, takes_groups: bool) -> Data:
     """Hand `groups` to a model that took them in the search. Mostly they served only to split the rows."""
     params = dict(data.fit_params)
     groups = params.pop("groups", None)
-    if are_needed and groups is not None:
-        path = "" if routing_enabled() else final_step(model)[0]
+    if takes_groups and groups is not None:
+        path = ""
+        if not routing_enabled():
+            path, _ = final_step(model)
         params[f"{path}groups"] = groups
     return replace(data, fit_params=params)
 
@@ -140,28 +172,30 @@ def _refuse_other_classes(model: Any, y: Any) -> None:
         )
 
 
-def _dump_without(model: Any, members: Sequence[Member]) -> tuple[bytes, set[int]]:
-    """Pickle a model with the number of each member in its place. Return the pickle and the numbers that it holds."""
-    numbers = {id(member): number for number, (member, _) in enumerate(members)}
-    found: set[int] = set()
+def _dump_without(model: Any, members: Sequence[Member]) -> tuple[bytes, int]:
+    """Pickle a model with the number of each member in its place. Return the pickle, and how many members it held."""
+    numbers = {}
+    for number, (member, _) in enumerate(members):
+        numbers[id(member)] = number
+    numbers_written: set[int] = set()
 
     class Pickler(cloudpickle.Pickler):  # type: ignore[misc]
         def persistent_id(self, value: Any) -> int | None:
             number = numbers.get(id(value))
             if number is not None:
-                found.add(number)
+                numbers_written.add(number)
             return number
 
     file = io.BytesIO()
     Pickler(file).dump(model)
-    return file.getvalue(), found
+    return file.getvalue(), len(numbers_written)
 
 
-def _load_with(shell: bytes, members: Sequence[Any]) -> Any:
+def _load_with(wrapper_pickle: bytes, members: Sequence[Any]) -> Any:
     """Unpickle what `_dump_without` has made, with other members."""
 
     class Unpickler(pickle.Unpickler):
         def persistent_load(self, number: int) -> Any:
             return members[number]
 
-    return Unpickler(io.BytesIO(shell)).load()
+    return Unpickler(io.BytesIO(wrapper_pickle)).load()

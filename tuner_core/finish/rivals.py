@@ -1,15 +1,15 @@
 """Score another model on the test rows, where the fits ran, so that the winner can be compared with it."""
 
+import logging
 import math
 import warnings
 from collections.abc import Callable, Iterator
-from contextlib import suppress
 from dataclasses import replace
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any
 
 from tuner_core.contracts.result_fields import ResultFields
-from tuner_core.finish.samples import Samples, Scores
+from tuner_core.finish.samples import Samples, SampleScores
 from tuner_core.finish.tested_model import TestedModel
 from tuner_core.finish.winner import leader_of
 from tuner_core.model.building import configure, one_thread
@@ -21,14 +21,9 @@ from tuner_core.space.space import Params
 from tuner_core.worker.job import Job
 from tuner_core.worker.task import JobFunction
 
-RunErrand = Callable[[JobFunction, float], Any]
+logger = logging.getLogger("tuner_core")
 
-
-class Rival(NamedTuple):
-    """A model's scores on a number of samples of the test rows, for `Holdout.compare`."""
-
-    scores: Scores
-    n_samples: int
+CallOnWorker = Callable[[JobFunction, float], Any]  # It takes a function, and the seconds that its first step may take.
 
 
 class Workers:
@@ -40,30 +35,41 @@ class Workers:
         The best trial.
     """
 
-    def __init__(self, problem: Problem, result: ResultFields, test: Dataset, call_on_worker: RunErrand) -> None:
-        self._errand = partial(_errand, test, result.metric, problem.task)
-        self._run_errand = call_on_worker
+    def __init__(self, problem: Problem, result: ResultFields, test: Dataset, call_on_worker: CallOnWorker) -> None:
+        self._fit_and_score = partial(_fit_and_score, test, result.metric, problem.task)
+        self._call_on_worker = call_on_worker
         self.leader = leader_of(result)
 
-    def fit_rival(self, params: Params, seconds: float) -> Rival | None:
-        """Fit the estimator with some parameters on all rows but the test rows, and return it for `Holdout.compare`.
+    def fit_rival(self, params: Params, seconds: float) -> SampleScores | None:
+        """Fit the estimator with some parameters on all rows but the test rows, and score it for `Holdout.compare`.
 
         Return None if it fails. Raise TimeoutError if its worker has stopped it after `seconds`.
         """
-        rival: Rival | None = self._run_errand(partial(self._errand, params), seconds)
-        return rival
+        function = partial(self._fit_and_score, params)
+        scores: SampleScores | None = self._call_on_worker(function, seconds)
+        return scores
 
 
-def _errand(test: Dataset, name: str, task: str | None, params: Params, job: Job) -> Iterator[Rival | None]:
-    """Yield None once the model has a score, which stops its clock, and then its scores on the samples."""
-    with suppress(Exception, SystemExit), seeded_generators(job.seed), warnings.catch_warnings(action="ignore"):
-        model = configure(job.estimator, params, job.seed)
-        one_thread(model)
-        fit_on_split(model, job.data, job.folds, None)
-        contestant = TestedModel(job.unwrap(model), replace(test, data=test.data.copy()), job.metrics[0], name, task)
-        yield None
-        count = contestant.n_samples()
-        scores = contestant.score_on(Samples(job, task, test, count))
-        yield Rival(scores, count) if math.isfinite(scores.whole) else None
-        return
+def _fit_and_score(
+    test: Dataset, score_name: str, task: str | None, params: Params, job: Job
+) -> Iterator[SampleScores | None]:
+    """Fit a model on a worker, and yield its scores on the samples of the test rows last, or None if it fails.
+
+    The time limit holds only until the first answer. So None is yielded as soon as the model has a test score.
+    """
+    try:
+        with seeded_generators(job.seed), warnings.catch_warnings(action="ignore"):
+            model = configure(job.estimator, params, job.seed)
+            one_thread(model)
+            fit_on_split(model, job.data, job.folds, None)
+            own_test = replace(test, data=test.data.copy())
+            tested = TestedModel(job.unwrap(model), own_test, job.metrics[0], score_name, task)
+            yield None
+
+            samples = Samples(job, task, test, tested.n_samples())
+            scores = tested.score_on(samples)
+            yield scores if math.isfinite(scores.whole) else None
+            return
+    except (Exception, SystemExit):  # The user's model may raise anything, and the search's result must survive it.
+        logger.debug("The model to compare with the winner couldn't be fitted and scored.", exc_info=True)
     yield None

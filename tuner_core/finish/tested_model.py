@@ -1,5 +1,11 @@
-"""A fitted model's score on the test rows, and on samples of them at the least cost."""
+"""A fitted model's score on the test rows, and on samples of them at the least cost.
 
+An interval takes up to a few hundred scores, and to predict anew for each would be slow. So wherever it gives the same
+score, the scorer gets a stand-in for the model, which looks up the predictions that were made once for all test rows.
+Otherwise the model predicts each sample, and there are fewer samples.
+"""
+
+import logging
 import math
 from collections.abc import Callable
 from functools import cache, cached_property, partial, update_wrapper
@@ -8,29 +14,38 @@ from typing import Any, NamedTuple, NoReturn
 import numpy as np
 from sklearn.metrics import get_scorer
 
-from tuner_core.finish.samples import Rescore, Samples, Scores
+from tuner_core.finish.samples import Rescore, Samples, SampleScores
 from tuner_core.model.predictions import Predictions
-from tuner_core.model.quick_metrics import QUICK
+from tuner_core.model.quick_metrics import QUICK_METRICS
 from tuner_core.model.rows import Index, take
 from tuner_core.model.scoring import GroundTruth, Metric
-from tuner_core.model.snapshots import private_copy
+from tuner_core.model.snapshots import copy_if_possible
 from tuner_core.prepare.splitting.layout import Dataset
 
-_FEWEST_SAMPLES, _MOST_SAMPLES = 40, 200
-_QUICK_ROWS, _OTHER_ROWS = 20_000_000, 500_000  # between those limits, the samples hold about this many rows in all
-_PREDICTING = ("predict", "predict_proba", "predict_log_proba", "decision_function", "score_samples")
+logger = logging.getLogger("tuner_core")
+
+_FEWEST_SAMPLES = 40
+_MOST_SAMPLES = 200
+# Between those limits, the samples hold about this many rows in all, by the speed of the metric.
+_QUICK_ROW_BUDGET = 20_000_000
+_RANKING_ROW_BUDGET = _QUICK_ROW_BUDGET // 4
+_SLOW_ROW_BUDGET = 500_000
+
+_CHECKED_SHARE = 0.7  # Two means of scoring are compared on about this share of the rows.
+_PREDICTING_METHODS = ("predict", "predict_proba", "predict_log_proba", "decision_function", "score_samples")
+_RANKING_METRICS = ("roc_auc", "average_precision")
 _USUAL_METRICS = {"classifier": "accuracy", "regressor": "r2"}
 
 
 class _Rescorer(NamedTuple):
-    """A way to score samples, and the number of rows that it can afford."""
+    """A function that scores samples, and the number of rows that all the samples together may hold."""
 
     rescore: Rescore
-    budget: int
+    row_budget: int
 
 
 class TestedModel:
-    """A fitted model on the test rows. `name` is the selecting score, among those that `metric` returns.
+    """A fitted model on the test rows. `score_name` names the selecting score, among those that `metric` returns.
 
     Attributes
     ----------
@@ -42,94 +57,122 @@ class TestedModel:
         The metric. If the model's own `score` proves to be accuracy or R², it is that, by name.
     """
 
-    def __init__(self, model: Any, test: Dataset, metric: Metric, name: str, task: str | None = None) -> None:
-        data = test.data
+    def __init__(self, model: Any, test: Dataset, metric: Metric, score_name: str, task: str | None = None) -> None:
+        self._model = model
+        self._data = test.data
         self._groups = test.layout.groups
-        self.model, self.data, self.metric, self.name = model, data, metric, name
-        self.predictions = Predictions.of(model, data)
-        self._truth = GroundTruth(data)
+        self._score_name = score_name
+        self.metric = metric
+        self.predictions = Predictions.of(model, test.data)
+        self._truth = GroundTruth(test.data)
         self.scores = self.score_by(metric)
-        self.score = self.scores[name]
+        self.score = self.scores[score_name]
+
         if metric.scorer is None and task in _USUAL_METRICS:
-            usual = Metric(metric.name, get_scorer(_USUAL_METRICS[task]), _USUAL_METRICS[task])
-            if self._agrees_with(usual):
-                self.metric = usual
+            standard = _USUAL_METRICS[task]
+            usual_metric = Metric(metric.name, get_scorer(standard), standard)
+            if self._agrees_with(usual_metric):
+                self.metric = usual_metric
 
     def score_by(self, metric: Metric) -> dict[str, float]:
         """Return a metric's values on all test rows."""
-        predictions = self.predictions if metric.reads_predictions_only else Predictions.of(self._copy(), self.data)
-        return _named(self._truth.score(metric, predictions), metric.name)
+        predictions = self.predictions
+        if not metric.reads_predictions_only:  # The scorer may change the model.
+            predictions = Predictions.of(copy_if_possible(self._model), self._data)
+        score = self._truth.score(metric, predictions)
+        return _by_name(score, metric.name)
 
     def n_samples(self) -> int:
         """Return how many samples this model can be scored on at a bounded cost."""
-        budget = self._rescorer.budget if self._rescorer else 0
-        return min(max(budget // len(self.data), _FEWEST_SAMPLES), _MOST_SAMPLES)
+        if self._rescorer is None:
+            return _FEWEST_SAMPLES
+        affordable = self._rescorer.row_budget // len(self._data)
+        return min(max(affordable, _FEWEST_SAMPLES), _MOST_SAMPLES)
 
-    def score_on(self, samples: Samples) -> Scores:
+    def score_on(self, samples: Samples) -> SampleScores:
         """Return the scores on the samples. They are NaN if the scorer refits, keeps state or is random."""
-        if self._rescorer and samples.n_units > 1:
-            scores, rows = samples.score(self._rescorer.rescore, self.score), np.arange(len(self.data))
-            if _same(self._rescorer.rescore(rows, rows), self.score):
+        if self._rescorer is not None and samples.n_blocks > 1:
+            scores = samples.score(self._rescorer.rescore, self.score)
+            if self._gives_test_score(self._rescorer.rescore):
                 return scores
         return samples.unscored(self.score)
 
     @cached_property
     def _rescorer(self) -> _Rescorer | None:
+        """The quickest means to score samples, or None if the scorer doesn't give the same score twice."""
         if self.metric.reads_predictions_only:
-            budget = _QUICK_ROWS if self.metric.standard in QUICK else _OTHER_ROWS
-            rescore = partial(self._from_predictions, self.metric, _ByRowNumber(self.predictions))
-            if self.metric.standard in ("roc_auc", "average_precision"):
-                return _Rescorer(_in_order_of_scores(rescore, self.predictions), budget // 4)
-            return _Rescorer(rescore, budget)
-        model = self._copy()
-        if model is not self.model and hasattr(model, "__dict__"):
+            return self._rescorer_of_predictions()
+        return self._rescorer_of_model()
+
+    def _rescorer_of_predictions(self) -> _Rescorer:
+        rescore = partial(self._score_looked_up, self.metric, _ByRowNumber(self.predictions))
+        if self.metric.standard in _RANKING_METRICS:
+            return _Rescorer(_in_order_of_scores(rescore, self.predictions), _RANKING_ROW_BUDGET)
+        if self.metric.standard in QUICK_METRICS:
+            return _Rescorer(rescore, _QUICK_ROW_BUDGET)
+        return _Rescorer(rescore, _SLOW_ROW_BUDGET)
+
+    def _rescorer_of_model(self) -> _Rescorer | None:
+        """Return the rescorer for the model's own `score` or a user's function, which may do anything with it."""
+        model = copy_if_possible(self._model)
+        if model is not self._model and hasattr(model, "__dict__"):
             # A scorer that fits the model or a clone gets no interval, which would cost a fit for each sample.
             vars(model).update(fit=_refuse_to_fit, __sklearn_clone__=_refuse_to_fit)
-        rows = np.arange(len(self.data))
-        afresh = partial(self._from_model, model)
-        if not _same(afresh(rows, rows), self.score):
+        by_predicting = partial(self._score_model, model)
+        if not self._gives_test_score(by_predicting):
             return None
 
         # Most functions only ask for predictions, which needn't be made again.
-        answers = _ByRowNumber(Predictions.of(model, self.data))
+        by_row_number = _ByRowNumber(Predictions.of(model, self._data))
 
-        def from_answers(X_rows: Index, y_rows: Index) -> float:
-            return self._from_model(_ForRows(answers, X_rows), X_rows, y_rows)
+        def by_looking_up(X_rows: Index, y_rows: Index) -> float:
+            return self._score_model(_ForFixedRows(by_row_number, X_rows), X_rows, y_rows)
 
-        some = self._some_rows()
-        if self.metric.is_function and _same(from_answers(some, some), afresh(some, some)) and answers.was_asked:
-            return _Rescorer(from_answers, _OTHER_ROWS)
-        return _Rescorer(afresh, 0)
+        rows = self._rows_to_check()
+        if self.metric.is_function:
+            scores_agree = _is_close(by_looking_up(rows, rows), by_predicting(rows, rows))
+            if scores_agree and by_row_number.was_asked:
+                return _Rescorer(by_looking_up, _SLOW_ROW_BUDGET)
+        return _Rescorer(by_predicting, row_budget=0)
+
+    def _gives_test_score(self, rescore: Rescore) -> bool:
+        all_rows = np.arange(len(self._data))
+        return _is_close(rescore(all_rows, all_rows), self.score)
 
     def _agrees_with(self, metric: Metric) -> bool:
-        """Tell whether a metric gives the same scores. Wrong features tell metrics apart even for a perfect model."""
-        theirs = partial(self._from_predictions, metric, _ByRowNumber(self.predictions))
-        rows, some = np.arange(len(self.data)), self._some_rows()
-        mixed = np.random.default_rng(0).permutation(some)
-        return _same(theirs(rows, rows), self.score) and _same(
-            theirs(mixed, some), self._from_model(self._copy(), mixed, some)
-        )
+        """Tell whether a metric gives the same scores as the model's own `score` method."""
+        rescore = partial(self._score_looked_up, metric, _ByRowNumber(self.predictions))
+        if not self._gives_test_score(rescore):
+            return False
 
-    def _some_rows(self) -> Index:
+        # Many metrics agree on a perfect model. Shuffling X against y makes mistakes, which tell them apart.
+        y_rows = self._rows_to_check()
+        X_rows = np.random.default_rng(0).permutation(y_rows)
+        metric_score = rescore(X_rows, y_rows)
+        own_score = self._score_model(copy_if_possible(self._model), X_rows, y_rows)
+        return _is_close(metric_score, own_score)
+
+    def _rows_to_check(self) -> Index:
         """Return most of the rows, with groups whole."""
-        units = np.arange(len(self.data)) if self._groups is None else self._groups
-        return np.flatnonzero(np.random.default_rng(0).random(units.max() + 1)[units] < 0.7)
+        groups = self._groups
+        if groups is None:
+            groups = np.arange(len(self._data))
+        draws = np.random.default_rng(0).random(groups.max() + 1)
+        return np.flatnonzero(draws[groups] < _CHECKED_SHARE)
 
-    def _copy(self) -> Any:
-        """Return the model for a scorer that may change it."""
-        twin = private_copy(self.model)
-        return self.model if twin is None else twin
+    def _score_looked_up(self, metric: Metric, model: "_ByRowNumber", X_rows: Index, y_rows: Index) -> float:
+        return self._score_or_nan(metric, Predictions(model, X_rows), y_rows)
 
-    def _from_predictions(self, metric: Metric, model: "_ByRowNumber", X_rows: Index, y_rows: Index) -> float:
-        return self._try(metric, Predictions(model, X_rows), y_rows)
+    def _score_model(self, model: Any, X_rows: Index, y_rows: Index) -> float:
+        predictions = Predictions.of(model, self._data.take(X_rows))
+        return self._score_or_nan(self.metric, predictions, y_rows)
 
-    def _from_model(self, model: Any, X_rows: Index, y_rows: Index) -> float:
-        return self._try(self.metric, Predictions.of(model, self.data.take(X_rows)), y_rows)
-
-    def _try(self, metric: Metric, predictions: Predictions, y_rows: Index) -> float:
+    def _score_or_nan(self, metric: Metric, predictions: Predictions, y_rows: Index) -> float:
         try:
-            return _named(self._truth.resample(y_rows).score(metric, predictions), self.name)[self.name]
-        except Exception:  # as when a sample lacks a class
+            score = self._truth.resample(y_rows).score(metric, predictions)
+            return _by_name(score, self._score_name)[self._score_name]
+        except Exception:  # A scorer may raise anything, as when a sample lacks a class.
+            logger.debug("A sample of the test rows couldn't be scored.", exc_info=True)
             return math.nan
 
 
@@ -137,33 +180,42 @@ class _ByRowNumber:
     """Stands in for a model that has predicted the test rows, and takes row numbers for X."""
 
     def __init__(self, predictions: Predictions) -> None:
+        def predict_all_rows(method: str) -> Any:
+            return getattr(predictions, method)(predictions.X_)
+
         self._predictions = predictions
-        self._answers: Callable[[str], Any] = cache(lambda name: getattr(predictions, name)(predictions.X_))
+        self._predict_all_rows: Callable[[str], Any] = cache(predict_all_rows)
         self.was_asked = False
 
     def __getattr__(self, name: str) -> Any:
         attribute = getattr(self._predictions, name)
-        if name not in _PREDICTING:
+        if name not in _PREDICTING_METHODS:
             return attribute
 
         def method(rows: Index) -> Any:
             self.was_asked = True
-            return _take_answers(self._answers(name), rows)
+            return _take_predictions(self._predict_all_rows(name), rows)
 
-        method.__name__ = name  # scorers dispatch on it
+        method.__name__ = name  # Scorers tell the kind of prediction by this name.
         return method
 
 
-class _ForRows:
-    """Stands in for such a model, and takes any X to be the given rows."""
+class _ForFixedRows:
+    """Stands in for a model, and gives its predictions for certain test rows, whatever X it is asked about."""
 
-    def __init__(self, answers: _ByRowNumber, rows: Index) -> None:
-        self._answers = answers
+    def __init__(self, by_row_number: _ByRowNumber, rows: Index) -> None:
+        self._by_row_number = by_row_number
         self._rows = rows
 
     def __getattr__(self, name: str) -> Any:
-        attribute = getattr(self._answers, name)
-        return update_wrapper(lambda X: attribute(self._rows), attribute) if name in _PREDICTING else attribute
+        attribute = getattr(self._by_row_number, name)
+        if name not in _PREDICTING_METHODS:
+            return attribute
+
+        def method(X: Any) -> Any:
+            return attribute(self._rows)
+
+        return update_wrapper(method, attribute)
 
 
 def _in_order_of_scores(rescore: Rescore, predictions: Predictions) -> Rescore:
@@ -172,33 +224,37 @@ def _in_order_of_scores(rescore: Rescore, predictions: Predictions) -> Rescore:
     scores = getattr(predictions, method)(predictions.X_)
     if not isinstance(scores, np.ndarray):  # With several outputs, there is a list of tables.
         return rescore
-    order = np.argsort(scores.reshape(len(scores), -1)[:, -1], stable=True)
+    last_column = scores.reshape(len(scores), -1)[:, -1]
+    order = np.argsort(last_column, stable=True)
 
-    def in_order(X_rows: Index, y_rows: Index) -> float:
+    def rescore_in_order(X_rows: Index, y_rows: Index) -> float:
         if not np.array_equal(X_rows, y_rows):
             return rescore(X_rows, y_rows)
-        counts = np.bincount(X_rows, minlength=len(order))
-        rows = np.repeat(order, counts[order])
+        times_in_sample = np.bincount(X_rows, minlength=len(order))
+        rows = np.repeat(order, times_in_sample[order])
         return rescore(rows, rows)
 
-    return in_order
+    return rescore_in_order
 
 
-def _take_answers(answers: Any, rows: Index) -> Any:
+def _take_predictions(predicted: Any, rows: Index) -> Any:
     """Return some rows of a prediction. With several outputs, probabilities come as a list of tables."""
-    if isinstance(answers, list) and getattr(answers[0], "ndim", 0) == 2:
-        return [take(table, rows) for table in answers]
-    return take(answers, rows)
+    if isinstance(predicted, list) and getattr(predicted[0], "ndim", 0) == 2:
+        return [take(table, rows) for table in predicted]
+    return take(predicted, rows)
 
 
 def _refuse_to_fit(*arguments: Any, **options: Any) -> NoReturn:
     raise RuntimeError("The scorer fits the model.")
 
 
-def _named(score: float | dict[str, float], name: str) -> dict[str, float]:
-    return score if isinstance(score, dict) else {name: score}
+def _by_name(score: float | dict[str, float], name: str) -> dict[str, float]:
+    """Return a metric's values by name, whether it gives one or several."""
+    if isinstance(score, dict):
+        return score
+    return {name: score}
 
 
-def _same(one: float, other: float) -> bool:
+def _is_close(first: float, second: float) -> bool:
     """Compare scores, allowing for predictions in single precision."""
-    return math.isclose(one, other, rel_tol=1e-6, abs_tol=1e-12)
+    return math.isclose(first, second, rel_tol=1e-6, abs_tol=1e-12)

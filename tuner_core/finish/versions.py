@@ -8,18 +8,24 @@ from typing import Any
 
 from tuner_core.model.building import components
 
-_ALWAYS = ("sklearn", "numpy", "scipy", "pandas")
-_NAMES = {"sklearn": "scikit-learn", "imblearn": "imbalanced-learn"}
+_ALWAYS_LISTED = ("sklearn", "numpy", "scipy", "pandas")
+_DISTRIBUTION_NAMES = {"sklearn": "scikit-learn", "imblearn": "imbalanced-learn"}
 
 
 def versions_for(models: Any) -> list[tuple[str, str]]:
     """Return the name and version of Tuner, Python, and the libraries that some models come from."""
-    packages = [type(part).__module__.partition(".")[0] for part in components(models)]
+    packages = list(_ALWAYS_LISTED)
+    for part in components(models):
+        package, _, _ = type(part).__module__.partition(".")
+        if package not in packages:
+            packages.append(package)
+
     versions = [("Tuner", _own_version()), ("Python", platform.python_version())]
-    for package in dict.fromkeys([*_ALWAYS, *packages]):
+    for package in packages:
         version = getattr(sys.modules.get(package), "__version__", None)
         if isinstance(version, str):
-            versions.append((_NAMES.get(package, package), version))
+            name = _DISTRIBUTION_NAMES.get(package, package)
+            versions.append((name, version))
     return versions
 
 
