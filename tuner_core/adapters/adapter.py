@@ -54,7 +54,7 @@ class Boosting(NamedTuple):
 
 
 class ModelAdapter:
-    """Tells a search how one library's models depart from scikit-learn's ways. Override `applies`, and what you need.
+    """Tells a search how one library's models differ from scikit-learn's. Override `applies`, and what you need.
 
     An adapter keeps no state, and travels to the workers. `params` are always the fit parameters meant for the model.
 
@@ -102,9 +102,10 @@ class ModelAdapter:
         """Keep the parameters called `names` from being overridden by the same ones under other names."""
         params = model.get_params(deep=False)
         for name in params.keys() & names:
-            others = params.keys() & self.synonyms(model, name).difference(names)
-            if others:
-                model.set_params(**dict.fromkeys(others, params[name]))
+            other_names = self.synonyms(model, name).difference(names)
+            overruled = params.keys() & other_names
+            if overruled:
+                model.set_params(**dict.fromkeys(overruled, params[name]))
 
     def set_threads(self, model: Any, count: int) -> None:
         """Make an unfitted model fit and predict on so many threads, if it ignores the limits of threadpoolctl."""
@@ -175,13 +176,13 @@ class ModelAdapter:
         return params
 
 
-_USUAL = ModelAdapter()
+_DEFAULT_ADAPTER = ModelAdapter()
 _in_use: ContextVar[Sequence[ModelAdapter]] = ContextVar("adapters", default=())
 
 
 @contextmanager
 def using_adapters(adapters: Sequence[ModelAdapter]) -> Iterator[None]:
-    """Have these adapters answer for the models of this thread. The first that applies to a model does."""
+    """Use these adapters in this thread, within the block. Each model gets the first that applies to it."""
     token = _in_use.set(adapters)
     try:
         yield
@@ -210,9 +211,9 @@ def adapter_of(model: Any) -> ModelAdapter:
     for adapter in adapters_in_use():
         if adapter.applies(model):
             return adapter
-    return _USUAL
+    return _DEFAULT_ADAPTER
 
 
 def has_adapter(model: Any) -> bool:
     """Tell whether some adapter applies to a model."""
-    return adapter_of(model) is not _USUAL
+    return adapter_of(model) is not _DEFAULT_ADAPTER

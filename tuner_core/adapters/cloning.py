@@ -15,25 +15,39 @@ def clone(value: Any) -> Any:
         return adapter_of(value).clone(value)
     try:
         return base.clone(value, safe=False)
-    except RuntimeError:  # scikit-learn refuses a model whose `get_params` returns copies
+    except RuntimeError:  # scikit-learn refuses a model whose `get_params` returns copies, and whatever holds one.
         if not _holds_adapted_model(value):
             raise
+
     if isinstance(value, dict):
         return {key: clone(item) for key, item in value.items()}
     if isinstance(value, list | tuple):
         return type(value)(map(clone, value))
-    # scikit-learn still copies the wrapper itself, so that its requests and output settings are kept.
-    held = {name: part for name, part in value.get_params(deep=False).items() if _holds_adapted_model(part)}
-    emptied = copy.copy(value)
-    vars(emptied).update(dict.fromkeys(held, ()))
-    twin = base.clone(emptied)
-    vars(twin).update(clone(held))
-    return twin
+    return _clone_wrapper(value)
+
+
+def _clone_wrapper(wrapper: Any) -> Any:
+    """Clone an estimator that holds models with adapters, which are taken out and cloned separately.
+
+    scikit-learn still clones the wrapper itself, so that its metadata requests and output settings are kept.
+    """
+    params = wrapper.get_params(deep=False)
+    adapted_params = {name: value for name, value in params.items() if _holds_adapted_model(value)}
+
+    emptied_wrapper = copy.copy(wrapper)
+    for name in adapted_params:
+        vars(emptied_wrapper)[name] = ()
+    wrapper_clone = base.clone(emptied_wrapper)
+    vars(wrapper_clone).update(clone(adapted_params))
+    return wrapper_clone
 
 
 def _holds_adapted_model(value: Any) -> bool:
+    """Tell whether a value is, or holds at any depth, a model that has an adapter."""
     if isinstance(value, dict):
-        return _holds_adapted_model(list(value.values()))
+        return any(map(_holds_adapted_model, value.values()))
     if isinstance(value, list | tuple):
         return any(map(_holds_adapted_model, value))
-    return is_estimator(value) and (has_adapter(value) or _holds_adapted_model(value.get_params(deep=False)))
+    if not is_estimator(value):
+        return False
+    return has_adapter(value) or _holds_adapted_model(value.get_params(deep=False))

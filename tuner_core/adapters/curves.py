@@ -3,13 +3,17 @@
 import math
 from typing import NamedTuple
 
-ROUNDS_KEPT = "curve_rounds"  # the columns in which the first fold reports its curve
+# The columns in which the first fold reports its curve.
+ROUNDS_KEPT = "curve_rounds"
 BEST_LOSS = "curve_loss"
 
-_LEAST_PATIENCE = 10  # rounds
-_RECENT = 0.25  # the share of the rounds so far by which a fit's pace is judged
-_LEAST_JUDGED = 20  # rounds; before that, a slow starter can't be told from a hopeless one
-_HORIZON = 1.3  # a fit is given up to this many times its rival's rounds to catch up
+# A fit's pace is measured over this share of its rounds so far, but over no fewer rounds than this.
+_WINDOW_SHARE = 0.25
+_SHORTEST_WINDOW = 10
+# Before this many rounds, a slow starter can't be told from a hopeless fit.
+_ROUNDS_BEFORE_GIVING_UP = 20
+# To catch up with the trial to beat, a fit may take this many times that trial's rounds, or its own so far if more.
+_CATCH_UP_FACTOR = 1.3
 
 
 class BestRounds(NamedTuple):
@@ -25,7 +29,7 @@ class BestRounds(NamedTuple):
     rival : float
         The "curve_loss" of the trial to beat. The fit ends once it can't be expected to get there.
     rival_rounds : int
-        The rounds that the rival took.
+        The rounds that the trial to beat took.
     least_gain : float
         The fit also ends once the last quarter of its rounds has lowered the loss by less than this share.
     """
@@ -38,7 +42,10 @@ class BestRounds(NamedTuple):
 
 
 class Curve:
-    """Follows one fit's validation loss.
+    """Follows one fit's validation loss, and says when to stop.
+
+    A fit stops at the most rounds that were asked for, once its loss has levelled off, or once its loss falls too
+    slowly to reach that of the trial to beat.
 
     Attributes
     ----------
@@ -52,31 +59,41 @@ class Curve:
 
     def __init__(self, asked: BestRounds) -> None:
         self._asked = asked
-        self._lowest: list[float] = []  # the lowest loss so far, after each round
+        self._lowest_losses: list[float] = []  # After each round, this gets the lowest loss so far.
         self.least_rounds = asked.least
         self.best_rounds = asked.least
         self.best_loss = math.inf
 
     def goes_on(self, loss: float) -> bool:
         """Note the loss after another round, where lower is better, and tell whether to run one more."""
-        self._lowest.append(min([*self._lowest[-1:], loss]))
-        rounds = len(self._lowest)
+        lowest_loss = min(self._lowest_losses[-1], loss) if self._lowest_losses else loss
+        self._lowest_losses.append(lowest_loss)
+        rounds = len(self._lowest_losses)
         if rounds < self._asked.least:
             return True
+
         if loss < self.best_loss:
             self.best_rounds = rounds
             self.best_loss = loss
         if rounds >= self._asked.most:
             return False
+        return self._is_promising(rounds)
 
-        window = max(_LEAST_PATIENCE, round(_RECENT * rounds))
+    def _is_promising(self, rounds: int) -> bool:
+        """Tell whether the loss is still falling, and fast enough to reach that of the trial to beat."""
+        window = max(_SHORTEST_WINDOW, round(_WINDOW_SHARE * rounds))
         if rounds <= window:
             return True
-        recent_gain = self._lowest[-1 - window] - self._lowest[-1]
-        if not recent_gain > self._asked.least_gain * abs(self.best_loss):
+        recent_gain = self._lowest_losses[-1 - window] - self._lowest_losses[-1]
+        is_falling = recent_gain > self._asked.least_gain * abs(self.best_loss)
+        if not is_falling:
             return False
-        # Each doubling of the rounds gains less than the one before, so this is about the most that it may reach.
+        if rounds < _ROUNDS_BEFORE_GIVING_UP:
+            return True
+
+        # Each doubling of the rounds gains less than the one before, so this is about the best that it may reach.
         gain_per_doubling = recent_gain / math.log2(rounds / (rounds - window))
-        doublings_left = math.log2(_HORIZON * max(rounds, self._asked.rival_rounds) / rounds)
-        reachable = self.best_loss - gain_per_doubling * doublings_left
-        return rounds < _LEAST_JUDGED or reachable <= self._asked.rival
+        allowed_rounds = _CATCH_UP_FACTOR * max(rounds, self._asked.rival_rounds)
+        doublings_left = math.log2(allowed_rounds / rounds)
+        reachable_loss = self.best_loss - gain_per_doubling * doublings_left
+        return reachable_loss <= self._asked.rival

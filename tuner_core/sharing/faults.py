@@ -20,6 +20,6 @@ def skipping(plugin: str, plugins: dict[str, Any]) -> Iterator[None]:
     """If the block fails, log that and remove `plugin` from `plugins`."""
     try:
         yield
-    except Exception as error:
+    except Exception as error:  # A plugin may raise anything.
         plugins.pop(plugin, None)
         logger.warning("%s", fault_note(plugin, error))

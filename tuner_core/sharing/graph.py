@@ -10,7 +10,7 @@ from tuner_core.space.space import Params
 
 
 class ShortcutGroup(NamedTuple):
-    """The nodes that one shortcut fits together.
+    """A node's place in a group, which is the nodes that one shortcut fits together.
 
     Attributes
     ----------
@@ -19,11 +19,12 @@ class ShortcutGroup(NamedTuple):
     name : str
         How the log names the shortcut.
     way : str
-        The shortcut with the class and the solver that it works on. Each way has a check of its own.
+        The key of the shortcut's check. It names the shortcut, the model's class and its solver, and all groups for
+        which it is equal share one verdict.
     size : int
         This node's value of the shortcut's size parameter, or zero.
     by_size_alone : bool
-        Whether this node sets nothing but its size, of all in which the group may differ.
+        Whether, of the parameters in which the group may differ, this node sets none but the size.
     order : tuple
         Where this node comes in the group. Nodes for which it is equal cost one fit.
     """
@@ -71,9 +72,17 @@ class Node:
     parts: Mapping[str, "Node"] | None = None
 
     @property
+    def source(self) -> "Node | None":
+        """Its first input, which for most nodes is the only one."""
+        return self.inputs[0]
+
+    @property
     def last(self) -> "Node":
         """The fit that gives this node's output."""
-        return [*self.parts.values()][-1].last if self.parts else self
+        if not self.parts:
+            return self
+        *_, last_part = self.parts.values()
+        return last_part.last
 
     def fits(self) -> Iterator["Node"]:
         """Yield the nodes that are fitted, in order."""
@@ -114,12 +123,19 @@ class TrialGraph(NamedTuple):
     def of(cls, number: int, root: Node) -> "TrialGraph":
         """Return the graph with this root."""
         nodes = tuple(root.fits())
-        return cls(number, root, nodes, tuple([node.group.key if node.group else node.key for node in nodes]))
+        keys = [node.group.key if node.group else node.key for node in nodes]
+        return cls(number, root, nodes, tuple(keys))
 
     @classmethod
     def whole(cls, number: int, params: Params) -> "TrialGraph":
         """Return the graph that fits a trial's estimator in one piece."""
-        return cls.of(number, Node(f"trial {number}", "", None, params))
+        root = Node(key=f"trial {number}", path="", template=None, params=params)
+        return cls.of(number, root)
+
+    @property
+    def model_node(self) -> Node:
+        """The last of `nodes`, which predicts."""
+        return self.nodes[-1]
 
     @property
     def orders(self) -> list[tuple[Any, ...]]:
@@ -129,7 +145,7 @@ class TrialGraph(NamedTuple):
     @property
     def has_tuned_parts(self) -> bool:
         """Whether the candidate sets anything that comes before its model."""
-        return len(self.nodes) > 1 and len(self.root.params) > len(self.nodes[-1].params)
+        return len(self.nodes) > 1 and len(self.root.params) > len(self.model_node.params)
 
     @property
     def works_for_others(self) -> bool:

@@ -2,7 +2,7 @@
 
 import itertools
 from collections.abc import Iterator, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 from tuner_core.sharing.graph import TrialGraph
 
@@ -12,36 +12,80 @@ def bundles(graphs: Sequence[TrialGraph]) -> Iterator[tuple[TrialGraph, ...]]:
     by_first_key: dict[str, list[TrialGraph]] = {}
     for graph in graphs:
         by_first_key.setdefault(graph.keys[0], []).append(graph)
+
     for bundle in by_first_key.values():
-        yield tuple(bundle) if len(bundle) == 1 else _depth_first(bundle)
+        if len(bundle) == 1:
+            yield tuple(bundle)
+        else:
+            yield _depth_first(bundle)
 
 
 def _depth_first(bundle: Sequence[TrialGraph]) -> tuple[TrialGraph, ...]:
-    first_seen: dict[str, int] = {}
+    """Sort candidates by their first node, then by their second, and so on, so that those which share are adjacent.
 
-    def place(graph: TrialGraph) -> list[Any]:
-        places: list[Any] = []
-        for key, node in zip(graph.keys, graph.nodes, strict=True):
-            places.append(first_seen.setdefault(key, len(first_seen)))
-            places.append((node.group.order, -node.group.size) if node.group else ())
-            places.append(first_seen.setdefault(node.key, len(first_seen)))
-        return places
+    Nodes and groups come in the order in which they first appear. Within a group, nodes come in the shortcut's order,
+    and then the largest first.
+    """
+    ranks: dict[str, int] = {}
 
-    return tuple(sorted(bundle, key=place))
+    def rank_of(key: str) -> int:
+        return ranks.setdefault(key, len(ranks))
+
+    def sort_key(graph: TrialGraph) -> list[Any]:
+        levels: list[Any] = []
+        for shared_key, node in zip(graph.keys, graph.nodes, strict=True):
+            group = node.group
+            within_group = (group.order, -group.size) if group else ()
+            levels += (rank_of(shared_key), within_group, rank_of(node.key))
+        return levels
+
+    return tuple(sorted(bundle, key=sort_key))
+
+
+class _Cut(NamedTuple):
+    """A position at which a bundle could be cut in two. The lowest of these tuples is the best cut.
+
+    Attributes
+    ----------
+    n_shared_keys : int
+        How many fits or groups the candidates on either side share.
+    n_shared_order : int
+        If they share all of those, for how many values their orders agree.
+    imbalance : int
+        How many more candidates one half has than the other.
+    """
+
+    n_shared_keys: int
+    n_shared_order: int
+    imbalance: int
+    position: int
 
 
 def cheapest_cut(bundle: Sequence[TrialGraph]) -> int | None:
     """Return where to cut a bundle in two so that the least work is repeated, or None if it is one fit."""
-    cuts = [
-        (_in_common(before, after), abs(2 * at - len(bundle)), at)
-        for at, (before, after) in enumerate(itertools.pairwise(bundle), 1)
-        if before.keys != after.keys or before.orders != after.orders
-    ]
-    return min(cuts)[2] if cuts else None
+    cuts = []
+    for position, (before, after) in enumerate(itertools.pairwise(bundle), 1):
+        n_shared_order = 0
+        if before.keys == after.keys:
+            if before.orders == after.orders:  # One fit answers for both.
+                continue
+            n_shared_order = _n_agreeing_values(before, after)
+        shared_keys = set(before.keys) & set(after.keys)
+        imbalance = abs(2 * position - len(bundle))
+        cuts.append(_Cut(len(shared_keys), n_shared_order, imbalance, position))
+
+    if not cuts:
+        return None
+    return min(cuts).position
 
 
-def _in_common(first: TrialGraph, second: TrialGraph) -> tuple[int, int]:
-    """Return how many fits or groups two candidates share, and then how far their orders agree."""
-    pairs = zip(itertools.chain(*first.orders), itertools.chain(*second.orders), strict=False)
-    agreeing = itertools.takewhile(lambda pair: pair[0] == pair[1], pairs)
-    return len(set(first.keys) & set(second.keys)), len(list(agreeing)) if first.keys == second.keys else 0
+def _n_agreeing_values(first: TrialGraph, second: TrialGraph) -> int:
+    """Return how many values the orders of two candidates have in common before they first differ."""
+    first_values = itertools.chain.from_iterable(first.orders)
+    second_values = itertools.chain.from_iterable(second.orders)
+    count = 0
+    for first_value, second_value in zip(first_values, second_values, strict=False):
+        if first_value != second_value:
+            break
+        count += 1
+    return count

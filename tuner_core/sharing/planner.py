@@ -1,6 +1,7 @@
 """Work out what is shared: take each candidate apart, and give every part a key and, if it can have one, a group."""
 
 import copy
+import logging
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -9,45 +10,85 @@ from tuner_core.adapters.curves import BestRounds
 from tuner_core.basics.values import is_count, is_estimator
 from tuner_core.contracts.protocols import Decomposer, Part, Shortcut
 from tuner_core.model.building import configure, final_step, parts_by_path, seed_unset, within
-from tuner_core.model.early_stopping import stops_early
 from tuner_core.model.folds import FoldShape
 from tuner_core.model.routing import routing_enabled
 from tuner_core.model.rows import Data
 from tuner_core.sharing.faults import skipping
-from tuner_core.sharing.graph import Node, ShortcutGroup, TrialGraph
+from tuner_core.sharing.graph import Node, TrialGraph
+from tuner_core.sharing.grouping import Grouper, varying_parameters
 from tuner_core.space.space import Params, Space
 from tuner_core.trials.trial import Trial
 
-_Decomposition = tuple[Decomposer, Sequence[Part]]
-_SOLVERS = ("kernel", "solver", "svd_solver", "tree_method")  # parameters that choose which code fits a model
+logger = logging.getLogger("tuner_core")
 
 
-class _Membership(NamedTuple):
-    """What a candidate has in common with the rest of its group, and its `way` and `order` there."""
+class _Decomposition(NamedTuple):
+    """A composite's parts, and the decomposer that has listed them."""
 
-    common: str
-    way: str
-    order: tuple[Any, ...]
+    decomposer: Decomposer
+    parts: Sequence[Part]
 
 
 class _Place(NamedTuple):
-    """Where a part stands: at the end of the model or before it, and on a branch or not."""
+    """Where a part stands in the whole estimator.
+
+    Attributes
+    ----------
+    is_last : bool
+        Whether it is at the end, where it predicts.
+    in_branch : bool
+        Whether it is within a composite that has branches, as a `ColumnTransformer` does.
+    may_branch : bool
+        Whether such composites are taken apart here.
+    """
 
     is_last: bool
     in_branch: bool
     may_branch: bool
 
     def allows(self, parts: Sequence[Part]) -> bool:
-        """Tell whether a composite's parts act here, on their own, as they do within it."""
+        """Tell whether a composite's parts, if they are fitted one by one here, act as they do within it."""
         if _has_branches(parts) and not self.may_branch:
             return False
-        if self.is_last:  # which is fitted with `fit`, while branches are joined by `fit_transform`
-            return len(parts[-1].inputs) == 1 and not parts[-1].resamples
-        return not any(part.resamples for part in parts)  # `fit_transform` couldn't pass the new y on
+        if self.is_last:
+            # The last part is fitted with `fit`, whereas branches are joined by `fit_transform`.
+            last_part = parts[-1]
+            return len(last_part.inputs) == 1 and not last_part.resamples
+        # The composite's `fit_transform` couldn't pass a resampler's new y on.
+        return not any(part.resamples for part in parts)
+
+
+class _Template:
+    """An unfitted part, with what has been found out about it. All candidates that have this part use it.
+
+    Attributes
+    ----------
+    name : str
+        How keys name it. Empty for a part that the user's estimator has at this path.
+    to_send : estimator or None
+        The copy that goes to workers. None for a part of the user's estimator, which they hold already.
+    decompositions : dict
+        By the key of the composite's own parameters, its parts, or None if it can't be taken apart.
+    grouper : Grouper or None
+        None if no shortcut may be used on it.
+    """
+
+    def __init__(self, path: str, estimator: Any) -> None:
+        self.path = path
+        self.estimator = estimator
+        self.name = ""
+        self.to_send: Any = None
+        self.is_composite = len(estimator.get_params()) > len(estimator.get_params(deep=False))
+        self.decompositions: dict[str, _Decomposition | None] = {}
+        self.grouper: Grouper | None = None
 
 
 class SharingPlanner:
     """Makes the graphs of one search's candidates.
+
+    Decomposers take a candidate apart, as far as its parameters reach. Each part that remains becomes a node, with a
+    key of the form `path(parameters)<keys of its inputs>`. So two candidates that differ only in a pipeline's last
+    step have equal keys for the earlier steps, and a worker fits those once.
 
     Parameters
     ----------
@@ -75,39 +116,39 @@ class SharingPlanner:
         separate_sizes: bool = False,
         shape: FoldShape | None = None,
     ) -> None:
-        self._estimator, self._space, self._seed, self._fit_params = estimator, space, seed, data.fit_params
-        self._shape = shape
+        self._estimator = estimator
+        self._space = space
+        self._seed = seed
+        self._fit_params = data.fit_params
         self._is_weighted = data.weights is not None
-        self._share, self._separate_sizes = share, separate_sizes
-        has_metadata = data.weights is not None or data.fit_params or any(data.score_params.values())
+        self._share = share
+        self._separate_sizes = separate_sizes
+        self._shape = shape
+
         # Under metadata routing, only a composite itself knows where the metadata goes.
+        has_metadata = self._is_weighted or bool(data.fit_params) or any(data.score_params.values())
         self._decomposers = {} if has_metadata and routing_enabled() else dict(decomposers)
         self._shortcuts = dict(shortcuts)
-        self._given = parts_by_path(estimator)
+        self._user_parts = parts_by_path(estimator)
         self._templates: dict[tuple[str, int], _Template] = {}
-        self._size_classes: dict[int, int] = {}
+        self._size_class_by_family: dict[int, int] = {}
 
     def graph_of(self, trial: Trial, curve: tuple[str, BestRounds] | None = None) -> TrialGraph:
         """Return a trial's graph. With a `curve`, its model finds the value of that parameter, in a fit of its own."""
         if curve:
-            name, rounds = curve
-            params = trial.params | {name: rounds.most}
-            if not self._share:
-                return TrialGraph.whole(trial.number, params)._replace(curve=rounds)
-            root = self.root_of(params)
-            root.last.group = None
-            return TrialGraph.of(trial.number, root)._replace(curve=rounds)
+            return self._graph_along_curve(trial, *curve)
         if not self._share:
             return TrialGraph.whole(trial.number, trial.params)
+
         root = self.root_of(trial.params)
-        if self._separate_sizes and (group := root.last.group):
-            # Sizes within a factor of about eight stay together.
-            size_class = self._size_classes.setdefault(trial.family, group.size.bit_length() // 3)
-            root.last.group = group._replace(key=f"{group.key}~{size_class}")
+        if self._separate_sizes:
+            self._group_by_size_class(root.last, trial.family)
         graph = TrialGraph.of(trial.number, root)
-        if any(node.in_branch for node in graph.nodes):
-            return graph._replace(fallback=TrialGraph.of(trial.number, self.root_of(trial.params, branches=False)))
-        return graph
+        if not any(node.in_branch for node in graph.nodes):
+            return graph
+
+        fallback_root = self.root_of(trial.params, branches=False)
+        return graph._replace(fallback=TrialGraph.of(trial.number, fallback_root))
 
     def root_of(self, params: Params, branches: bool = True) -> Node:
         """Return the whole estimator's node for some parameters. Without `branches`, only chains are taken apart."""
@@ -118,150 +159,155 @@ class SharingPlanner:
         """Return the parameter that makes a candidate's model small, if a shortcut knows one, as for a forest."""
         try:
             path, model = final_step(configure(self._estimator, params, self._seed))
-        except Exception:  # the fit will say what is wrong
+        except Exception:  # The user's estimator may raise anything. Its fit will say what is wrong.
+            logger.debug("A candidate could not be built in order to find its size.", exc_info=True)
             return {}
-        for name, shortcut in [*self._shortcuts.items()]:
-            parameter = getattr(shortcut, "size_parameter", None)
-            if parameter and parameter in self._ask(name, model):
-                own = model.get_params(deep=False).get(parameter)
-                return {path + parameter: size} if own is None or is_count(own, size) else {}
+
+        size_parameter = self._size_parameter_of(model)
+        if size_parameter is None:
+            return {}
+        own_size = model.get_params(deep=False).get(size_parameter)
+        if own_size is None or is_count(own_size, size):
+            return {path + size_parameter: size}
         return {}
 
+    def _size_parameter_of(self, model: Any) -> str | None:
+        for name, shortcut in list(self._shortcuts.items()):
+            parameter: str | None = getattr(shortcut, "size_parameter", None)
+            if parameter and parameter in varying_parameters(name, self._shortcuts, model):
+                return parameter
+        return None
+
+    def _graph_along_curve(self, trial: Trial, rounds_parameter: str, rounds: BestRounds) -> TrialGraph:
+        params = trial.params | {rounds_parameter: rounds.most}
+        if self._share:
+            root = self.root_of(params)
+            root.last.group = None
+            graph = TrialGraph.of(trial.number, root)
+        else:
+            graph = TrialGraph.whole(trial.number, params)
+        return graph._replace(curve=rounds)
+
+    def _group_by_size_class(self, node: Node, family: int) -> None:
+        """Narrow a node's group to the families whose first trials have about the same size."""
+        group = node.group
+        if group is None:
+            return
+        # With three bits to a class, sizes within a factor of about eight stay together.
+        size_class = self._size_class_by_family.setdefault(family, group.size.bit_length() // 3)
+        node.group = group._replace(key=f"{group.key}~{size_class}")
+
     def _node(self, path: str, part: Part, params: Params, inputs: tuple[Node | None, ...], place: _Place) -> Node:
+        """Return the node of a part: with parts of its own if it can be taken apart, and else as one fit."""
         template = self._template(path, part.estimator)
-        sources = ";".join([source.key if source else "" for source in inputs])
         node = Node("", path, template.to_send, params, inputs, part.resamples, place.in_branch)
+
+        # A resampler, or a part that joins branches, is neither taken apart nor grouped.
         is_ordinary = len(inputs) == 1 and not part.resamples
         if is_ordinary and self._may_take_apart(template, params, place):
-            found = self._decomposition(template, params)
-            if found and place.allows(found[1]):
-                self._add_parts(node, *found, place)
+            decomposition = self._decomposition(template, params)
+            if decomposition is not None and place.allows(decomposition.parts):
+                self._add_parts(node, decomposition, place)
                 return node
-        node.key = f"{path}{template.name}({self._space.key(params)})<{sources}>"
-        if is_ordinary and template.shortcuts:
-            node.group = self._group(template, params, sources)
+
+        sources_key = ";".join([source.key if source else "" for source in inputs])
+        node.key = f"{path}{template.name}({self._space.key(params)})<{sources_key}>"
+        if is_ordinary and template.grouper is not None:
+            node.group = template.grouper.group_of(params, sources_key)
         return node
 
-    def _may_take_apart(self, template: "_Template", params: Params, place: _Place) -> bool:
-        if not template.is_composite or (not params and template.to_send is None):
-            return False  # what no candidate changes is shared whole
+    def _template(self, path: str, estimator: Any) -> _Template:
+        key = (path, id(estimator))
+        if key in self._templates:
+            return self._templates[key]
+        template = _Template(path, estimator)
+        self._templates[key] = template
+
+        is_users_part = self._user_parts.get(path) is estimator
+        if not is_users_part:
+            template.name = self._space.name_of(estimator)
+            template.to_send = clone(estimator)
+            if self._seed is not None:
+                seed_unset(template.to_send, self._seed)
+
+        # Fit parameters other than weights, such as an evaluation set, may make a fit stop early.
+        fit_params = within(path, self._fit_params)
+        if fit_params.keys() <= {"sample_weight"}:
+            part_key = path + template.name
+            template.grouper = Grouper(estimator, part_key, self._shortcuts, self._space, self._seed, self._shape)
+        return template
+
+    def _may_take_apart(self, template: _Template, params: Params, place: _Place) -> bool:
+        if not template.is_composite:
+            return False
+        if not params and template.to_send is None:  # What no candidate changes is shared whole.
+            return False
+
         # Only of a pipeline is it known that its last part alone gets the weights.
-        is_pipeline = final_step(template.estimator)[1] is not template.estimator
-        return is_pipeline or not (self._is_weighted and place.is_last)
+        _, last_step = final_step(template.estimator)
+        is_pipeline = last_step is not template.estimator
+        gets_weights = self._is_weighted and place.is_last
+        return is_pipeline or not gets_weights
 
-    def _template(self, path: str, estimator: Any) -> "_Template":
-        if (path, id(estimator)) not in self._templates:
-            template = self._templates[path, id(estimator)] = _Template(path, estimator)
-            if self._given.get(path) is not estimator:
-                template.name, template.to_send = self._space.name_of(estimator), clone(estimator)
-                if self._seed is not None:
-                    seed_unset(template.to_send, self._seed)
-            # Other fit parameters, such as an evaluation set, may make a fit stop early.
-            if within(path, self._fit_params).keys() <= {"sample_weight"}:
-                template.shortcuts = {
-                    name: found for name in [*self._shortcuts] if (found := self._ask(name, estimator))
-                }
-        return self._templates[path, id(estimator)]
+    def _decomposition(self, template: _Template, params: Params) -> _Decomposition | None:
+        """Return a composite's parts once its own parameters, which may swap parts, are set.
 
-    def _decomposition(self, template: "_Template", params: Params) -> _Decomposition | None:
-        """Return a composite's parts once its own parameters, which may swap parts, are set."""
-        own = {name: value for name, value in params.items() if "__" not in name}
-        key = self._space.key(own)
+        Return None if it can't be taken apart, or if some parameter is for none of those parts.
+        """
+        own_params = {name: value for name, value in params.items() if "__" not in name}
+        key = self._space.key(own_params)
         if key not in template.decompositions:
-            template.decompositions[key] = self._decompose(template, own)
-        found = template.decompositions[key]
-        addressed = {name.partition("__")[0] for name in params.keys() - own.keys()}
-        return found if found and addressed <= {part.name for part in found[1]} else None
-
-    def _decompose(self, template: "_Template", own: Params) -> _Decomposition | None:
-        try:
-            composite = copy.copy(template.estimator)  # not a clone, so that parts that stay can be recognised
-            composite.set_params(**own)
-        except Exception:  # the fit will say what is wrong
+            template.decompositions[key] = self._decompose(template, own_params)
+        decomposition = template.decompositions[key]
+        if decomposition is None:
             return None
-        for name, decomposer in [*self._decomposers.items()]:
+
+        part_names = {part.name for part in decomposition.parts}
+        for name in params.keys() - own_params.keys():
+            part_name, _, _ = name.partition("__")
+            if part_name not in part_names:
+                return None
+        return decomposition
+
+    def _decompose(self, template: _Template, own_params: Params) -> _Decomposition | None:
+        """Return what the first decomposer that knows a composite makes of it."""
+        try:
+            # This isn't a clone, so that the parts that stay can be recognised by their identity.
+            composite = copy.copy(template.estimator)
+            composite.set_params(**own_params)
+        except Exception:  # The user's estimator may raise anything. Its fit will say what is wrong.
+            logger.debug("A candidate could not be built in order to take it apart.", exc_info=True)
+            return None
+
+        for name, decomposer in list(self._decomposers.items()):
             with skipping(name, self._decomposers):
-                if parts := decomposer.parts(composite, within(template.path, self._fit_params).keys()):
-                    _check_inputs(parts)
-                    return (decomposer, parts) if all(is_estimator(part.estimator) for part in parts) else None
+                fit_params = within(template.path, self._fit_params)
+                parts = decomposer.parts(composite, fit_params.keys())
+                if not parts:
+                    continue
+                _check_inputs(parts)
+                if not all(is_estimator(part.estimator) for part in parts):
+                    return None
+                return _Decomposition(decomposer, parts)
         return None
 
-    def _add_parts(self, node: Node, decomposer: Decomposer, parts: Sequence[Part], place: _Place) -> None:
+    def _add_parts(self, node: Node, decomposition: _Decomposition, place: _Place) -> None:
+        """Give a composite's node a node for each of its parts."""
+        parts = decomposition.parts
+        in_branch = place.in_branch or _has_branches(parts)
         nodes: dict[str, Node] = {}
         for part in parts:
-            inputs = tuple([nodes[name] if name else node.inputs[0] for name in part.inputs])
-            inner = _Place(
-                place.is_last and part is parts[-1], place.in_branch or _has_branches(parts), place.may_branch
-            )
+            # An input without a name is whatever feeds the composite.
+            inputs = tuple([nodes[name] if name else node.source for name in part.inputs])
+            is_last = place.is_last and part is parts[-1]
+            part_place = _Place(is_last, in_branch, place.may_branch)
             prefix = f"{part.name}__"
-            nodes[part.name] = self._node(node.path + prefix, part, within(prefix, node.params), inputs, inner)
-        node.decomposer, node.parts = decomposer, nodes
+            params = within(prefix, node.params)
+            nodes[part.name] = self._node(node.path + prefix, part, params, inputs, part_place)
+
+        node.decomposer = decomposition.decomposer
+        node.parts = nodes
         node.key = node.last.key
-
-    def _group(self, template: "_Template", params: Params, sources: str) -> ShortcutGroup | None:
-        """Return the group of the shortcut that covers most of the parameters, if any is exact."""
-        for name, varying in sorted(template.shortcuts.items(), key=lambda item: -len(item[1].intersection(params))):
-            shortcut = self._shortcuts.get(name)
-            if shortcut is None or (varying.isdisjoint(params) and not hasattr(shortcut, "quicker_from")):
-                continue
-            size_parameter = getattr(shortcut, "size_parameter", None)
-            if size_parameter in params and not is_count(params[size_parameter]):
-                continue
-            apart_from_size = self._space.key({key: value for key, value in params.items() if key != size_parameter})
-            if (name, apart_from_size) not in template.memberships:
-                template.memberships[name, apart_from_size] = self._membership(name, template, params)
-            if member := template.memberships[name, apart_from_size]:
-                size = int(params[size_parameter]) if size_parameter in params else 0
-                key = f"{name}:{template.path}{template.name}({member.common})<{sources}>"
-                by_size_alone = varying.intersection(params) <= {size_parameter}
-                return ShortcutGroup(key, shortcut, name, member.way, size, by_size_alone, member.order)
-        return None
-
-    def _membership(self, name: str, template: "_Template", params: Params) -> _Membership | None:
-        """Return where a candidate belongs, if the shortcut still applies once its parameters are set."""
-        shortcut, varying = self._shortcuts[name], template.shortcuts[name]
-        try:
-            estimator = configure(template.estimator, params, self._seed)
-        except Exception:  # the fit will say what is wrong
-            return None
-        if stops_early(estimator, {}, self._shape):  # a shortcut knows nothing of the rows to stop by
-            return None
-        if self._ask(name, estimator) >= varying:
-            with skipping(name, self._shortcuts):
-                if (group := shortcut.group(estimator) if hasattr(shortcut, "group") else "") is not None:
-                    fixed = self._space.key({key: value for key, value in params.items() if key not in varying})
-                    # A group has one verdict, so what may differ within it is no part of the way.
-                    solvers = [getattr(estimator, one, None) for one in _SOLVERS if one not in varying]
-                    way = repr([name, type(estimator).__name__, *solvers])
-                    order = tuple(shortcut.order(estimator)) if hasattr(shortcut, "order") else ()
-                    return _Membership(f"{fixed}|{group}", way, order)
-        return None
-
-    def _ask(self, name: str, estimator: Any) -> frozenset[str]:
-        with skipping(name, self._shortcuts):
-            return frozenset(self._shortcuts[name].parameters(estimator) or ())
-        return frozenset()
-
-
-class _Template:
-    """An unfitted part, with what has been found out about it.
-
-    Attributes
-    ----------
-    name, to_send
-        How keys and workers know it. Both are empty for a part of the estimator as it was given.
-    shortcuts : dict
-        For each shortcut that applies, the parameters in which a group may differ.
-    """
-
-    def __init__(self, path: str, estimator: Any) -> None:
-        self.path, self.estimator = path, estimator
-        self.name = ""
-        self.to_send: Any = None
-        self.is_composite = len(estimator.get_params()) > len(estimator.get_params(deep=False))
-        self.decompositions: dict[str, _Decomposition | None] = {}
-        self.shortcuts: dict[str, frozenset[str]] = {}
-        self.memberships: dict[tuple[str, str], _Membership | None] = {}
 
 
 def _has_branches(parts: Sequence[Part]) -> bool:
@@ -269,8 +315,8 @@ def _has_branches(parts: Sequence[Part]) -> bool:
 
 
 def _check_inputs(parts: Sequence[Part]) -> None:
-    earlier = {""}
+    earlier_names = {""}
     for part in parts:
-        if part.name in earlier or not part.inputs or not earlier.issuperset(part.inputs):
+        if part.name in earlier_names or not part.inputs or not earlier_names.issuperset(part.inputs):
             raise ValueError(f"the part {part.name!r} needs a name of its own, and inputs that come before it.")
-        earlier.add(part.name)
+        earlier_names.add(part.name)
