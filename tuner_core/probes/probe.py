@@ -19,7 +19,7 @@ class ProbeFit:
     cell : (int, float) or None
         A split and a fraction of its training rows. None stands for the search's small sample of rows.
     rehearsal_fraction : float
-        The fraction of the first fold that the user's own steps are fitted on before they meet the sample.
+        The fraction of the first fold on which the user's own steps are fitted as a warm-up, before the sample.
     """
 
     params: Params

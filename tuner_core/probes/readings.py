@@ -12,12 +12,13 @@ from scipy import sparse
 
 Table = NDArray[np.float64]
 
-SCORE = "the score"  # how the name of a metric's figures begins
+# The name of each metric's figures begins with this.
+SCORE = "the score"
 
 _MOST_FIGURES = 16
-_MISSING = -12.345  # stands for NaN, which would wipe out a whole column's figures
-_HUGE = 1e100  # its square is still finite
-_SMALLEST_NORM = 1e-4  # below this, a column may be nothing but rounding, so its changes count in absolute terms
+_MISSING = -12.345  # This stands for NaN, which would wipe out a whole column's figures.
+_HUGE = 1e100  # Values are clipped to this, whose square is still finite.
+_SMALLEST_NORM = 1e-4  # Below this, a column may be nothing but rounding, so its changes count in absolute terms.
 
 
 class Reading(NamedTuple):
@@ -42,35 +43,43 @@ class Reading(NamedTuple):
 
     def distance(self, other: "Reading", name: str) -> float:
         """Return the largest gap between some of these figures and another reading's, which may lack them."""
-        own = self.figures[name]
-        theirs = other.figures.get(name, [])
-        if len(own) != len(theirs):
+        own_figures = self.figures[name]
+        other_figures = other.figures.get(name, [])
+        if len(own_figures) != len(other_figures):
             return math.inf
-        return max(abs(first - second) for first, second in zip(own, theirs, strict=True))
+        pairs = zip(own_figures, other_figures, strict=True)
+        return max(abs(first - second) for first, second in pairs)
 
 
 @np.errstate(all="ignore")
 def figures_of(values: Any) -> list[float]:
     """Return figures that move by about the relative change in any column of a table.
 
+    A checksum wouldn't do, since readings are compared with a tolerance. So each column gives two numbers: the
+    logarithm of its norm, which follows its scale, and a weighted sum over that norm, which follows its direction.
     The order of the columns doesn't count, since code that goes through a set of names has another in each process.
     """
     table = _as_numbers(values)
     n_rows, n_columns = table.shape
     squares = table.multiply(table) if sparse.issparse(table) else table * table
-    norms = np.sqrt(np.ones(n_rows) @ squares) + _SMALLEST_NORM
+    sums_of_squares = np.ones(n_rows) @ squares
+    norms = np.sqrt(sums_of_squares) + _SMALLEST_NORM
+
     # With weights that look random, changes in different rows don't cancel out.
     weights = np.cos(np.arange(n_rows, dtype=float) ** 2)
     directions = (weights @ table) / norms
-    return [n_rows, n_columns, *_condensed(directions), *_condensed(np.log(norms))]
+    scales = np.log(norms)
+    return [n_rows, n_columns, *_condensed(directions), *_condensed(scales)]
 
 
 def _condensed(by_column: Table) -> list[float]:
-    """Return a figure for each column, or for a wide table the sums of neighbouring ones."""
-    if not len(by_column):
+    """Return the columns' figures in rising order. For a wide table, neighbouring ones are summed."""
+    n_columns = len(by_column)
+    if n_columns == 0:
         return []
-    step = -(-len(by_column) // _MOST_FIGURES)
-    sums: list[float] = np.add.reduceat(np.sort(by_column), np.arange(0, len(by_column), step)).tolist()
+    columns_per_sum = math.ceil(n_columns / _MOST_FIGURES)
+    starts = np.arange(0, n_columns, columns_per_sum)
+    sums: list[float] = np.add.reduceat(np.sort(by_column), starts).tolist()
     return sums
 
 
@@ -80,19 +89,25 @@ def _as_numbers(values: Any) -> Any:
         matrix = sparse.csr_array(values, dtype=float, copy=True)
         matrix.data = _finite(matrix.data)
         return matrix
-    array = np.atleast_1d(np.asarray(values, dtype=object if isinstance(values, list) else None))
+
+    dtype = object if isinstance(values, list) else None  # A list's items may differ in length.
+    array = np.atleast_1d(np.asarray(values, dtype=dtype))
     if array.dtype.kind in "biuf":
         numbers = array.astype(float)
     else:
-        numbers = np.fromiter(map(_as_number, array.ravel().tolist()), float)
+        entries = array.ravel().tolist()
+        numbers = np.fromiter(map(_as_number, entries), float)
     return _finite(numbers).reshape(len(array), -1)
 
 
-def _as_number(cell: Any) -> float:
-    """Return a number for a cell. Other objects than text count for nothing, until a later step makes them numbers."""
-    if isinstance(cell, str):
-        return float(sum(cell.encode(errors="replace")))  # words that come from a set have no fixed order
-    return float(cell) if isinstance(cell, Real) else 0.0
+def _as_number(entry: Any) -> float:
+    """Return a number for an entry of a table. Objects other than text are zero, until a later step encodes them."""
+    if isinstance(entry, str):
+        # A sum of bytes ignores their order, as words that come from a set have no fixed one.
+        return float(sum(entry.encode(errors="replace")))
+    if isinstance(entry, Real):
+        return float(entry)
+    return 0.0
 
 
 def _finite(numbers: Table) -> Table:
@@ -103,6 +118,11 @@ def _finite(numbers: Table) -> Table:
 def arithmetic() -> int:
     """Return a checksum of some sums, products and functions, whose last digits depend on the machine."""
     table = np.exp(np.sin(np.arange(1200.0))).reshape(40, 30)
-    single = table.astype(np.float32)
-    results = table.T @ table, table @ table[0], np.log(table).sum(axis=1), np.exp(single.T @ single / 99)
+    single_precision = table.astype(np.float32)
+    results = [
+        table.T @ table,
+        table @ table[0],
+        np.log(table).sum(axis=1),
+        np.exp(single_precision.T @ single_precision / 99),
+    ]
     return zlib.crc32(b"".join(result.tobytes() for result in results))

@@ -1,10 +1,10 @@
 """Run one cell: fit a candidate on a fold, score it, and turn any error into an outcome."""
 
+import logging
 import math
 import time
 from collections.abc import Sequence
-from contextlib import suppress
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -14,7 +14,7 @@ from tuner_core.model.responses import RESPONSE, Array, response_method
 from tuner_core.model.row_losses import block_losses
 from tuner_core.model.rows import take
 from tuner_core.model.scoring import Metric, standard_score
-from tuner_core.model.validation import Validation
+from tuner_core.model.validation import Decision, Validation
 from tuner_core.process.generators import seeded_generators
 from tuner_core.sharing.graph import TrialGraph
 from tuner_core.trials.outcomes import Outcome
@@ -24,189 +24,296 @@ from tuner_core.worker.failures import is_machines_fault, traceback_of
 from tuner_core.worker.fold import Side
 from tuner_core.worker.graph_fit import GraphFit
 from tuner_core.worker.groups import Groups
+from tuner_core.worker.job_fields import JobFields
 from tuner_core.worker.parts import CannotShare
 from tuner_core.worker.repeats import Repeats
 
-if TYPE_CHECKING:
-    from tuner_core.worker.job import Job
+logger = logging.getLogger("tuner_core")
 
 
 class Cell:
-    """One candidate on one fold. Where sharing might change its score, it takes the next plainer way.
+    """One candidate on one fold.
+
+    Sharing work with other candidates must never change a score. If a part turns out to be unsafe to share, it raises
+    `CannotShare`, and the cell shares less. If only its transform is unsafe, the cell scores a copy of the assembled
+    model. Otherwise it starts again, with the graph's `fallback` or else with the estimator in one piece.
 
     Attributes
     ----------
-    part_seconds, model_seconds : float
-        What the parts before the model took to fit, and the model.
+    part_seconds : float
+        What the parts before the model took to fit.
+    model_seconds : float
+        What the model took to fit.
     """
 
     def __init__(
-        self, job: "Job", graph: TrialGraph, cache: FoldCache, groups: Groups, builder: PartBuilder, repeats: Repeats
+        self,
+        job: JobFields,
+        graph: TrialGraph,
+        cache: FoldCache,
+        groups: Groups,
+        builder: PartBuilder,
+        repeats: Repeats,
     ) -> None:
-        self._job, self._graph, self._cache, self._groups, self._builder = job, graph, cache, groups, builder
+        self._job = job
+        self._graph = graph
+        self._cache = cache
+        self._groups = groups
+        self._builder = builder
         self._repeats = repeats
         self._fit = GraphFit(graph, cache, groups, builder)
         self._predictions: dict[Side, Predictions] = {}
-        self._whole_models: dict[str | None, Any] = {}  # by a function's name, and None for all other metrics
-        self._setting: float | None = None  # of the job's decision, once it is chosen
+        # Each scoring function has a whole model under its name. All other metrics share the one under None.
+        self._whole_models: dict[str | None, Any] = {}
+        self._decision_setting: float | None = None
         self._error: BaseException | None = None
-        self.part_seconds = self.model_seconds = 0.0
+        self.part_seconds = 0.0
+        self.model_seconds = 0.0
 
     def run(self, split: int) -> Outcome:
         """Fit and score."""
         try:
             with seeded_generators(self._job.seed):
-                outcome = self._run(Outcome(self._graph.number, split))
+                outcome = self._fit_and_score(split)
         except CannotShare:
-            return self._again(self._graph.fallback or self._whole(), split)
-        if self._error and self._fit.used_a_shortcut:  # the shortcut's model may be at fault, and not the candidate
-            outcome = self._again(self._whole(), split)
+            if self._graph.fallback is not None:
+                return self._run_again(self._graph.fallback, split)
+            return self._run_again(self._unshared_graph(), split)
+
+        if self._error and self._fit.used_a_shortcut:
+            # The shortcut's model may be at fault, and not the candidate.
+            outcome = self._run_again(self._unshared_graph(), split)
             if not outcome.error:
-                self._groups.give_up(self._graph.nodes[-1], self._error)
+                self._groups.give_up(self._graph.model_node, self._error)
         return outcome
 
-    def _again(self, graph: TrialGraph, split: int) -> Outcome:
-        return Cell(self._job, graph, self._cache, self._groups, self._builder, self._repeats).run(split)
+    def _run_again(self, graph: TrialGraph, split: int) -> Outcome:
+        cell = Cell(self._job, graph, self._cache, self._groups, self._builder, self._repeats)
+        return cell.run(split)
 
-    def _whole(self) -> TrialGraph:
-        return TrialGraph.whole(self._graph.number, self._graph.root.params)._replace(curve=self._graph.curve)
+    def _unshared_graph(self) -> TrialGraph:
+        """Return the graph that fits this candidate in one piece."""
+        graph = TrialGraph.whole(self._graph.number, self._graph.root.params)
+        return graph._replace(curve=self._graph.curve)
 
-    def _run(self, outcome: Outcome) -> Outcome:
-        start, is_seeded = time.perf_counter(), self._job.seed is not None
+    def _fit_and_score(self, split: int) -> Outcome:
+        graph = self._graph
+        outcome = Outcome(graph.number, split)
+        start = time.perf_counter()
         try:
-            self._fit.fit_parts(is_seeded)
-            if earlier := self._repeats.find(self._graph, self._cache.fold, self._fit.parts):
-                self._groups.skip(self._graph.nodes[-1])
-                return earlier
-            self._fit.fit_model(is_seeded and any(one.scorer and not one.standard for one in self._job.metrics))
-            # Each function gets its copy now, before any prediction can have changed the model.
-            self._whole_models = {one.name: self._whole_model() for one in self._job.metrics if one.is_function}
+            self._fit.fit_parts(is_seeded=self._job.seed is not None)
+            repeated_outcome = self._repeats.find(graph, self._cache.fold, self._fit.parts)
+            if repeated_outcome is not None:
+                self._groups.skip(graph.model_node)
+                return repeated_outcome
+            self._fit_model()
         except CannotShare:
             raise
-        except (Exception, SystemExit) as error:
+        except (Exception, SystemExit) as error:  # The estimator may raise anything, and the outcome reports it.
             outcome.values["fit_time"] = time.perf_counter() - start
-            self._fail(outcome, "fit", error)
+            self._record_failure(outcome, "fit", error)
             return outcome
-        outcome.values["fit_time"], self.part_seconds = self._fit.seconds, self._fit.parts.seconds
+
+        self.part_seconds = self._fit.parts.seconds
         self.model_seconds = self._fit.seconds - self.part_seconds
+        outcome.values["fit_time"] = self._fit.seconds
         outcome.values |= self._fit.learnt
-        start = time.perf_counter()
-        self._score(outcome, "test")
-        outcome.values["score_time"] = time.perf_counter() - start
-        if self._job.gives_row_losses and not outcome.error:
-            outcome.row_losses = self._row_losses(outcome) or ()
-        if self._job.return_train_score:
-            self._score(outcome, "train")
-        if self._job.keeps is not None and not outcome.error:
-            outcome.predictions = self._to_keep(self._job.keeps)
+
+        self._score(outcome)
         outcome.fitted = self._fit.fitted
-        self._repeats.add(self._graph, self._cache.fold, self._fit.parts, outcome)
+        self._repeats.add(graph, self._cache.fold, self._fit.parts, outcome)
         return outcome
 
-    def _score(self, outcome: Outcome, side: Side) -> None:
+    def _fit_model(self) -> None:
+        metrics = self._job.metrics
+        is_seeded = self._job.seed is not None
+        has_custom_scorer = any(metric.scorer and not metric.standard for metric in metrics)
+        self._fit.fit_model(scorers_may_draw=is_seeded and has_custom_scorer)
+
+        # Each scoring function gets its copy now, before any prediction can have changed the model.
+        self._whole_models = {metric.name: self._whole_model() for metric in metrics if metric.is_function}
+
+    def _score(self, outcome: Outcome) -> None:
+        """Add the scores to an outcome, with the row losses and predictions that the job asks for."""
+        job = self._job
+        start = time.perf_counter()
+        self._score_side(outcome, "test")
+        outcome.values["score_time"] = time.perf_counter() - start
+
+        if job.gives_row_losses and not outcome.error:
+            outcome.row_losses = self._row_losses(outcome) or ()
+        if job.return_train_score:
+            self._score_side(outcome, "train")
+        if job.keeps is not None and not outcome.error:
+            outcome.predictions = self._predictions_to_keep(job.keeps)
+
+    def _score_side(self, outcome: Outcome, side: Side) -> None:
+        """Add each metric's score on one side. Only the selecting score is needed, so the others may fail."""
         job = self._job
         for metric in job.metrics:
-            selects = metric is job.metrics[0] and side == "test"
+            is_selecting = metric is job.metrics[0] and side == "test"
             try:
                 score = self._score_by(metric, side)
             except CannotShare:
                 raise
-            except (Exception, SystemExit) as error:
-                if selects or job.raises:
-                    self._fail(outcome, "score", error)
+            except (Exception, SystemExit) as error:  # A scorer may raise anything, and the outcome reports it.
+                if is_selecting or job.raises:
+                    self._record_failure(outcome, "score", error)
                     continue
                 score = job.error_score
                 message = f"Scoring failed, so the {side} {metric.name} is {score}. {type(error).__name__}: {error}"
                 outcome.warnings += (("builtins.UserWarning", message),)
                 outcome.transient |= is_machines_fault(error)
-            scores = score if isinstance(score, dict) else {metric.name: score}
-            outcome.values.update({f"{side}_{name}": value for name, value in scores.items()})
-            chosen = scores.get(metric.name, next(iter(scores.values()), math.nan))
-            if selects and not math.isfinite(chosen):
-                outcome.cause, outcome.error = "nan", f"The score was {chosen}."
+
+            scores = scores_by_name(metric, score)
+            for name, value in scores.items():
+                outcome.values[f"{side}_{name}"] = value
+            if is_selecting:
+                _require_finite(outcome, main_score(metric, scores))
 
     def _score_by(self, metric: Metric, side: Side) -> float | dict[str, float]:
-        truth = self._cache.fold.truth(side)
         decision = self._job.decision
-        if decision is None or side == "train" or metric is not self._job.metrics[0]:
-            return truth.score(metric, self._predictions_for(metric, side))
-        predictions = self._plain_predictions(side)
+        if decision is not None and side != "train" and metric is self._job.metrics[0]:
+            return self._choose_setting_and_score(decision, metric, side)
+        truth = self._cache.fold.truth(side)
+        return truth.score(metric, self._predictions_for(metric, side))
+
+    def _choose_setting_and_score(self, decision: Decision, metric: Metric, side: Side) -> float | dict[str, float]:
+        """Have a decision choose its setting for this fold, such as a threshold, and return the selecting score."""
+        truth = self._cache.fold.truth(side)
+        predictions = self._model_predictions(side)
         X = self._cache.fold.side(side).X if metric.is_function else predictions.X_
         rows = Validation(truth, X, np.asarray(predictions.classes_))
-        self._setting, score = decision.choose(rows, _response(predictions))
-        if metric.is_function and isinstance(scores := truth.score(metric, self._predictions_for(metric, side)), dict):
-            return scores | {metric.name if metric.name in scores else next(iter(scores)): score}
-        return score
+        self._decision_setting, score = decision.choose(rows, _response(predictions))
+        if not metric.is_function:
+            return score
+
+        # A function may return several scores, of which the decision has given only the selecting one.
+        scores = truth.score(metric, self._predictions_for(metric, side))
+        if not isinstance(scores, dict):
+            return score
+        selecting_name = metric.name if metric.name in scores else next(iter(scores))
+        return scores | {selecting_name: score}
 
     def _predictions_for(self, metric: Metric, side: Side) -> Predictions:
-        """Return what a metric scores. A function gets the whole estimator, as a copy that it may even refit."""
-        decision, setting = self._job.decision, self._setting
+        """Return what a metric scores: the model's predictions, with the decision's labels once it has a setting."""
         if metric.is_function:
-            model = self._whole_models[metric.name]
-            X = self._cache.fold.side(side).X
-            if decision and setting is not None:
-                model = decision.wrap(setting, model, take(X, np.arange(2)))
-            return Predictions(model, X)
-        plain = self._plain_predictions(side)
+            return self._predictions_for_function(metric, side)
+
+        decision = self._job.decision
+        setting = self._decision_setting
+        predictions = self._model_predictions(side)
         if decision is None or setting is None:
-            return plain
+            return predictions
 
-        def decided(method: str) -> Any:
+        def predict_with_decision(method: str) -> Any:
             if method == "predict":
-                return decision.labels(setting, _response(plain), plain.classes_)
-            return getattr(plain, method)(plain.X_)
+                return decision.labels(setting, _response(predictions), predictions.classes_)
+            return getattr(predictions, method)(predictions.X_)
 
-        return Predictions(plain, plain.X_, decided)
+        return Predictions(predictions, predictions.X_, predict_with_decision)
+
+    def _predictions_for_function(self, metric: Metric, side: Side) -> Predictions:
+        """Return the whole estimator and the raw rows. A scoring function has its own copy, which it may even refit."""
+        model = self._whole_models[metric.name]
+        X = self._cache.fold.side(side).X
+        decision = self._job.decision
+        if decision and self._decision_setting is not None:
+            example_rows = take(X, np.arange(2))
+            model = decision.wrap(self._decision_setting, model, example_rows)
+        return Predictions(model, X)
+
+    def _model_predictions(self, side: Side) -> Predictions:
+        """Return the model's own predictions for one side, which no decision has changed."""
+        if side in self._predictions:
+            return self._predictions[side]
+        try:
+            predictions = self._fit.predictions(side)
+        except CannotShare:
+            # A transform is random or keeps state, but the fits can still be shared.
+            if None not in self._whole_models:
+                self._whole_models[None] = self._whole_model()
+            predictions = Predictions.of(self._whole_models[None], self._cache.fold.side(side))
+        self._predictions[side] = predictions
+        return predictions
+
+    def _whole_model(self) -> Any:
+        """Return the assembled estimator. Its last step is copied too, if something else in this cell uses that."""
+        job = self._job
+        has_functions = any(metric.is_function for metric in job.metrics)
+        has_one_use = len(job.metrics) == 1 and not job.keeps and not job.decision
+        model = self._fit.whole_model(is_only_user=has_one_use or not has_functions)
+        return job.unwrap(model)
 
     def _row_losses(self, outcome: Outcome) -> tuple[float, ...] | None:
+        """Return the selecting metric's losses on the rows that were scored, in blocks, or None if it has none."""
         metric = self._job.metrics[0]
         if metric.is_function:
             return None
+
         predictions = self._predictions_for(metric, "test")
-        name = metric.standard if metric.scorer else standard_score(predictions)
+        standard_name = metric.standard if metric.scorer else standard_score(predictions)
         truth = self._cache.fold.truth("test")
         score = outcome.values[f"test_{metric.name}"]
-        with suppress(ValueError, TypeError, IndexError):  # the score stands without them
-            return block_losses(name or "", score, truth.y, predictions, truth.weights(metric))
-        return None
+        try:
+            return block_losses(standard_name or "", score, truth.y, predictions, truth.weights(metric))
+        except (ValueError, TypeError, IndexError):  # The score stands without them.
+            return None
 
-    def _to_keep(self, methods: Sequence[str]) -> dict[str, Any] | None:
-        """Return the predictions that scoring has made, and those of `methods` that the model can make."""
+    def _predictions_to_keep(self, methods: Sequence[str]) -> dict[str, Any] | None:
+        """Return the predictions that scoring has made and those of `methods`, or None if the model can't make them."""
         if not methods and "test" not in self._predictions:
             return None
-        with suppress(Exception):  # the score stands without them
-            predictions = self._plain_predictions("test")
-            for method in methods:
-                getattr(predictions, response_method(predictions) if method == RESPONSE else method)(predictions.X_)
-            made = {**predictions.made_, "classes_": getattr(predictions, "classes_", ())}
-            arrays = {name: np.asarray(values) for name, values in made.items()}
-            # Other objects may not be picklable.
-            return {name: one for name, one in arrays.items() if one.dtype != object or {*map(type, one.flat)} <= ATOMS}
-        return None
+        try:
+            return _as_arrays(self._model_predictions("test"), methods)
+        except Exception:  # The user's model may raise anything, and the score stands without its predictions.
+            logger.debug("The predictions of a cell could not be kept.", exc_info=True)
+            return None
 
-    def _plain_predictions(self, side: Side) -> Predictions:
-        if side not in self._predictions:
-            try:
-                self._predictions[side] = self._fit.predictions(side)
-            except CannotShare:  # a transform is random or keeps state, but the fits can still be shared
-                if None not in self._whole_models:
-                    self._whole_models[None] = self._whole_model()
-                self._predictions[side] = Predictions.of(self._whole_models[None], self._cache.fold.side(side))
-        return self._predictions[side]
-
-    def _whole_model(self) -> Any:
-        metrics = self._job.metrics
-        is_alone = len(metrics) == 1 and not (self._job.keeps or self._job.decision)
-        return self._job.unwrap(self._fit.whole_model(is_alone or not any(one.is_function for one in metrics)))
-
-    def _fail(self, outcome: Outcome, cause: str, error: BaseException) -> None:
+    def _record_failure(self, outcome: Outcome, cause: str, error: BaseException) -> None:
         self._error = error
         outcome.cause = cause
         outcome.error = traceback_of(error)
         outcome.transient |= is_machines_fault(error)
-        if self._job.raises:
-            outcome.exception = outcome.exception or error
+        if self._job.raises and not outcome.exception:
+            outcome.exception = error
+
+
+def scores_by_name(metric: Metric, score: float | dict[str, float]) -> dict[str, float]:
+    """Return what a metric has given as a dict. A scoring function may have given several scores already."""
+    return score if isinstance(score, dict) else {metric.name: score}
+
+
+def main_score(metric: Metric, scores: dict[str, float]) -> float:
+    """Return the one of a metric's scores that has the metric's name, or else the first."""
+    first_score = next(iter(scores.values()), math.nan)
+    return scores.get(metric.name, first_score)
+
+
+def _require_finite(outcome: Outcome, score: float) -> None:
+    """Mark an outcome as failed if its selecting score is NaN or infinite."""
+    if not math.isfinite(score):
+        outcome.cause = "nan"
+        outcome.error = f"The score was {score}."
 
 
 def _response(predictions: Predictions) -> Array:
-    return np.asarray(getattr(predictions, response_method(predictions))(predictions.X_))
+    method = getattr(predictions, response_method(predictions))
+    return np.asarray(method(predictions.X_))
+
+
+def _as_arrays(predictions: Predictions, methods: Sequence[str]) -> dict[str, Any]:
+    """Make the predictions of `methods`, and return all that have been made, with the classes."""
+    for method in methods:
+        name = response_method(predictions) if method == RESPONSE else method
+        getattr(predictions, name)(predictions.X_)
+
+    made = dict(predictions.made_)
+    made["classes_"] = getattr(predictions, "classes_", ())
+    arrays = {}
+    for name, values in made.items():
+        array = np.asarray(values)
+        # Objects other than plain values may not be picklable.
+        if array.dtype != object or set(map(type, array.flat)) <= ATOMS:
+            arrays[name] = array
+    return arrays

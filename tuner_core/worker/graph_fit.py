@@ -5,22 +5,22 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from tuner_core.contracts.protocols import SharedFit
 from tuner_core.model.early_stopping import fit_stopping
 from tuner_core.model.fitting import fit
 from tuner_core.model.predictions import Predictions
-from tuner_core.model.rows import fresh
+from tuner_core.model.rows import Data, fresh
 from tuner_core.model.snapshots import private_copy
 from tuner_core.sharing.graph import Node, TrialGraph
 from tuner_core.worker.builder import PartBuilder
 from tuner_core.worker.cache import FoldCache
 from tuner_core.worker.fold import Side
-from tuner_core.worker.groups import GroupFit, Groups
+from tuner_core.worker.groups import Groups, MemberFit
 from tuner_core.worker.parts import CannotShare, Parts
+from tuner_core.worker.separate_fit import model_of_shared_fit
 
 
 class GraphFit:
-    """One trial's fit, and what scorers may have of it.
+    """One trial's fit on one fold. Scorers get from it either the model's predictions, or the assembled estimator.
 
     Attributes
     ----------
@@ -35,10 +35,13 @@ class GraphFit:
     """
 
     def __init__(self, graph: TrialGraph, fold_cache: FoldCache, groups: Groups, builder: PartBuilder) -> None:
-        self._graph, self._groups, self._builder = graph, groups, builder
-        self._node, self._fold = graph.nodes[-1], fold_cache.fold
+        self._graph = graph
+        self._groups = groups
+        self._builder = builder
+        self._node = graph.model_node
+        self._fold = fold_cache.fold
         self._model: Any = None
-        self._shared: tuple[GroupFit, SharedFit] | None = None
+        self._member: MemberFit | None = None
         self.parts = Parts(fold_cache, groups, builder)
         self.seconds = 0.0
         self.fitted = True
@@ -47,7 +50,7 @@ class GraphFit:
     @property
     def used_a_shortcut(self) -> bool:
         """Whether the model came from a shortcut."""
-        return self._shared is not None
+        return self._member is not None
 
     def fit_parts(self, is_seeded: bool) -> None:
         """Fit all that comes before the model."""
@@ -56,80 +59,115 @@ class GraphFit:
 
     def fit_model(self, scorers_may_draw: bool) -> None:
         """Fit the model. If scorers may draw from seeded global generators, it leaves those as a plain fit would."""
-        seconds = self._groups.or_plainly(self._node, partial(self._fit_in_group, scorers_may_draw), self._fit_alone)
-        self.seconds = self.parts.seconds + seconds
+        by_shortcut = partial(self._fit_by_shortcut, scorers_may_draw)
+        model_seconds = self._groups.shortcut_or_plain(self._node, by_shortcut, self._fit_plainly)
+        self.seconds = self.parts.seconds + model_seconds
 
-    def _fit_in_group(self, scorers_may_draw: bool) -> float | None:
+    def _fit_by_shortcut(self, scorers_may_draw: bool) -> float | None:
+        """Take the model from its group. Return its seconds, or None if it is to be fitted plainly."""
         if self._fold.stops:
             return None
-        node, parts = self._node, self.parts
-        found = self._groups.fit(
-            node, partial(parts.training_rows, node), partial(parts.rows_to_score, node.inputs[0], "test")
-        )
-        if found is None:
+        node = self._node
+        training_rows = partial(self.parts.training_rows, node)
+        rows_to_score = partial(self.parts.rows_to_score, node.source, "test")
+        member = self._groups.fit(node, training_rows, rows_to_score)
+        if member is None:
             return None
-        running, shared, seconds = found
-        if scorers_may_draw and running.generators:  # each of the others would leave them somewhere else
-            self._groups.dissolve(node)
-        self._shared, self.fitted = (running, shared), shared.fitted
-        return seconds
 
-    def _fit_alone(self) -> float:
-        model, data = self._builder.build(self._node), self.parts.training_rows(self._node)
+        if scorers_may_draw and member.group_fit.generators:
+            # A plain fit of each of the other members would leave the generators somewhere else.
+            self._groups.dissolve(node)
+        self._member = member
+        self.fitted = member.shared.fitted
+        return member.seconds
+
+    def _fit_plainly(self) -> float:
+        """Fit the model without a shortcut, and return its seconds."""
+        model = self._builder.build(self._node)
+        data = self.parts.training_rows(self._node)
+
         start = time.perf_counter()
-        curve = self._graph.curve
-        if curve or self._fold.stops:
-            side: Side = "test" if curve else "stop"
-            X = fresh(self.parts.rows_to_score(self._node.inputs[0], side))
-            aside = replace(self._fold.side(side).copy(), X=X)
-            self.learnt = fit_stopping(model, data, aside, self._node.path, curve, self.parts.kept_for(self._node))
+        if self._graph.curve or self._fold.stops:
+            self._fit_with_early_stopping(model, data)
         else:
             fit(model, data, self._node.path)
-        self._model, self.fitted = model, True
+        self._model = model
+        self.fitted = True
         seconds = time.perf_counter() - start
+
         self.parts.check_writes(self._node, data)
         return seconds
 
+    def _fit_with_early_stopping(self, model: Any, data: Data) -> None:
+        """Fit along a curve on the rows that are scored, or else stop by the rows that the fold has set aside."""
+        node = self._node
+        curve = self._graph.curve
+        side: Side = "test" if curve else "stop"
+        X = fresh(self.parts.rows_to_score(node.source, side))
+        validation = replace(self._fold.side(side).copy(), X=X)
+        kept = self.parts.kept_for(node)
+        self.learnt = fit_stopping(model, data, validation, node.path, curve, kept)
+
     def predictions(self, side: Side) -> Predictions:
         """Return the model's predictions for the rows to score, which pass through the cached parts."""
-        X = self.parts.rows_to_score(self._node.inputs[0], side)
+        X = self.parts.rows_to_score(self._node.source, side)
         if self._fold.has_offsets:
-            return Predictions.of(self._own(), replace(self._fold.side(side), X=X))
-        if self._shared is None:
+            model = self._own_model()
+            rows = replace(self._fold.side(side), X=X)
+            return Predictions.of(model, rows)
+        if self._member is None:
             return Predictions(self._model, X)
-        running, shared = self._shared
 
-        def predict(method: str) -> Any:
-            def by_shortcut() -> Any:
-                return shared.predict(method, running.copies.of(side, lambda: X)) if shared.predict else None
+        predict = partial(self._predict_as_member, self._member, side, X)
+        return Predictions(self._member.shared.model, X, predict, self._own_model)
 
-            return self._groups.or_plainly(self._node, by_shortcut, lambda: getattr(self._own(), method)(fresh(X)))
+    def _predict_as_member(self, member: MemberFit, side: Side, X: Any, method: str) -> Any:
+        """Return a method's result by the shortcut's quicker `predict`, or else from the trial's own model."""
 
-        return Predictions(shared.model, X, predict, self._own)
+        def by_shortcut() -> Any:
+            if not member.shared.predict:
+                return None
+            rows = member.group_fit.scored_rows.of(side, lambda: X)
+            return member.shared.predict(method, rows)
 
-    def _own(self) -> Any:
+        def plainly() -> Any:
+            return getattr(self._own_model(), method)(fresh(X))
+
+        return self._groups.shortcut_or_plain(self._node, by_shortcut, plainly)
+
+    def _own_model(self) -> Any:
         """Return the trial's own model, which a shortcut makes only when it is needed."""
-        if self._model is None and self._shared:
-            shared = self._shared[1]
+        if self._model is not None or self._member is None:
+            return self._model
 
-            def plainly() -> Any:
-                self._fit_alone()
-                return self._model
+        def plainly() -> Any:
+            self._fit_plainly()
+            return self._model
 
-            self._model = self._groups.or_plainly(self._node, shared.build or (lambda: shared.model), plainly)
+        by_shortcut = partial(model_of_shared_fit, self._member.shared)
+        self._model = self._groups.shortcut_or_plain(self._node, by_shortcut, plainly)
         return self._model
 
     def whole_model(self, is_only_user: bool) -> Any:
-        """Return the whole fitted estimator, through which nothing can reach another trial or metric."""
+        """Return the whole fitted estimator, through which nothing can reach another trial or metric.
 
-        def private(node: Node) -> Any:
-            model = self._own() if node is self._node else self.parts.model_of(node)
-            is_shared = node is not self._node or self.used_a_shortcut
-            if is_only_user and not is_shared:
-                return model
-            twin = private_copy(model)
-            if twin is None and is_shared:
-                raise CannotShare
-            return model if twin is None else twin
+        Whatever other trials share is copied. So is the trial's own model, unless the caller `is_only_user` of it.
+        """
+        return self.parts.assemble(self._graph.root, partial(self._private_model, is_only_user))
 
-        return self.parts.assemble(self._graph.root, private)
+    def _private_model(self, is_only_user: bool, node: Node) -> Any:
+        if node is self._node:
+            model = self._own_model()
+            is_shared = self.used_a_shortcut
+        else:
+            model = self.parts.model_of(node)
+            is_shared = True
+        if is_only_user and not is_shared:
+            return model
+
+        model_copy = private_copy(model)
+        if model_copy is not None:
+            return model_copy
+        if is_shared:
+            raise CannotShare
+        return model

@@ -1,10 +1,10 @@
 """Run the shortcuts of one unit. Whatever a shortcut can't do, or gets an error from, is left to a plain fit."""
 
+import logging
 import time
 from collections.abc import Callable, Iterable
-from contextlib import suppress
 from dataclasses import replace
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 from tuner_core.contracts.protocols import SharedFit
 from tuner_core.model.fitting import fit_parameters
@@ -17,31 +17,33 @@ from tuner_core.worker.fold import Side
 from tuner_core.worker.shortcuts import Shortcuts
 from tuner_core.worker.task import Unit
 
+logger = logging.getLogger("tuner_core")
+
 T = TypeVar("T")
 
 
-class Copies:
-    """A group's own copies of the rows to score, so that it gets one object for each side."""
+class ScoredRows:
+    """A group's own copies of the rows to score. A shortcut is promised the same object for the same rows."""
 
     def __init__(self) -> None:
         self._rows: dict[Side, Any] = {}
 
-    def of(self, side: Side, rows: Callable[[], Any]) -> Any:
+    def of(self, side: Side, fetch_rows: Callable[[], Any]) -> Any:
         """Return the copy of one side's rows, which are fetched only once."""
         if side not in self._rows:
-            self._rows[side] = fresh(rows())
+            self._rows[side] = fresh(fetch_rows())
         return self._rows[side]
 
 
 class GroupFit:
-    """A shortcut at work on the nodes of a group.
+    """A shortcut at work on the nodes of a group. It yields their fits one at a time, as their cells come up.
 
     Attributes
     ----------
     waiting : list of str
         The keys of the nodes that it has yet to yield, the next one last.
-    order : tuple
-        That of the node which it yielded last.
+    last_order : tuple
+        The `order` of the node that it yielded last.
     data : Data
         The group's training rows. Only the shortcut may use their X, since it may write into it.
     generators : GeneratorState or None
@@ -50,30 +52,56 @@ class GroupFit:
 
     def __init__(self, nodes: list[Node], data: Data, fits: Iterable[SharedFit | None], is_seeded: bool) -> None:
         self.waiting = [node.key for node in reversed(nodes)]
-        self.data, self.copies = data, Copies()
-        self.order: tuple[Any, ...] = ()
+        self.data = data
+        self.scored_rows = ScoredRows()
+        self.last_order: tuple[Any, ...] = ()
         self.generators: GeneratorState | None = None
-        self._fits, self._is_seeded = iter(fits), is_seeded
-        self._last_fit = 0.0, 0
+        self._fits = iter(fits)
+        self._is_seeded = is_seeded
+        self._real_fit_seconds = 0.0
+        self._real_fit_size = 0
 
-    def next(self, group: ShortcutGroup) -> tuple[SharedFit | None, float]:
+    def is_next(self, node: Node) -> bool:
+        """Tell whether the next fit that the shortcut yields is this node's."""
+        return self.waiting[-1] == node.key
+
+    def advance(self, group: ShortcutGroup) -> tuple[SharedFit | None, float]:
         """Return the next node's fit, and an estimate of the seconds that it would have taken alone."""
         self.waiting.pop()
-        self.order, size = group.order, group.size
-        before, start = GeneratorState.now() if self._is_seeded else None, time.perf_counter()
+        self.last_order = group.order
+        before = GeneratorState.now() if self._is_seeded else None
+        start = time.perf_counter()
         shared = next(self._fits)
         seconds = time.perf_counter() - start
+
         if shared is None or shared.fitted:
-            self._last_fit = seconds, size
-            self.generators = GeneratorState.now() if before and before.has_moved() else None
+            self._real_fit_seconds = seconds
+            self._real_fit_size = group.size
+            has_drawn = before is not None and before.has_moved()
+            self.generators = GeneratorState.now() if has_drawn else None
         else:
-            last_seconds, last_size = self._last_fit
-            seconds += last_seconds * (size / last_size if last_size else 1)
-        return shared, seconds if shared is None or shared.seconds is None else shared.seconds
+            # The latest real fit has answered for this node, so its time counts, in proportion to the sizes.
+            size_ratio = group.size / self._real_fit_size if self._real_fit_size else 1
+            seconds += self._real_fit_seconds * size_ratio
+
+        if shared is not None and shared.seconds is not None:
+            return shared, shared.seconds
+        return shared, seconds
+
+
+class MemberFit(NamedTuple):
+    """What a shortcut has yielded for one node of its group, and about what a plain fit would have taken."""
+
+    group_fit: GroupFit
+    shared: SharedFit
+    seconds: float
 
 
 class Groups:
     """The groups of one unit.
+
+    When the first member of a group comes up, its shortcut is started on all the members that are still to come. Each
+    later member takes the next fit from it. A member that comes out of turn starts the shortcut afresh.
 
     Attributes
     ----------
@@ -82,83 +110,113 @@ class Groups:
     """
 
     def __init__(self, unit: Unit, builder: PartBuilder, shortcuts: Shortcuts) -> None:
-        self._builder, self._shortcuts = builder, shortcuts
-        self._members: dict[str, dict[str, Node]] = {}
+        self._builder = builder
+        self._shortcuts = shortcuts
+        self._members_to_come = _members_by_group(unit) if unit.shortcuts else {}
         self._running: dict[str, GroupFit] = {}
         self.notes: list[str] = []
-        if unit.shortcuts:
-            for node in (node for graph in unit.graphs for node in graph.nodes):
-                if node.group:
-                    self._members.setdefault(node.group.key, {}).setdefault(node.key, node)
 
     def fit(
-        self, node: Node, training: Callable[[], Data], to_score: Callable[[], Any], is_model: bool = True
-    ) -> tuple[GroupFit, SharedFit, float] | None:
-        """Return a node's share of its group's work, with its seconds, or None if it is to be fitted plainly."""
+        self, node: Node, training_rows: Callable[[], Data], rows_to_score: Callable[[], Any], is_model: bool = True
+    ) -> MemberFit | None:
+        """Return a node's share of its group's work, or None if it is to be fitted plainly.
+
+        The rows are fetched only if the shortcut has to be started. `is_model` is False for a part before the model.
+        """
         group = node.group
-        if group is None or node.key not in (members := self._members.get(group.key, {})):
+        if group is None:
             return None
-        del members[node.key]  # which leaves those still to come
-        running = self._running.pop(group.key, None)
-        if running is None or running.waiting[-1] != node.key:
-            running = self._start(group, [node, *members.values()], training, to_score, is_model)
-        if running is None:
+        members = self._members_to_come.get(group.key, {})
+        if node.key not in members:
+            return None
+        del members[node.key]
+
+        group_fit = self._running.pop(group.key, None)
+        if group_fit is None or not group_fit.is_next(node):
+            nodes = [node, *members.values()]
+            group_fit = self._start(group, nodes, training_rows, rows_to_score, is_model)
+        if group_fit is None:
             self.dissolve(node)
             return None
-        shared, seconds = running.next(group)
-        if running.waiting:
-            self._running[group.key] = running
-        return None if shared is None else (running, shared, seconds)
+
+        shared, seconds = group_fit.advance(group)
+        if group_fit.waiting:
+            self._running[group.key] = group_fit
+        if shared is None:
+            return None
+        return MemberFit(group_fit, shared, seconds)
 
     def _start(
         self,
         group: ShortcutGroup,
         nodes: list[Node],
-        training: Callable[[], Data],
-        to_score: Callable[[], Any],
+        training_rows: Callable[[], Data],
+        rows_to_score: Callable[[], Any],
         is_model: bool,
     ) -> GroupFit | None:
+        """Start a shortcut on some nodes. Return None if it isn't worth it, or hasn't passed its check."""
         shortcuts = self._shortcuts
         if not shortcuts.may_gain(nodes):
             return None
-        data = training()
-        own = data if is_model else replace(data, weights=None)  # weights aren't for the parts before the model
+
+        data = training_rows()
+        # Weights aren't for the parts before the model.
+        fit_data = data if is_model else replace(data, weights=None)
         if shortcuts.needs_check(group):
-            self.notes += shortcuts.check(group, nodes, self._builder, own, to_score)
+            self.notes += shortcuts.check(group, nodes, self._builder, fit_data, rows_to_score)
         if not shortcuts.is_trusted(group):
             return None
+
         estimators = self._builder.build_group(nodes)
-        params = fit_parameters(estimators, own, nodes[0].path)
-        fits = shortcuts.own(group).fit(estimators, data.X, fresh(data.y), **params)
+        params = fit_parameters(estimators, fit_data, nodes[0].path)
+        shortcut = shortcuts.own_copy(group)
+        fits = shortcut.fit(estimators, data.X, fresh(data.y), **params)
         return GroupFit(nodes, data, fits, shortcuts.is_seeded)
 
     def skip(self, node: Node) -> None:
-        """Leave out a node that needs no fit after all. A group that is under way passes over it, if that is free."""
-        if (group := node.group) is None:
+        """Leave out a node that needs no fit after all. A running shortcut passes over it, if that costs no fit."""
+        group = node.group
+        if group is None:
             return
-        self._members.get(group.key, {}).pop(node.key, None)
-        running = self._running.pop(group.key, None)
-        if running and running.waiting[-1] == node.key and running.order == group.order and running.waiting[1:]:
-            with suppress(Exception):  # the next member then starts afresh
-                running.next(group)
-                self._running[group.key] = running
+        members = self._members_to_come.get(group.key, {})
+        members.pop(node.key, None)
 
-    def or_plainly(self, node: Node, by_shortcut: Callable[[], T | None], plainly: Callable[[], T]) -> T:
-        """Try the shortcut's way first. Its error is the shortcut's fault only if the plain way then works."""
+        group_fit = self._running.pop(group.key, None)
+        if group_fit is None or not group_fit.is_next(node):
+            return
+        is_free = group_fit.last_order == group.order
+        if not is_free or len(group_fit.waiting) == 1:
+            return
         try:
-            done = by_shortcut() if node.group else None
-        except Exception as error:
-            fault = error
+            group_fit.advance(group)
+        except Exception:  # A plugin may raise anything. The next member then starts it afresh.
+            logger.debug("The %s failed to pass over a candidate.", group.name, exc_info=True)
         else:
-            return plainly() if done is None else done
-        done = plainly()
-        self.give_up(node, fault)
-        return done
+            self._running[group.key] = group_fit
+
+    def shortcut_or_plain(self, node: Node, by_shortcut: Callable[[], T | None], plainly: Callable[[], T]) -> T:
+        """Return the result of `by_shortcut`, or that of `plainly` if the first returns None or raises.
+
+        An error is the shortcut's fault only if `plainly` then works.
+        """
+        if node.group is None:
+            return plainly()
+        try:
+            result = by_shortcut()
+        except Exception as error:  # A plugin may raise anything, and `give_up` reports it.
+            shortcut_error = error
+        else:
+            return plainly() if result is None else result
+
+        # This is outside the handler, so that the estimator's own error isn't chained to the shortcut's.
+        result = plainly()
+        self.give_up(node, shortcut_error)
+        return result
 
     def dissolve(self, node: Node) -> None:
         """Have the rest of a node's group fitted plainly."""
         if node.group:
-            self._members.pop(node.group.key, None)
+            self._members_to_come.pop(node.group.key, None)
             self._running.pop(node.group.key, None)
 
     def give_up(self, node: Node, error: BaseException) -> None:
@@ -166,3 +224,14 @@ class Groups:
         self.dissolve(node)
         if node.group:
             self.notes.append(fault_note(node.group.name, error))
+
+
+def _members_by_group(unit: Unit) -> dict[str, dict[str, Node]]:
+    """Return, by the key of each group, its nodes by their own keys, in the order in which they come up."""
+    members_by_group: dict[str, dict[str, Node]] = {}
+    for graph in unit.graphs:
+        for node in graph.nodes:
+            if node.group:
+                members = members_by_group.setdefault(node.group.key, {})
+                members.setdefault(node.key, node)
+    return members_by_group

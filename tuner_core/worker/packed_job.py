@@ -1,9 +1,10 @@
 """A job as bytes, for workers in other processes, and their tasks and outcomes likewise."""
 
+import logging
 import pickle
 import sys
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -17,6 +18,8 @@ from tuner_core.trials.outcomes import Outcome
 from tuner_core.worker.job import Job
 from tuner_core.worker.task import Task
 from tuner_core.worker.worker import Worker
+
+logger = logging.getLogger("tuner_core")
 
 
 class _Contents(NamedTuple):
@@ -58,12 +61,16 @@ class PackedJob:
                 f"The search can't be sent to worker processes: {error}. "
                 "Make the estimator, scorer and data picklable, as by moving a lock or a connection into a module."
             ) from error
+
         project = describe_project(self._code.items, is_thorough=job.is_second_try)
-        terms = pickle.dumps((job.is_second_try, project.digests))
-        buffers: list[pickle.PickleBuffer] = []
+        # The header is a part of its own, so that a process can see whether it suits the job without loading the rest.
+        header = pickle.dumps((job.is_second_try, project.digests))
         contents = _Contents(project, code, fields, current_options())
-        head = pickle.dumps(contents, protocol=5, buffer_callback=buffers.append)
-        self.parts = [memoryview(terms), memoryview(head), *(buffer.raw() for buffer in buffers)]
+        buffers: list[pickle.PickleBuffer] = []
+        body = pickle.dumps(contents, protocol=5, buffer_callback=buffers.append)
+
+        self.parts = [memoryview(header), memoryview(body)]
+        self.parts += [buffer.raw() for buffer in buffers]
 
     def pack(self, task: Task) -> bytes:
         """Return a task as a worker takes it."""
@@ -76,8 +83,11 @@ class PackedJob:
     @staticmethod
     def needs_new_process(parts: Sequence[Any]) -> bool:
         """Tell whether an earlier job has left this process unfit for a job, as by importing other code."""
-        is_second_try, digests = pickle.loads(parts[0])
-        return has_served() and (is_second_try or has_other_code(digests))
+        header = parts[0]
+        is_second_try, digests = pickle.loads(header)
+        if not has_served():
+            return False
+        return bool(is_second_try) or has_other_code(digests)
 
     @staticmethod
     @contextmanager
@@ -86,15 +96,16 @@ class PackedJob:
 
         This changes the process's modules and settings, so use it in one that serves one job at a time.
         """
-        contents: _Contents = pickle.loads(parts[1], buffers=parts[2:])
+        _, body, *buffers = parts
+        contents: _Contents = pickle.loads(body, buffers=buffers)
         unseed_generators()
         with importing(contents.project):
             code = UserCode(Unpickler(*contents.code).load())
             _name_in_script(code)
             job = Job(**code.loads(*contents.fields))
-            set_options(contents.pandas_options)  # after any import, which may set its own
+            set_options(contents.pandas_options)  # This comes after the imports, which may set options of their own.
             with job.worker() as worker:
-                yield partial(_run, worker, code)
+                yield partial(_run_packed_task, worker, code)
 
 
 def _name_in_script(code: UserCode) -> None:
@@ -104,34 +115,44 @@ def _name_in_script(code: UserCode) -> None:
             vars(sys.modules["__main__"]).setdefault(item.__qualname__, item)
 
 
-def _run(worker: Worker, code: UserCode, task: bytes) -> Iterator[bytes]:
+def _run_packed_task(worker: Worker, code: UserCode, task: bytes) -> Iterator[bytes]:
     for outcome in worker.run(code.loads(task)):
         if outcome.exception:
-            yield _with_exception(outcome, outcome.exception, code)
+            yield _pickle_with_exception(outcome, outcome.exception, code)
         else:
             yield pickle.dumps(outcome)
 
 
-def _with_exception(outcome: Outcome, error: BaseException, code: UserCode) -> bytes:
-    """Return an outcome's pickle, with the truest form of its exception that can be loaded again."""
+def _pickle_with_exception(outcome: Outcome, error: BaseException, code: UserCode) -> bytes:
+    """Return an outcome's pickle, with the first form of its exception that can be loaded again.
+
+    Those are the exception itself, one that is rebuilt without its constructor, and a SearchError with its traceback.
+    """
     error.add_note(f"In a worker process:\n{outcome.error}")
-    for form in (error, _Rebuilt(error)):
+    for form in (error, _RebuiltError(error)):
         outcome.exception = form  # type: ignore[assignment]
-        with suppress(Exception):
-            code.loads(data := code.dumps(outcome))
-            return data
+        try:
+            pickled = code.dumps(outcome)
+            code.loads(pickled)
+        except Exception:  # Pickling runs the code of the exception's class, which may raise anything.
+            logger.debug("An exception could not be pickled and loaded again.", exc_info=True)
+        else:
+            return pickled
+
     outcome.exception = SearchError(outcome.error)
     return pickle.dumps(outcome)
 
 
-class _Rebuilt:
+class _RebuiltError:
     """Unpickles as an exception whose constructor doesn't take its own `args`, without calling that."""
 
     def __init__(self, error: BaseException) -> None:
         self._error = error
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _rebuild, (type(self._error), self._error.args), vars(self._error)
+        error = self._error
+        arguments = (type(error), error.args)
+        return _rebuild, arguments, vars(error)
 
 
 def _rebuild(cls: type[BaseException], args: tuple[Any, ...]) -> BaseException:

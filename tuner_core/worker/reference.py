@@ -1,23 +1,28 @@
-"""Judge a reading from another process, or from an earlier one, by the same fit in this process."""
+"""Compare a reading from another process, or from an earlier one, with the same fit in this process."""
 
 from collections.abc import Iterator
 
 from tuner_core.probes.probe import ProbeFit
 from tuner_core.probes.readings import SCORE, Reading
-from tuner_core.worker.job import Job
+from tuner_core.worker.job_fields import JobFields
 from tuner_core.worker.prober import Prober
 
-_REPEATS = 8  # fits that show how far one differs from itself, before a difference from it counts
-_SPREADS = 20  # how many times as far another reading may lie
+_N_REPEATS = 8
+_ALLOWED_SPREADS = 20
 _TOLERANCE = 1e-6
 # Processors and builds of BLAS round otherwise, and solvers magnify that, mostly to less than this.
 _TOLERANCE_BETWEEN_MACHINES = 1e-2
 
 
 class DriverReadings:
-    """The driver's own readings, by which those of workers and stores are judged."""
+    """The driver's own readings, with which those of workers and stores are compared.
 
-    def __init__(self, job: Job) -> None:
+    Some models differ from themselves from one fit to the next, so a gap between two readings proves nothing yet. When
+    there is one, the driver repeats its fit a few times. The largest gap between those repeats and its first reading
+    is the spread, and the other reading differs only if it lies many spreads away.
+    """
+
+    def __init__(self, job: JobFields) -> None:
         self._prober = Prober(job)
         self._readings: dict[ProbeFit, Reading] = {}
         self._repeats: dict[tuple[ProbeFit, int, bool], Reading] = {}
@@ -33,34 +38,44 @@ class DriverReadings:
         self._readings.setdefault(fit, reading)
 
     def difference(self, fit: ProbeFit, other: Reading) -> str | None:
-        """Return the name of the first thing that another reading has otherwise, or None.
-
-        That must lie far outside what the fit gives if it is repeated. For a reading from a machine that rounds
-        otherwise, it is repeated with other last digits in X.
-        """
+        """Return the name of the first figures in which another reading differs from the driver's, or None."""
         own = self.reading(fit)
         if other.error and not own.error:
-            always_works = not any(again.error for again in self._repeat(fit, is_nudged=False))
-            return "its failure" if always_works else None
+            fails_here_too = any(repeat.error for repeat in self._repeated(fit, is_nudged=False))
+            return None if fails_here_too else "its failure"
+
         rounds_otherwise = own.arithmetic != other.arithmetic
         tolerance = _TOLERANCE_BETWEEN_MACHINES if rounds_otherwise else _TOLERANCE
         if all(own.distance(other, name) <= tolerance for name in own.figures):
             return None
-        repeats = list(self._repeat(fit, is_nudged=rounds_otherwise))
-        model_spread = 0.0  # of the predictions, which come before the scores
-        for name in own.figures:
-            spread = max(own.distance(again, name) for again in repeats)
-            if not name.startswith(SCORE):
-                model_spread = spread
-            elif spread > _TOLERANCE >= model_spread:  # it is a timing, which may be far off in a cold worker
-                continue
-            # A random model's accuracy is often steady by chance, so its scores may lie as far off as its predictions.
-            if own.distance(other, name) > max(tolerance, _SPREADS * max(spread, model_spread)):
-                return name
-        return None
 
-    def _repeat(self, fit: ProbeFit, is_nudged: bool) -> Iterator[Reading]:
-        for turn in range(_REPEATS):
-            if (fit, turn, is_nudged) not in self._repeats:
-                self._repeats[fit, turn, is_nudged] = self._prober.read(fit, turn if is_nudged else None)
-            yield self._repeats[fit, turn, is_nudged]
+        # Other last digits in X show how far the fit magnifies another machine's rounding.
+        repeats = list(self._repeated(fit, is_nudged=rounds_otherwise))
+        return _first_beyond_spread(own, other, repeats, tolerance)
+
+    def _repeated(self, fit: ProbeFit, is_nudged: bool) -> Iterator[Reading]:
+        """Yield further readings of a fit. Each is taken only when it is first needed."""
+        for number in range(_N_REPEATS):
+            key = (fit, number, is_nudged)
+            if key not in self._repeats:
+                nudge_seed = number if is_nudged else None
+                self._repeats[key] = self._prober.read(fit, nudge_seed)
+            yield self._repeats[key]
+
+
+def _first_beyond_spread(own: Reading, other: Reading, repeats: list[Reading], tolerance: float) -> str | None:
+    """Return the name of the first figures in which `other` lies much farther from `own` than the repeats do."""
+    prediction_spread = 0.0
+    for name in own.figures:
+        spread = max(own.distance(repeat, name) for repeat in repeats)
+        if not name.startswith(SCORE):
+            prediction_spread = spread  # The predictions are the last figures before the scores.
+        elif spread > _TOLERANCE and prediction_spread <= _TOLERANCE:
+            # A score that varies while the predictions don't is a timing, which may be far off in a cold worker.
+            continue
+
+        # A random model's accuracy is often steady by chance, so its scores may lie as far off as its predictions.
+        allowed_gap = _ALLOWED_SPREADS * max(spread, prediction_spread)
+        if own.distance(other, name) > max(tolerance, allowed_gap):
+            return name
+    return None

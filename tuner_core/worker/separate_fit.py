@@ -16,51 +16,59 @@ class SeparateFit:
     """A plain fit. Making one raises the estimator's own error, if it has any."""
 
     def __init__(self, estimator: Any, X: Any, y: Any, params: Mapping[str, Any]) -> None:
-        self._model, self._X, self._output = estimator, X, None
+        self._model = estimator
+        self._X_training = X
+        self._output = None
         if hasattr(estimator, "fit_transform"):
             self._output = estimator.fit_transform(fresh(X), fresh(y), **params)
         else:
             estimator.fit(fresh(X), fresh(y), **params)
-        self._asked: Any = None
-        self._answers: dict[str, Any] = {}
-
-    def answers(self, X: Any) -> dict[str, Any]:
-        """Return the result of each method for the rows to compare on."""
-        if X is not self._asked:
-            self._answers = {method: getattr(self._model, method)(fresh(X)) for method in methods_of(self._model)}
-            self._asked = X
-        return self._answers
+        self._latest_X: Any = None
+        self._latest_results: dict[str, Any] = {}
 
     def tells_apart(self, X: Any) -> bool:
         """Tell whether some of the rows get another result than the rest."""
-        return any(map(_varies, self.answers(X).values()))
+        results = self._results(X)
+        return any(map(_varies, results.values()))
 
     def difference(self, shared: SharedFit, X: Any, tolerance: float) -> str | None:
         """Say where a shortcut's fit differs from this one on some rows, or return None if it doesn't."""
-        model = shared.build() if shared.build else shared.model
-        if self._output is not None and (model is not None or shared.output is not None):
-            output = model.transform(fresh(self._X)) if shared.output is None else shared.output
-            if not are_close(output, self._output, tolerance):
-                return "by its output, fit_transform differs"
-        for method, right in self.answers(X).items():
-            results = {
-                "model": None if model is None else getattr(model, method)(fresh(X)),
-                "predict": shared.predict(method, X) if shared.predict else None,
-            }
-            for way, result in results.items():
-                if result is not None and not are_close(result, right, tolerance):
-                    return f"by its {way}, {method} differs"
+        model = model_of_shared_fit(shared)
+        if self._output_differs(shared, model, tolerance):
+            return "by its output, fit_transform differs"
+
+        for method, expected in self._results(X).items():
+            by_model = None if model is None else getattr(model, method)(fresh(X))
+            by_predict = shared.predict(method, X) if shared.predict else None
+            if by_model is not None and not are_close(by_model, expected, tolerance):
+                return f"by its model, {method} differs"
+            if by_predict is not None and not are_close(by_predict, expected, tolerance):
+                return f"by its predict, {method} differs"
         return None
 
+    def _output_differs(self, shared: SharedFit, model: Any, tolerance: float) -> bool:
+        """Tell whether a shortcut's transformer makes something else of the training rows."""
+        if self._output is None:
+            return False
+        output = shared.output
+        if output is None:
+            if model is None:
+                return False
+            output = model.transform(fresh(self._X_training))
+        return not are_close(output, self._output, tolerance)
 
-def _varies(result: Any) -> bool:
-    if sparse.issparse(result):
-        rows = result.tocsr()
-        return bool((rows[1:] != rows[:-1]).nnz)
-    if isinstance(result, list):  # rows of any kind, or an array for each of several outputs
-        return any(not np.array_equal(one, result[0]) for one in result)
-    rows = np.asarray(result)
-    return bool(np.any(rows != rows[:1]))
+    def _results(self, X: Any) -> dict[str, Any]:
+        """Return the result of each method for some rows. Those for the latest rows are kept."""
+        if X is not self._latest_X:
+            model = self._model
+            self._latest_results = {method: getattr(model, method)(fresh(X)) for method in methods_of(model)}
+            self._latest_X = X
+        return self._latest_results
+
+
+def model_of_shared_fit(shared: SharedFit) -> Any:
+    """Return the candidate's own model from what a shortcut has yielded, or None if it is to be fitted plainly."""
+    return shared.build() if shared.build else shared.model
 
 
 def methods_of(fitted: Any) -> list[str]:
@@ -68,18 +76,37 @@ def methods_of(fitted: Any) -> list[str]:
     return [method for method in _METHODS if hasattr(fitted, method)]
 
 
-def are_close(result: Any, right: Any, tolerance: float) -> bool:
+def are_close(result: Any, expected: Any, tolerance: float) -> bool:
     """Tell whether two results are equal, but for rounding at the size of the largest value."""
-    if isinstance(right, list) and isinstance(result, list):  # one for each of several outputs
-        return len(result) == len(right) and all(
-            are_close(*pair, tolerance) for pair in zip(result, right, strict=True)
-        )
-    if np.shape(result) != np.shape(right) or sparse.issparse(result) != sparse.issparse(right):
+    if isinstance(expected, list) and isinstance(result, list):  # A model with several outputs has an item for each.
+        if len(result) != len(expected):
+            return False
+        pairs = zip(result, expected, strict=True)
+        return all(are_close(item, expected_item, tolerance) for item, expected_item in pairs)
+
+    if np.shape(result) != np.shape(expected):
         return False
-    if sparse.issparse(right):
-        return bool(abs(result - right).max() <= tolerance)
-    result, right = np.asarray(result), np.asarray(right)
-    if right.dtype.kind != "f":
-        return bool(np.all(result == right))
-    scale = np.max(np.abs(right), initial=1.0, where=np.isfinite(right))
-    return bool(np.allclose(result, right, 0, tolerance * scale, equal_nan=True))
+    if sparse.issparse(result) != sparse.issparse(expected):
+        return False
+    if sparse.issparse(expected):
+        largest_gap = abs(result - expected).max()
+        return bool(largest_gap <= tolerance)
+
+    result = np.asarray(result)
+    expected = np.asarray(expected)
+    if expected.dtype.kind != "f":
+        return bool(np.all(result == expected))
+    scale = np.max(np.abs(expected), initial=1.0, where=np.isfinite(expected))
+    return bool(np.allclose(result, expected, rtol=0, atol=tolerance * scale, equal_nan=True))
+
+
+def _varies(result: Any) -> bool:
+    """Tell whether the rows of a result aren't all the same."""
+    if sparse.issparse(result):
+        rows = result.tocsr()
+        changes = rows[1:] != rows[:-1]
+        return bool(changes.nnz)
+    if isinstance(result, list):  # It holds rows of any kind, or an array for each of several outputs.
+        return any(not np.array_equal(item, result[0]) for item in result)
+    rows = np.asarray(result)
+    return bool(np.any(rows != rows[:1]))

@@ -1,70 +1,97 @@
-"""Which shortcuts a worker may lean on: those that have passed a check, and that save more than it costs."""
+"""Which shortcuts a worker may use: those that have passed a check, and that save more than the check costs."""
 
 import copy
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from tuner_core.contracts.protocols import Shortcut
 from tuner_core.model.rows import Data
 from tuner_core.process.fit_warnings import WarningRecorder
 from tuner_core.sharing.graph import Node, ShortcutGroup
 from tuner_core.worker.builder import PartBuilder
-from tuner_core.worker.checks import Check
+from tuner_core.worker.job_fields import JobFields
+from tuner_core.worker.shortcut_check import ShortcutCheck
 from tuner_core.worker.task import Task
 
-if TYPE_CHECKING:
-    from tuner_core.worker.job import Job
-
-_CHECK_FITS = 2  # what a check costs where the rows are few...
-_FEW_ROWS = 150  # ...which is up to about this many
-_PARTLY = 0.5  # of a fit: a guess at what is saved for a candidate that doesn't come free
+# A check costs about as much as this many fits on this many rows.
+_CHECK_FITS = 2
+_CHECK_ROWS = 150
+# A rough estimate of the share of a fit that is saved where a shortcut makes it quicker, but not free.
+_SAVED_BY_QUICKER_FIT = 0.5
 
 
 class Shortcuts:
-    """One worker's shortcuts."""
+    """One worker's shortcuts, and the verdicts of their checks.
 
-    def __init__(self, job: "Job") -> None:
+    A verdict holds for all groups with the same `way`, which is called the check's key here. Each task brings the
+    verdicts that the driver knows, and each outcome takes new ones back, so that other workers needn't check again.
+    """
+
+    def __init__(self, job: JobFields) -> None:
         self.is_seeded = job.seed is not None
-        self._all_rows = min(len(train) for train, _ in job.folds.splits)
-        self._own: dict[str, Shortcut] = {}
+        self._smallest_fold_rows = min(len(train_rows) for train_rows, _ in job.folds.splits)
+        self._copies: dict[str, Shortcut] = {}
         self._verdicts: dict[str, bool] = {}
-        self._unproven: set[str] = set()  # the groups on which a check could show nothing
-        self._news: list[tuple[str, bool]] = []
-        self._n_rows, self._n_planned = 0.0, 0
+        self._new_verdicts: list[tuple[str, bool]] = []
+        self._inconclusive_groups: set[str] = set()
+        self._n_rows = 0.0
+        self._n_planned_cells = 0
 
-    def begin(self, task: Task) -> bool:
-        """Take over what the driver knows. Return whether a shortcut that has been at work here has proved wrong."""
-        self._verdicts, self._news = dict(task.verdicts), []
-        self._n_rows, self._n_planned = self._all_rows * task.fraction, task.n_planned
-        wrong = [way for way in self._own if self._verdicts.get(way) is False]
-        for way in wrong:
-            del self._own[way]
-        return bool(wrong)
+    def begin_task(self, task: Task) -> bool:
+        """Take over what the driver knows. Return whether a shortcut that was used here has since failed a check."""
+        self._verdicts = dict(task.verdicts)
+        self._new_verdicts = []
+        self._n_rows = self._smallest_fold_rows * task.fraction
+        self._n_planned_cells = task.n_planned
 
-    def news(self) -> tuple[tuple[str, bool], ...]:
+        failed_keys = [check_key for check_key in self._copies if self._verdicts.get(check_key) is False]
+        for check_key in failed_keys:
+            del self._copies[check_key]
+        return bool(failed_keys)
+
+    def take_new_verdicts(self) -> tuple[tuple[str, bool], ...]:
         """Return the verdicts that the driver hasn't been told."""
-        news, self._news = self._news, []
-        return tuple(news)
+        verdicts = tuple(self._new_verdicts)
+        self._new_verdicts = []
+        return verdicts
 
-    def own(self, group: ShortcutGroup) -> Shortcut:
+    def own_copy(self, group: ShortcutGroup) -> Shortcut:
         """Return this worker's copy of a group's shortcut, which may remember things from one fold to the next."""
-        if group.way not in self._own:
-            self._own[group.way] = copy.copy(group.shortcut)
-        return self._own[group.way]
+        if group.way not in self._copies:
+            self._copies[group.way] = copy.copy(group.shortcut)
+        return self._copies[group.way]
 
     def may_gain(self, nodes: Sequence[Node]) -> bool:
-        """Tell whether a group is worth its shortcut. For one that needs a check, all the search's savings must pay."""
+        """Tell whether a group is worth its shortcut.
+
+        If the shortcut has yet to be checked, what it would save in the whole search must pay for the check.
+        """
         members = [node.group for node in nodes if node.group]
-        group, n_fits = members[0], len({member.order for member in members})
-        quicker_from = getattr(group.shortcut, "quicker_from", None)
-        n_quicker = n_fits - 1
-        if quicker_from is not None:
-            n_quicker = n_fits if self._n_rows >= quicker_from else 0
-        saved = len(members) - n_fits + _PARTLY * n_quicker
+        group = members[0]
+        saved_fits = self._saved_fits(members)
         if not self.needs_check(group):
-            return saved > 0 and self.is_trusted(group)
-        cost = _CHECK_FITS * _FEW_ROWS / max(self._n_rows, _FEW_ROWS)
-        return group.key not in self._unproven and saved / len(members) * self._n_planned >= cost
+            return saved_fits > 0 and self.is_trusted(group)
+        if group.key in self._inconclusive_groups:
+            return False
+
+        # Both are counted in fits on the task's rows. The more rows those have, the less a check costs beside them.
+        saved_in_search = saved_fits / len(members) * self._n_planned_cells
+        check_cost = _CHECK_FITS * _CHECK_ROWS / max(self._n_rows, _CHECK_ROWS)
+        return saved_in_search >= check_cost
+
+    def _saved_fits(self, members: Sequence[ShortcutGroup]) -> float:
+        """Return about how many plain fits a shortcut saves on the members of one group."""
+        n_real_fits = len({member.order for member in members})
+        n_free = len(members) - n_real_fits
+
+        quicker_from = getattr(members[0].shortcut, "quicker_from", None)
+        if quicker_from is None:
+            n_quicker = n_real_fits - 1  # All but the first may reuse some of its work.
+        elif self._n_rows >= quicker_from:
+            n_quicker = n_real_fits
+        else:
+            n_quicker = 0
+        return n_free + _SAVED_BY_QUICKER_FIT * n_quicker
 
     def needs_check(self, group: ShortcutGroup) -> bool:
         """Tell whether a group's shortcut has no verdict yet."""
@@ -75,14 +102,20 @@ class Shortcuts:
         return self._verdicts.get(group.way, False)
 
     def check(
-        self, group: ShortcutGroup, nodes: Sequence[Node], builder: PartBuilder, data: Data, to_score: Callable[[], Any]
+        self,
+        group: ShortcutGroup,
+        nodes: Sequence[Node],
+        builder: PartBuilder,
+        data: Data,
+        rows_to_score: Callable[[], Any],
     ) -> list[str]:
         """Check a group's shortcut, and return what the driver should log."""
-        with WarningRecorder([]):  # a check's warnings are about its few rows
-            verdict = Check(group, nodes, builder).run(data, to_score)
+        with WarningRecorder([]):  # A check's warnings are about its few rows, so they are dropped.
+            verdict = ShortcutCheck(group, nodes, builder).run(data, rows_to_score)
         if verdict is None:
-            self._unproven.add(group.key)
+            self._inconclusive_groups.add(group.key)
             return []
+
         self._verdicts[group.way] = verdict.passed
-        self._news.append((group.way, verdict.passed))
+        self._new_verdicts.append((group.way, verdict.passed))
         return [verdict.note] if verdict.note else []

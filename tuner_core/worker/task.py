@@ -9,6 +9,9 @@ from tuner_core.sharing.graph import TrialGraph
 # A function of the job. Each answer that it yields comes back as an outcome.
 JobFunction = Callable[[Any], Iterator[Any]]
 
+# The trial number that the outcomes of such a function have. Those of probes are lower still.
+CALL_NUMBER = -1
+
 
 class Unit(NamedTuple):
     """A bundle of candidates that share work, on one split.
@@ -20,7 +23,7 @@ class Unit(NamedTuple):
     n_done : int
         How many of its cells had been run when it was last given back.
     shortcuts : bool
-        False once a shortcut's work has crashed or hung, so that each candidate answers for itself.
+        Whether shortcuts may be used. False once one may have crashed or hung, so that each candidate is fitted alone.
     """
 
     bundle: int
@@ -37,8 +40,12 @@ class Task(NamedTuple):
     ----------
     id : int
         A number that tells it apart from the search's other tasks.
+    fraction : float
+        The share of the training rows, or of the job's resource, that its cells get.
+    units : tuple of Unit
+        Its cells, by bundle and split.
     errand : callable or None
-        In place of units: a function of the job, which yields the `answer` of each outcome.
+        A function to call on the worker, in place of units. It takes the job, and yields the `answer` of each outcome.
     verdicts : tuple of (str, bool)
         The shortcuts that the search has checked, and whether each passed.
     n_planned : int
@@ -62,10 +69,12 @@ class Task(NamedTuple):
     def cells(self) -> Iterator[tuple[int, int]]:
         """Yield each cell's trial number and split, in the order in which they run.
 
-        An errand or a probe counts as a cell too, with a number below zero.
+        The call of a function counts as a cell too, and so does each probe. Their numbers are below zero, and a probe
+        has the task's id in place of a split.
         """
         if self.errand:
-            yield -1, 0
+            yield CALL_NUMBER, 0
+
         probes = self.probes_by_trial()
         for probe in probes.pop(None, ()):
             yield probe.number, self.id

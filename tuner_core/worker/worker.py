@@ -1,10 +1,9 @@
 """Turn a task into outcomes."""
 
+import logging
 import math
 import time
 from collections.abc import Iterator
-from contextlib import suppress
-from typing import TYPE_CHECKING
 
 from tuner_core.model.building import configure, is_pairwise
 from tuner_core.model.early_stopping import stops_early
@@ -19,116 +18,164 @@ from tuner_core.worker import cache
 from tuner_core.worker.builder import PartBuilder
 from tuner_core.worker.cache import FoldCache
 from tuner_core.worker.cell import Cell
-from tuner_core.worker.fold import Fold
+from tuner_core.worker.fold import Fold, FoldKey
 from tuner_core.worker.groups import Groups
+from tuner_core.worker.job_fields import JobFields
 from tuner_core.worker.prober import Prober
 from tuner_core.worker.repeats import Repeats
 from tuner_core.worker.shortcuts import Shortcuts
-from tuner_core.worker.task import Task, Unit
+from tuner_core.worker.task import CALL_NUMBER, Task, Unit
 
-if TYPE_CHECKING:
-    from tuner_core.worker.job import Job
+logger = logging.getLogger("tuner_core")
 
-_CUTOFF_SECONDS = 1.0  # no new unit starts after this, which bounds what a kill loses
-_UNIT_SECONDS = 2.0  # a unit then gives way to its bundle's other folds, so that trials complete early...
-_SHARED_FACTOR = 10  # ...unless its shared work is so slow that doing it again would cost over a tenth
-_MAX_FOLDS = 32
+# A task starts no new unit after this long, which bounds what is lost if its process is killed.
+_TASK_SECONDS = 1.0
+# After this long a unit gives way to the other folds of its bundle, so that trials are complete early.
+_UNIT_SECONDS = 2.0
+# But it may run this many times as long as its shared work took, so that doing that again adds at most a tenth.
+_SHARED_WORK_FACTOR = 10
+# Within a time budget, each fold should get at least this many turns.
+_TURNS_PER_FOLD = 4
+_MAX_CACHED_FOLDS = 32
 
 
 class Worker:
     """Runs tasks, one at a time. It keeps recent folds and their fitted parts while they are small."""
 
-    def __init__(self, job: "Job") -> None:
+    def __init__(self, job: JobFields) -> None:
         self._job = job
-        self._recorder = WarningRecorder(job.warning_filters)
+        self._warning_recorder = WarningRecorder(job.warning_filters)
         self._builder = PartBuilder(job.estimator, job.seed, job.pinned)
-        self._shortcuts, self._repeats = Shortcuts(job), Repeats(job)
-        self._caches: dict[tuple[int, float, bool, bool], FoldCache] = {}
+        self._shortcuts = Shortcuts(job)
+        self._repeats = Repeats(job)
+        self._caches: dict[FoldKey, FoldCache] = {}
         self._prober = Prober(job)
         self._readings: dict[int, Reading] = {}
-        self._is_square = n_columns(job.data.X) == len(job.data)
+        self._may_be_kernel = n_columns(job.data.X) == len(job.data)
 
     def run(self, task: Task) -> Iterator[Outcome]:
         """Yield an outcome for each cell in order. A long task ends early, and the engine hands the rest out again."""
         if task.errand:
             for answer in task.errand(self._job):
-                yield Outcome(*next(task.cells()), answer=answer)
+                yield Outcome(CALL_NUMBER, 0, answer=answer)
+
         probes = task.probes_by_trial()
         yield from self._run_probes(probes.pop(None, []), task)
-        if self._shortcuts.begin(task):
-            self._caches, self._repeats = {}, Repeats(self._job)
+
+        has_used_faulty_shortcut = self._shortcuts.begin_task(task)
+        if has_used_faulty_shortcut:
+            self._caches = {}
+            self._repeats = Repeats(self._job)
+
         start = time.monotonic()
         for unit in task.units:
             try:
                 yield from self._run_unit(unit, task, probes, start)
             finally:
                 self._release_memory()
-            if time.monotonic() - start > min(_CUTOFF_SECONDS, self._turn_seconds()):
+            elapsed = time.monotonic() - start
+            if elapsed > min(_TASK_SECONDS, self._turn_seconds()):
                 return
 
     def _run_probes(self, probes: list[Probe], task: Task) -> Iterator[Outcome]:
-        """Yield the reading of each probe. It is taken once, and told each time, as reports don't name their worker."""
+        """Yield the reading of each probe. It is taken once, but sent each time, as reports don't name their worker."""
         for probe in probes:
             start = time.perf_counter()
             if probe.number not in self._readings:
                 self._readings[probe.number] = self._prober.read(probe.fit)
-            seconds = time.perf_counter() - start
-            yield Outcome(probe.number, task.id, {"fit_time": seconds}, answer=self._readings[probe.number])
+            values = {"fit_time": time.perf_counter() - start}
+            yield Outcome(probe.number, task.id, values, answer=self._readings[probe.number])
 
     def _run_unit(
         self, unit: Unit, task: Task, probes: dict[int | None, list[Probe]], start: float
     ) -> Iterator[Outcome]:
-        groups, graphs = Groups(unit, self._builder, self._shortcuts), unit.graphs
-        fold_cache = None
-        for place, graph in enumerate(graphs):
+        """Yield the outcomes of a unit and of its probes, until the task that began at `start` has run too long."""
+        groups = Groups(unit, self._builder, self._shortcuts)
+        previous_cache = None
+        for position, graph in enumerate(unit.graphs):
             if graph.number in probes:
-                before = time.monotonic()
+                probes_start = time.monotonic()
                 yield from self._run_probes(probes.pop(graph.number), task)
-                start += time.monotonic() - before  # or the unit might give way, and its shared work be done twice
-            if (found := self._cache(unit.split, task.fraction, graph)) is not fold_cache:
-                fold_cache = found
-                found.look_ahead(unit)
-            found.make_room(place, graph)
-            cell = Cell(self._job, graph, found, groups, self._builder, self._repeats)
-            with self._recorder:
-                outcome = cell.run(unit.split)
-            outcome.warnings = tuple(dict.fromkeys(outcome.warnings + self._recorder.caught))
-            outcome.notes, groups.notes = tuple(groups.notes), []
-            outcome.verdicts = self._shortcuts.news()
-            allowed = self._allowed_seconds(cell, graph, graphs[place + 1]) if place + 1 < len(graphs) else math.inf
-            del cell  # frees the model before the next is fitted
+                # Their time doesn't count, or the unit might end early and its shared work be done twice.
+                start += time.monotonic() - probes_start
+
+            fold_cache = self._cache_for(graph, unit.split, task.fraction)
+            if fold_cache is not previous_cache:
+                fold_cache.look_ahead(unit)
+                previous_cache = fold_cache
+            fold_cache.make_room(position, graph)
+
+            cell = Cell(self._job, graph, fold_cache, groups, self._builder, self._repeats)
+            outcome = self._run_cell(cell, unit.split, groups)
+            allowed_seconds = self._allowed_seconds(cell, unit, position)
+            del cell  # This frees the model before the next is fitted.
+
             interrupts.check()
             yield outcome
-            if time.monotonic() - start > allowed:
+            if time.monotonic() - start > allowed_seconds:
                 return
 
-    def _allowed_seconds(self, cell: Cell, graph: TrialGraph, following: TrialGraph) -> float:
-        """Return how long a task may have run, if it is to go on from one candidate to the next."""
+    def _run_cell(self, cell: Cell, split: int, groups: Groups) -> Outcome:
+        """Return a cell's outcome, with the warnings, notes and verdicts that have come up during it."""
+        with self._warning_recorder:
+            outcome = cell.run(split)
+
+        warnings = outcome.warnings + self._warning_recorder.caught
+        outcome.warnings = tuple(dict.fromkeys(warnings))
+        outcome.notes = tuple(groups.notes)
+        groups.notes = []
+        outcome.verdicts = self._shortcuts.take_new_verdicts()
+        return outcome
+
+    def _allowed_seconds(self, cell: Cell, unit: Unit, position: int) -> float:
+        """Return how long a task may have run, if it is to go on from the cell at a position of a unit to the next."""
+        if position + 1 == len(unit.graphs):
+            return math.inf
+        graph = unit.graphs[position]
+        next_graph = unit.graphs[position + 1]
+
         shared_seconds = cell.part_seconds
-        if following.keys == graph.keys:
-            if following.orders == graph.orders:  # it needs no fit
+        if next_graph.keys == graph.keys:
+            if next_graph.orders == graph.orders:  # The next candidate then needs no fit.
                 return math.inf
             shared_seconds += cell.model_seconds
-        return min(self._turn_seconds(), max(_UNIT_SECONDS, _SHARED_FACTOR * shared_seconds))
+        unit_seconds = max(_UNIT_SECONDS, _SHARED_WORK_FACTOR * shared_seconds)
+        return min(self._turn_seconds(), unit_seconds)
 
     def _turn_seconds(self) -> float:
         """Return how long a fold's turn may last, if all folds are to have several within the time budget."""
-        return (self._job.time_budget or math.inf) / (4 * len(self._job.folds))
+        if not self._job.time_budget:
+            return math.inf
+        n_turns = _TURNS_PER_FOLD * len(self._job.folds)
+        return self._job.time_budget / n_turns
 
-    def _cache(self, split: int, fraction: float, graph: TrialGraph) -> FoldCache:
-        job = self._job
-        pairwise = stops = False
-        if self._is_square or job.folds.stops:
-            with suppress(Exception):  # the fit will say what is wrong
-                model = configure(job.estimator, graph.root.params, None)
-                pairwise = self._is_square and is_pairwise(model)
-                stops = bool(job.folds.stops and stops_early(model, job.data.fit_params, job.folds.shape))
-        key = split, job.share_of_rows(fraction), pairwise, stops
+    def _cache_for(self, graph: TrialGraph, split: int, fraction: float) -> FoldCache:
+        key = self._fold_key(graph, split, fraction)
         if key not in self._caches:
-            self._caches[key] = FoldCache(Fold(job.data, job.folds, *key, memory=cache.MEMORY / 2))
+            fold = Fold(self._job.data, self._job.folds, *key, memory=cache.MEMORY / 2)
+            self._caches[key] = FoldCache(fold)
         return self._caches[key]
 
+    def _fold_key(self, graph: TrialGraph, split: int, fraction: float) -> FoldKey:
+        """Return which rows a candidate needs. They differ if it takes a precomputed kernel, or stops early."""
+        job = self._job
+        pairwise = False
+        stops = False
+        if self._may_be_kernel or job.folds.stops:
+            try:
+                model = configure(job.estimator, graph.root.params, None)
+                pairwise = self._may_be_kernel and is_pairwise(model)
+                if job.folds.stops:
+                    stops = bool(stops_early(model, job.data.fit_params, job.folds.shape))
+            except Exception:  # The user's estimator may raise anything. Its fit will say what is wrong.
+                logger.debug("A candidate could not be asked which rows it needs.", exc_info=True)
+        return FoldKey(split, job.share_of_rows(fraction), pairwise, stops)
+
     def _release_memory(self) -> None:
-        # Folds come round in turn, so dropping the newest keeps the most hits.
-        while len(self._caches) > _MAX_FOLDS or sum(one.size for one in self._caches.values()) > cache.MEMORY:
-            del self._caches[max(reversed(self._caches), key=lambda key: self._caches[key].size)]
+        """Drop the largest caches, until the rest are few and small enough."""
+        sizes = {key: fold_cache.size for key, fold_cache in self._caches.items()}
+        while len(sizes) > _MAX_CACHED_FOLDS or sum(sizes.values()) > cache.MEMORY:
+            # Of equal ones the newest goes. Folds come round in turn, so that keeps the most hits.
+            largest = max(reversed(sizes), key=sizes.__getitem__)
+            del sizes[largest]
+            del self._caches[largest]
