@@ -1,12 +1,15 @@
 """The exceptions that Tuner raises, and the wording that they share."""
 
 import difflib
+import logging
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from typing import Any
 
 from tuner_core.basics.pickling import public
 from tuner_core.basics.values import printable_lines
+
+logger = logging.getLogger("tuner_core")
 
 
 @public
@@ -35,7 +38,8 @@ class SearchError(RuntimeError):
     result: Any = None
 
     def __str__(self) -> str:
-        return printable_lines(super().__str__())  # it often quotes a plugin or a worker, and may be logged
+        # The message often quotes a plugin or a worker, and may be logged.
+        return printable_lines(super().__str__())
 
 
 @public
@@ -56,42 +60,57 @@ def blame(plugin: str) -> Iterator[None]:
     """Name `plugin` in any error that its code raises."""
     try:
         yield
+    except SearchError:
+        raise
     except Exception as error:
-        if isinstance(error, SearchError):
-            raise
         raise PluginError(f"The {plugin} failed with {type(error).__name__}: {error}") from error
 
 
 def make_printable(error: BaseException) -> None:
-    """Escape what could steer a terminal in all that a traceback shows of an error. Any other error stays as it is."""
-    waiting: list[BaseException | None] = [error]
-    seen = set()
-    while waiting:
-        one = waiting.pop()
-        if one is None or id(one) in seen:
+    """Escape the control characters in an error and in those chained to it, so that a traceback is safe to print.
+
+    The errors are changed in place. One without such characters stays as it is.
+    """
+    to_visit: list[BaseException | None] = [error]
+    seen_ids = set()
+    while to_visit:
+        current = to_visit.pop()
+        if current is None or id(current) in seen_ids:
             continue
-        seen.add(id(one))
-        waiting += [one.__cause__, one.__context__]
-        if isinstance(one, BaseExceptionGroup):
-            waiting += one.exceptions
-        with suppress(Exception):  # an error whose own methods fail must still be raised
-            _escape(one)
+        seen_ids.add(id(current))
+
+        to_visit += [current.__cause__, current.__context__]
+        if isinstance(current, BaseExceptionGroup):
+            to_visit += current.exceptions
+
+        try:
+            _escape_in_place(current)
+        except Exception as failure:
+            # An error's own methods may raise anything, and it must still be raised. The log gets no traceback,
+            # because that would show the very text that couldn't be escaped.
+            logger.debug("Can't escape the text of %r, as it raised %r.", type(current), type(failure))
 
 
-def _escape(error: BaseException) -> None:
+def _escape_in_place(error: BaseException) -> None:
     if hasattr(error, "__notes__"):
         error.__notes__ = [printable_lines(note) for note in error.__notes__]
     if _is_printable(error):
         return
+
     # The message is made of the arguments, or in some classes of attributes.
-    error.args = tuple(map(_escaped, error.args))
+    error.args = tuple(_escaped(argument) for argument in error.args)
     for name in (*vars(error), "strerror", "msg"):
-        if not _is_printable(error) and not _is_printable(value := getattr(error, name, None)):
+        if _is_printable(error):
+            return
+        value = getattr(error, name, None)
+        if not _is_printable(value):
             setattr(error, name, _escaped(value))
 
 
 def _escaped(value: object) -> object:
-    return value if _is_printable(value) else printable_lines(str(value))
+    if _is_printable(value):
+        return value
+    return printable_lines(str(value))
 
 
 def _is_printable(value: object) -> bool:
@@ -99,9 +118,14 @@ def _is_printable(value: object) -> bool:
 
 
 def unknown(what: str, name: object, known: Iterable[str]) -> str:
-    """Say that `name` is not one of `known`, and offer the nearest."""
-    names = sorted(known)
+    """Return a message that `name` is not one of `known`, with the nearest of those. `what` is a noun, as "metric"."""
+    known_names = sorted(known)
     typed = str(name).strip().lower()
-    nearest = difflib.get_close_matches(typed, names, n=1) or [one for one in names if one.endswith(f"_{typed}")]
+
+    nearest = difflib.get_close_matches(typed, known_names, n=1)
+    if not nearest:  # The name may lack its first words, as "auc" does for "roc_auc".
+        nearest = [known_name for known_name in known_names if known_name.endswith(f"_{typed}")]
+
     hint = f" Did you mean {nearest[0]!r}?" if nearest else ""
-    return f"Unknown {what} {name!r}.{hint} Known: {', '.join(names) or 'none'}."
+    listing = ", ".join(known_names) or "none"
+    return f"Unknown {what} {name!r}.{hint} Known: {listing}."

@@ -9,30 +9,42 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-FOUNDATIONS = ("tuner_core", "tuner_plugins", "sklearn", "numpy", "scipy", "pandas")  # libraries, even if editable
-_PYTHONS_FOLDERS = (sysconfig.get_path("stdlib"), os.path.join(sys.base_prefix, "DLLs"))
-_INSTALLERS_FOLDERS = {"site-packages", "dist-packages"}
+# These count as libraries even if they are installed as editable.
+FOUNDATIONS = ("tuner_core", "tuner_plugins", "sklearn", "numpy", "scipy", "pandas")
 
-_libraries: dict[str, Any] = {}  # to look at these thousands again would take as long as a tiny fit
+_STDLIB_FOLDERS = (sysconfig.get_path("stdlib"), os.path.join(sys.base_prefix, "DLLs"))
+_INSTALL_FOLDER_NAMES = {"site-packages", "dist-packages"}
+
+# The modules that are known not to be the user's. To look at these thousands again would take as long as a tiny fit.
+_libraries: dict[str, Any] = {}
 
 
 def own_modules() -> dict[str, ModuleType]:
     """Return the user's modules that have been imported, by name."""
-    unknown = [(name, module) for name, module in sys.modules.copy().items() if _libraries.get(name) is not module]
-    own = {name: module for name, module in unknown if is_own(name)}
-    _libraries.update((name, module) for name, module in unknown if name not in own)
+    own = {}
+    for name, module in sys.modules.copy().items():
+        if _libraries.get(name) is module:
+            continue
+        if is_own(name):
+            own[name] = module
+        else:
+            _libraries[name] = module
     return own
 
 
 def is_own(name: Any) -> bool:
     """Tell whether an imported module is the user's Python code, and neither a library nor the script."""
-    names = namespace_of(name)
-    if names.get("__name__") != name or name == "__main__":
+    namespace = namespace_of(name)
+    if namespace.get("__name__") != name or name == "__main__":
         return False
-    file = names.get("__file__")
+
+    file = namespace.get("__file__")
     if isinstance(file, str):
-        return file.endswith(".py") and is_own_place(name, file)
-    return any(is_own_place(name, folder) for folder in names.get("__path__", ()))
+        return file.endswith(".py") and is_own_path(name, file)
+
+    # A namespace package has folders, but no file.
+    folders = namespace.get("__path__", ())
+    return any(is_own_path(name, folder) for folder in folders)
 
 
 def is_own_or_script(name: Any) -> bool:
@@ -41,23 +53,27 @@ def is_own_or_script(name: Any) -> bool:
 
 
 def namespace_of(name: Any) -> Mapping[str, Any]:
-    """Return the globals of an imported module, or nothing. A module that loads lazily is left asleep."""
+    """Return the globals of an imported module, or an empty dict. This doesn't make a lazy module load."""
     module = sys.modules.get(name)
     if not issubclass(type(module), ModuleType):
         return {}
-    names: dict[str, Any] = object.__getattribute__(module, "__dict__")
-    return names
+    namespace: dict[str, Any] = object.__getattribute__(module, "__dict__")
+    return namespace
 
 
 @functools.cache
-def is_own_place(name: str, place: str) -> bool:
-    """Tell whether the file or folder of a module lies outside Python and its installed packages."""
-    if name.partition(".")[0] in FOUNDATIONS:
+def is_own_path(name: str, path: str) -> bool:
+    """Tell whether the file or folder of the module `name` lies outside Python and its installed packages."""
+    package = name.partition(".")[0]
+    if package in FOUNDATIONS or path.startswith(_STDLIB_FOLDERS):
         return False
-    if place.startswith(_PYTHONS_FOLDERS) or _INSTALLERS_FOLDERS.intersection(place.split(os.sep)):
+    if _INSTALL_FOLDER_NAMES.intersection(path.split(os.sep)):
         return False
-    top_level = Path(place.removesuffix("__init__.py"))
+
+    package_path = Path(path.removesuffix("__init__.py"))
     for _ in range(name.count(".")):
-        top_level = top_level.parent
+        package_path = package_path.parent
+
     # Wherever pip installs, as with --target, it leaves a folder of metadata beside the packages.
-    return not any(top_level.parent.glob("*.dist-info"))
+    metadata_folders = package_path.parent.glob("*.dist-info")
+    return not any(metadata_folders)

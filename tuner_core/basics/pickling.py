@@ -1,9 +1,9 @@
-"""What lets a pickle outlive the layout of this package: public class names, and plain state with a format."""
+"""Keep old pickles loadable when this package changes: classes go by their public names, and state has a version."""
 
 from collections.abc import Mapping
 from typing import Any, TypeVar
 
-FORMAT = 1
+FORMAT = 1  # The version of the state that this release pickles.
 
 Class = TypeVar("Class", bound=type)
 
@@ -15,12 +15,12 @@ def public(cls: Class) -> Class:
 
 
 def with_format(state: Mapping[str, Any]) -> dict[str, Any]:
-    """Return an object's state, marked with the format that it has."""
+    """Return an object's state, with the number of its format added."""
     return {"format": FORMAT, **state}
 
 
 def without_format(state: Mapping[str, Any]) -> dict[str, Any]:
-    """Return the state that a pickle holds. Before release 0.3 it had no mark."""
+    """Return a pickled state without the number of its format, which it lacks before release 0.3."""
     if state.get("format", 0) > FORMAT:
         raise ValueError("This was pickled by a later release of Tuner: upgrade to open it.")
     return {name: value for name, value in state.items() if name != "format"}

@@ -10,10 +10,11 @@ from typing import Any
 if sys.version_info >= (3, 14):
     from annotationlib import Format
 
+# The immutable types whose values hold no other objects.
 ATOMS = frozenset({bool, int, float, complex, str, bytes, type(None)})
 
 # Control characters but for tab and newline, and those that separate lines or turn the direction of writing.
-_STEERING = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u061c\u200e\u200f\u2028-\u202e\u2066-\u2069]+")
+_CONTROL_CHARACTERS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u061c\u200e\u200f\u2028-\u202e\u2066-\u2069]+")
 
 
 def signature_of(function: Any, follow_wrapped: bool = True) -> inspect.Signature:
@@ -48,21 +49,31 @@ def as_text(value: Any) -> str:
     """Return one line that shows a value to a person, the same in every process."""
     if isinstance(value, FunctionType | type):
         return value.__name__
-    return printable(re.sub(r" at 0x\w+", "", " ".join(str(value).split())))
+    line = " ".join(str(value).split())
+    without_addresses = re.sub(r" at 0x\w+", "", line)
+    return printable(without_addresses)
 
 
 def printable(text: str) -> str:
-    """Return one line in which no character can steer a terminal."""
+    """Return text as one line that is safe to print: control characters, which could steer a terminal, are escaped."""
     if text.isprintable():
         return text
-    return "".join(char if char.isprintable() else repr(char)[1:-1] for char in text)
+    return "".join(map(_printable_character, text))
+
+
+def _printable_character(character: str) -> str:
+    if character.isprintable():
+        return character
+    return repr(character).strip("'")
 
 
 def printable_lines(text: str) -> str:
-    """Return text in which no character can steer a terminal, with its line breaks and tabs kept."""
-    return _STEERING.sub(lambda match: printable(match[0]), text)
+    """Return text with its control characters escaped, but for line breaks and tabs."""
+    return _CONTROL_CHARACTERS.sub(lambda match: printable(match[0]), text)
 
 
 def counted(count: int, noun: str) -> str:
     """Return a count with its noun, as in "1 fit" and "2 fits"."""
-    return f"1 {noun}" if count == 1 else f"{count:,} {noun}s"
+    if count == 1:
+        return f"1 {noun}"
+    return f"{count:,} {noun}s"

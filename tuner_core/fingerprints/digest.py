@@ -1,38 +1,56 @@
-"""Digests that tell whether two values are the same."""
+"""Digests that tell whether two values are the same.
 
+A value is broken into simpler pieces, as `pieces.py` describes, and those into theirs, down to numbers and strings.
+Its digest is a hash of the digests of its pieces.
+"""
+
+import hashlib
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from datetime import date
+from decimal import Decimal
 from typing import Any
 
-from tuner_core.fingerprints.graph import hash_graph, hash_text
+from tuner_core.basics.values import ATOMS
 from tuner_core.fingerprints.packages import Packages
-from tuner_core.fingerprints.pieces import Detail, Outline
+from tuner_core.fingerprints.pieces import FingerprintPieces, OutlinePieces
 
-# For each fingerprint that a search of this process left behind, the one that the search began with.
+_PLAIN_TYPES = ATOMS | {date, Decimal}  # The repr of these says all about them.
+
+# By the fingerprint that a value had after a search of this process, the one that it had before that search.
 _BEFORE_FITS: dict[str, str] = {}
 
 
 def outline(value: Any) -> str:
-    """Return a cheap digest that tells a value from others in this process. Code that has a name counts by it."""
-    return hash_graph(value, Outline())
+    """Return a cheap digest that tells a value from others in this process. Importable code counts by its name."""
+    return _hash_graph(value, OutlinePieces())
 
 
 def fingerprint(value: Any, packages: Packages | None = None) -> str:
-    """Return a digest of a value and of all the code behind it. In any doubt, it equals no other."""
-    packages = packages or Packages()
-    detail = Detail(packages)
-    digest = hash_graph(value, detail)
-    return hash_text(" ".join([digest, *packages.digests(detail.modules)]))
+    """Return a digest of a value and of all the code behind it, which can be compared with another process's.
+
+    If some piece of the value can't be inspected, the digest equals no other. Pass the same `packages` to several
+    calls to have each package's files read only once.
+    """
+    if packages is None:
+        packages = Packages()
+    pieces_of = FingerprintPieces(packages)
+    value_digest = _hash_graph(value, pieces_of)
+    package_digests = packages.digests(pieces_of.modules)
+    return _hash_text(" ".join([value_digest, *package_digests]))
 
 
 class Fingerprints:
     """The fingerprints of one search.
 
-    Fits may fill a cache, count their calls or import a module. That doesn't make the code other code, so the state
-    in which a search leaves a value gets the fingerprint that the value had before. Any further change gets another.
+    Fits may fill a cache, count their calls or import a module. That changes the fingerprint of the code, though
+    nobody has edited it. So the state in which a search leaves a value gets the fingerprint that the value had before.
+    Any further change gets another.
     """
 
     def __init__(self) -> None:
         self._packages = Packages()
-        self._taken: list[tuple[Any, str]] = []
+        self._code_fingerprints: list[tuple[Any, str]] = []
 
     def of_data(self, value: Any) -> str:
         """Return the fingerprint of a value that fits don't change."""
@@ -42,11 +60,73 @@ class Fingerprints:
         """Return the fingerprint of a value whose code may keep state."""
         digest = self.of_data(value)
         digest = _BEFORE_FITS.get(digest, digest)
-        self._taken.append((value, digest))
+        self._code_fingerprints.append((value, digest))
         return digest
 
     def settle(self) -> None:
         """Note the state that the fits left. Files aren't read again, so an edit made meanwhile is still seen."""
-        for value, before in self._taken:
-            if (after := self.of_data(value)) != before:
+        for value, before in self._code_fingerprints:
+            after = self.of_data(value)
+            if after != before:
                 _BEFORE_FITS[after] = before
+
+
+@dataclass(slots=True)
+class _Visit:
+    """A value that is being hashed, or has been."""
+
+    value: Any  # Holding the value keeps its id from being reused.
+    remaining_pieces: Iterator[Any]
+    texts: list[str]  # The repr or the digest of each piece so far.
+    digest: str = ""  # This is empty until all pieces are hashed.
+    cycle_label: str = ""  # This stands in for the digest where the value is among its own pieces.
+
+
+def _hash_graph(root: Any, pieces_of: Callable[[Any], Iterable[Any]]) -> str:
+    """Return a digest of `root`, where `pieces_of` breaks a value into the simpler values that define it.
+
+    The walk is depth first, with a stack of its own, so that no nesting is too deep for it. Each object is visited
+    once. Outside a cycle, it makes no difference whether equal pieces are one object or copies.
+    """
+    visits: dict[int, _Visit] = {}  # The key is the id of the value.
+    stack = [_Visit(None, iter([root]), [])]
+    while True:
+        visit = stack[-1]
+        for piece in visit.remaining_pieces:
+            if type(piece) in _PLAIN_TYPES:
+                visit.texts.append(repr(piece))
+            elif earlier := visits.get(id(piece)):
+                if not earlier.digest and not earlier.cycle_label:
+                    # The position in the walk names the cycle, because an id would differ in each process.
+                    earlier.cycle_label = f"<cycle {len(visits)} {len(stack)} {len(visit.texts)}>"
+                visit.texts.append(earlier.digest or earlier.cycle_label)
+            elif type(piece) in (list, tuple) and set(map(type, piece)) <= _PLAIN_TYPES:
+                digest = _hash_text(repr(piece))
+                visits[id(piece)] = _Visit(piece, iter(()), [], digest)
+                visit.texts.append(digest)
+            else:
+                inner_visit = _Visit(piece, iter(pieces_of(piece)), [])
+                visits[id(piece)] = inner_visit
+                stack.append(inner_visit)
+                break  # This loop goes on from here once the piece has its digest.
+        else:
+            _finish(visit)
+            stack.pop()
+            if not stack:
+                return visit.digest
+            stack[-1].texts.append(visit.digest)
+
+
+def _finish(visit: _Visit) -> None:
+    """Set the digest of a value whose pieces are all hashed."""
+    if type(visit.value) in (set, frozenset):
+        visit.texts.sort()
+    joined = ",".join(visit.texts)
+    visit.digest = _hash_text(f"{visit.cycle_label}({joined})")
+    visit.texts.clear()
+
+
+def _hash_text(text: str) -> str:
+    """Return a digest of 128 bits, in hexadecimal."""
+    data = text.encode(errors="surrogatepass")
+    return hashlib.sha256(data).hexdigest()[:32]

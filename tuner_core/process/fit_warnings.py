@@ -9,75 +9,107 @@ from types import FunctionType
 from typing import Any
 
 from tuner_core.basics.values import counted, printable_lines
-from tuner_core.process.warning_routes import route
+from tuner_core.process.warning_routes import this_thread
 
-Filter = tuple[str, Any, Any, Any, int]  # as in `warnings.filters`, with an importable category by name
+# An entry of `warnings.filters`: action, message, category, module and line. An importable category is given by name.
+Filter = tuple[str, Any, Any, Any, int]
+
+_INTERNAL_MODULES = ("tuner_core", "contextlib")
 
 
 def current_filters() -> list[Filter]:
     """Return this process's warning filters, in a form that a worker can load without importing anything."""
-    return [
-        (action, text, kind if kind.__module__ == "__main__" else _name(kind), module, line)
-        for action, text, kinds, module, line in warnings.filters
-        for kind in (kinds if isinstance(kinds, tuple) else [kinds])
-    ]
+    filters: list[Filter] = []
+    for action, message, category_or_tuple, module, line in warnings.filters:
+        categories = category_or_tuple if isinstance(category_or_tuple, tuple) else [category_or_tuple]
+        for category in categories:
+            is_in_script = category.__module__ == "__main__"
+            sent_category = category if is_in_script else _full_name(category)
+            filters.append((action, message, sent_category, module, line))
+    return filters
 
 
 class WarningRecorder:
-    """Records one cell's warnings at a time, within `routed_warnings`. What the driver ignores or raises stays so."""
+    """A context that records one cell's warnings at a time. It works only within `routed_warnings`.
+
+    A warning that the driver's `filters` ignore, or turn into an error, is treated so here too.
+
+    Attributes
+    ----------
+    caught : tuple of (str, str)
+        The distinct warnings of the latest `with` block: the full name of each one's category, and its message.
+    """
 
     def __init__(self, filters: Sequence[Filter]) -> None:
-        self._filters = [
-            (action if action in ("error", "ignore") else "always", text, kind, module, line)
-            for action, text, name, module, line in filters
-            if (kind := _category(name) if isinstance(name, str) else name)
-        ]
+        self._filters: list[Filter] = []
+        for action, message, category, module, line in filters:
+            if isinstance(category, str):
+                category = _find_category(category)
+            if not category:
+                continue
+            if action not in ("error", "ignore"):
+                action = "always"
+            self._filters.append((action, message, category, module, line))
         self._filters.append(("always", None, Warning, None, 0))
+
         self.caught: tuple[tuple[str, str], ...] = ()
 
     def __enter__(self) -> None:
         self._context = warnings.catch_warnings()
         self._context.__enter__()
         warnings.filters[:] = self._filters  # type: ignore[index]
-        self._outer_log, route.log = route.log, []
+        self._outer_log = this_thread.log
+        this_thread.log = []
 
     def __exit__(self, *exception: Any) -> None:
-        log, route.log = route.log or [], self._outer_log
+        log = this_thread.log or []
+        this_thread.log = self._outer_log
         self._context.__exit__(*exception)
-        self.caught = tuple(dict.fromkeys((_name(category), message) for category, message in log))
+
+        named = [(_full_name(category), message) for category, message in log]
+        self.caught = tuple(dict.fromkeys(named))
 
 
 class WarningCounts:
-    """Counts warnings by cause."""
+    """Counts warnings by cause, which is the category and the message without its numbers."""
 
     def __init__(self) -> None:
         self._counts: Counter[tuple[str, str]] = Counter()
-        self._examples: dict[tuple[str, str], str] = {}
+        self._first_messages: dict[tuple[str, str], str] = {}
 
     def add(self, category: str, message: str) -> None:
         """Count one cell's warning."""
-        cause = category, without_figures(message)
+        cause = (category, without_figures(message))
         self._counts[cause] += 1
-        self._examples.setdefault(cause, message)
+        self._first_messages.setdefault(cause, message)
 
     def show(self) -> None:
         """Issue each warning once, with its count."""
         for cause, count in self._counts.items():
-            category = _category(cause[0]) or UserWarning
-            plain = not isinstance(category.__init__, FunctionType)  # else it takes more than a message
-            warn(f"{self._examples[cause]} (in {counted(count, 'fit')})", category if plain else UserWarning)
+            category_name, _ = cause
+            category = _find_category(category_name)
+            # A category with a constructor of its own may take more than a message.
+            if category is None or isinstance(category.__init__, FunctionType):
+                category = UserWarning
+            message = self._first_messages[cause]
+            warn(f"{message} (in {counted(count, 'fit')})", category)
 
 
 def warn(message: str, category: type[Warning] = UserWarning) -> None:
-    """Issue a warning that points at the user's call and can't steer a terminal."""
-    warnings.warn(printable_lines(message), category, skip_frames())
+    """Issue a warning that points at the user's call, with any control characters escaped."""
+    warnings.warn(printable_lines(message), category, stacklevel=_stacklevel_of_user())
 
 
-def skip_frames() -> int:
-    """Return the `stacklevel` that points a warning at the user's call."""
-    frame, level = sys._getframe(1), 1
-    while frame.f_back and frame.f_globals.get("__name__", "").startswith(("tuner_core", "contextlib")):
-        frame, level = frame.f_back, level + 1
+def _stacklevel_of_user() -> int:
+    """Return the `stacklevel` with which the caller's warning points at the nearest code outside Tuner."""
+    level = 1
+    frame = sys._getframe(level)
+    while frame.f_back:
+        module = frame.f_globals.get("__name__", "")
+        if not module.startswith(_INTERNAL_MODULES):
+            break
+        frame = frame.f_back
+        level += 1
     return level
 
 
@@ -86,11 +118,16 @@ def without_figures(message: str) -> str:
     return re.sub(r"\s*-?\d[-+\d\s.,e]*", "#", message)
 
 
-def _name(category: type) -> str:
+def _full_name(category: type) -> str:
     return f"{category.__module__}.{category.__name__}"
 
 
-def _category(name: str) -> type[Warning] | None:
-    module, _, attribute = name.rpartition(".")
-    found = vars(sys.modules[module]).get(attribute) if module in sys.modules else None
-    return found if isinstance(found, type) and issubclass(found, Warning) else None
+def _find_category(full_name: str) -> type[Warning] | None:
+    """Return the class of warnings that has a name, or None if this process hasn't imported it."""
+    module, _, name = full_name.rpartition(".")
+    if module not in sys.modules:
+        return None
+    category = vars(sys.modules[module]).get(name)
+    if isinstance(category, type) and issubclass(category, Warning):
+        return category
+    return None

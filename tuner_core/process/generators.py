@@ -9,15 +9,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from tuner_core.process.concurrency import SharedContext, Turns
 from tuner_core.process.first_import import once_imported
-from tuner_core.process.overlap import Overlapping
-from tuner_core.process.turns import Turns
 
+# All threads draw from the same generators, so only one at a time may seed and use them.
 _turns = Turns(patience=5)
 
 
 class GeneratorState(NamedTuple):
-    """Where the generators stand. PyTorch has none until it is imported."""
+    """The states of the three generators. That of PyTorch is None until it is imported."""
 
     numpy: Any
     python: Any
@@ -28,17 +28,25 @@ class GeneratorState(NamedTuple):
         """Return the present state."""
         generator = _torch_generator()
         torch_state = None if generator is None else generator.get_state()
-        return cls(np.random.get_state(legacy=False), random.getstate(), torch_state)
+        numpy_state = np.random.get_state(legacy=False)
+        return cls(numpy_state, random.getstate(), torch_state)
 
     def has_moved(self) -> bool:
-        """Tell whether anything was drawn since."""
-        if random.getstate() != self.python or not _same(np.random.get_state(legacy=False), self.numpy):
+        """Tell whether any of the generators has left this state, as by drawing a number."""
+        if random.getstate() != self.python:
             return True
+        if not _are_equal(np.random.get_state(legacy=False), self.numpy):
+            return True
+
         generator = _torch_generator()
-        return generator is not None and (self.torch is None or not generator.get_state().equal(self.torch))
+        if generator is None:
+            return False
+        if self.torch is None:  # PyTorch has been imported since.
+            return True
+        return not generator.get_state().equal(self.torch)
 
     def restore(self) -> None:
-        """Put the generators back here."""
+        """Put the generators back into this state."""
         np.random.set_state(self.numpy)
         random.setstate(self.python)
         if self.torch is not None:
@@ -51,7 +59,9 @@ def seeded_generators(seed: int | None) -> Iterator[None]:
     if seed is None:
         yield
         return
-    with _turns.take(), once_imported("torch", partial(_seed_torch, seed)):
+
+    seed_torch = partial(_seed_torch, seed)
+    with _turns.take(), once_imported("torch", seed_torch):
         np.random.seed(seed)
         random.seed(seed)
         yield
@@ -71,38 +81,44 @@ def _torch_generator() -> Any:
 def _seed_torch(seed: int, torch: Any) -> None:
     if torch.cuda.is_available() or torch.backends.mps.is_available():
         torch.manual_seed(seed)
-    else:  # to seed devices that aren't there takes longer than a tiny fit
+    else:  # To seed devices that aren't there takes longer than a tiny fit.
         torch.default_generator.manual_seed(seed)
 
 
 def _unseed_torch() -> None:
-    if (generator := _torch_generator()) is not None:
+    generator = _torch_generator()
+    if generator is not None:
         generator.seed()
 
 
 @contextmanager
 def kept_generators() -> Iterator[None]:
     """Leave the generators as they were, also after searches that overlap in threads."""
-    # The second is for a search within a fit, which must go on with the numbers that it was seeded for.
-    with _as_the_first_found_them, contextmanager(_put_back)():
+    # Each search also restores them for itself. If it runs within a fit, that fit must go on with the numbers that it
+    # was seeded for.
+    with _restored_after_last_search, _restored_after_this_search():
         yield
 
 
-def _put_back() -> Iterator[None]:
+def _restore_on_exit() -> Iterator[None]:
     state = GeneratorState.now()
     try:
         yield
     finally:
         with _turns.take():
             state.restore()
-            if state.torch is None:  # a fit may have imported it
+            if state.torch is None:  # A fit may have imported PyTorch, which was then seeded.
                 _unseed_torch()
 
 
-_as_the_first_found_them = Overlapping(_put_back)
+_restored_after_last_search = SharedContext(_restore_on_exit)
+_restored_after_this_search = contextmanager(_restore_on_exit)
 
 
-def _same(first: Any, second: Any) -> bool:
+def _are_equal(first: Any, second: Any) -> bool:
+    """Compare two states of NumPy's generator, which are nested dicts that hold arrays."""
     if isinstance(first, dict):
-        return all(_same(value, second[name]) for name, value in first.items())
-    return bool((first == second).all() if isinstance(first, np.ndarray) else first == second)
+        return all(_are_equal(value, second[name]) for name, value in first.items())
+    if isinstance(first, np.ndarray):
+        return bool((first == second).all())
+    return bool(first == second)

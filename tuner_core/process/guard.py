@@ -1,4 +1,4 @@
-"""What goes around a whole call of `tune` or `fit`."""
+"""The context that surrounds a whole call of `tune` or `fit`."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -10,7 +10,7 @@ from tuner_core.process.warning_routes import routed_warnings
 
 @contextmanager
 def guarded() -> Iterator[None]:
-    """Leave warning filters and thread limits as they were, and let no error or warning out that steers a terminal."""
+    """Leave warning filters and thread limits as they were, and escape control characters in errors and warnings."""
     try:
         with routed_warnings, kept_native_threads:
             yield

@@ -1,6 +1,7 @@
-"""Keep BLAS and OpenMP to one thread, in searches that may overlap or nest.
+"""Keep BLAS and OpenMP to one thread, in searches that may overlap or nest. To "pin" a library is to set that limit.
 
-Some libraries have a limit for each thread (OpenMP) and some have one for the process (most builds of OpenBLAS).
+Some libraries have a limit for each thread (OpenMP) and some have one for the process (most builds of OpenBLAS). The
+first kind is set and put back by each search in its own thread. The second must stay until the last search has ended.
 """
 
 import functools
@@ -8,32 +9,47 @@ import sys
 import threading
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-from typing import Any
+from typing import Any, NamedTuple
 
 from threadpoolctl import ThreadpoolController
 
+from tuner_core.process.concurrency import SharedContext
 from tuner_core.process.first_import import once_imported
-from tuner_core.process.overlap import Overlapping
 
-Limits = dict[str, tuple[Any, int]]  # by a library's path, its controller and its number of threads
+_pinning_lock = threading.Lock()
 
-_pinning = threading.Lock()
+
+class _ThreadLimit(NamedTuple):
+    """A library, as threadpoolctl controls it, and a number of threads for it."""
+
+    library: Any
+    n_threads: int
 
 
 @contextmanager
 def one_native_thread() -> Iterator[None]:
     """Pin the native libraries loaded so far. A limit for the whole process lasts until the last search has left."""
     controller = _controller(len(sys.modules))
-    with _pinned_torch, _pinned as before:
-        with _pinning:
-            new = {path: limit for path, limit in _limits().items() if path not in before}
-            before.update(new)
-            _set_for_process([(library, 1) for library, _ in new.values()])
+    with _pinned_torch, _limits_to_restore as original_limits:
+        with _pinning_lock:
+            _pin_new_libraries(original_limits)
         with controller.limit(limits=1):
             yield
 
 
-@Overlapping
+@SharedContext
+def kept_native_threads() -> Iterator[None]:
+    """Put the limits back when the last search ends.
+
+    A refit that sets a limit of its own, as `KMeans` does, puts back the one that it found. That may have been the
+    limit of another search.
+    """
+    original_limits = _current_limits()
+    yield
+    _set_for_process(list(original_limits.values()))
+
+
+@SharedContext
 def _pinned_torch() -> Iterator[None]:
     """Pin PyTorch, which keeps a number of its own and sets OpenMP's limit by that."""
     with ExitStack() as stack:
@@ -46,23 +62,28 @@ def _pinned_torch() -> Iterator[None]:
             yield
 
 
-@Overlapping
-def _pinned() -> Iterator[Limits]:
-    before: Limits = {}
-    yield before
-    _set_for_process(list(before.values()))
+@SharedContext
+def _limits_to_restore() -> Iterator[dict[str, _ThreadLimit]]:
+    """Yield a dict in which searches note each library's original limit, and put those back after the last search."""
+    original_limits: dict[str, _ThreadLimit] = {}
+    yield original_limits
+    _set_for_process(list(original_limits.values()))
 
 
-@Overlapping
-def kept_native_threads() -> Iterator[None]:
-    """Put the limits back. A refit that sets its own, as `KMeans` does, may have taken another search's for usual."""
-    before = _limits()
-    yield
-    _set_for_process(list(before.values()))
+def _pin_new_libraries(original_limits: dict[str, _ThreadLimit]) -> None:
+    """Pin the libraries that no running search has pinned, and add their limits to `original_limits`."""
+    pinned_limits = []
+    for path, limit in _current_limits().items():
+        if path not in original_limits:
+            original_limits[path] = limit
+            pinned_limits.append(_ThreadLimit(limit.library, n_threads=1))
+    _set_for_process(pinned_limits)
 
 
-def _limits() -> Limits:
-    return {one.filepath: (one, one.num_threads) for one in _controller(len(sys.modules)).lib_controllers}
+def _current_limits() -> dict[str, _ThreadLimit]:
+    """Return the limit of each loaded library, by its path."""
+    libraries = _controller(len(sys.modules)).lib_controllers
+    return {library.filepath: _ThreadLimit(library, library.num_threads) for library in libraries}
 
 
 @functools.lru_cache(maxsize=1)
@@ -71,14 +92,17 @@ def _controller(n_modules: int) -> Any:
     return ThreadpoolController()
 
 
-def _set_for_process(limits: Sequence[tuple[Any, int]]) -> None:
-    """Set the limits that hold for the whole process. This is done in a passing thread, with which the others end."""
+def _set_for_process(limits: Sequence[_ThreadLimit]) -> None:
+    """Set only the limits that hold for the whole process.
 
-    def apply() -> None:
-        for library, count in limits:
-            library.set_num_threads(count)
+    All are set in a new thread, so that those which hold for one thread end with it.
+    """
 
-    if any(library.num_threads != count for library, count in limits):
-        thread = threading.Thread(target=apply, name="tuner")
+    def set_limits() -> None:
+        for library, n_threads in limits:
+            library.set_num_threads(n_threads)
+
+    if any(library.num_threads != n_threads for library, n_threads in limits):
+        thread = threading.Thread(target=set_limits, name="tuner")
         thread.start()
         thread.join()

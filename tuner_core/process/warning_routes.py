@@ -10,28 +10,29 @@ from collections.abc import Iterator
 from typing import Any
 
 from tuner_core.basics.errors import make_printable
-from tuner_core.process.overlap import Overlapping
+from tuner_core.process.concurrency import SharedContext
 
 
-class _Route(threading.local):
+class _ThreadState(threading.local):
+    # While this is a list, the thread's warnings are added to it instead of being shown.
     log: list[tuple[type[Warning], str]] | None = None
 
 
-route = _Route()  # while a thread's `log` is a list, its warnings go there
+this_thread = _ThreadState()
 
 
-@Overlapping
+@SharedContext
 def routed_warnings() -> Iterator[None]:
-    """Make warnings follow `route`. Those of other threads are shown as usual."""
-    usual = warnings.showwarning
+    """Add each warning to `this_thread.log`. Those of a thread without a log are shown as usual."""
+    original_show = warnings.showwarning
 
-    def show(message: Warning | str, category: type[Warning], *place: Any) -> None:
-        if route.log is not None:
-            route.log.append((category, str(message)))
+    def show(message: Warning | str, category: type[Warning], *location: Any) -> None:
+        if this_thread.log is not None:
+            this_thread.log.append((category, str(message)))
             return
         if isinstance(message, Warning):
             make_printable(message)
-        usual(message, category, *place)
+        original_show(message, category, *location)
 
     with warnings.catch_warnings():
         warnings.showwarning = show  # type: ignore[assignment]
