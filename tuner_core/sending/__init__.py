@@ -1,1 +1,1 @@
-"""How the user's own code gets to a worker, as the driver has it."""
+"""Sends the user's own code to a worker, as the driver has it."""

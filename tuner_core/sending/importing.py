@@ -1,10 +1,12 @@
 """Import the user's modules in a worker: from the files that the driver sent, and with the driver's values."""
 
 import importlib
+import logging
 import sys
 import threading
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
+from dataclasses import dataclass, field
 from importlib.machinery import ModuleSpec, SourceFileLoader
 from importlib.util import spec_from_file_location
 from pathlib import Path
@@ -13,97 +15,129 @@ from typing import Any
 
 from tuner_core.basics.errors import SearchError
 from tuner_core.basics.own_code import own_modules
-from tuner_core.sending.module_values import Adopter
+from tuner_core.sending.module_values import ValueSetter
 from tuner_core.sending.project import Project
 
+logger = logging.getLogger("tuner_core")
 
-class _Process:
+
+@dataclass
+class _ProcessState:
     """What this process has imported. Modules outlast a job, as an import may have changed a library for good."""
 
-    at_first: set[str] | None = None  # the modules that it had before any job
-    digests: dict[str, str] = {}  # noqa: RUF012
+    # The user's modules that it had before its first job. This is None until then.
+    initial_modules: set[str] | None = None
+    # By a module's name, the digest of the source that a job sent for it.
+    digests: dict[str, str] = field(default_factory=dict)
 
 
-class _Thread(threading.local):
-    n_imports = 0  # that are under way, one within another
+class _ThreadState(threading.local):
+    import_depth = 0  # The number of imports of the user's modules that are under way, one within another.
 
 
-_thread = _Thread()
+_this_process = _ProcessState()
+_this_thread = _ThreadState()
 
 
 def has_served() -> bool:
     """Tell whether this process has had a job."""
-    return _Process.at_first is not None
+    return _this_process.initial_modules is not None
 
 
 def has_other_code(digests: Mapping[str, str]) -> bool:
-    """Tell whether an earlier job has made this process import a module that the driver lacks, or has otherwise."""
-    from_disk = own_modules().keys() - (_Process.at_first or set()) - _Process.digests.keys()
-    return bool(from_disk) or any(digests.get(name) != digest for name, digest in _Process.digests.items())
+    """Tell whether an earlier job has left this process with a module that may differ from the driver's.
+
+    `digests` are those of the driver's modules, by name.
+    """
+    initial_modules = _this_process.initial_modules or set()
+    sent_digests = _this_process.digests
+
+    # A module that no job sent was read from this machine's disk, so it has no digest to compare.
+    read_from_disk = own_modules().keys() - initial_modules - sent_digests.keys()
+    if read_from_disk:
+        return True
+    return any(digests.get(name) != digest for name, digest in sent_digests.items())
 
 
 @contextmanager
 def importing(project: Project) -> Iterator[None]:
-    """Make imports find the project's modules, and give the script's functions a module of their own."""
-    if _Process.at_first is None:
-        _Process.at_first = set(own_modules())
+    """Make imports find the project's modules, and give the script's functions a `__main__` of their own."""
+    if _this_process.initial_modules is None:
+        _this_process.initial_modules = set(own_modules())
     importlib.invalidate_caches()
     finder = _Finder(project)
-    usual_main = sys.modules["__main__"]
-    sys.modules["__main__"] = ModuleType("__main__")
-    vars(sys.modules["__main__"]).update(project.settings)
+
+    original_main = sys.modules["__main__"]
+    script = ModuleType("__main__")
+    vars(script).update(project.settings)
+    sys.modules["__main__"] = script
+
     sys.meta_path.insert(0, finder)
     try:
         if project.is_thorough:
             _import_all(project)
-        finder.adopt_values()
+        finder.set_values()
         yield
     finally:
         sys.meta_path.remove(finder)
-        sys.modules["__main__"] = usual_main
-        finder.adopter.undo()
+        sys.modules["__main__"] = original_main
+        finder.restore_values()
 
 
 def _import_all(project: Project) -> None:
-    with _one_more_import():
+    with _counted_import():
         for name in project.sources:
-            with suppress(Exception, SystemExit):  # the job may well have no use for this module
+            try:
                 importlib.import_module(name)
+            except (Exception, SystemExit):  # The user's module may raise anything, and the job may not need it.
+                logger.debug("Can't import %s in a worker.", name, exc_info=True)
 
 
 def refuse_search_on_import() -> None:
     """Refuse a search that a worker's import has started. Its own workers would do the same, without end."""
-    if _thread.n_imports:
+    if _this_thread.import_depth > 0:
         raise SearchError(
             'Workers must import your module, and that starts a search: put it under if __name__ == "__main__":'
         )
 
 
 class _Finder:
-    """Finds a project's modules for Python's import system."""
+    """An entry for `sys.meta_path` that finds a project's modules, and gives them the driver's values."""
 
     def __init__(self, project: Project) -> None:
-        self.project = project
-        self.adopter = Adopter()
-        self._unadopted = dict(project.values)
+        self._sources = project.sources
+        self._setter = ValueSetter()
+        self._values_to_set = dict(project.values)
 
     def find_spec(self, name: str, path: Any = None, target: Any = None) -> ModuleSpec | None:
-        source = self.project.sources.get(name)
+        source = self._sources.get(name)
         if source is None:
             return None
-        _Process.digests[name] = source.digest
-        if source.file is None:
+        _this_process.digests[name] = source.digest
+
+        if source.file is None:  # It is a namespace package.
             spec = ModuleSpec(name, None)
             spec.submodule_search_locations = source.folders
             return spec
         loader = _Loader(name, source.file, source.text)
         return spec_from_file_location(name, source.file, loader=loader, submodule_search_locations=source.folders)
 
-    def adopt_values(self) -> None:
+    def set_values(self) -> None:
         """Give each imported module its values, once. A value may import more modules as it is loaded."""
-        with _one_more_import():
-            while name := next((name for name in self._unadopted if name in sys.modules), None):
-                self.adopter.adopt(sys.modules[name], self._unadopted.pop(name))
+        with _counted_import():
+            while name := self._next_module_to_set():
+                values = self._values_to_set.pop(name)
+                self._setter.set_members(sys.modules[name], values)
+
+    def restore_values(self) -> None:
+        """Give the modules back the values that their import made."""
+        self._setter.undo()
+
+    def _next_module_to_set(self) -> str | None:
+        for name in self._values_to_set:
+            if name in sys.modules:
+                return name
+        return None
 
 
 class _Loader(SourceFileLoader):
@@ -114,28 +148,31 @@ class _Loader(SourceFileLoader):
         self._text = text
 
     def get_data(self, path: str) -> bytes:
-        return self._text if path == self.path else super().get_data(path)
+        if path == self.path:
+            return self._text
+        return super().get_data(path)
 
     def get_code(self, fullname: str) -> CodeType | None:
         file = Path(self.path)
-        if file.is_file() and file.read_bytes() == self._text:  # then Python may have it compiled already
+        if file.is_file() and file.read_bytes() == self._text:  # Python may have it compiled already.
             return super().get_code(fullname)
         return self.source_to_code(self._text, self.path)
 
     def exec_module(self, module: ModuleType) -> None:
-        with _one_more_import():
+        with _counted_import():
             super().exec_module(module)
+
         # Until the outermost import is over, modules may still be adding to each other.
-        if not _thread.n_imports:
+        if _this_thread.import_depth == 0:
             for finder in sys.meta_path:
                 if isinstance(finder, _Finder):
-                    finder.adopt_values()
+                    finder.set_values()
 
 
 @contextmanager
-def _one_more_import() -> Iterator[None]:
-    _thread.n_imports += 1
+def _counted_import() -> Iterator[None]:
+    _this_thread.import_depth += 1
     try:
         yield
     finally:
-        _thread.n_imports -= 1
+        _this_thread.import_depth -= 1

@@ -17,7 +17,16 @@ import numpy as np
 
 from tuner_core.basics.own_code import is_own_or_script, own_modules
 
-Cached = type(functools.cache(len))
+CachedFunction = type(functools.cache(len))  # The standard library has no public name for this class.
+
+# A pickle refers to these by their index here, and so each process uses its own.
+_SINGLETONS = (
+    np.nan,
+    random.seed.__self__,  # type: ignore[attr-defined]
+    np.random.rand.__self__,  # type: ignore[attr-defined]
+    dataclasses.MISSING,
+)
+_SINGLETON_INDEX_BY_ID = {id(value): index for index, value in enumerate(_SINGLETONS)}
 
 
 class PickledValue(NamedTuple):
@@ -28,33 +37,41 @@ class PickledValue(NamedTuple):
 
 
 class Pickler(cloudpickle.Pickler):  # type: ignore[misc]
-    """Keeps `np.nan`, the global generators and a module's markers themselves, where a pickle would make copies.
+    """Keeps the identity of `np.nan`, the global generators and sentinels, of which a pickle would make copies.
 
-    Among objects, a dict finds NaN by identity alone. A copy of a generator would miss each fit's seed.
+    In an array of objects, a dict finds NaN by identity alone. A copy of a generator would miss each fit's seed. A
+    sentinel is a plain `object()` in one of the user's modules, which code tests for with `is`.
+
+    If `buffers` is a list, arrays are added to it instead of being copied into the file.
     """
 
     def __init__(self, file: Any, buffers: list[pickle.PickleBuffer] | None = None) -> None:
-        super().__init__(file, protocol=5, buffer_callback=None if buffers is None else buffers.append)
+        buffer_callback = None if buffers is None else buffers.append
+        super().__init__(file, protocol=5, buffer_callback=buffer_callback)
         # Otherwise the script's functions would have other globals in each pickle, and no module to be found in.
         self.globals_ref[id(_script_globals())] = _ScriptGlobals()
 
     def persistent_id(self, value: Any) -> int | None:
-        """Return a number for NaN or a generator."""
-        return _PLACES.get(id(value))
+        """Return the index of a value among the singletons, or None if it is not one."""
+        return _SINGLETON_INDEX_BY_ID.get(id(value))
 
     def reducer_override(self, value: Any) -> Any:
-        """Refer to a marker by its name, and keep the name of the file that code comes from, for tracebacks."""
-        if type(value) is CodeType:
+        """Return how to rebuild the values that cloudpickle would refuse or alter."""
+        kind = type(value)
+        if kind is CodeType:  # This keeps the name of the file that the code comes from, for tracebacks.
             return marshal.loads, (marshal.dumps(value),)
-        if type(value) is object and (address := _address_of(value)):
-            return _member, address
-        if type(value) is functools.cached_property:  # it holds a lock
+        if kind is object:
+            module_and_name = _find_sentinel(value)
+            if module_and_name is not None:
+                return _member, module_and_name
+        if kind is functools.cached_property:  # It holds a lock.
             return functools.cached_property, (value.func,), {"attrname": value.attrname}
-        if type(value) is Cached and value.__module__ == "__main__":  # by its name, it wouldn't be found
+        if kind is CachedFunction and value.__module__ == "__main__":  # A worker wouldn't find it by its name.
             return _cached, (value.__wrapped__, value.cache_parameters())
+
         try:
             return super().reducer_override(value)
-        except NameError:  # from Python 3.14, annotations may name what only a type checker imports
+        except NameError:  # From Python 3.14, annotations may name what only a type checker imports.
             return super().reducer_override(_without_annotations(value))
 
 
@@ -65,13 +82,13 @@ class Unpickler(pickle.Unpickler):
         super().__init__(io.BytesIO(data), buffers=buffers)
         self._code = code
 
-    def persistent_load(self, place: int) -> Any:
-        """Return this process's own value."""
-        return _KEPT[place]
+    def persistent_load(self, index: int) -> Any:
+        """Return this process's own instance of a singleton."""
+        return _SINGLETONS[index]
 
     def find_class(self, module: str, name: str) -> Any:
-        """Return a function or class by its name."""
-        if (module, name) == (__name__, _numbered.__name__):
+        """Return a function or class by its name. In place of `_numbered`, return a look-up in the job's code."""
+        if module == __name__ and name == _numbered.__name__:
             return self._code.__getitem__
         return super().find_class(module, name)
 
@@ -88,31 +105,36 @@ class UserCode:
         self._numbers = {id(item): number for number, item in enumerate(self.items)}
 
     def collect(self, value: Any) -> PickledValue:
-        """Return a value's pickle, and add to this list the code that it holds."""
+        """Return a value's pickle, and add the user's code that it holds to `items`."""
         file = io.BytesIO()
         buffers: list[pickle.PickleBuffer] = []
-        _Numbering(file, buffers, self._add).dump(value)
+        _CollectingPickler(file, buffers, self._add).dump(value)
         return PickledValue(pickle.PickleBuffer(file.getvalue()), buffers)
 
     def pickled(self) -> PickledValue:
-        """Return the list itself: the script's code whole, and that of modules by name."""
+        """Return a pickle of `items`. It holds the script's code whole, and that of modules by name."""
         file = io.BytesIO()
         buffers: list[pickle.PickleBuffer] = []
         Pickler(file, buffers).dump(self.items)
         return PickledValue(pickle.PickleBuffer(file.getvalue()), buffers)
 
     def dumps(self, value: Any, holds_rows: bool = False) -> bytes:
-        """Return a value's pickle. To look for NaN takes time, and is needed only among rows."""
-        pickler = (_ReferringInRows if holds_rows else _Referring)(file := io.BytesIO())
+        """Return a value's pickle, in which `items` appear by number.
+
+        To keep the identity of NaN takes time, so it is done only for a value that `holds_rows` of data.
+        """
+        file = io.BytesIO()
+        pickler = _RowsPickler(file) if holds_rows else _TaskPickler(file)
         pickler.numbers = self._numbers
         pickler.dump(value)
         return file.getvalue()
 
     def loads(self, data: Any, buffers: Iterable[Any] = ()) -> Any:
-        """Return the value in a pickle."""
+        """Return the value in a pickle that `collect` or `dumps` made."""
         return Unpickler(data, buffers, self.items).load()
 
     def _add(self, value: Any) -> int:
+        """Add a value to `items` unless it is there, and return its number."""
         if id(value) not in self._numbers:
             self._numbers[id(value)] = len(self.items)
             self.items.append(value)
@@ -121,29 +143,33 @@ class UserCode:
 
 def home_of(value: Any) -> str | None:
     """Return the name of the user's module that a function, class or module belongs to, or None for anything else."""
-    kind = type(value)  # a proxy may fail on `isinstance`
+    kind = type(value)  # A proxy may fail on `isinstance`.
     if issubclass(kind, ModuleType):
         name = value.__name__
-    elif issubclass(kind, FunctionType | Cached | type):
+    elif issubclass(kind, FunctionType | CachedFunction | type):
         name = getattr(value, "__module__", None)
     else:
         return None
     return name if is_own_or_script(name) else None
 
 
-class _Numbering(Pickler):
+class _CollectingPickler(Pickler):
+    """Replaces the user's code by numbers, which it gets from `add`."""
+
     def __init__(self, file: Any, buffers: list[pickle.PickleBuffer], add: Callable[[Any], int]) -> None:
         super().__init__(file, buffers)
         self._add = add
 
     def reducer_override(self, value: Any) -> Any:
-        if home_of(value) or type(value) is object:  # a marker is known by its identity
+        if home_of(value) or type(value) is object:  # A sentinel gets a number too, to keep its identity.
             return _numbered, (self._add(value),)
         return super().reducer_override(value)
 
 
-class _Referring(cloudpickle.Pickler):  # type: ignore[misc]
-    numbers: dict[int, int]
+class _TaskPickler(cloudpickle.Pickler):  # type: ignore[misc]
+    """Pickles a task or an outcome. It replaces by numbers only the code that was sent with the job."""
+
+    numbers: dict[int, int]  # The key is the id of the function, class or module.
 
     def reducer_override(self, value: Any) -> Any:
         if id(value) in self.numbers:
@@ -151,7 +177,9 @@ class _Referring(cloudpickle.Pickler):  # type: ignore[misc]
         return super().reducer_override(value)
 
 
-class _ReferringInRows(_Referring):
+class _RowsPickler(_TaskPickler):
+    """Also keeps the identity of NaN and the other singletons."""
+
     persistent_id = Pickler.persistent_id
 
 
@@ -166,11 +194,12 @@ def _script_globals() -> dict[str, Any]:
     return vars(sys.modules["__main__"])
 
 
-def _address_of(marker: object) -> tuple[str, str] | None:
-    """Return the module that made a marker, and its name there. Python lists a module after those that it imports."""
+def _find_sentinel(sentinel: object) -> tuple[str, str] | None:
+    """Return the module that made a sentinel, and its name there, or None if no module of the user's holds it."""
+    # Python lists a module after those that it imports, so the first that holds the sentinel has made it.
     for module_name, module in own_modules().items():
         for name, value in vars(module).items():
-            if value is marker:
+            if value is sentinel:
                 return module_name, name
     return None
 
@@ -180,13 +209,13 @@ def _member(module: str, name: str) -> Any:
 
 
 def _without_annotations(function: FunctionType) -> FunctionType:
-    twin = FunctionType(
+    duplicate = FunctionType(
         function.__code__, function.__globals__, function.__name__, function.__defaults__, function.__closure__
     )
-    twin.__kwdefaults__ = function.__kwdefaults__
-    twin.__qualname__ = function.__qualname__
-    vars(twin).update(vars(function))
-    return twin
+    duplicate.__kwdefaults__ = function.__kwdefaults__
+    duplicate.__qualname__ = function.__qualname__
+    vars(duplicate).update(vars(function))
+    return duplicate
 
 
 def _cached(function: Any, parameters: dict[str, Any]) -> Any:
@@ -194,8 +223,5 @@ def _cached(function: Any, parameters: dict[str, Any]) -> Any:
 
 
 def _numbered(number: int) -> Any:
+    """Stand in a pickle for the user's code with a number. `Unpickler` replaces this function."""
     raise pickle.UnpicklingError("This pickle can be loaded only beside the job that it belongs to.")
-
-
-_KEPT = np.nan, random.seed.__self__, np.random.rand.__self__, dataclasses.MISSING  # type: ignore[attr-defined]
-_PLACES = {id(value): place for place, value in enumerate(_KEPT)}

@@ -12,14 +12,14 @@ import cloudpickle
 
 from tuner_core.basics.own_code import own_modules
 from tuner_core.basics.values import ATOMS
-from tuner_core.sending.module_values import Describer, Values
+from tuner_core.sending.module_values import ValueCollector, Values
 from tuner_core.sending.picklers import home_of
 
-_SETTING_SIZE = 1000  # items or characters
+_MAX_SETTING_LENGTH = 1000  # This counts items or characters.
 
 
 class Source(NamedTuple):
-    """A module's file, where the driver has it. A package has `folders`, and a namespace package has no file."""
+    """A module's file, with its path on the driver. A package has `folders`, and a namespace package has no file."""
 
     file: str | None
     folders: list[str] | None
@@ -37,7 +37,8 @@ class Project(NamedTuple):
     sources, values : dict
         By name, the file and the values of each. Both are empty for a job that holds none of the user's code.
     settings : dict
-        The script's small, plain globals. Its functions bring those that they name, but not one in a pandas query.
+        The script's small, plain globals. A function is pickled with the globals that it names, but that misses one
+        that is named only in a string, as in a pandas query.
     is_thorough : bool
         Whether large tables are sent too, and workers import the modules that the job doesn't name. One of those may
         register something with a library.
@@ -50,27 +51,35 @@ class Project(NamedTuple):
     is_thorough: bool
 
 
-_read: dict[str, tuple[Any, Source]] = {}  # by a module's name, its spec and its source
-_registering = threading.Lock()
+# By a module's name, the spec that it had when its source was read, and that source. A reload makes a new spec.
+_source_cache: dict[str, tuple[Any, Source]] = {}
+_cloudpickle_registry_lock = threading.Lock()
 
 
 def describe_project(code: Sequence[Any], is_thorough: bool) -> Project:
-    """Return the project of a job that holds some functions, classes and modules of the user's."""
+    """Return the project of a job. `code` lists the user's functions, classes and modules that the job holds."""
     modules = own_modules()
-    sources = {name: source for name, module in modules.items() if (source := _source_of(module))}
+    sources = {}
+    for name, module in modules.items():
+        source = _source_of(module)
+        if source is not None:
+            sources[name] = source
+
     digests = {name: source.digest for name, source in sources.items()}
     if not code and not is_thorough:
-        return Project(digests, {}, {}, {}, is_thorough)
-    describer = Describer(sends_large_tables=is_thorough)
-    values = {name: describer.describe(modules[name]) for name in sources}
-    holds_script = any(home_of(item) == "__main__" for item in code)
-    return Project(digests, sources, values, _script_settings() if holds_script else {}, is_thorough)
+        return Project(digests, sources={}, values={}, settings={}, is_thorough=is_thorough)
+
+    collector = ValueCollector(sends_large_tables=is_thorough)
+    values = {name: collector.collect(modules[name]) for name in sources}
+    holds_script_code = any(home_of(item) == "__main__" for item in code)
+    settings = _script_settings() if holds_script_code else {}
+    return Project(digests, sources, values, settings, is_thorough)
 
 
 @contextmanager
 def whole_if_fileless() -> Iterator[None]:
     """Have the code of a module whose file is gone pickled whole, as the script's is, since no worker can import it."""
-    with _registering, ExitStack() as stack:
+    with _cloudpickle_registry_lock, ExitStack() as stack:
         for name, module in own_modules().items():
             if not _source_of(module) and name not in cloudpickle.list_registry_pickle_by_value():
                 cloudpickle.register_pickle_by_value(module)
@@ -80,32 +89,52 @@ def whole_if_fileless() -> Iterator[None]:
 
 def _source_of(module: ModuleType) -> Source | None:
     """Return a module's source. It is read once for each import or reload, so that a later edit reaches no worker."""
-    names = vars(module)
-    spec, source = _read.get(module.__name__, (None, None))
-    if source and spec is names.get("__spec__"):
-        return source
-    file = names.get("__file__")
+    namespace = vars(module)
+    spec = namespace.get("__spec__")
+    if module.__name__ in _source_cache:
+        cached_spec, cached_source = _source_cache[module.__name__]
+        if cached_spec is spec:
+            return cached_source
+
+    file = namespace.get("__file__")
     try:
-        text = names["__loader__"].get_data(file) if file else b""
-    except (AttributeError, OSError):  # it wasn't loaded from a file, or that is gone
+        text = namespace["__loader__"].get_data(file) if file else b""
+    except (AttributeError, OSError):  # It wasn't loaded from a file, or that is gone.
         return None
-    folders = list(names["__path__"]) if "__path__" in names else None
-    digest = hashlib.sha256(repr((file, folders, text)).encode()).hexdigest()
+
+    folders = list(namespace["__path__"]) if "__path__" in namespace else None
+    contents = repr((file, folders, text))
+    digest = hashlib.sha256(contents.encode()).hexdigest()
     source = Source(file, folders, text, digest)
-    _read[module.__name__] = names.get("__spec__"), source
+    _source_cache[module.__name__] = (spec, source)
     return source
 
 
 def _script_settings() -> dict[str, Any]:
-    names = vars(sys.modules["__main__"]).copy()
-    settings = {name: value for name, value in names.items() if not name.startswith("_") and _is_setting(value)}
-    return settings | {name: names[name] for name in ("__file__", "__package__") if name in names}
+    """Return the script's small, plain globals, and those that tell where it lies."""
+    namespace = vars(sys.modules["__main__"]).copy()
+    settings = {}
+    for name, value in namespace.items():
+        if not name.startswith("_") and _is_setting(value):
+            settings[name] = value
+
+    for name in ("__file__", "__package__"):
+        if name in namespace:
+            settings[name] = namespace[name]
+    return settings
 
 
 def _is_setting(value: Any) -> bool:
-    if type(value) in (str, bytes):
-        return len(value) <= _SETTING_SIZE
-    if type(value) in (list, tuple, set, frozenset, dict):
-        items = [*value, *value.values()] if type(value) is dict and len(value) <= _SETTING_SIZE else value
-        return len(value) <= _SETTING_SIZE and all(type(item) in ATOMS for item in items)
-    return type(value) in ATOMS
+    """Tell whether a value is a number, a short string or the like, or a small container of nothing else."""
+    kind = type(value)
+    if kind in (str, bytes):
+        return len(value) <= _MAX_SETTING_LENGTH
+    if kind not in (list, tuple, set, frozenset, dict):
+        return kind in ATOMS
+    if len(value) > _MAX_SETTING_LENGTH:
+        return False
+
+    items = list(value)
+    if kind is dict:
+        items += value.values()
+    return all(type(item) in ATOMS for item in items)

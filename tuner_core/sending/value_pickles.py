@@ -1,6 +1,7 @@
 """The form in which one value of a module is sent, and compared with a worker's own."""
 
 import io
+import logging
 import pickle
 import threading
 from typing import Any, NamedTuple
@@ -8,8 +9,13 @@ from typing import Any, NamedTuple
 from tuner_core.fingerprints.digest import outline
 from tuner_core.sending.picklers import Pickler
 
-_MOST_BYTES = 2**24  # a larger value is mostly data that the module loads for itself
-_LOCKS = {type(threading.Lock()): threading.Lock, type(threading.RLock()): threading.RLock}
+logger = logging.getLogger("tuner_core")
+
+_MAX_BYTES = 2**24  # A larger value is mostly data that the module loads for itself.
+_LOCK_FACTORIES = {
+    type(threading.Lock()): threading.Lock,
+    type(threading.RLock()): threading.RLock,
+}
 
 
 class LargeTable(NamedTuple):
@@ -19,26 +25,31 @@ class LargeTable(NamedTuple):
     data: Any = None
 
 
-def form_of(value: Any) -> bytes | LargeTable | None:
+def sendable_form(value: Any) -> bytes | LargeTable | None:
     """Return a value's pickle, or the digest of a large table, or None if it can be neither sent nor compared."""
     try:
-        return _pickled(value, _SmallFile())
+        return _pickled(value, _LimitedFile())
     except _TooLarge:
         # Other objects, such as a loaded network, may hold what differs in each process and makes no difference.
         is_table = type(value) in (dict, list, tuple, set, frozenset) or hasattr(type(value), "shape")
-        return LargeTable(outline(value)) if is_table else None
+        if not is_table:
+            return None
+        return LargeTable(outline(value))
 
 
-def with_data(table: LargeTable, value: Any) -> LargeTable | None:
+def with_pickle(table: LargeTable, value: Any) -> LargeTable | None:
     """Return a large table with its pickle, in a buffer that workers share and needn't read."""
     data = _pickled(value, io.BytesIO())
-    return table._replace(data=pickle.PickleBuffer(data)) if data else None
+    if not data:
+        return None
+    return LargeTable(table.digest, pickle.PickleBuffer(data))
 
 
 def _pickled(value: Any, file: io.BytesIO) -> bytes | None:
     try:
         _ValuePickler(file).dump(value)
-    except Exception:  # pickling runs the value's own code, which may raise anything
+    except Exception:  # Pickling runs the value's own code, which may raise anything.
+        logger.debug("Can't pickle a module's value of %r.", type(value), exc_info=True)
         return None
     return file.getvalue()
 
@@ -47,21 +58,21 @@ class _ValuePickler(Pickler):
     """Sends a lock as a new one, so that what holds it can be sent. Each process has its own in any case."""
 
     def reducer_override(self, value: Any) -> Any:
-        if type(value) in _LOCKS:
-            return _LOCKS[type(value)], ()
+        if type(value) in _LOCK_FACTORIES:
+            return _LOCK_FACTORIES[type(value)], ()
         if type(value) is threading.Condition:
             raise pickle.PicklingError("A copy of a queue or an event would lose the thread at its other end.")
         return super().reducer_override(value)
 
 
 class _TooLarge(BaseException):
-    """Ends a pickle early. It isn't an Exception, so that it is told from the value's own errors."""
+    """Ends a pickle early. It isn't an Exception, so that it isn't taken for an error of the value's own."""
 
 
-class _SmallFile(io.BytesIO):
-    """Stops a pickler before it has copied a large table."""
+class _LimitedFile(io.BytesIO):
+    """A file that stops a pickler before it has copied a large table."""
 
     def write(self, data: Any) -> int:
-        if self.tell() + memoryview(data).nbytes > _MOST_BYTES:
+        if self.tell() + memoryview(data).nbytes > _MAX_BYTES:
             raise _TooLarge
         return super().write(data)
