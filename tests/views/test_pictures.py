@@ -14,7 +14,7 @@ from sklearn.svm import SVC
 from models import Toy, X, Y
 from spellings import penalties
 from tuner_core import Int, Real, load, tune
-from tuner_core.views import on_test
+from tuner_core.views.plots import final_model
 
 
 @pytest.fixture(autouse=True)
@@ -121,7 +121,7 @@ def test_every_metric_can_be_read_and_drawn():
 @pytest.mark.parametrize(("model", "n_panels"), [(LogisticRegression(), 3), (SVC(), 2)])
 def test_the_report_has_curves_from_the_test_rows(model, n_panels, tmp_path):
     result = tune(model, {"tol": [1e-3]}, X, X[:, 0] + X[:, 1] / 9 > 0.6, scoring="roc_auc", store=tmp_path / "run.db")
-    axes = on_test.curves(load(tmp_path / "run.db")).axes
+    axes = final_model.curves(load(tmp_path / "run.db")).axes
     assert len(axes) == n_panels
     assert f"AUC = {result.test_score:.2f}" in axes[0].get_legend().get_texts()[0].get_text()
     result.report(tmp_path / "report.html")

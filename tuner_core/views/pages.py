@@ -1,4 +1,4 @@
-"""The summary in a notebook, and the report."""
+"""The HTML pages: the summary in a notebook, and the report with its conclusion."""
 
 import base64
 import io
@@ -9,14 +9,18 @@ from typing import Any
 
 import jinja2
 
+from tuner_core.basics.values import counted, printable
 from tuner_core.contracts.result_fields import ResultFields
 from tuner_core.views import summary
-from tuner_core.views.conclusion import conclusion
-from tuner_core.views.leaderboard import leaderboard, leaders
-from tuner_core.views.texts import show_value
-from tuner_core.views.tradeoffs import measures
+from tuner_core.views.leaderboard import leaderboard, short_leaderboard
+from tuner_core.views.texts import metric_name, show_score, show_test_interval, show_value
+from tuner_core.views.tradeoffs import other_measures
 
-_TOP = 200
+_MAX_TABLE_ROWS = 200
+_MAX_FAILURES = 10
+_CUT_SHORT = ("interrupted", "error", "unfinished")  # These are values of `result.stopped`.
+
+# By the kind of plot, its heading and its explanation.
 _CAPTIONS = {
     "history": (
         "Progress",
@@ -44,55 +48,148 @@ _TEMPLATES = jinja2.Environment(
 
 def fragment(result: ResultFields) -> str:
     """Return the summary as HTML."""
-    return _TEMPLATES.get_template("summary.html").render(_summary(result))
+    template = _TEMPLATES.get_template("summary.html")
+    return template.render(_summary_variables(result))
 
 
 def write_report(result: ResultFields, path: str | os.PathLike[str]) -> None:
     """Write the report, with its pictures inside it."""
-    from matplotlib.figure import Figure
+    # matplotlib is imported only once something is drawn.
+    from tuner_core.views.plots import final_model
 
-    from tuner_core.views import on_test, plots
-
-    kinds = [kind for kind in plots.PLOTS if result.trials and (result.scales or kind in ("history", "rounds"))]
-    if len(measures(result)) < 2:
-        kinds = [kind for kind in kinds if kind != "tradeoff"]
-    if len({step[:2] for trial in result.trials for step in trial.rounds}) < 2:
-        kinds = [kind for kind in kinds if kind != "rounds"]
-    test_figure = on_test.errors(result)
-    details = result.test_details
-    pictures = {kind: _inline(plots.draw(result, kind, Figure)) for kind in kinds}
-    curves = on_test.curves(result)
-    per_class = list(zip(details.get("labels", ()), details.get("per_class", ()), strict=True))
+    labels = result.test_details.get("labels", ())
+    figures_per_class = result.test_details.get("per_class", ())
+    per_class = list(zip(labels, figures_per_class, strict=True))
     failures = [trial for trial in result.trials if trial.error]
-    date = result.started and time.strftime("%Y-%m-%d %H:%M %Z", time.localtime(result.started))
-    page = _TEMPLATES.get_template("report.html").render(
-        _summary(result),
-        conclusion=conclusion(result),
+
+    date = None
+    if result.started:
+        date = time.strftime("%Y-%m-%d %H:%M %Z", time.localtime(result.started))
+
+    pictures = _pictures_of_search(result)
+    curves = _as_data_url(final_model.curves(result))
+    test_picture = _as_data_url(final_model.errors(result))
+
+    template = _TEMPLATES.get_template("report.html")
+    page = template.render(
+        _summary_variables(result),
+        conclusion=_conclusion(result),
         date=date,
         versions=result.versions,
         captions=_CAPTIONS,
         pictures=pictures,
-        curves=_inline(curves) if curves else None,
-        test_picture=_inline(test_figure) if test_figure else None,
-        per_class=per_class[:_TOP],
-        trials=leaderboard(result, _TOP),
+        curves=curves,
+        test_picture=test_picture,
+        per_class=per_class[:_MAX_TABLE_ROWS],
+        trials=leaderboard(result, _MAX_TABLE_ROWS),
         n_trials=len(result.trials),
-        failures=failures[:10],
+        failures=failures[:_MAX_FAILURES],
         show_value=show_value,
     )
     Path(path).expanduser().write_text(page, encoding="utf-8", errors="backslashreplace")
 
 
-def _summary(result: ResultFields) -> dict[str, Any]:
+def _summary_variables(result: ResultFields) -> dict[str, Any]:
+    """Return what the template summary.html needs."""
     return {
         "title": summary.title(result),
-        "leaders": leaders(result),
+        "leaders": short_leaderboard(result),
         "facts": summary.facts(result),
         "findings": result.findings,
     }
 
 
-def _inline(figure: Any) -> str:
+def _pictures_of_search(result: ResultFields) -> dict[str, str | None]:
+    """Return a picture of each kind of plot that has something to show."""
+    from matplotlib.figure import Figure
+
+    from tuner_core.views import plots
+    from tuner_core.views.plots.scores import round_sizes
+
+    if not result.trials:
+        return {}
+    kinds = list(plots.PLOTS) if result.scales else ["history", "rounds"]
+
+    pictures = {}
+    for kind in kinds:
+        if kind == "tradeoff" and not other_measures(result):
+            continue
+        if kind == "rounds" and len(round_sizes(result)) < 2:
+            continue
+        pictures[kind] = _as_data_url(plots.draw(result, kind, Figure))
+    return pictures
+
+
+def _as_data_url(figure: Any) -> str | None:
+    """Return a URL that holds a figure as a PNG image, or None if there is no figure."""
+    if figure is None:
+        return None
     image = io.BytesIO()
     figure.savefig(image, format="png", dpi=100)
-    return f"data:image/png;base64,{base64.b64encode(image.getvalue()).decode()}"
+    encoded = base64.b64encode(image.getvalue()).decode()
+    return f"data:image/png;base64,{encoded}"
+
+
+def _conclusion(result: ResultFields) -> str:
+    """Tell someone who didn't run the search what was picked, how good it is, and whether tuning helped."""
+    is_cut_short = result.stopped in _CUT_SHORT
+    if result.best_index is None:
+        if is_cut_short:
+            return "No model has been picked yet, as the search has not run to its end."
+        return f"No model was picked: none of the {counted(len(result.trials), 'trial')} can win."
+
+    sentences = [_sentence_on_score(result)]
+    if result.untuned_score is not None:
+        sentences.append(_sentence_on_gain(result))
+    if is_cut_short:
+        sentences.append("The search has not run to its end.")
+    elif result.findings:
+        sentences.append("Read the notes below before you rely on it.")
+    return printable(" ".join(sentences))
+
+
+def _sentence_on_score(result: ResultFields) -> str:
+    if len(result.members) > 1:
+        final_model = f"the ensemble of {len(result.members)} tuned settings"
+        cv_score = result.ensemble_cv_score
+    else:
+        final_model = f"the tuned {_winning_model(result)}"
+        cv_score = result.cv_score
+
+    metric = metric_name(result).replace("_", " ")
+    better = "lower" if result.negated else "higher"
+    subject = f"The {metric} of {final_model} ({better} is better)"
+    if result.test_score is None:
+        return (
+            f"{subject} was {show_score(result, cv_score)} in cross-validation. It was not tested on other rows, so "
+            "expect it to do a little worse."
+        )
+
+    text = f"{subject} was {show_score(result, result.test_score)} on rows that were kept out of the search"
+    if result.baseline_score is not None:
+        text += f", against {show_score(result, result.baseline_score)} for always guessing the same"
+    if result.test_interval is not None:
+        text += f"; on more such rows, expect {show_test_interval(result)}"
+    return f"{text}."
+
+
+def _sentence_on_gain(result: ResultFields) -> str:
+    untuned_score = show_score(result, result.untuned_score)
+    comparison = f"without it, {_winning_model(result)} scored {untuned_score}"
+    if result.gain_interval is None:
+        return f"These rows can't show whether tuning helped: {comparison}."
+
+    lowest_gain, highest_gain = result.gain_interval
+    if lowest_gain > 0:
+        return f"Tuning clearly helped: {comparison}."
+    if highest_gain < 0:
+        return f"Tuning made it worse: {comparison}."
+    return f"Tuning made no clear difference: {comparison}, and the gap may be chance."
+
+
+def _winning_model(result: ResultFields) -> str:
+    """Return the name of the estimator, or of the winner's among several."""
+    for model in result.models:
+        if result.best_index in model.places:
+            return model.label
+    return result.model

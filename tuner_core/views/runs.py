@@ -5,34 +5,49 @@ from collections.abc import Sequence
 
 from tuner_core.basics.values import printable
 from tuner_core.contracts.result_fields import ResultFields
-from tuner_core.views.texts import cut, short_name, show_param, show_score
+from tuner_core.views.tables import winner_of
+from tuner_core.views.texts import aligned, column_widths, cut, metric_name, short_name, show_param, show_score
 
 _HEADER = ["run", "started", "problem", "model", "metric", "trials", "CV score", "test score", "ended", "best"]
 
 
 def compare_runs(runs: Sequence[tuple[int, ResultFields]]) -> str:
-    """Return a table, given each run's problem and its result."""
-    rows = [_HEADER, *([str(number), *_row(*run)] for number, run in enumerate(runs))]
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    lines = ["  ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=True)).rstrip() for row in rows]
-    if len({problem for problem, _ in runs}) > 1:
+    """Return a table as text, given the number of each run's problem and its result."""
+    rows = [_HEADER]
+    for number, (problem, result) in enumerate(runs):
+        rows.append(_row(number, problem, result))
+    widths = column_widths(rows)
+    lines = [aligned(row, widths) for row in rows]
+
+    problems = {problem for problem, _ in runs}
+    if len(problems) > 1:
         lines += ["", "Runs of different problems differ in their data, folds, estimator, scoring or versions."]
     return "\n".join(lines)
 
 
-def _row(problem: int, result: ResultFields) -> list[str]:
-    scores = ["-" if score is None else show_score(result, score) for score in (result.cv_score, result.test_score)]
-    best = []
-    if result.best_index is not None:
-        winner = result.trials[result.best_index]
-        best = [f"{short_name(result, name)}={show_param(result, winner, name)}" for name in winner.params]
+def _row(number: int, problem: int, result: ResultFields) -> list[str]:
+    started = time.strftime("%Y-%m-%d %H:%M", time.localtime(result.started))
     return [
-        time.strftime("%Y-%m-%d %H:%M", time.localtime(result.started)),
+        str(number),
+        started,
         str(problem),
         printable(result.model),
-        printable(result.metric.removeprefix("neg_") if result.negated else result.metric),
+        printable(metric_name(result)),
         str(len(result.trials)),
-        *scores,
+        _score_or_dash(result, result.cv_score),
+        _score_or_dash(result, result.test_score),
         printable(result.stopped),
-        cut(", ".join(best), 80),
+        cut(_best_params(result), 80),
     ]
+
+
+def _score_or_dash(result: ResultFields, score: float | None) -> str:
+    return "-" if score is None else show_score(result, score)
+
+
+def _best_params(result: ResultFields) -> str:
+    winner = winner_of(result)
+    if winner is None:
+        return ""
+    settings = [f"{short_name(result, name)}={show_param(result, winner, name)}" for name in winner.params]
+    return ", ".join(settings)

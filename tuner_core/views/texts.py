@@ -1,67 +1,119 @@
-"""Parameters and scores as short texts."""
+"""Parameters and scores as short texts, and such texts in columns."""
 
 import bisect
 import math
+from collections.abc import Sequence
 from typing import Any
 
 from tuner_core.basics.values import as_text, printable
 from tuner_core.contracts.result_fields import ResultFields
 from tuner_core.trials.trial import MODEL, Trial
 
+COLUMN_GAP = "  "
+
 
 def show_value(value: Any, width: int = 40) -> str:
-    """Return a parameter's value in a few characters."""
-    text = printable(f"{value:.4g}" if isinstance(value, float) and not value.is_integer() else as_text(value))
-    return cut(text, width)
+    """Return a parameter's value in at most `width` characters."""
+    has_decimals = isinstance(value, float) and not value.is_integer()
+    text = f"{value:.4g}" if has_decimals else as_text(value)
+    return cut(printable(text), width)
 
 
 def show_param(result: ResultFields, trial: Trial, name: str, width: int = 40) -> str:
-    """Return one of a trial's values in a few characters, and one of several models by its label."""
-    if result.models and name == MODEL:
-        place = bisect.bisect_left(result.trials, trial.number, key=lambda one: one.number)
-        return cut(printable(next(model.label for model in result.models if place in model.places)), width)
-    return show_value(trial.params[name], width)
+    """Return one of a trial's values in at most `width` characters. One of several models is shown by its label."""
+    if not result.models or name != MODEL:
+        return show_value(trial.params[name], width)
+
+    index = bisect.bisect_left(result.trials, trial.number, key=lambda other: other.number)
+    label = next(model.label for model in result.models if index in model.places)
+    return cut(printable(label), width)
+
+
+def show_settings(trial: Trial) -> str:
+    """Return the parameters of one of several models, each without its steps: "C=1" for "model__C"."""
+    settings = []
+    for name, value in trial.params.items():
+        if name != MODEL:
+            last_step = name.rpartition("__")[2]
+            settings.append(f"{last_step}={show_value(value)}")
+    return printable(", ".join(settings))
+
+
+def short_name(result: ResultFields, name: str) -> str:
+    """Return a parameter's name with only the steps that tell it from the others: "C" for "svc__C", if it can."""
+    steps = name.split("__")
+    for n_steps in range(1, len(steps)):
+        ending = "__".join(steps[-n_steps:])
+        matches = [other for other in result.scales if f"__{other}".endswith(f"__{ending}")]
+        if len(matches) == 1:
+            return printable(ending)
+    return printable(name)
+
+
+def metric_name(result: ResultFields) -> str:
+    """Return the name of the selecting metric, without the "neg_" of a negated error."""
+    if result.negated:
+        return result.metric.removeprefix("neg_")
+    return result.metric
 
 
 def show_metric(result: ResultFields) -> str:
-    """Return the metric's name as people read it: a negated error is an error."""
-    return f"{result.metric.removeprefix('neg_')} (lower is better)" if result.negated else result.metric
+    """Return the name of the selecting metric, with a remark if it is an error."""
+    if result.negated:
+        return f"{metric_name(result)} (lower is better)"
+    return result.metric
 
 
 def show_score(result: ResultFields, score: float) -> str:
     """Return a score with about four digits, and an error with its natural sign."""
-    size = abs(score if result.cv_score is None else result.cv_score)  # one format for all of a result's scores
-    score = (-score if result.negated else score) + 0.0
+    # The winner's score chooses the format, so that all of a result's scores look alike.
+    typical_score = score if result.cv_score is None else result.cv_score
+    magnitude = abs(typical_score)
+
+    if result.negated:
+        score = -score
+    score = score + 0.0  # This turns -0.0 into 0.0.
     if math.isnan(score):
         return "-"
-    if 0 < size < 0.001 or max(size, abs(score)) >= 1e9:
+
+    is_tiny = 0 < magnitude < 0.001
+    is_huge = max(magnitude, abs(score)) >= 1e9
+    if is_tiny or is_huge:
         return f"{score:.3e}"
-    return f"{score:.4f}" if size < 100 else f"{score:,.1f}"
+    if magnitude < 100:
+        return f"{score:.4f}"
+    return f"{score:,.1f}"
+
+
+def show_test_interval(result: ResultFields) -> str:
+    """Return the test score's interval, as in "0.91 to 0.97". The end that is shown as the smaller comes first."""
+    ends = sorted(result.test_interval, reverse=result.negated)
+    return " to ".join(show_score(result, end) for end in ends)
 
 
 def show_figure(value: float) -> str:
     """Return a value of another metric than the selecting one, with four digits or more."""
     if math.isnan(value):
         return "-"
-    return f"{value:,.0f}" if 1000 <= abs(value) < 1e12 else f"{value:.4g}"
-
-
-def short_name(result: ResultFields, name: str) -> str:
-    """Return a parameter's name with only the steps that tell it from another."""
-    steps = name.split("__")
-    for count in range(1, len(steps)):
-        short = "__".join(steps[-count:])
-        if sum(f"__{other}".endswith(f"__{short}") for other in result.scales) == 1:
-            return printable(short)
-    return printable(name)
+    if 1000 <= abs(value) < 1e12:
+        return f"{value:,.0f}"
+    return f"{value:.4g}"
 
 
 def cut(text: str, width: int) -> str:
-    """Return a text within a width."""
-    return text if len(text) <= width else f"{text[: width - 1]}…"
+    """Return a text in at most `width` characters, with an ellipsis if some are left out."""
+    if len(text) <= width:
+        return text
+    return f"{text[: width - 1]}…"
 
 
-def show_settings(trial: Trial) -> str:
-    """Return the parameters of one of several models, without their steps."""
-    own = ((name.rpartition("__")[2], value) for name, value in trial.params.items() if name != MODEL)
-    return printable(", ".join(f"{name}={show_value(value)}" for name, value in own))
+def column_widths(rows: Sequence[Sequence[str]]) -> list[int]:
+    """Return the length of the longest text in each column."""
+    columns = zip(*rows, strict=True)
+    return [max(map(len, column)) for column in columns]
+
+
+def aligned(row: Sequence[str], widths: Sequence[int]) -> str:
+    """Return a row as one line, with each text cut or padded to the width of its column."""
+    texts = [cut(text, width).ljust(width) for text, width in zip(row, widths, strict=True)]
+    return COLUMN_GAP.join(texts).rstrip()

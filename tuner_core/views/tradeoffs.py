@@ -11,7 +11,19 @@ from tuner_core.views.tables import metric_names
 
 
 class Measure(NamedTuple):
-    """A metric or a time, by the name that people know it by. Multiplied by `sign`, a column's values read that way."""
+    """A metric or a time, as people read it.
+
+    Attributes
+    ----------
+    name : str
+        The name to show, such as "log_loss".
+    column : str
+        The trials' column that holds it, such as "test_neg_log_loss".
+    sign : int
+        What the column's values are multiplied by: -1 for a negated error, else 1.
+    growth : mapping
+        If a limit on it is for the final model: by a trial's number, the factor by which that model exceeds the mean.
+    """
 
     name: str
     column: str
@@ -21,32 +33,65 @@ class Measure(NamedTuple):
 
     def value(self, trial: Trial) -> float:
         """Return a trial's mean, or its final model's value if that is what a limit goes by."""
-        return self.growth.get(trial.number, 1) * self.sign * trial.mean(self.column) + 0.0
+        growth = self.growth.get(trial.number, 1)
+        value = growth * self.sign * trial.mean(self.column)
+        return value + 0.0  # This turns -0.0 into 0.0.
 
 
 def measures(result: ResultFields, all_times: bool = False) -> list[Measure]:
-    """Return the metrics, the selecting one first, and then the times that have a limit."""
-    found, limited = [], {limit.column: limit.growth for limit in result.limits}
+    """Return the metrics, the selecting one first, and then the times that have a limit, or `all_times`."""
+    growth_by_column = {limit.column: limit.growth for limit in result.limits}
+
+    metrics = []
     for name in dict.fromkeys([result.metric, *metric_names(result.trials)]):
-        column, is_negated = f"test_{name}", is_negated_metric(result, name)
-        shown = name.removeprefix("neg_") if is_negated else name
-        found.append(Measure(shown, column, -1 if is_negated else 1, is_negated, limited.get(column, {})))
-    return found + [Measure(one, one, 1, True) for one in TIMES if all_times or one in limited]
+        column = f"test_{name}"
+        growth = growth_by_column.get(column, {})
+        if is_negated_metric(result, name):
+            metrics.append(Measure(name.removeprefix("neg_"), column, sign=-1, is_lower_better=True, growth=growth))
+        else:
+            metrics.append(Measure(name, column, sign=1, is_lower_better=False, growth=growth))
+
+    times = []
+    for column in TIMES:
+        if all_times or column in growth_by_column:
+            times.append(Measure(column, column, sign=1, is_lower_better=True))
+    return metrics + times
+
+
+def other_measures(result: ResultFields) -> list[Measure]:
+    """Return the `measures` besides the selecting metric."""
+    return measures(result)[1:]
 
 
 def is_negated_metric(result: ResultFields, name: str) -> bool:
     """Tell whether a metric's scores are errors with their sign turned."""
-    return result.negated if name == result.metric else name in result.negated_metrics
+    if name == result.metric:
+        return result.negated
+    return name in result.negated_metrics
 
 
 def front(trials: list[Trial], by: list[Measure]) -> list[Trial]:
-    """Return the complete trials that no other equals or beats on every measure and beats on one, the best first."""
+    """Return the Pareto front of the complete trials, the best on the first measure first.
+
+    A trial is left out if another is at least as good on every measure, and better on one.
+    """
     complete = [trial for trial in trials if trial.status == "complete"]
-    signs = [-1 if one.is_lower_better else 1 for one in by]
-    table = np.array([[one.value(trial) for one in by] for trial in complete]).reshape(-1, len(by)) * signs
+
+    # The table has a row for each trial and a column for each measure. Higher is better, and NaN is worst.
+    table = np.empty((len(complete), len(by)))
+    for column, measure in enumerate(by):
+        sign = -1 if measure.is_lower_better else 1
+        table[:, column] = [sign * measure.value(trial) for trial in complete]
     table[np.isnan(table)] = -np.inf
-    kept: list[int] = []
-    for row in np.lexsort(-table.T[::-1]):  # in this order, only an earlier trial can beat a later one
-        if not ((table[kept] >= table[row]).all(axis=1) & (table[kept] > table[row]).any(axis=1)).any():
-            kept.append(int(row))
-    return [complete[row] for row in kept]
+
+    # `lexsort` goes by its last key first. In this order, only an earlier trial can beat a later one.
+    sort_keys = -table.T[::-1]
+    front_rows: list[int] = []
+    for row in np.lexsort(sort_keys):
+        front_so_far = table[front_rows]
+        is_never_worse = (front_so_far >= table[row]).all(axis=1)
+        is_once_better = (front_so_far > table[row]).any(axis=1)
+        is_beaten = (is_never_worse & is_once_better).any()
+        if not is_beaten:
+            front_rows.append(int(row))
+    return [complete[row] for row in front_rows]

@@ -3,7 +3,7 @@
 import inspect
 import itertools
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -12,17 +12,32 @@ from sklearn.inspection import permutation_importance
 
 from tuner_core.adapters.curves import ROUNDS_KEPT
 from tuner_core.basics.errors import unknown
-from tuner_core.contracts.result_fields import ResultFields
+from tuner_core.contracts.result_fields import ModelTrials, ResultFields
 from tuner_core.trials.trial import MODEL, PARTIAL, Trial
-from tuner_core.views.axes import Axis, read, score_label, zoom
-from tuner_core.views.drawn import heights, one_per_family
-from tuner_core.views.plots.marks import FAILED, MARKS, OUTSIDE, WINNER, family_order, is_outside, scatter, with_status
+from tuner_core.views.plots.axes import Array, ParameterAxis, hide_outliers, natural_scores, score_label
+from tuner_core.views.plots.points import (
+    FAILED_STYLE,
+    OUTSIDE_STYLE,
+    STYLE_BY_STATUS,
+    WINNER_STYLE,
+    family_order,
+    heights_of,
+    is_outside_limits,
+    one_per_family,
+    scatter_scores,
+    with_status,
+)
+from tuner_core.views.tables import winner_of
+
+_MAX_TRIALS_FOR_IMPORTANCE = 2000
 
 
 def parameter_names(result: ResultFields, params: str | Sequence[str] | None) -> list[str]:
-    """Return the names that were asked for, or else those of the parameters that vary."""
+    """Return the names that were asked for. By default, return the parameters that vary, or all if none does."""
     if params is None:
-        return [name for name in result.scales if Axis(result, name).varies] or list(result.scales)
+        varying = [name for name in result.scales if ParameterAxis(result, name).varies]
+        return varying if varying else list(result.scales)
+
     names = [params] if isinstance(params, str) else list(params)
     for name in names:
         if name not in result.scales:
@@ -31,41 +46,93 @@ def parameter_names(result: ResultFields, params: str | Sequence[str] | None) ->
 
 
 def coverage(result: ResultFields, ax: Any, params: Sequence[str] | None = None) -> None:
-    """Draw where the trials lie in two parameters."""
-    names = parameter_names(result, params)
-    if not names or (params is not None and len(names) != 2):
-        raise ValueError('The coverage plot takes two parameters, as in params=["C", "gamma"].')
-    axes = [Axis(result, name) for name in names]
-    if params is None and result.models:  # any parameter would hide the models that lack it
-        axes = [Axis(result, MODEL)]
-    elif params is None and len(axes) > 2:  # the winner's, that most trials have, numbers before categories
-        axes = list(max(itertools.combinations(axes, 2), key=lambda pair: _shown(result, pair)))
+    """Draw where the trials lie in two parameters. With only one, the y axis has the order of the trials."""
+    axes = _coverage_axes(result, params)
+    order = family_order(result)
 
-    def place(trials: Sequence[Trial]) -> list[Any]:
-        return [*(axis.positions(trials) for axis in axes), [order[trial.family] for trial in trials]][:2]
+    def x_and_y(trials: Sequence[Trial]) -> tuple[Any, Any]:
+        x = axes[0].positions(trials)
+        if len(axes) > 1:
+            return x, axes[1].positions(trials)
+        return x, [order[trial.family] for trial in trials]
 
-    order, height = family_order(result), heights(result, one_per_family(result))
-    if scored := sorted(height, key=height.__getitem__):
-        scores = read(result, [height[trial] for trial in scored])
-        # The worst tenth share a colour, which leaves the scale to the scores that matter.
-        low, high = sorted([scores[len(scores) // 10], scores[-1]])
-        sizes = [48 if trial.status == "complete" else 16 for trial in scored]
-        shades = "viridis_r" if result.negated else "viridis"
-        dots = ax.scatter(*place(scored), c=scores, s=sizes, vmin=low, vmax=high, cmap=shades, linewidths=0)
-        ax.figure.colorbar(dots, ax=ax, label=score_label(result), extend="max" if result.negated else "min")
+    heights = heights_of(result, one_per_family(result))
+    if heights:
+        _scatter_in_colour(result, ax, heights, x_and_y)
     for status in PARTIAL:
-        if with_status(result, status):
-            ax.scatter([], [], label=f"{status} (small)", **MARKS[status])
-    if outside := list(filter(is_outside, height)):
-        ax.scatter(*place(outside), **(OUTSIDE | {"s": 110}))
-    if failed := with_status(result, "failed"):
-        ax.scatter(*place(failed), **FAILED)
-    if result.best_index is not None:
-        ax.scatter(*place([result.trials[result.best_index]]), label="winner", **WINNER)
-    ax.set_ylabel("trials so far")
+        if with_status(result, status):  # This draws nothing, but adds to the legend.
+            ax.scatter([], [], label=f"{status} (small)", **STYLE_BY_STATUS[status])
+
+    outside = [trial for trial in heights if is_outside_limits(trial)]
+    if outside:
+        ring_style = OUTSIDE_STYLE | {"s": 110}
+        ax.scatter(*x_and_y(outside), **ring_style)
+    failed = with_status(result, "failed")
+    if failed:
+        ax.scatter(*x_and_y(failed), **FAILED_STYLE)
+    winner = winner_of(result)
+    if winner is not None:
+        ax.scatter(*x_and_y([winner]), label="winner", **WINNER_STYLE)
+
+    ax.set_ylabel("trials so far")  # A second parameter replaces this.
     for axis, which in zip(axes, "xy", strict=False):
-        axis.dress(ax, which)
-    if ax.get_legend_handles_labels()[0]:
+        axis.apply_to(ax, which)
+    _add_legend_above(ax)
+
+
+def _coverage_axes(result: ResultFields, params: Sequence[str] | None) -> list[ParameterAxis]:
+    """Return the one or two axes of the coverage plot."""
+    names = parameter_names(result, params)
+    has_wrong_count = params is not None and len(names) != 2
+    if not names or has_wrong_count:
+        raise ValueError('The coverage plot takes two parameters, as in params=["C", "gamma"].')
+    if params is None and result.models:  # Any other parameter would hide the models that lack it.
+        return [ParameterAxis(result, MODEL)]
+
+    axes = [ParameterAxis(result, name) for name in names]
+    if len(axes) <= 2:
+        return axes
+    pairs = itertools.combinations(axes, 2)
+    best_pair = max(pairs, key=lambda pair: _pair_priority(result, pair))
+    return list(best_pair)
+
+
+def _pair_priority(result: ResultFields, pair: tuple[ParameterAxis, ParameterAxis]) -> tuple[int, int, int]:
+    """Prefer the parameters that the winner has, then those that most trials have, then numbers to categories."""
+    best_params = result.best_params or {}
+    in_winner = [axis for axis in pair if axis.name in best_params]
+    names = {axis.name for axis in pair}
+    trials_with_both = [trial for trial in result.trials if names <= trial.params.keys()]
+    numeric = [axis for axis in pair if axis.scale != "category"]
+    return len(in_winner), len(trials_with_both), len(numeric)
+
+
+def _scatter_in_colour(
+    result: ResultFields,
+    ax: Any,
+    heights: dict[Trial, float],
+    x_and_y: Callable[[Sequence[Trial]], tuple[Any, Any]],
+) -> None:
+    """Draw a dot for each trial, the better ones brighter and on top, and a colour bar."""
+    trials = sorted(heights, key=heights.__getitem__)
+    scores = natural_scores(result, [heights[trial] for trial in trials])
+    sizes = [48 if trial.status == "complete" else 16 for trial in trials]
+
+    # The worst tenth share a colour, which leaves the scale to the scores that matter.
+    worst_on_scale = scores[len(scores) // 10]
+    best = scores[-1]
+    low, high = sorted([worst_on_scale, best])
+    colour_map = "viridis_r" if result.negated else "viridis"
+    worse_end = "max" if result.negated else "min"
+
+    x, y = x_and_y(trials)
+    dots = ax.scatter(x, y, c=scores, s=sizes, vmin=low, vmax=high, cmap=colour_map, linewidths=0)
+    ax.figure.colorbar(dots, ax=ax, label=score_label(result), extend=worse_end)
+
+
+def _add_legend_above(ax: Any) -> None:
+    handles, _ = ax.get_legend_handles_labels()
+    if handles:
         ax.legend(
             fontsize="small",
             loc="lower right",
@@ -77,71 +144,116 @@ def coverage(result: ResultFields, ax: Any, params: Sequence[str] | None = None)
         )
 
 
-def _shown(result: ResultFields, pair: Sequence[Axis]) -> tuple[int, ...]:
-    winner = sum(axis.name in (result.best_params or {}) for axis in pair)
-    both = sum(all(axis.name in trial.params for axis in pair) for trial in result.trials)
-    return winner, both, sum(axis.scale != "category" for axis in pair)
-
-
 def curve(result: ResultFields, ax: Any, params: str) -> None:
-    """Draw the scores against one parameter."""
-    axis = Axis(result, params)
-    # One name may mean unlike things in two models, as C does.
-    owners = [model for model in result.models if any(params in result.trials[place].params for place in model.places)]
-    scores = scatter(result, ax, axis.positions, owners if params != MODEL else ())
-    # Each value's best trial makes the line.
-    complete = sorted(
-        (one for one in with_status(result, "complete") if params in one.params), key=lambda one: one.mean_score
-    )
-    best = dict(sorted(dict(zip(axis.positions(complete), complete, strict=True)).items()))
-    alone = len(parameter_names(result, None)) == 1
-    joined = axis.is_all_numbers and not result.models and (alone or 2 * len(best) <= len(complete))
-    if joined:
-        means = read(result, [trial.mean_score for trial in best.values()])
-        spreads = np.array([trial.std_score for trial in best.values()])
-        ax.plot(list(best), means, color="tab:blue")
-        ax.fill_between(list(best), means - spreads, means + spreads, color="tab:blue", alpha=0.15, linewidth=0)
-    training = [trial.mean(f"train_{trial.metric}") for trial in best.values()]
-    if not np.isnan(training).all():
-        ax.plot(list(best), read(result, training), "s-" if joined else "s", c="tab:green", ms=3, label="training")
-    axis.dress(ax, "x")
-    zoom(ax, result, [*scores, *training])
+    """Draw the scores against the one parameter that `params` names, with a line through each value's best trial."""
+    axis = ParameterAxis(result, params)
+    heights = scatter_scores(result, ax, axis.positions, _models_to_colour(result, params))
+
+    complete = [trial for trial in with_status(result, "complete") if params in trial.params]
+    x, best_trials = _best_at_each_position(axis, complete)
+
+    # A line is drawn only if nothing else varies, or if the values have two trials each on average.
+    is_only_parameter = len(parameter_names(result, None)) == 1
+    values_repeat = 2 * len(best_trials) <= len(complete)
+    has_line = axis.is_all_numbers and not result.models and (is_only_parameter or values_repeat)
+    if has_line:
+        means = natural_scores(result, [trial.mean_score for trial in best_trials])
+        spreads = np.array([trial.std_score for trial in best_trials])
+        ax.plot(x, means, color="tab:blue")
+        ax.fill_between(x, means - spreads, means + spreads, color="tab:blue", alpha=0.15, linewidth=0)
+
+    train_scores = [trial.mean(f"train_{trial.metric}") for trial in best_trials]
+    if not np.isnan(train_scores).all():
+        squares = "s-" if has_line else "s"
+        ax.plot(x, natural_scores(result, train_scores), squares, c="tab:green", ms=3, label="training")
+
+    axis.apply_to(ax, "x")
+    hide_outliers(ax, result, heights + train_scores)
     ax.legend(fontsize="small")
 
 
+def _models_to_colour(result: ResultFields, name: str) -> list[ModelTrials]:
+    """Return the models that have a parameter. One name may mean unlike things in two models, as C does."""
+    if name == MODEL:
+        return []
+    models = []
+    for model in result.models:
+        trials = (result.trials[index] for index in model.places)
+        if any(name in trial.params for trial in trials):
+            models.append(model)
+    return models
+
+
+def _best_at_each_position(axis: ParameterAxis, trials: Sequence[Trial]) -> tuple[list[float], list[Trial]]:
+    """Return the positions that some trials have on an axis, in rising order, and the best trial at each."""
+    worst_first = sorted(trials, key=lambda trial: trial.mean_score)
+    # At each position, a better trial overwrites a worse one.
+    best_by_position = dict(zip(axis.positions(worst_first), worst_first, strict=True))
+    positions = sorted(best_by_position)
+    return positions, [best_by_position[position] for position in positions]
+
+
 def importance(result: ResultFields, ax: Any) -> None:
-    """Fit a forest to the scores, and see how much worse it gets with each parameter shuffled."""
-    height, rng = heights(result, result.trials), np.random.default_rng(0)
-    scored = [trial for trial in height if math.isfinite(height[trial])]
-    scored = [scored[index] for index in rng.permutation(len(scored))[:2000]]
-    axes = [Axis(result, name) for name in parameter_names(result, None) if not _came_from_curves(name, scored)]
-    shares = np.zeros(len(axes))
-    if len(scored) > 1 and axes:
-        # Scores on different numbers of rows don't compare, but every trial had the first round.
-        is_mixed = len({trial.fraction for trial in scored}) > 1 and all(trial.rounds for trial in scored)
-        scores = [trial.rounds[0][2] if is_mixed else height[trial] for trial in scored]
-        # The worst tenth count alike, so that one disaster doesn't explain everything.
-        y = np.maximum(scores, np.quantile(scores, 0.1, method="higher" if len(scores) > 9 else "lower"))
-        X = np.column_stack([_filled(axis.positions(scored), rng) for axis in axes])
-        # Without its wrappers, which a tracker's autologging adds: this isn't one of the user's models.
-        forest = inspect.unwrap(RandomForestRegressor.fit)(RandomForestRegressor(50, random_state=0), X, y)
-        shares = permutation_importance(forest, X, y, n_repeats=3, random_state=0).importances_mean.clip(min=0)
-    shares, order = shares / (shares.sum() or 1), np.argsort(shares)
-    ax.bar_label(ax.barh(range(len(axes)), shares[order]), fmt="{:.0%}", padding=3)
+    """Fit a forest to the scores, and draw how much worse it gets with each parameter shuffled."""
+    rng = np.random.default_rng(0)
+    heights = heights_of(result, result.trials)
+    scored = [trial for trial in heights if math.isfinite(heights[trial])]
+    sample = rng.permutation(len(scored))[:_MAX_TRIALS_FOR_IMPORTANCE]
+    trials = [scored[index] for index in sample]
+
+    names = [name for name in parameter_names(result, None) if not _is_set_by_fits(name, trials)]
+    axes = [ParameterAxis(result, name) for name in names]
+    importances = np.zeros(len(axes))
+    if len(trials) > 1 and axes:
+        y = _scores_to_explain(trials, heights)
+        X = np.column_stack([_ranks_without_gaps(axis.positions(trials), rng) for axis in axes])
+        importances = _permutation_importances(X, y)
+
+    order = np.argsort(importances)
+    total = importances.sum()
+    shares = importances / total if total else importances
+
+    bars = ax.barh(range(len(axes)), shares[order])
+    ax.bar_label(bars, fmt="{:.0%}", padding=3)
     ax.set_yticks(range(len(axes)), [axes[index].label for index in order])
     ax.set(xlabel="share of the differences between trials", xlim=(0, 1.1))
 
 
-def _came_from_curves(name: str, trials: Sequence[Trial]) -> bool:
+def _is_set_by_fits(name: str, trials: Sequence[Trial]) -> bool:
     """Tell whether a parameter holds the rounds that the fits settled on, which follow a score and don't cause it."""
     settled = [trial for trial in trials if ROUNDS_KEPT in trial.columns and name in trial.params]
-    return bool(settled) and all(trial.params[name] == trial.column(ROUNDS_KEPT)[0] for trial in settled)
+    if not settled:
+        return False
+    return all(trial.params[name] == trial.column(ROUNDS_KEPT)[0] for trial in settled)
 
 
-def _filled(positions: Any, rng: np.random.Generator) -> Any:
+def _scores_to_explain(trials: Sequence[Trial], heights: dict[Trial, float]) -> Any:
+    # Scores on different numbers of rows don't compare, but every trial had the first round.
+    fractions = {trial.fraction for trial in trials}
+    if len(fractions) > 1 and all(trial.rounds for trial in trials):
+        first_rounds = [trial.rounds[0] for trial in trials]
+        scores = [score for _, _, score in first_rounds]
+    else:
+        scores = [heights[trial] for trial in trials]
+
+    # The worst tenth count alike, so that one disaster doesn't explain everything. Fewer than ten stay as they are.
+    floor = np.quantile(scores, 0.1, method="higher" if len(scores) >= 10 else "lower")
+    return np.maximum(scores, floor)
+
+
+def _ranks_without_gaps(positions: Array, rng: np.random.Generator) -> Any:
     """Return ranks, and random ones where a trial lacks the parameter. A gap would tell which alternative it is."""
     is_absent = np.isnan(positions)
     if is_absent.all():
         return np.zeros(len(positions))
     positions[is_absent] = rng.choice(positions[~is_absent], is_absent.sum())
-    return np.unique(positions, return_inverse=True)[1]
+    _, ranks = np.unique(positions, return_inverse=True)
+    return ranks
+
+
+def _permutation_importances(X: Any, y: Any) -> Any:
+    # A tracker's autologging wraps `fit`. The wrappers are left out, because this isn't one of the user's models.
+    fit = inspect.unwrap(RandomForestRegressor.fit)
+    forest = fit(RandomForestRegressor(n_estimators=50, random_state=0), X, y)
+    importances = permutation_importance(forest, X, y, n_repeats=3, random_state=0)
+    return importances.importances_mean.clip(min=0)
