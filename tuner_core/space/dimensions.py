@@ -1,4 +1,9 @@
-"""The values that one parameter can take, each laid out on the unit interval."""
+"""The values that one parameter can take, each laid out on the unit interval.
+
+A sampler shouldn't have to know whether a parameter is a range, a list or a distribution. So it picks a position `u`
+from 0 to 1, and the dimension decodes that: 0.5 is 10 in `Real(1, 100, log=True)`, and "b" in
+`Choice(["a", "b", "c"])`.
+"""
 
 import math
 from abc import ABC, abstractmethod
@@ -14,6 +19,8 @@ import numpy as np
 from tuner_core.basics.pickling import public
 from tuner_core.basics.values import is_number
 from tuner_core.space.names import Names
+
+_TAIL = 1e-12  # Quantiles stay this far from 0 and 1, where they may be infinite.
 
 
 class Dimension(ABC):
@@ -53,19 +60,25 @@ class Dimension(ABC):
     def spread(self, points: int) -> list[Any]:
         """Return up to `points` evenly spread values, both ends included."""
         positions = np.linspace(0, 1, points) if points > 1 else [0.5]
-        return list(dict.fromkeys(self.decode(float(u)) for u in positions))
+        values = [self.decode(float(u)) for u in positions]
+        return list(dict.fromkeys(values))
 
     def around(self, value: Any, reach: float) -> "Dimension":
         """Return the part within `reach` of `value` on the unit interval."""
         u = self.encode(value)
-        low, high = self.decode(max(u - reach, 0)), self.decode(min(u + reach, 1))
+        low = self.decode(max(u - reach, 0))
+        high = self.decode(min(u + reach, 1))
+
         if isinstance(low, int):
+            # A whole number keeps its neighbours, however short the reach.
             if low == value and low - 1 in self:
                 low -= 1
             if high == value and high + 1 in self:
                 high += 1
             return Int(low, high, self.log)
-        return Real(low, high, self.log) if low < high else Choice([value])
+        if low < high:
+            return Real(low, high, self.log)
+        return Choice([value])
 
 
 @public
@@ -89,22 +102,24 @@ class Real(Dimension):
     step: float | None = field(default=None, kw_only=True)
 
     def __post_init__(self) -> None:
-        _settle(self)
+        _normalise_arguments(self)
 
     def __repr__(self) -> str:
-        return _shown(self)
+        return _range_repr(self)
 
     @property
     def size(self) -> float:
-        """The number of steps' values, or infinity."""
+        """The number of values, which is infinity without a step."""
         if not self.step:
             return math.inf
-        return int((Decimal(str(self.high)) - Decimal(str(self.low))) / Decimal(str(self.step))) + 1
+        width = _as_decimal(self.high) - _as_decimal(self.low)
+        return int(width / _as_decimal(self.step)) + 1
 
     @cached_property
     def steps(self) -> "Choice":
         """The values of a stepped range. They are worked out in decimals, so that 3 steps of 0.1 are 0.3."""
-        low, step = Decimal(str(self.low)), Decimal(str(self.step))
+        low = _as_decimal(self.low)
+        step = _as_decimal(self.step)
         return Choice([float(low + count * step) for count in range(int(self.size))])
 
     def decode(self, u: float) -> float:
@@ -113,16 +128,22 @@ class Real(Dimension):
             return float(self.steps.decode(u))
         if not 0 < u < 1:
             return float(self.low if u <= 0 else self.high)
+
+        value = _value_at(self.low, self.high, u, self.log)
         # Rounding makes a log grid hit 0.1 exactly, and a value survive encoding and decoding.
-        value = float(f"{_between(self.low, self.high, u, self.log):.13g}")
-        return float(min(max(value, self.low), self.high))
+        rounded = float(f"{value:.13g}")
+        return float(min(max(rounded, self.low), self.high))
 
     def encode(self, value: float) -> float:
         """Return the position of `value` on the unit interval."""
-        return self.steps.encode(value) if self.step else _position(self.low, self.high, value, self.log)
+        if self.step:
+            return self.steps.encode(value)
+        return _position_of(self.low, self.high, value, self.log)
 
     def __contains__(self, value: Any) -> bool:
-        return value in self.steps if self.step else is_number(value) and bool(self.low <= value <= self.high)
+        if self.step:
+            return value in self.steps
+        return is_number(value) and bool(self.low <= value <= self.high)
 
 
 @public
@@ -146,15 +167,16 @@ class Int(Dimension):
     step: int | None = field(default=None, kw_only=True)
 
     def __post_init__(self) -> None:
-        _settle(self)
+        _normalise_arguments(self)
 
     def __repr__(self) -> str:
-        return _shown(self)
+        return _range_repr(self)
 
     @property
     def size(self) -> int:
         """The number of values."""
-        return (self.high - self.low) // (self.step or 1) + 1
+        step = self.step or 1
+        return (self.high - self.low) // step + 1
 
     @cached_property
     def steps(self) -> "Choice":
@@ -165,12 +187,17 @@ class Int(Dimension):
         """Return the value at position `u` of the unit interval."""
         if self.step:
             return int(self.steps.decode(u))
-        value = math.floor(_between(self.low - 0.5, self.high + 0.5, u, self.log) + 0.5)
-        return int(min(max(value, self.low), self.high))
+
+        # The range is widened by a half at each end, or rounding would give the two ends only half of their share.
+        value = _value_at(self.low - 0.5, self.high + 0.5, u, self.log)
+        rounded = math.floor(value + 0.5)
+        return int(min(max(rounded, self.low), self.high))
 
     def encode(self, value: int) -> float:
         """Return the position of `value` on the unit interval."""
-        return self.steps.encode(value) if self.step else _position(self.low - 0.5, self.high + 0.5, value, self.log)
+        if self.step:
+            return self.steps.encode(value)
+        return _position_of(self.low - 0.5, self.high + 0.5, value, self.log)
 
     def grid(self, points: int) -> range:
         """Return every value."""
@@ -195,29 +222,35 @@ class Choice(Dimension):
             raise ValueError(f"Choice takes a list of values: write Choice([{values!r}]).")
         self._names = Names()
         self.values: Sequence[Any]
-        if isinstance(values, range):
+        self._line: Sequence[Any]  # The values in their order on the unit interval.
+
+        if isinstance(values, range):  # It may be too long to list.
             self.values = values
-            self._line: Sequence[Any] = values if values.step > 0 else values[::-1]
+            self._line = values if values.step > 0 else values[::-1]
             return
-        if isinstance(values, set | frozenset):
-            values = sorted(values, key=self._names)
-        plain = (value.item() if isinstance(value, np.generic) else value for value in values)
-        self.values = list({self._names(value): value for value in plain}.values())
+
+        self.values = _distinct(values, self._names)
         self.numeric = all(is_number(value) and math.isfinite(value) for value in self.values)
         self._line = sorted(self.values) if self.numeric else self.values
         self._places = {self._names(value): place for place, value in enumerate(self._line)}
         if self.numeric and len(self._line) > 2 and self._line[0] > 0:
-            self.log = bool(np.median(self._line) < self._line[-1] / 5 and self._line[-1] >= 30 * self._line[0])
+            self.log = _is_spread_by_ratio(self._line)
 
     @property
     def size(self) -> int:
         """The number of values."""
         line = self._line
-        return max(0, -((line.start - line.stop) // line.step)) if isinstance(line, range) else len(line)
+        if not isinstance(line, range):
+            return len(line)
+        # `len` overflows on a very long range, so this divides the width by the step, rounding up.
+        n_values = -((line.start - line.stop) // line.step)
+        return max(0, n_values)
 
     def decode(self, u: float) -> Any:
         """Return the value at position `u` of the unit interval. Numbers lie in rising order."""
-        return self._line[min(max(int(u * self.size), 0), self.size - 1)]
+        size = self.size
+        place = int(u * size)
+        return self._line[min(max(place, 0), size - 1)]
 
     def encode(self, value: Any) -> float:
         """Return the position of `value` on the unit interval."""
@@ -229,20 +262,31 @@ class Choice(Dimension):
 
     def spread(self, points: int) -> list[Any]:
         """Return up to `points` evenly spread numbers, or every value if they have no order."""
-        return super().spread(points) if self.numeric and self.size > points else list(self.values)
+        if self.numeric and self.size > points:
+            return super().spread(points)
+        return list(self.values)
 
     def around(self, value: Any, reach: float) -> "Choice":
         """Return a number with its neighbours, or any other value alone."""
-        place, steps = self._place(value), max(1, round(reach * self.size)) if self.numeric else 0
-        return Choice(self._line[max(place - steps, 0) : place + steps + 1])
+        place = self._place(value)
+        n_neighbours = 0
+        if self.numeric:
+            n_neighbours = max(1, round(reach * self.size))
+        first = max(place - n_neighbours, 0)
+        last = place + n_neighbours
+        return Choice(self._line[first : last + 1])
 
     def _place(self, value: Any) -> int:
+        """Return the index of a value in `_line`. Raise ValueError if it isn't there."""
         if isinstance(self._line, range):
             if not _is_whole(value):
                 raise ValueError(f"{value!r} is not in {self!r}.")
             return self._line.index(int(value))
+
         place = self._places.get(self._names(value))
-        return self._line.index(value) if place is None else place
+        if place is None:  # An equal value may have another name, as 1.0 has for 1.
+            return self._line.index(value)
+        return place
 
     def __contains__(self, value: Any) -> bool:
         try:
@@ -266,13 +310,12 @@ class Distribution(Dimension):
 
     def __init__(self, frozen: Any) -> None:
         self.frozen = frozen
-        if hasattr(frozen, "icdf"):  # these all have a pmf, and their base classes aren't public
+        if hasattr(frozen, "icdf"):  # SciPy's newer classes all have a pmf, and their base classes aren't public.
             self.discrete = any(base.__name__ == "DiscreteDistribution" for base in type(frozen).__mro__)
         else:
             self.discrete = hasattr(frozen, "pmf")
         self.low, self.high = frozen.support()
-        listed = getattr(getattr(frozen, "dist", None), "xk", None)
-        self._listed = None if listed is None else (listed - listed[0] + self.low)[frozen.dist.pk > 0].tolist()
+        self._listed = _listed_values(frozen, self.low)
 
     @property
     def size(self) -> float:
@@ -280,38 +323,55 @@ class Distribution(Dimension):
         if self._listed:
             return len(self._listed)
         width = self.high - self.low
-        return int(width) + 1 if self.discrete and math.isfinite(width) else math.inf
+        if self.discrete and math.isfinite(width):
+            return int(width) + 1
+        return math.inf
 
     def decode(self, u: float) -> float:
         """Return the quantile `u`."""
-        quantile = getattr(self.frozen, "icdf", None) or self.frozen.ppf
-        value = quantile(min(max(u, 1e-12), 1 - 1e-12))
-        if hasattr(self.frozen, "components") and not self.frozen.pdf(value):
-            value = quantile(min(u + 1e-9, 1 - 1e-9))  # all of a gap in a mixture has the same quantile
+        quantile = self.frozen.icdf if hasattr(self.frozen, "icdf") else self.frozen.ppf
+        value = quantile(min(max(u, _TAIL), 1 - _TAIL))
+
+        is_mixture = hasattr(self.frozen, "components")
+        if is_mixture and not self.frozen.pdf(value):
+            # All of a gap between the components has the same quantile, so a slightly higher one is past the gap.
+            value = quantile(min(u + 1e-9, 1 - 1e-9))
+
         if self._listed:
-            return min(self._listed, key=lambda listed: abs(listed - value))  # type: ignore[no-any-return]
+            return min(self._listed, key=lambda listed: abs(listed - value))
         return int(value) if self.discrete else float(value)
 
     def encode(self, value: float) -> float:
         """Return the share of the distribution below `value`."""
-        return float(self.frozen.cdf(value) - (self.frozen.pmf(value) / 2 if self.discrete else 0))
+        share = self.frozen.cdf(value)
+        if self.discrete:  # A discrete value takes up a stretch of the interval, and lies in the middle of that.
+            share = share - self.frozen.pmf(value) / 2
+        return float(share)
 
     def grid(self, points: int) -> Sequence[Any]:
         """Return every value if they can be listed, else `points` quantiles."""
         if self.size == math.inf:
             return self.spread(points)
-        return self._listed or range(int(self.low), int(self.high) + 1)
+        if self._listed:
+            return self._listed
+        return range(int(self.low), int(self.high) + 1)
 
     def spread(self, points: int) -> list[Any]:
         """Return the middles of `points` equally likely parts, as the ends may be infinite."""
-        return list(dict.fromkeys(self.decode((part + 0.5) / points) for part in range(points)))
+        middles = [(index + 0.5) / points for index in range(points)]
+        values = [self.decode(u) for u in middles]
+        return list(dict.fromkeys(values))
 
     def around(self, value: Any, reach: float) -> Dimension:
         """Return the range within `reach` of `value`, short of the tails and of any gap."""
         if self._listed:
             return Choice(self._listed).around(value, reach)
+
+        # It goes at most nine tenths of the way to either end, which may be infinite.
         u = self.encode(value)
         reach = min(reach, 0.9 * u, 0.9 * (1 - u))
+
+        # The reach is halved until the density is positive all along the range.
         while reach > 1e-6:
             near = super().around(value, reach)
             if self.discrete or np.all(self.frozen.pdf(near.spread(100))):
@@ -327,21 +387,53 @@ class Distribution(Dimension):
         return _is_whole(value) or not self.discrete
 
 
-def _settle(span: Real | Int) -> None:
-    """Refuse a third argument that isn't a bool, and make NumPy's numbers plain, as they overflow and round."""
+def _distinct(values: Iterable[Any], names: Names) -> list[Any]:
+    """Return the values without repeats, and with NumPy's scalars made plain."""
+    if isinstance(values, set | frozenset):  # A set's own order may differ from run to run.
+        values = sorted(values, key=names)
+    by_name = {}
+    for value in values:
+        plain = value.item() if isinstance(value, np.generic) else value
+        by_name[names(plain)] = plain
+    return list(by_name.values())
+
+
+def _is_spread_by_ratio(rising: Sequence[float]) -> bool:
+    """Tell whether positive numbers span a factor of 30 or more and crowd at the low end, as 0.1, 1, 10 do."""
+    lowest = rising[0]
+    highest = rising[-1]
+    return bool(np.median(rising) < highest / 5 and highest >= 30 * lowest)
+
+
+def _listed_values(frozen: Any, low: float) -> list[float] | None:
+    """Return the possible values of a distribution made as `rv_discrete(values=(xk, pk))`, or None for any other."""
+    family = getattr(frozen, "dist", None)
+    values = getattr(family, "xk", None)
+    if values is None:
+        return None
+    shifted = values - values[0] + low  # `xk` doesn't include the distribution's `loc`.
+    possible: list[float] = shifted[frozen.dist.pk > 0].tolist()
+    return possible
+
+
+def _normalise_arguments(span: Real | Int) -> None:
+    """Make NumPy's numbers plain, as they overflow and round, and refuse a third argument that isn't a bool."""
     for name in ("low", "high", "log", "step"):
-        if isinstance(value := getattr(span, name), np.generic):
-            object.__setattr__(span, name, value.item())
+        value = getattr(span, name)
+        if isinstance(value, np.generic):
+            object.__setattr__(span, name, value.item())  # The dataclass is frozen.
     if isinstance(span.log, bool):
         return
-    start = f"{type(span).__name__}({span.low!r}, {span.high!r}"
+
+    kind = type(span).__name__
+    start = f"{kind}({span.low!r}, {span.high!r}"
     fix = f"Write {start}) for an even scale, or {start}, log=True) for a log scale."
     if is_number(span.log):
         fix += f" For steps, write {start}, step={span.log!r})."
-    raise ValueError(f"The third argument of {type(span).__name__} is log, True or False, not {span.log!r}. {fix}")
+    raise ValueError(f"The third argument of {kind} is log, True or False, not {span.log!r}. {fix}")
 
 
-def _shown(span: Real | Int) -> str:
+def _range_repr(span: Real | Int) -> str:
     step = "" if span.step is None else f", step={span.step!r}"
     return f"{type(span).__name__}(low={span.low!r}, high={span.high!r}, log={span.log}{step})"
 
@@ -350,9 +442,20 @@ def _is_whole(value: Any) -> bool:
     return isinstance(value, Integral) and not isinstance(value, bool)
 
 
-def _between(low: float, high: float, u: float, log: bool) -> float:
-    return math.exp(math.log(low) + u * math.log(high / low)) if log else low + u * (high - low)
+def _as_decimal(number: float | None) -> Decimal:
+    """Return a number as it is written, so that 0.1 is exactly a tenth."""
+    return Decimal(str(number))
 
 
-def _position(low: float, high: float, value: float, log: bool) -> float:
-    return math.log(value / low) / math.log(high / low) if log else (value - low) / (high - low)
+def _value_at(low: float, high: float, u: float, log: bool) -> float:
+    """Return the value that lies a share `u` of the way from `low` to `high`."""
+    if log:
+        return math.exp(math.log(low) + u * math.log(high / low))
+    return low + u * (high - low)
+
+
+def _position_of(low: float, high: float, value: float, log: bool) -> float:
+    """Return the share of the way from `low` to `high` at which a value lies."""
+    if log:
+        return math.log(value / low) / math.log(high / low)
+    return (value - low) / (high - low)

@@ -2,12 +2,14 @@
 
 import itertools
 import math
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 from tuner_core.space.dimensions import Choice, Dimension
 
-Path = tuple[Any, ...]  # the places and keys that lead to an item
+Path = tuple[Any, ...]  # The indices and keys that lead to an item.
+
+_CONTAINERS = (tuple, list, dict)
 
 
 class Nested(Dimension):
@@ -36,7 +38,7 @@ class Nested(Dimension):
         return math.prod(dimension.size for dimension in self.ranges.values())
 
     def objects(self) -> list[Any]:
-        """Return what it holds or lists besides numbers."""
+        """Return the shape's fixed items and its listed values, except for plain numbers."""
         items = []
         for _, item in _items(self.shape):
             if not isinstance(item, Dimension):
@@ -49,84 +51,121 @@ class Nested(Dimension):
         """Return the shape with these values, by their paths, in place of its ranges."""
         return _changed(self.shape, lambda path, item: values.get(path, item))
 
-    def parts_of(self, value: Any) -> dict[Path, Any]:
-        """Return what a value of this shape holds in place of each range."""
-        parts = {}
+    def values_by_path(self, value: Any) -> dict[Path, Any]:
+        """Return what a value of this shape holds in place of each range. This undoes `assemble`."""
+        values = {}
         for path in self.ranges:
-            part = value
-            for step in path:
-                part = part[step]
-            parts[path] = part
-        return parts
+            item = value
+            for key in path:
+                item = item[key]
+            values[path] = item
+        return values
 
     def decode(self, u: float) -> Any:
         """Return the value that has every range at position `u`."""
-        return self.assemble({path: dimension.decode(u) for path, dimension in self.ranges.items()})
+        values = {path: dimension.decode(u) for path, dimension in self.ranges.items()}
+        return self.assemble(values)
 
     def encode(self, value: Any) -> float:
-        """Return the mean position of a value's parts."""
-        places = [self.ranges[path].encode(part) for path, part in self.parts_of(value).items()]
-        return sum(places) / len(places)
+        """Return the mean of a value's positions in the ranges."""
+        values = self.values_by_path(value)
+        positions = [self.ranges[path].encode(item) for path, item in values.items()]
+        return sum(positions) / len(positions)
 
     def grid(self, points: int) -> Sequence[Any]:
         """Return every combination of the ranges' grids."""
         grids = [dimension.grid(points) for dimension in self.ranges.values()]
-        return [self.assemble(dict(zip(self.ranges, parts, strict=True))) for parts in itertools.product(*grids)]
+        assembled = []
+        for combination in itertools.product(*grids):
+            values = dict(zip(self.ranges, combination, strict=True))
+            assembled.append(self.assemble(values))
+        return assembled
 
     def spread(self, points: int) -> list[Any]:
         """Return values from the lowest to the highest."""
-        return [self.decode(place / max(points - 1, 1)) for place in range(points)]
+        n_intervals = max(points - 1, 1)
+        return [self.decode(index / n_intervals) for index in range(points)]
 
     def around(self, value: Any, reach: float) -> "Nested":
         """Return the same shape with each range narrowed."""
-        near = {path: self.ranges[path].around(part, reach) for path, part in self.parts_of(value).items()}
-        return Nested(self.assemble(near))
+        narrowed = {}
+        for path, item in self.values_by_path(value).items():
+            narrowed[path] = self.ranges[path].around(item, reach)
+        return Nested(self.assemble(narrowed))
 
     def __contains__(self, value: Any) -> bool:
         try:
-            parts = self.parts_of(value)
+            values = self.values_by_path(value)
         except (LookupError, TypeError):
             return False
-        is_inside = all(part in self.ranges[path] for path, part in parts.items())
-        return is_inside and value in Choice([self.assemble(parts)])
+        if not all(item in self.ranges[path] for path, item in values.items()):
+            return False
+        # The rest of the value must match the shape too. A Choice compares values as the search does.
+        return value in Choice([self.assemble(values)])
 
 
 def holds_ranges(value: Any) -> bool:
     """Tell whether a value is a tuple, a list or a dict with a range somewhere inside."""
-    return type(value) in (tuple, list, dict) and any(isinstance(item, Dimension) for _, item in _items(value))
+    if type(value) not in _CONTAINERS:
+        return False
+    return any(isinstance(item, Dimension) for _, item in _items(value))
 
 
 def with_changed_items(value: Any, is_wanted: Callable[[Any], bool], change: Callable[[Any], Any]) -> Any:
-    """Return a tuple, a list or a dict with some of its items changed, or else the value itself."""
-    if type(value) not in (tuple, list, dict) or not any(is_wanted(item) for _, item in _items(value)):
+    """Return a copy of a tuple, a list or a dict with the wanted items changed. Without any, return it as it is."""
+    if type(value) not in _CONTAINERS:
         return value
-    return _changed(value, lambda path, item: change(item) if is_wanted(item) else item)
+    if not any(is_wanted(item) for _, item in _items(value)):
+        return value
+
+    def change_if_wanted(path: Path, item: Any) -> Any:
+        return change(item) if is_wanted(item) else item
+
+    return _changed(value, change_if_wanted)
 
 
 def flat_name(name: str, path: Path) -> str:
     """Return the name of a range within a parameter, such as "class_weight[1]"."""
-    return name + "".join(f"[{step}]" for step in path)
+    return name + "".join(f"[{key}]" for key in path)
+
+
+def by_flat_name(name: str, by_path: Mapping[Path, Any]) -> dict[str, Any]:
+    """Return a parameter's ranges, or their values, with a `flat_name` in place of each path."""
+    return {flat_name(name, path): item for path, item in by_path.items()}
 
 
 def named_parts(name: str, value: Any) -> Iterator[tuple[str, Any]]:
-    """Yield a value and all that it holds, each after its `flat_name`. A store's lists and text keys get the same."""
+    """Yield the `flat_name` and the item, for a value and for all that it holds.
+
+    A store turns tuples into lists and keys into text, which changes none of these names.
+    """
     yield name, value
-    if isinstance(value, tuple | list | dict):
-        for step, item in value.items() if isinstance(value, dict) else enumerate(value):
-            yield from named_parts(flat_name(name, (step,)), item)
+    if isinstance(value, _CONTAINERS):
+        for key, item in _children(value):
+            yield from named_parts(flat_name(name, (key,)), item)
+
+
+def _children(container: Any) -> Iterable[tuple[Any, Any]]:
+    """Return the items of a tuple, a list or a dict, each after its index or key."""
+    return container.items() if isinstance(container, dict) else enumerate(container)
 
 
 def _items(value: Any, path: Path = ()) -> Iterator[tuple[Path, Any]]:
-    if type(value) not in (tuple, list, dict):
+    """Yield the path and the item, for all within a value that is not a container itself."""
+    if type(value) not in _CONTAINERS:
         yield path, value
         return
-    for step, item in value.items() if type(value) is dict else enumerate(value):
-        yield from _items(item, (*path, step))
+    for key, item in _children(value):
+        yield from _items(item, (*path, key))
 
 
 def _changed(value: Any, change: Callable[[Path, Any], Any], path: Path = ()) -> Any:
+    """Return a copy of a value with `change(path, item)` in place of each of its `_items`."""
+    if type(value) not in _CONTAINERS:
+        return change(path, value)
+    changed = {}
+    for key, item in _children(value):
+        changed[key] = _changed(item, change, (*path, key))
     if type(value) is dict:
-        return {key: _changed(item, change, (*path, key)) for key, item in value.items()}
-    if type(value) in (tuple, list):
-        return type(value)(_changed(item, change, (*path, place)) for place, item in enumerate(value))
-    return change(path, value)
+        return changed
+    return type(value)(changed.values())

@@ -11,14 +11,14 @@ from numpy.typing import NDArray
 
 from tuner_core.space.dimensions import Choice, Dimension
 from tuner_core.space.names import Names
-from tuner_core.space.nested import Nested, flat_name
+from tuner_core.space.nested import Nested, by_flat_name
 from tuner_core.space.reading import as_alternatives
 
 Params = dict[str, Any]
 
-_REACH = 0.15  # how far a narrowed space reaches to each side, as a share of the whole range
-_MOST_COUNTED = 10_000  # candidates that a rule is tried on one by one
-_FINE_GRID = 100  # the candidates that a grid on a narrowed space aims to stay under
+_REACH = 0.15  # A narrowed space reaches this share of the whole range to each side.
+_MOST_COUNTED = 10_000  # In a space with no more candidates than this, `where` is tried on each.
+_FINE_GRID = 100  # A grid on a narrowed space aims to stay under this many candidates.
 
 
 class Space:
@@ -50,25 +50,28 @@ class Space:
     is_counted = False
 
     def __init__(self, spec: Mapping[str, Any] | Sequence[Mapping[str, Any]]) -> None:
-        specs = [spec] if isinstance(spec, Mapping) else spec
-        if not isinstance(specs, list | tuple) or not specs or not all(isinstance(one, Mapping) for one in specs):
-            raise ValueError(_explain_no_space(spec))
-        self.alternatives = [alternative for one in specs for alternative in as_alternatives(one)]
+        self.alternatives: list[dict[str, Dimension]] = []
+        for parameters in _as_list_of_dicts(spec):
+            self.alternatives.extend(as_alternatives(parameters))
+
         self.dimensions: dict[str, Dimension] = {}
         for alternative in self.alternatives:
             for name, dimension in alternative.items():
                 if not isinstance(name, str):
                     raise ValueError(f"A parameter's name must be a string, not {name!r}.")
                 self.dimensions.setdefault(name, dimension)
+
         self.n_dims = len(self.dimensions)
         if len(self.alternatives) > 1:
             self.n_dims += 1
-        self.size: float = sum(math.prod(each.size for each in one.values()) for one in self.alternatives)
+        self.size: float = sum(map(_n_combinations, self.alternatives))
         self.is_counted = self.size <= _MOST_COUNTED
         self.resolution: int | None = None
+
+        # Objects that look alike are numbered as they are first seen, so they are all named now, in a fixed order.
         self.name_of = Names()
         for value in self.objects():
-            self.name_of(value)  # names of lookalike objects follow the order in which they are first seen
+            self.name_of(value)
 
     def restrict(self, where: Callable[[Params], bool] | None) -> None:
         """Leave out the candidates that a rule rejects."""
@@ -83,7 +86,7 @@ class Space:
         return self.where is None or self.where(params)
 
     def like(self, spec: Mapping[str, Any] | Sequence[Mapping[str, Any]]) -> "Space":
-        """Return another space with this one's rule, and its keys for equal candidates."""
+        """Return a new space that has the same `where` rule as this one, and gives a candidate the same `key`."""
         other = Space(spec)
         other.name_of = self.name_of
         other.restrict(self.where)
@@ -91,27 +94,43 @@ class Space:
 
     def decode(self, point: Iterable[float]) -> Params:
         """Return the parameters at a point of the unit cube."""
-        position = [float(u) for u in point]
-        if len(position) != self.n_dims:
-            raise ValueError(f"A point of this space has {self.n_dims} coordinates, not {len(position)}.")
-        count = len(self.alternatives)
-        alternative = self.alternatives[min(int(position.pop(0) * count), count - 1) if count > 1 else 0]
-        axes = dict(zip(self.dimensions, position, strict=True))
-        return {name: dimension.decode(axes[name]) for name, dimension in alternative.items()}
+        coordinates = [float(u) for u in point]
+        if len(coordinates) != self.n_dims:
+            raise ValueError(f"A point of this space has {self.n_dims} coordinates, not {len(coordinates)}.")
+
+        index = 0
+        n_alternatives = len(self.alternatives)
+        if n_alternatives > 1:
+            u = coordinates.pop(0)
+            index = min(int(u * n_alternatives), n_alternatives - 1)
+        alternative = self.alternatives[index]
+
+        positions = dict(zip(self.dimensions, coordinates, strict=True))
+        return {name: dimension.decode(positions[name]) for name, dimension in alternative.items()}
 
     def encode(self, params: Mapping[str, Any]) -> NDArray[np.float64]:
         """Return the point of the unit cube for some parameters. Those of other alternatives lie at 0.5."""
         index = self.alternative_of(params)
         if index is None:
             raise ValueError(f"{params!r} is not in the space.")
-        alternative, count = self.alternatives[index], len(self.alternatives)
-        point = [alternative[name].encode(params[name]) if name in alternative else 0.5 for name in self.dimensions]
-        return np.array([(index + 0.5) / count, *point] if count > 1 else point)
+        alternative = self.alternatives[index]
+
+        point = []
+        if len(self.alternatives) > 1:
+            point.append((index + 0.5) / len(self.alternatives))  # This is the middle of the alternative's share.
+        for name in self.dimensions:
+            if name in alternative:
+                point.append(alternative[name].encode(params[name]))
+            else:
+                point.append(0.5)
+        return np.array(point)
 
     def alternative_of(self, params: Mapping[str, Any]) -> int | None:
         """Return the index of the first alternative that holds `params`, or None."""
         for index, alternative in enumerate(self.alternatives):
-            if alternative.keys() == params.keys() and all(params[name] in alternative[name] for name in params):
+            if alternative.keys() != params.keys():
+                continue
+            if all(params[name] in alternative[name] for name in params):
                 return index
         return None
 
@@ -120,33 +139,31 @@ class Space:
 
     def key(self, params: Mapping[str, Any]) -> str:
         """Return a text that is equal for equal candidates, as in `Trial.key`."""
-        return ",".join([f"{name}={self.name_of(params[name])}" for name in sorted(params)])
+        pairs = [f"{name}={self.name_of(params[name])}" for name in sorted(params)]
+        return ",".join(pairs)
 
     def objects(self) -> list[Any]:
         """Return the listed values that are not plain numbers."""
-        choices = (each for one in self.alternatives for each in one.values() if isinstance(each, Choice))
-        listed = (choice.values for choice in choices if not isinstance(choice.values, range))
-        objects = [value for values in listed for value in values if type(value) not in (int, float)]
+        listed = []
+        within_shapes = []
         for alternative in self.alternatives:
-            objects += [item for each in alternative.values() if isinstance(each, Nested) for item in each.objects()]
-        return objects
+            for dimension in alternative.values():
+                if isinstance(dimension, Nested):
+                    within_shapes += dimension.objects()
+                elif isinstance(dimension, Choice) and not isinstance(dimension.values, range):
+                    listed += [value for value in dimension.values if type(value) not in (int, float)]
+        return listed + within_shapes
 
     def scales(self) -> dict[str, str]:
         """Return how each parameter is best drawn: "log", "linear" or "category"."""
         scales = {}
         for name in self.dimensions:
-            each = [alternative[name] for alternative in self.alternatives if name in alternative]
-            numeric = all(one.numeric for one in each)
-            # A lone positive value has no scale of its own.
-            log = (
-                numeric
-                and any(one.log for one in each)
-                and all(one.log or (one.size == 1 and one.decode(0) > 0) for one in each)
-            )
-            scales[name] = "category" if not numeric else "log" if log else "linear"
-            for shape in each:
-                if isinstance(shape, Nested):
-                    scales |= Space({flat_name(name, path): part for path, part in shape.ranges.items()}).scales()
+            dimensions = dimensions_named(name, self)
+            scales[name] = _common_scale(dimensions)
+            for dimension in dimensions:
+                if isinstance(dimension, Nested):
+                    ranges = by_flat_name(name, dimension.ranges)
+                    scales |= Space(ranges).scales()
         return scales
 
     def split(self) -> list["Space"]:
@@ -155,24 +172,66 @@ class Space:
 
     def around(self, params: Mapping[str, Any]) -> "Space":
         """Return the neighbourhood of one candidate: numbers stay near it, and other choices are fixed."""
-        alternative = self.alternatives[self.alternative_of(params) or 0]
-        near = self.like({name: dimension.around(params[name], _REACH) for name, dimension in alternative.items()})
-        varied = sum(dimension.size > 1 for dimension in near.dimensions.values())
-        near.resolution = min(5, max(2, int(_FINE_GRID ** (1 / max(varied, 1)))))
+        index = self.alternative_of(params) or 0
+        narrowed = {}
+        for name, dimension in self.alternatives[index].items():
+            narrowed[name] = dimension.around(params[name], _REACH)
+        near = self.like(narrowed)
+
+        # A grid has resolution ** n_varied candidates. It takes from two to five values of each range in any case.
+        varied = [dimension for dimension in near.dimensions.values() if dimension.size > 1]
+        n_varied = max(len(varied), 1)
+        resolution = int(_FINE_GRID ** (1 / n_varied))
+        near.resolution = min(5, max(2, resolution))
         return near
+
+
+def dimensions_named(name: str, space: Space) -> list[Dimension]:
+    """Return a parameter's dimension in each alternative that has it."""
+    return [alternative[name] for alternative in space.alternatives if name in alternative]
+
+
+def values_at(u: float, alternative: Mapping[str, Dimension]) -> Params:
+    """Return the candidate that has every parameter at position `u`: 0 for its first value, and 1 for its last."""
+    return {name: dimension.decode(u) for name, dimension in alternative.items()}
 
 
 def combinations(dimensions: Mapping[str, Dimension]) -> Iterator[Params]:
     """Yield every combination of the values of some finite dimensions."""
-    for values in itertools.product(*(dimension.grid(0) for dimension in dimensions.values())):
+    grids = [dimension.grid(0) for dimension in dimensions.values()]
+    for values in itertools.product(*grids):
         yield dict(zip(dimensions, values, strict=True))
 
 
-def _explain_no_space(spec: Any) -> str:
+def _n_combinations(alternative: Mapping[str, Dimension]) -> float:
+    return math.prod(dimension.size for dimension in alternative.values())
+
+
+def _common_scale(dimensions: Sequence[Dimension]) -> str:
+    """Return the scale that suits all the dimensions that one parameter has in the alternatives."""
+    if not all(dimension.numeric for dimension in dimensions):
+        return "category"
+    if not any(dimension.log for dimension in dimensions):
+        return "linear"
+    for dimension in dimensions:
+        # A lone positive value has no scale of its own.
+        suits_log = dimension.log or (dimension.size == 1 and dimension.decode(0) > 0)
+        if not suits_log:
+            return "linear"
+    return "log"
+
+
+def _as_list_of_dicts(spec: Any) -> Sequence[Mapping[str, Any]]:
+    """Return the dicts of parameters that a user gave as a space, and refuse anything else."""
+    if isinstance(spec, Mapping):
+        return [spec]
+    if isinstance(spec, list | tuple) and spec and all(isinstance(item, Mapping) for item in spec):
+        return spec
+
     wanted = 'space must be a dict of parameters, a list of such dicts, or "auto"'
     if hasattr(spec, "shape"):
-        return f"{wanted}, not rows of data. It comes before them: tune(estimator, space, X, y)."
-    return f"{wanted}, not {reprlib.repr(spec)}."
+        raise ValueError(f"{wanted}, not rows of data. It comes before them: tune(estimator, space, X, y).")
+    raise ValueError(f"{wanted}, not {reprlib.repr(spec)}.")
 
 
 def trials_needed(top: float = 0.05, confidence: float = 0.95) -> int:
@@ -183,7 +242,7 @@ def trials_needed(top: float = 0.05, confidence: float = 0.95) -> int:
     top : float, default=0.05
         The share of the space that counts as best.
     confidence : float, default=0.95
-        The chance that at least one trial lands there.
+        The probability that at least one trial lands there.
 
     Returns
     -------
@@ -193,4 +252,8 @@ def trials_needed(top: float = 0.05, confidence: float = 0.95) -> int:
     for name, share in (("top", top), ("confidence", confidence)):
         if not 0 < share < 1:
             raise ValueError(f"{name} must lie between 0 and 1, not {share!r}: write 5% as 0.05.")
-    return max(1, math.ceil(round(math.log1p(-confidence) / math.log1p(-top), 9)))
+
+    # All of n trials miss with the probability (1 - top) ** n, and this solves that for 1 - confidence.
+    n_trials = math.log1p(-confidence) / math.log1p(-top)
+    n_trials = round(n_trials, 9)  # Otherwise a rounding error just above a whole number would add a trial.
+    return max(1, math.ceil(n_trials))
