@@ -12,23 +12,44 @@ from sklearn.utils.metadata_routing import MetadataRouter, MethodMapping
 from tuner_core.adapters.cloning import clone
 from tuner_core.model.building import final_step
 from tuner_core.model.routing import routing_enabled, routing_of, weight_request
-from tuner_core.model.rows import Data, n_rows
+from tuner_core.model.rows import Data, n_columns, n_rows
 from tuner_core.model.scoring import Metric
 from tuner_core.model.weights import weigh
+from tuner_core.options.definitions import Options
 from tuner_core.prepare.scorers import accepts_weights, scorer_of
+from tuner_core.prepare.splitting.layout import Dataset, Layout
+
+
+def collect_metadata(options: Options) -> dict[str, Any]:
+    """Return the groups, the weights and the fit parameters in one dict, as scikit-learn's `fit` would get them."""
+    metadata = {}
+    if options.groups is not None:
+        metadata["groups"] = options.groups
+    if options.sample_weight is not None:
+        metadata["sample_weight"] = options.sample_weight
+    metadata.update(options.fit_params or {})
+    return metadata
 
 
 def read_data(X: Any, y: Any, weights: Any = None, groups: Any = None, where: str = "") -> Data:
-    """Return the rows in a form that can be sliced, after checking that their lengths agree."""
-    X, y, weights, groups = (_sliceable(values) for values in (X, y, weights, groups))
+    """Return the rows in a form that can be sliced, after checking that their lengths agree.
+
+    `where` goes into any message, to say which rows are meant, as in " in test=".
+    """
+    X = _sliceable(X)
+    y = _sliceable(y)
+    weights = _sliceable(weights)
+    groups = _sliceable(groups)
+
     if not n_rows(X):
         raise ValueError(f"X{where} must be an array, a frame or a list with one or more samples, not {X!r:.60}.")
-    for name, values in (("y", y), ("sample_weight", weights), ("groups", groups)):
+    for name, values in {"y": y, "sample_weight": weights, "groups": groups}.items():
         if values is not None and n_rows(values) != n_rows(X):
             raise ValueError(
                 f"Found inconsistent numbers of samples{where}: X has {n_rows(X)} rows and {name} has "
                 f"{n_rows(values)}. Give {name} one value per row of X."
             )
+
     if weights is not None:
         weights = np.asarray(weights, dtype=float)
         if weights.ndim != 1 or not np.isfinite(weights).all() or not weights.any():
@@ -36,39 +57,76 @@ def read_data(X: Any, y: Any, weights: Any = None, groups: Any = None, where: st
     return Data(X, y, weights)
 
 
+def read_own_test(test: Sequence[Any] | None, dataset: Dataset, metrics: Sequence[Metric]) -> Dataset | None:
+    """Return the rows of `test=(X, y)` or `test=(X, y, weights)`, after checking them against the other rows."""
+    if test is None:
+        return None
+    X, y = test[:2]
+    weights = test[2] if len(test) > 2 else None
+    if y is None and dataset.data.y is not None:
+        raise ValueError("test= has no y to score against: pass test=(X_test, y_test).")
+
+    data = read_data(X, y, weights, where=" in test=")
+    data = weigh_scores(data, metrics)
+    width = n_columns(dataset.data.X)
+    test_width = n_columns(data.X)
+    if width and test_width and width != test_width:
+        raise ValueError(f"X in test= has {test_width} columns, but X has {width}: give both the same.")
+    return Dataset(data, Layout(len(data)), pairwise=dataset.pairwise)
+
+
 def _sliceable(values: Any) -> Any:
     if isinstance(values, np.memmap):
-        return np.asarray(values)  # a plain view, which workers can share
-    return indexable(values)[0] if n_rows(values) is not None or hasattr(values, "__array__") else values
+        return np.asarray(values)  # This is a plain view, which workers can share.
+    if n_rows(values) is None and not hasattr(values, "__array__"):
+        return values
+    (sliceable,) = indexable(values)
+    return sliceable
 
 
 def make_router(owner: Any, estimator: Any, metrics: Sequence[Metric], splitter: Any) -> MetadataRouter:
-    """Describe where a search sends metadata. It always takes `groups`, to keep them whole."""
+    """Describe where a search sends metadata."""
+    to_fit = MethodMapping().add(caller="fit", callee="fit")
     to_split = MethodMapping().add(caller="fit", callee="split")
     to_score = MethodMapping().add(caller="fit", callee="score").add(caller="score", callee="score")
+
     router = MetadataRouter(owner=owner)
-    router.add(estimator=routing_of(estimator), method_mapping=MethodMapping().add(caller="fit", callee="fit"))
+    router.add(estimator=routing_of(estimator), method_mapping=to_fit)
+    # A search always takes `groups`, to keep them whole. The GroupKFold is there only to ask for them.
     router.add(splitter=splitter, groups=GroupKFold(), method_mapping=to_split)
-    scorers = {f"scorer_{metric.name}": routing_of(scorer_of(metric, estimator)) for metric in metrics}
+    scorers = {}
+    for metric in metrics:
+        scorers[f"scorer_{metric.name}"] = routing_of(scorer_of(metric, estimator))
     return router.add(**scorers, method_mapping=to_score)
 
 
 def route(
-    data: Data, params: Mapping[str, Any], estimator: Any, metrics: Sequence[Metric], splitter: Any
+    data: Data, metadata: Mapping[str, Any], estimator: Any, metrics: Sequence[Metric], splitter: Any
 ) -> tuple[Data, Mapping[str, Any]]:
-    """Return the data with each parameter sent to the model and the metrics, and the splitter's parameters."""
+    """Return the data with the metadata for the model and the metrics, and the metadata for the splitter."""
     if not routing_enabled():
-        fit_params = {name: value for name, value in params.items() if name != "groups"}
-        path, model = final_step(estimator)
-        if getattr(model, "_keeps_groups_whole", False) and params.get("groups") is not None:
-            fit_params[f"{path}groups"] = params["groups"]  # a search within this one
-        return replace(data, fit_params=fit_params), {"groups": params.get("groups")}
-    params = {name: value for name, value in params.items() if value is not None}
+        return _route_by_name(data, metadata, estimator)
+
+    params = {name: value for name, value in metadata.items() if value is not None}
     router = make_router("the search", estimator, metrics, splitter)
     router.validate_metadata(method="fit", params=params)
     routed = router.route_params(caller="fit", params=params)
+
     score_params = {metric.name: routed[f"scorer_{metric.name}"].score for metric in metrics}
-    return replace(data, fit_params=routed.estimator.fit, score_params=score_params), routed.splitter.split
+    data = replace(data, fit_params=routed.estimator.fit, score_params=score_params)
+    return data, routed.splitter.split
+
+
+def _route_by_name(data: Data, metadata: Mapping[str, Any], estimator: Any) -> tuple[Data, Mapping[str, Any]]:
+    """Do as scikit-learn does without metadata routing: the groups go to the splitter, and all else to the model."""
+    fit_params = dict(metadata)
+    groups = fit_params.pop("groups", None)
+
+    path, model = final_step(estimator)
+    is_inner_search = getattr(model, "_keeps_groups_whole", False)
+    if is_inner_search and groups is not None:
+        fit_params[f"{path}groups"] = groups
+    return replace(data, fit_params=fit_params), {"groups": groups}
 
 
 def refuse_unweighted(data: Data, models: Sequence[Any], metrics: Sequence[Metric], task: str | None) -> None:
@@ -87,8 +145,10 @@ def weigh_scores(data: Data, metrics: Sequence[Metric]) -> Data:
     """Hand the weights to every metric, unless under routing it has asked for something else."""
     if data.weights is None:
         return data
-    score_params = {metric.name: dict(data.score_params.get(metric.name, {})) for metric in metrics}
+    score_params = {}
     for metric in metrics:
+        params = dict(data.score_params.get(metric.name, {}))
         if not routing_enabled() or weight_request(metric.scorer, "score") in (True, None, ""):
-            score_params[metric.name].setdefault("sample_weight", data.weights)
+            params.setdefault("sample_weight", data.weights)
+        score_params[metric.name] = params
     return replace(data, score_params=score_params)

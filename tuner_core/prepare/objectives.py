@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 from sklearn.base import BaseEstimator, OutlierMixin
-from sklearn.utils import get_tags
 
 from tuner_core.adapters.adapter import Objective, adapter_of
 from tuner_core.basics.own_code import is_own_or_script
@@ -16,28 +15,43 @@ from tuner_core.model.scoring import Metric
 from tuner_core.prepare import scorers, spaces
 from tuner_core.prepare.splitting.layout import Layout
 
-_IMBALANCE = 0.9  # with one class this common, accuracy rewards ignoring the others
-_MOST_OUTLIERS = 0.4  # of the rows; of two labels that are more even, either may mean an outlier
+_IMBALANCE = 0.9  # With this share of the rows in one class, accuracy rewards ignoring the others.
+_MOST_OUTLIERS = 0.4  # If the rarer of two labels has more than this share of the rows, either may mean an outlier.
 
 
-def automatic(models: Sequence[Any], tuned: Collection[str], layout: Layout) -> Any:
-    """Return what scoring="auto" stands for, or None for the model's own `score` method."""
-    if objective := _common_objective(models, tuned):
+def automatic_scoring(models: Sequence[Any], tuned: Collection[str], layout: Layout) -> Any:
+    """Return what scoring="auto" stands for, or None for the model's own `score` method.
+
+    `tuned` holds the names of the space's parameters.
+    """
+    objective = _common_objective(models, tuned)
+    if objective is not None:
         return objective.scoring
+
     task = spaces.task_of(models)
     if task is None or scorers.share_an_unusual_score(models):
         return None
     if task == "regressor":
         return "r2"
-    is_imbalanced = layout.classes is not None and np.bincount(layout.classes).max() >= _IMBALANCE * layout.n_rows
-    return "balanced_accuracy" if is_imbalanced else "accuracy"
+    return "balanced_accuracy" if _is_imbalanced(layout) else "accuracy"
+
+
+def _is_imbalanced(layout: Layout) -> bool:
+    if layout.classes is None:
+        return False
+    largest_class = np.bincount(layout.classes).max()
+    return bool(largest_class >= _IMBALANCE * layout.n_rows)
 
 
 def _common_objective(models: Sequence[Any], tuned: Collection[str]) -> Objective | None:
-    objectives = [objective for model in models for objective in _objectives(model, tuned)]
+    """Return the objective that all the models are trained for, if there is one."""
+    objectives = []
+    for model in models:
+        objectives += _objectives(model, tuned)
     first, *others = objectives
     if all(other == first for other in others):
         return first
+
     for objective in objectives:
         if objective and objective.is_required:
             raise ValueError(
@@ -48,37 +62,58 @@ def _common_objective(models: Sequence[Any], tuned: Collection[str]) -> Objectiv
 
 
 def _objectives(model: Any, tuned: Collection[str], path: str = "") -> list[Objective | None]:
-    """Return the objective of the last step, or those of the models that predict for it."""
+    """Return the objective of the last step, or those of the models that predict for it. None is no special one."""
     path, last = final_step(model, path)
-    has_own_score = is_own_or_script(getattr(getattr(type(last), "score", None), "__module__", None))
-    if has_own_score or not is_estimator(last) or getattr(last, "scoring", None) not in (None, "loss"):
-        return [None]  # the user has said how it is to be scored
-    if objective := adapter_of(last).objective(last, _as_seen_from(path, tuned)):
+    if not is_estimator(last) or _is_scored_as_user_says(last):
+        return [None]
+    objective = adapter_of(last).objective(last, _as_seen_from(path, tuned))
+    if objective:
         return [objective]
-    inner = [one for name, part in _predictors(last) for one in _objectives(part, tuned, f"{path}{name}__")]
-    if any(one and one.is_required for one in inner) and _reverses_target(last):
+
+    # A wrapper may change y, which keeps a quantile what it is, but not a count. So only required objectives are kept.
+    required: list[Objective | None] = []
+    for name, predictor in _predictors(last):
+        for inner in _objectives(predictor, tuned, f"{path}{name}__"):
+            required.append(inner if inner and inner.is_required else None)
+    if not required:
+        return [None]
+
+    if any(required) and _reverses_target(last):
         raise ValueError(
             f"{type(last).__name__} reverses the order of y, which turns a quantile into its opposite: pass scoring=, "
             'as in {"name": "neg_mean_pinball_loss", "alpha": 0.1}.'
         )
-    # A wrapper may change y, which keeps a quantile what it is, but not a count.
-    return [one if one and one.is_required else None for one in inner] or [None]
+    return required
+
+
+def _is_scored_as_user_says(model: Any) -> bool:
+    """Tell whether the user wrote a model's `score` method, or set its `scoring` parameter."""
+    score = getattr(type(model), "score", None)
+    if is_own_or_script(getattr(score, "__module__", None)):
+        return True
+    return getattr(model, "scoring", None) not in (None, "loss")
 
 
 def _reverses_target(wrapper: Any) -> bool:
+    """Tell whether a wrapper changes y by a falling function, going by two values of y."""
     if not transforms_target(wrapper) or wrapper.func is None:
         return False
     with np.errstate(all="ignore"):
-        low, high = np.ravel(wrapper.func(np.array([[0.25], [0.5]])))
-    return bool(low > high)
+        rising = np.array([[0.25], [0.5]])
+        first, second = np.ravel(wrapper.func(rising))
+    return bool(first > second)
 
 
 def _predictors(wrapper: Any) -> list[tuple[str, Any]]:
     """Return the models whose predictions a wrapper hands on or averages, each after its name."""
-    params = {} if is_frozen(wrapper) else wrapper.get_params(deep=False)
-    for name in "final_estimator", "estimator", "regressor", "classifier":
+    if is_frozen(wrapper):
+        return []
+    params = wrapper.get_params(deep=False)
+    for name in ("final_estimator", "estimator", "regressor", "classifier"):
         if name in params:
-            return [(name, params[name])] if is_estimator(params[name]) else []
+            model = params[name]
+            return [(name, model)] if is_estimator(model) else []
+
     members = params.get("estimators")
     if not isinstance(members, list):
         return []
@@ -86,35 +121,50 @@ def _predictors(wrapper: Any) -> list[tuple[str, Any]]:
 
 
 def _as_seen_from(path: str, tuned: Collection[str]) -> set[str]:
-    """Return the tuned names, a step's own without its prefix, and with "__" in all others."""
-    own = {name.removeprefix(path) for name in tuned if name.startswith(path)}
-    others = (f"{name}__" for name in tuned if not name.startswith(path))
-    return own | {name for name in others if not path.startswith(name)}  # those put this very step in its place
+    """Return the tuned names as the adapter of the step at `path` gets them.
+
+    The step's own lose their prefix. The others end in "__", so that none can be taken for one of its own.
+    """
+    names = set()
+    for name in tuned:
+        chooses_this_step = path.startswith(f"{name}__")
+        if name.startswith(path):
+            names.add(name.removeprefix(path))
+        elif not chooses_this_step:
+            names.add(f"{name}__")
+    return names
 
 
 def refuse_backward_labels(models: Sequence[Any], layout: Layout, metric: Metric) -> None:
     """Refuse labels by which a detector that finds the rare rows would score worse than one that finds all others."""
-    kinds = {get_tags(model).estimator_type for model in models if hasattr(model, "__sklearn_tags__")}
-    if kinds != {"outlier_detector"} or not metric.reads_predictions_only:
+    if spaces.estimator_types(models) != {"outlier_detector"} or not metric.reads_predictions_only:
         return
     if layout.classes is None or layout.labels is None or len(layout.labels) != 2:
         return
     counts = np.bincount(layout.classes)
     if counts.min() > _MOST_OUTLIERS * layout.n_rows:
         return
-    outlier, inlier = layout.labels[np.argsort(counts)].tolist()
-    y = np.array([outlier, inlier, inlier, inlier])
-    right = np.array([-1, 1, 1, 1])
-    try:
-        with warnings.catch_warnings(action="ignore"):
-            is_backward = metric.scorer(_Detector(), right, y) <= metric.scorer(_Detector(), -right, y)
-    except (ValueError, TypeError, AttributeError):  # the fits will say what the metric lacks
-        return
-    if is_backward:
+
+    rarer_first = layout.labels[np.argsort(counts)]
+    outlier, inlier = rarer_first.tolist()
+    if _rewards_wrong_detector(metric, outlier, inlier):
         raise ValueError(
             f"An outlier detector gives -1 and low scores to outliers, but y calls the rare rows {outlier!r} and the "
             f"others {inlier!r}, so {metric.name} would pick the worst model. Pass np.where(y == {outlier!r}, -1, 1)."
         )
+
+
+def _rewards_wrong_detector(metric: Metric, outlier: Any, inlier: Any) -> bool:
+    """Tell whether, with these two labels, a detector that is always wrong scores as well as one that is right."""
+    y = np.array([outlier, inlier, inlier, inlier])
+    right_predictions = np.array([-1, 1, 1, 1])
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            right_score = metric.scorer(_Detector(), right_predictions, y)
+            wrong_score = metric.scorer(_Detector(), -right_predictions, y)
+            return bool(right_score <= wrong_score)
+    except (ValueError, TypeError, AttributeError):  # The fits will say what the metric lacks.
+        return False
 
 
 class _Detector(OutlierMixin, BaseEstimator):  # type: ignore[misc]

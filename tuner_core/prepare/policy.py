@@ -12,7 +12,7 @@ from tuner_core.options.definitions import Options
 from tuner_core.prepare import inputs, objectives, row_arguments, scorers, spaces, stopping
 from tuner_core.prepare.splitting.cv import CVOption
 from tuner_core.prepare.splitting.layout import Dataset, Layout, read_layout
-from tuner_core.prepare.splitting.split import refuse_rare_classes
+from tuner_core.prepare.splitting.refusals import refuse_rare_classes
 from tuner_core.space.space import Space
 
 
@@ -48,11 +48,13 @@ class Policy:
     def features(self, registry: Registry) -> list[Any]:
         """Return the features, in the order of calling. Refuse an option whose feature is missing."""
         options = self.options
-        asked_for = {"limits": options.limits, "ensemble": options.refit == "ensemble"}
-        asked_for["threshold"] = options.threshold and options.threshold != "auto"
-        for name, is_asked_for in asked_for.items():
-            if is_asked_for:
-                registry.provider("feature", name)
+        # `provider` raises an error if no plugin offers the feature.
+        if options.limits:
+            registry.provider("feature", "limits")
+        if options.refit == "ensemble":
+            registry.provider("feature", "ensemble")
+        if options.threshold and options.threshold != "auto":
+            registry.provider("feature", "threshold")
         return sorted(registry.make_all("feature"), key=lambda feature: feature.order)
 
     def variants(self, estimator: Any, space: Space) -> list[Any]:
@@ -65,18 +67,19 @@ class Policy:
 
     def offsets(self, data: Data, models: Sequence[Any], metrics: Sequence[Metric]) -> Any:
         """Return the fit parameter that must be added to the predictions too, if there is one."""
-        return row_arguments.find_offsets(models, data.fit_params, metrics, has_test=self.options.test is not None)
+        has_test = self.options.test is not None
+        return row_arguments.find_offsets(models, data.fit_params, metrics, has_test)
 
     def layout(self, data: Data, groups: Any, models: Sequence[Any]) -> Layout:
         """Return what ties the rows together."""
-        events = row_arguments.events_in(models, data.y)
+        events = row_arguments.find_events(models, data.y)
         return read_layout(data.X, len(data), data.y, groups, self.options.time, models, events)
 
     def metrics(self, models: Sequence[Any], space: Space, layout: Layout, registry: Registry) -> list[Metric]:
         """Return the metrics, the selecting one first."""
         scoring = self.options.scoring
         if self._chooses_metric():
-            scoring = objectives.automatic(models, space.dimensions, layout)
+            scoring = objectives.automatic_scoring(models, space.dimensions, layout)
         metrics = scorers.make_metrics(scoring, registry)
         scorers.refuse_missing_score(metrics, models)
         return metrics
@@ -96,14 +99,18 @@ class Policy:
     ) -> None:
         """Refuse a search whose scores would mislead."""
         task = spaces.task_of(models)
+        selecting = metrics[0]
         for metric in metrics:
             scorers.refuse_bare_metric(metric, train.data)
-        scorers.refuse_loss(metrics[0], train.data, task)
-        objectives.refuse_backward_labels(models, train.layout, metrics[0])
+        scorers.refuse_loss(selecting, train.data, task)
+        objectives.refuse_backward_labels(models, train.layout, selecting)
         if train.data.weights is not None:
             inputs.refuse_unweighted(train.data, models, metrics, task)
-        if self._chooses_metric() or isinstance(cv.splitter, int):  # else both were the user's own choice
-            refuse_rare_classes(train.layout, test.layout if test else None, folds, metrics[0].standard or "")
+
+        # A user who chose both the metric and the splitter is left to it.
+        if self._chooses_metric() or isinstance(cv.splitter, int):
+            test_layout = None if test is None else test.layout
+            refuse_rare_classes(train.layout, test_layout, folds, selecting.standard or "")
 
     def with_stops(self, folds: Folds, cv: CVOption, train: Dataset, models: Sequence[Any]) -> Folds:
         """Return the folds, with rows set aside if a model may stop early."""

@@ -1,47 +1,36 @@
-"""Check a call, and put the checked pieces together."""
+"""Check a call, and put the checked pieces together. `_prepare` is the outline of this folder."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from tuner_core.adapters.cloning import clone
-from tuner_core.basics.errors import unknown
-from tuner_core.basics.values import is_count
 from tuner_core.contracts.records import Facts, ModelFacts
 from tuner_core.engine.finalists import Finalists
 from tuner_core.engine.proposals import CheckedStage
 from tuner_core.engine.starts import Start
 from tuner_core.hooks.registry import Registry
-from tuner_core.model.building import is_pairwise, seed_unset
+from tuner_core.model.building import is_pairwise
 from tuner_core.model.devices import uses_gpu
+from tuner_core.model.folds import Folds
 from tuner_core.model.routing import routing_enabled
-from tuner_core.model.rows import Index, n_columns, take
+from tuner_core.model.rows import Data, Index, take
 from tuner_core.model.scoring import Metric
 from tuner_core.options.definitions import Options
 from tuner_core.prepare import inputs, scorers, spaces
-from tuner_core.prepare.facts import model_facts
-from tuner_core.prepare.models import (
-    held_params,
-    holder,
-    is_list,
-    joint_space,
-    labels,
-    refuse_misled_calibration,
-)
+from tuner_core.prepare.candidates import Candidates, copy_estimator, read_candidates
+from tuner_core.prepare.models import labels, pipeline_fit_params, refuse_misled_calibration
 from tuner_core.prepare.policy import Policy
-from tuner_core.prepare.row_arguments import refuse_blind_score
-from tuner_core.prepare.rules import apply_rule
-from tuner_core.prepare.selection import Rule, make_rule
+from tuner_core.prepare.row_arguments import refuse_score_without_queries
+from tuner_core.prepare.selection import Selector, make_selector
 from tuner_core.prepare.sharing_plugins import make_sharing
-from tuner_core.prepare.splitting.cv import make_cv
-from tuner_core.prepare.splitting.description import describe_split
+from tuner_core.prepare.splitting.cv import CVOption, make_cv
 from tuner_core.prepare.splitting.layout import Dataset, Layout
-from tuner_core.prepare.splitting.split import split
-from tuner_core.prepare.stages import make_stages
-from tuner_core.prepare.start_from import make_starts, name_call, starts_from_own_store
+from tuner_core.prepare.splitting.split import describe_split, split
+from tuner_core.prepare.stages import make_stages, model_facts, with_scheduler_needs
+from tuner_core.prepare.start_from import fingerprint_call, starts_from_own_store
 from tuner_core.sharing.planner import SharingPlanner
 from tuner_core.space.space import Space
 from tuner_core.trials.trial import MODEL, Limit
@@ -86,7 +75,7 @@ class Problem:
     splitting: str
     models: Sequence[Any]
     classes: NDArray[Any] | None
-    select: Rule
+    select: Selector
     positions: Index | None
     starts: Sequence[Start]
     scales: dict[str, str]
@@ -98,117 +87,160 @@ class Problem:
     @property
     def finalists(self) -> Finalists:
         """The trials that must be complete at the end."""
-        count = self.n_finalists
-        return Finalists(count, MODEL, len(labels(self.space))) if self.job.chooses_model else Finalists(count)
+        if not self.job.chooses_model:
+            return Finalists(self.n_finalists)
+        n_models = len(labels(self.space))
+        return Finalists(self.n_finalists, MODEL, n_models)
 
 
 def prepare(estimator: Any, X: Any, y: Any, policy: Policy) -> tuple[Problem, Dataset | None]:
-    """Check everything, set the test rows aside, and describe the search on the others."""
+    """Check everything and set the test rows aside. Return the search on the other rows, and the test rows."""
     options = policy.options
     registry = Registry(options.plugins)
     with registry.using_adapters():
-        if not starts_from_own_store(options):
-            return _prepare(estimator, X, y, policy, registry, call=None)
-        # Which runs it starts from depends on what the call is, and that is known only once it has been prepared.
-        if isinstance(options.cv, Iterator):
-            options = replace(options, cv=list(options.cv))
-        bare, _ = _prepare(estimator, X, y, Policy(replace(options, start_from=None)), registry, call=None)
-        return _prepare(estimator, X, y, Policy(options), registry, name_call(bare.job, bare.space, options))
+        if starts_from_own_store(options):
+            return _prepare_from_own_store(estimator, X, y, options, registry)
+        return _prepare(estimator, X, y, policy, registry, call=None)
 
 
 def _prepare(
     estimator: Any, X: Any, y: Any, policy: Policy, registry: Registry, call: str | None
 ) -> tuple[Problem, Dataset | None]:
-    options, seed = policy.options, policy.seed()
+    options = policy.options
+    seed = policy.seed()
     features = policy.features(registry)
-    listed = clone(list(estimator)) if policy.takes_several_models and is_list(estimator) else None
-    if listed is None:
-        spaces.check_estimator(estimator)
-    estimator = clone(estimator if listed is None else holder(listed))
-    if seed is not None:
-        seed_unset(estimator, seed)
 
-    given = {"groups": options.groups, "sample_weight": options.sample_weight}
-    params = {name: value for name, value in given.items() if value is not None} | dict(options.fit_params or {})
-    data = inputs.read_data(X, y, policy.take_weights(params), params.get("groups"))
+    # Read the estimator, the data and the space.
+    estimator, listed_models = copy_estimator(estimator, policy, seed)
+    metadata = inputs.collect_metadata(options)
+    weights = policy.take_weights(metadata)
+    data = inputs.read_data(X, y, weights, metadata.get("groups"))
+    candidates = read_candidates(estimator, listed_models, data, policy, registry, call)
 
-    size = _fold_rows(len(data), options), n_columns(data.X) or 1
-    if listed is None:
-        space = spaces.make_space(options.space, estimator, size, registry)
-    else:
-        space = joint_space(options.space, listed, size, options.scoring, data.X, registry)
-    apply_rule(space, options.where, estimator, chooses_model=listed is not None)
-    starts = make_starts(estimator, space, options, call)
-    tried = _with_starts(space, starts)
-    if listed and labels(tried).keys() != labels(space).keys():
-        raise ValueError("A setting in start_from is for a model that isn't listed: list that too, exactly as before.")
-    models = spaces.models_in(estimator, tried, data.X)
-    policy.check_space(estimator, tried)
-    spaces.refuse_missing_target(models, y)
-
-    adapters = spaces.adapters_for(estimator, tried)
-    variants = [*models, *policy.variants(estimator, tried)] if adapters else models
-
-    queries = policy.queries(data, params, models)
-    if queries is not None and params.get("groups") is None:
-        params["groups"] = queries
-    layout = policy.layout(data, params.get("groups"), variants)
+    # Find what ties the rows together, and choose the metrics.
+    queries = policy.queries(data, metadata, candidates.models)
+    metadata = _with_queries_as_groups(metadata, queries)
+    layout = policy.layout(data, metadata.get("groups"), candidates.variants)
     layout = replace(layout, has_queries=queries is not None)
-    metrics = policy.metrics(variants, tried, layout, registry)
-    refuse_blind_score(queries, options.fit_params or {}, metrics)
-    metrics += _further_metrics(features, options, metrics, registry)
-    cv = make_cv(options.cv, registry, seed)
-    data, split_params = inputs.route(data, params, estimator, metrics, cv.splitter)
-    if listed and not routing_enabled():
-        data = replace(data, fit_params=held_params(data.fit_params))
-    data = replace(data, offsets=policy.offsets(data, models, metrics))
-    rows = Dataset(policy.weigh_scores(data, estimator, metrics), layout, split_params, all(map(is_pairwise, models)))
-    own_test = None if options.test is None else _own_test(options.test, rows, metrics)
-    train, test, folds = split(rows, cv, options.test_size, own_test)
-    policy.check_search(cv, train, test, folds, models, metrics)
-    refuse_misled_calibration(listed or [], metrics, train.layout)
-    folds = policy.with_stops(folds, cv, train, variants)
+    metrics = policy.metrics(candidates.variants, candidates.space_with_starts, layout, registry)
+    refuse_score_without_queries(queries, options.fit_params or {}, metrics)
+    metrics += _metrics_for_features(features, options, metrics, registry)
 
-    job = Job(
-        estimator,
+    # Set the test rows aside and make the folds.
+    cv = make_cv(options.cv, registry, seed)
+    dataset = _make_dataset(data, layout, metadata, candidates, metrics, cv, policy)
+    own_test = inputs.read_own_test(options.test, dataset, metrics)
+    train, test, folds = split(dataset, cv, options.test_size, own_test)
+    policy.check_search(cv, train, test, folds, candidates.models, metrics)
+    refuse_misled_calibration(listed_models or [], metrics, train.layout)
+    folds = policy.with_stops(folds, cv, train, candidates.variants)
+
+    # Describe the job, and plan its stages and the fits that it can share.
+    job = _make_job(candidates, train, folds, metrics, seed, policy)
+    stages = plan_stages(job, candidates.space, options, registry)
+    job = with_scheduler_needs(job, stages, candidates.space_with_starts, train.layout)
+    sharing, own_plugins = make_sharing(job, candidates.space, options.share, registry)
+    job = replace(job, objects=[*job.objects, *own_plugins])
+
+    problem = Problem(
+        job=job,
+        space=candidates.space,
+        stages=stages,
+        sharing=sharing,
+        options=options,
+        registry=registry,
+        task=spaces.task_of(candidates.models),
+        splitting=describe_split(cv, train, test, folds.splits, len(data)),
+        models=candidates.models,
+        classes=_classes_in(train),
+        select=make_selector(options.select, candidates.space),
+        positions=train.index,
+        starts=candidates.starts,
+        scales=candidates.scales(),
+        call=call,
+        features=features,
+    )
+    return problem, test
+
+
+def _prepare_from_own_store(
+    estimator: Any, X: Any, y: Any, options: Options, registry: Registry
+) -> tuple[Problem, Dataset | None]:
+    """Prepare a search that starts from the store that it writes to.
+
+    It may start only from the runs before its own first attempt, or it couldn't resume. That attempt is known by the
+    call's fingerprint, which takes a prepared search. So the search is prepared twice, the first time without starts.
+    """
+    if isinstance(options.cv, Iterator):  # It could be read only once.
+        options = replace(options, cv=list(options.cv))
+    without_starts = Policy(replace(options, start_from=None))
+    problem, _ = _prepare(estimator, X, y, without_starts, registry, call=None)
+    call = fingerprint_call(problem.job, problem.space, options)
+    return _prepare(estimator, X, y, Policy(options), registry, call)
+
+
+def _with_queries_as_groups(metadata: dict[str, Any], queries: Any) -> dict[str, Any]:
+    """Keep a ranker's queries whole, unless the user's own groups do that already."""
+    if queries is None or metadata.get("groups") is not None:
+        return metadata
+    return metadata | {"groups": queries}
+
+
+def _metrics_for_features(
+    features: Sequence[Any], options: Options, metrics: Sequence[Metric], registry: Registry
+) -> list[Metric]:
+    """Return the metrics that only some feature needs."""
+    chosen = [metric.name for metric in metrics]
+    further = {}
+    for feature in features:
+        for name in feature.scorers(options, chosen, registry.catalogue("scorer")):
+            if name not in chosen:
+                further[name] = name
+    if not further:
+        return []
+    return scorers.named_metrics(list(further.items()), registry)
+
+
+def _make_dataset(
+    data: Data,
+    layout: Layout,
+    metadata: Mapping[str, Any],
+    candidates: Candidates,
+    metrics: Sequence[Metric],
+    cv: CVOption,
+    policy: Policy,
+) -> Dataset:
+    """Return all the rows, with the weights and other metadata sent to the model, the metrics and the splitter."""
+    data, split_params = inputs.route(data, metadata, candidates.estimator, metrics, cv.splitter)
+    if candidates.listed_models and not routing_enabled():
+        data = replace(data, fit_params=pipeline_fit_params(data.fit_params))
+    data = replace(data, offsets=policy.offsets(data, candidates.models, metrics))
+    data = policy.weigh_scores(data, candidates.estimator, metrics)
+    pairwise = all(map(is_pairwise, candidates.models))
+    return Dataset(data, layout, split_params, pairwise)
+
+
+def _make_job(
+    candidates: Candidates, train: Dataset, folds: Folds, metrics: list[Metric], seed: int | None, policy: Policy
+) -> Job:
+    options = policy.options
+    return Job(
+        candidates.estimator,
         train.data,
         folds,
         metrics,
         seed,
-        objects=tried.objects(),
+        objects=candidates.space_with_starts.objects(),
         return_train_score=options.return_train_score,
         error_score=options.error_score,
         fit_timeout=options.fit_timeout,
         time_budget=options.time_budget,
         wants_processes=bool(options.store or options.fit_timeout or options.time_budget),
-        uses_gpu=uses_gpu(models, tried),
-        chooses_model=listed is not None,
-        adapters=adapters,
+        uses_gpu=uses_gpu(candidates.models, candidates.space_with_starts),
+        chooses_model=candidates.listed_models is not None,
+        adapters=candidates.adapters,
         pinned=policy.pins_threads,
     )
-    stages = plan_stages(job, space, options, registry)
-    job = _as_scheduled(job, stages, tried, train.layout)
-    sharing, own_plugins = make_sharing(job, space, options.share, registry)
-    job = replace(job, objects=[*job.objects, *own_plugins])
-    problem = Problem(
-        job=job,
-        space=space,
-        stages=stages,
-        sharing=sharing,
-        options=options,
-        registry=registry,
-        task=spaces.task_of(models),
-        splitting=describe_split(cv, train, test, folds.splits, len(data)),
-        models=models,
-        classes=_classes_in(train),
-        select=make_rule(options.select, space),
-        positions=train.index,
-        starts=starts,
-        scales=_scales(space, tried),
-        call=call,
-        features=features,
-    )
-    return problem, test
 
 
 def plan_stages(
@@ -219,79 +251,20 @@ def plan_stages(
     def models() -> list[ModelFacts]:
         return [model_facts(job, alternative) for alternative in space.alternatives]
 
-    n_rows = max(len(train) for train, _ in job.folds.splits)
-    facts = Facts(n_rows, len(job.folds), n_finalists, bool(options.limits), False, models)
+    facts = Facts(
+        n_rows=max(len(train) for train, _ in job.folds.splits),
+        n_splits=len(job.folds),
+        n_finalists=n_finalists,
+        has_limits=bool(options.limits),
+        is_endless=False,
+        models=models,
+    )
     return make_stages(options, space, facts, registry)
 
 
-def _as_scheduled(job: Job, stages: Sequence[CheckedStage], space: Space, layout: Layout) -> Job:
-    """Return the job with what its schedulers need."""
-    are_independent = layout.groups is None and layout.times is None and not layout.has_hidden_ties
-    reads_row_losses = any(getattr(stage.scheduler, "reads_row_losses", False) for stage in stages)
-    job = replace(job, gives_row_losses=reads_row_losses and are_independent)
-
-    names = {stage.scheduler.resource for stage in stages if hasattr(stage.scheduler, "resource")}
-    if len(names) > 1:
-        raise ValueError("The stages halve over different things: give all their schedulers the same resource.")
-    name = names.pop() if names else None
-    if name is None:
-        return job
-    if name in space.dimensions:
-        raise ValueError(
-            f"{name!r} is the resource to halve over, so take it out of the space, and set its highest value."
-        )
-    own = job.estimator.get_params()
-    if name not in own:
-        raise ValueError(unknown("resource", name, own))
-    if not is_count(own[name]):
-        raise ValueError(f"To halve over {name!r}, set it to a whole number in the estimator, not {own[name]!r}.")
-    return replace(job, resource=(name, own[name]))
-
-
-def _further_metrics(
-    features: Sequence[Any], options: Options, metrics: Sequence[Metric], registry: Registry
-) -> list[Metric]:
-    """Return the metrics that only some feature needs."""
-    chosen = [metric.name for metric in metrics]
-    asked = [name for feature in features for name in feature.scorers(options, chosen, registry.catalogue("scorer"))]
-    further = [(name, name) for name in dict.fromkeys(asked) if name not in chosen]
-    return scorers.named_metrics(further, registry) if further else []
-
-
-def _classes_in(rows: Dataset) -> NDArray[Any] | None:
-    if rows.layout.classes is None:
+def _classes_in(dataset: Dataset) -> NDArray[Any] | None:
+    """Return the classes that occur in a data set, as they are written in its y."""
+    if dataset.layout.classes is None:
         return None
-    _, first_of_each = np.unique(rows.layout.classes, return_index=True)
-    return np.ravel(take(rows.data.y, first_of_each))
-
-
-def _with_starts(space: Space, starts: Sequence[Start]) -> Space:
-    """Return a space of all that the search may try, to be checked as one."""
-    outside = [start.params for start in starts if start.params not in space]
-    if not outside:
-        return space
-    return Space([*space.alternatives, *({name: [value] for name, value in one.items()} for one in outside)])
-
-
-def _scales(space: Space, tried: Space) -> dict[str, str]:
-    """Return how to draw each parameter. A start's None or text doesn't turn a range into categories."""
-    own = space.scales()
-    return {name: own.get(name, scale) if scale == "category" else scale for name, scale in tried.scales().items()}
-
-
-def _fold_rows(n_rows: int, options: Options) -> int:
-    """Estimate the training rows of a fold."""
-    held = 0 if options.test is not None else options.test_size or 0
-    n_splits = options.cv if isinstance(options.cv, int) and options.cv > 1 else 5
-    return max(1, int((n_rows - (held * n_rows if held < 1 else held)) * (1 - 1 / n_splits)))
-
-
-def _own_test(test: Sequence[Any], train: Dataset, metrics: Sequence[Metric]) -> Dataset:
-    X, y, weights = (*test, None)[:3]
-    if y is None and train.data.y is not None:
-        raise ValueError("test= has no y to score against: pass test=(X_test, y_test).")
-    data = inputs.weigh_scores(inputs.read_data(X, y, weights, where=" in test="), metrics)
-    width, own_width = n_columns(train.data.X), n_columns(data.X)
-    if width and own_width and width != own_width:
-        raise ValueError(f"X in test= has {own_width} columns, but X has {width}: give both the same.")
-    return Dataset(data, Layout(len(data)), pairwise=train.pairwise)
+    _, first_rows = np.unique(dataset.layout.classes, return_index=True)
+    return np.ravel(take(dataset.data.y, first_rows))

@@ -1,4 +1,8 @@
-"""Find what a model's adapter reads in the rows' other values: queries, offsets and events."""
+"""Find the values for each row that only some libraries' models read, by asking their adapters.
+
+These are a ranker's queries, within which it orders the rows; offsets, which a booster adds to its predictions; and a
+survival model's events, which say whether a row's time was seen or was cut short.
+"""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -10,24 +14,30 @@ from tuner_core.adapters.adapter import adapter_of
 from tuner_core.model.building import components, final_step, within
 from tuner_core.model.rows import n_rows
 from tuner_core.model.scoring import Metric, standard_score
+from tuner_core.prepare.spaces import without_steps
 
 
 def find_queries(models: Sequence[Any], X: Any, params: Mapping[str, Any]) -> Any:
     """Return each row's query, if some model is a ranker. Refuse groups that would divide one."""
-    groups = params.get("groups")
     for model in models:
         path, last = final_step(model)
-        queries = adapter_of(last).queries(last, X, _meant_for(path, params))
-        if queries is None or n_rows(queries) != n_rows(X):
-            continue
-        pairs = pd.DataFrame({"query": list(queries), "group": None if groups is None else list(groups)})
-        if pairs.drop_duplicates()["query"].duplicated().any():
-            raise ValueError("groups= divides some of the ranker's queries: drop it, and the queries are kept whole.")
-        return queries
+        # With routing, or a list of models, the names of a step's fit parameters have no prefix.
+        step_params = dict(params) | within(path, params)
+        queries = adapter_of(last).queries(last, X, step_params)
+        if queries is not None and n_rows(queries) == n_rows(X):
+            _refuse_divided_queries(queries, params.get("groups"))
+            return queries
     return None
 
 
-def refuse_blind_score(queries: Any, params: Mapping[str, Any], metrics: Sequence[Metric]) -> None:
+def _refuse_divided_queries(queries: Any, groups: Any) -> None:
+    columns = {"query": list(queries), "group": None if groups is None else list(groups)}
+    distinct_pairs = pd.DataFrame(columns).drop_duplicates()
+    if distinct_pairs["query"].duplicated().any():
+        raise ValueError("groups= divides some of the ranker's queries: drop it, and the queries are kept whole.")
+
+
+def refuse_score_without_queries(queries: Any, params: Mapping[str, Any], metrics: Sequence[Metric]) -> None:
     """Refuse a ranker's own `score` if the queries reach only its `fit`: it would take a whole fold for one query."""
     names = [name for name, value in params.items() if value is queries]
     if queries is not None and names and metrics[0].scorer is None:
@@ -37,44 +47,53 @@ def refuse_blind_score(queries: Any, params: Mapping[str, Any], metrics: Sequenc
         )
 
 
-def events_in(models: Sequence[Any], y: Any) -> Any:
+def find_events(models: Sequence[Any], y: Any) -> Any:
     """Return whether each row's event was seen, if a model reads that from y."""
-    for model in models if y is not None else ():
-        last = final_step(model)[1]
-        if (events := adapter_of(last).events(last, y)) is not None:
+    if y is None:
+        return None
+    for model in models:
+        _, last = final_step(model)
+        events = adapter_of(last).events(last, y)
+        if events is not None:
             return np.asarray(events, dtype=bool)
     return None
 
 
 def find_offsets(models: Sequence[Any], params: Mapping[str, Any], metrics: Sequence[Metric], has_test: bool) -> Any:
     """Return the offsets among the fit parameters, if a metric needs them added. Refuse where that can't be done."""
-    if not params or all(metric.is_function for metric in metrics):  # a function gets the model, and sees to that
+    # A scoring function gets the model, and so can add them by itself.
+    if not params or all(metric.is_function for metric in metrics):
         return None
+    uses_own_score = any(metric.scorer is None for metric in metrics)
+
     offsets = None
     for model in models:
-        last = final_step(model)[1]
+        _, last = final_step(model)
         for part in components(model):
             name = adapter_of(part).offset_parameter
-            given = [value for key, value in params.items() if key.rpartition("__")[2] == name and value is not None]
-            if not given:
+            values = _fit_param(name, params)
+            if values is None:
                 continue
             if part is not last:
-                raise _refusal(name, f"within {type(last).__name__}")
+                raise _offset_refusal(name, f"within {type(last).__name__}")
             if has_test:
-                raise _refusal(name, "for the rows in test=")
-            if any(metric.scorer is None for metric in metrics) and not standard_score(last):
-                raise _refusal(name, "in the model's own score method")
-            offsets = given[0]
+                raise _offset_refusal(name, "for the rows in test=")
+            if uses_own_score and not standard_score(last):
+                raise _offset_refusal(name, "in the model's own score method")
+            offsets = values
     return offsets
 
 
-def _refusal(name: str | None, where: str) -> ValueError:
+def _fit_param(name: str | None, params: Mapping[str, Any]) -> Any:
+    """Return the first fit parameter with this name, whichever step it is for, or None."""
+    for full_name, value in params.items():
+        if without_steps(full_name) == name and value is not None:
+            return value
+    return None
+
+
+def _offset_refusal(name: str | None, where: str) -> ValueError:
     return ValueError(
         f"{name} can't be added to the predictions {where}, so the least trained model would win. Pass scoring= with a "
         "function of (model, X, y) that adds it, or for counts, fit y / exposure with sample_weight=exposure."
     )
-
-
-def _meant_for(path: str, params: Mapping[str, Any]) -> dict[str, Any]:
-    """Return a step's fit parameters. With routing, or a list of models, their names have no step."""
-    return dict(params) | within(path, params)

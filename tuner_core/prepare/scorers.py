@@ -1,9 +1,10 @@
 """Turn `scoring` into metrics, and refuse those that would mislead."""
 
 import inspect
+import logging
 import re
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import Any
 
@@ -20,16 +21,29 @@ from tuner_core.model.rows import Data, take
 from tuner_core.model.scoring import Metric, standard_score
 from tuner_core.model.signatures import names_weights, takes_weights
 
+logger = logging.getLogger("tuner_core")
+
+# These match the module of a function such as `mean_squared_error`, and the `repr` of a scorer that maximises a loss.
+_METRIC_MODULE = re.compile(r"sklearn\.metrics\.(?!_scorer|tests)")
+_MAXIMISED_LOSS = re.compile(r"make_scorer\(\w*(_error|_loss|_deviance)(?!.*greater_is_better=False)")
+_MOST_TARGETS = 100  # A scorer is tried out on at most this many distinct values of y.
+
 
 def share_an_unusual_score(models: Sequence[Any]) -> bool:
     """Tell whether all models have the same `score` method, which is neither accuracy nor R²."""
-    methods = {getattr(type(_scoring_model(model)), "score", None) for model in models}
-    return len(methods) == 1 and None not in methods and not scores_as_usual(models[0])
+    methods = {_score_method(_scoring_model(model)) for model in models}
+    if len(methods) != 1 or None in methods:
+        return False
+    return not scores_as_usual(models[0])
+
+
+def _score_method(model: Any) -> Any:
+    return getattr(type(model), "score", None)
 
 
 def _scoring_model(model: Any) -> Any:
     """Return the model whose `score` method answers for a pipeline, or for a wrapper such as RFE."""
-    model = final_step(model)[1]
+    _, model = final_step(model)
     if _passes_score_on(model) and getattr(model, "scoring", None) is None:
         return _scoring_model(model.estimator)
     return model
@@ -37,10 +51,13 @@ def _scoring_model(model: Any) -> Any:
 
 def _passes_score_on(model: Any) -> bool:
     """Tell whether a model is one of scikit-learn's wrappers, or a drop-in, whose `score` asks its `estimator`."""
-    score = getattr(type(model), "score", None)
-    is_ours_or_theirs = str(getattr(score, "__module__", "")).startswith(("sklearn.", "tuner_core."))
-    if not is_ours_or_theirs or routes_weights_itself(model) or not hasattr(model, "estimator"):
+    score = _score_method(model)
+    module = str(getattr(score, "__module__", ""))
+    if not module.startswith(("sklearn.", "tuner_core.")):
         return False
+    if routes_weights_itself(model) or not hasattr(model, "estimator"):
+        return False
+    # A `score` that only passes on its arguments doesn't name `sample_weight`, as one that works out a score does.
     return not names_weights(score)
 
 
@@ -52,29 +69,38 @@ def scores_as_usual(model: Any) -> bool:
 
 def make_metrics(scoring: Any, registry: Registry) -> list[Metric]:
     """Return the metrics, the selecting one first."""
+    # A mapping with a text under "name" is one scorer with its arguments. Any other holds scorers by their names.
     if isinstance(scoring, Mapping) and not isinstance(scoring.get("name"), str):
-        named = list(scoring.items())
-    elif isinstance(scoring, list | tuple | set | frozenset):
-        specs = sorted(scoring, key=str) if isinstance(scoring, set | frozenset) else scoring
-        named = [(_name(spec), spec) for spec in specs]
+        return named_metrics(list(scoring.items()), registry)
+
+    if isinstance(scoring, set | frozenset):
+        specs = sorted(scoring, key=str)
+    elif isinstance(scoring, list | tuple):
+        specs = list(scoring)
     else:
-        named = [(_name(scoring), scoring)]
+        specs = [scoring]
+    named = [(_name_of(spec), spec) for spec in specs]
     return named_metrics(named, registry)
 
 
 def named_metrics(named: Sequence[tuple[Any, Any]], registry: Registry) -> list[Metric]:
     """Return a metric for each pair of a name and a scorer."""
     names = [name for name, _ in named]
-    if not names or len(set(names)) < len(names) or not all(isinstance(name, str) for name in names):
+    are_distinct = len(set(names)) == len(names)
+    are_texts = all(isinstance(name, str) for name in names)
+    if not names or not are_distinct or not are_texts:
         raise ValueError(f"scoring needs one or more metrics with distinct names, not {names!r}.")
     return [_metric(name, spec, registry) for name, spec in named]
 
 
-def _name(spec: Any) -> str:
-    if isinstance(spec, str | Mapping):
-        return spec if isinstance(spec, str) else str(spec.get("name"))
-    made = re.match(r"make_scorer\((\w+)", repr(spec))
-    name = made[1] if made else getattr(spec, "__name__", "")
+def _name_of(spec: Any) -> str:
+    """Return the name for a scorer that was given without one. If nothing better can be found, that is "score"."""
+    if isinstance(spec, str):
+        return spec
+    if isinstance(spec, Mapping):
+        return str(spec.get("name"))
+    match = re.match(r"make_scorer\((?P<function>\w+)", repr(spec))
+    name = match["function"] if match else getattr(spec, "__name__", "")
     return name if name.isidentifier() else "score"
 
 
@@ -85,18 +111,25 @@ def _without_partial(spec: Any) -> Any:
 def _metric(name: str, spec: Any, registry: Registry) -> Metric:
     if spec is None:
         return Metric(name, None)
+
     function = _without_partial(spec)
-    if re.match(r"sklearn\.metrics\.(?!_scorer|tests)", getattr(function, "__module__", None) or ""):
+    module = getattr(function, "__module__", None) or ""
+    if _METRIC_MODULE.match(module):
+        function_name = _name_of(function)
         raise ValueError(
-            f"scoring={_name(function)} looks like it is a metric function rather than a scorer. Use its name, "
-            f"or make_scorer({_name(function)}), with greater_is_better=False if it is a loss."
+            f"scoring={function_name} looks like it is a metric function rather than a scorer. Use its name, "
+            f"or make_scorer({function_name}), with greater_is_better=False if it is a loss."
         )
-    return Metric(name, registry.make("scorer", spec), spec if isinstance(spec, str) else None)
+    standard_name = spec if isinstance(spec, str) else None
+    return Metric(name, registry.make("scorer", spec), standard_name)
 
 
 def scorer_of(metric: Metric, estimator: Any) -> Any:
     """Return a metric as a scikit-learn scorer."""
-    return metric.scorer or check_scoring(estimator, allow_none=True) or _own_score
+    if metric.scorer:
+        return metric.scorer
+    scorer = check_scoring(estimator, allow_none=True)
+    return _own_score if scorer is None else scorer
 
 
 def _own_score(model: Any, *data: Any, **params: Any) -> Any:
@@ -118,28 +151,38 @@ def refuse_missing_score(metrics: Sequence[Metric], models: Sequence[Any]) -> No
 
 def refuse_bare_metric(metric: Metric, data: Data) -> None:
     """Refuse a function of the true and the predicted values, which can't be called as a scorer."""
-    if data.y is None or not (inspect.isfunction(metric.scorer) or isinstance(metric.scorer, partial)):
+    is_function = inspect.isfunction(metric.scorer) or isinstance(metric.scorer, partial)
+    if data.y is None or not is_function or _takes_model_first(metric.scorer):
         return
+    name = _name_of(_without_partial(metric.scorer))
+    raise ValueError(
+        f"The scoring function {name} must take (model, X, y). If it takes true and predicted values, pass "
+        f"make_scorer({name}), with greater_is_better=False if it is a loss."
+    )
+
+
+def _takes_model_first(function: Any) -> bool:
+    """Tell whether a function takes three arguments, of which the first isn't called `y_true`."""
     try:
-        given = signature_of(metric.scorer, follow_wrapped=False).bind_partial("model", "X", "y").arguments
+        signature = signature_of(function, follow_wrapped=False)
+        names = list(signature.bind_partial("model", "X", "y").arguments)
     except TypeError:
-        given = {}
-    if not given or "y_true" in list(given)[:1]:
-        name = _name(_without_partial(metric.scorer))
-        raise ValueError(
-            f"The scoring function {name} must take (model, X, y). If it takes true and predicted values, pass "
-            f"make_scorer({name}), with greater_is_better=False if it is a loss."
-        )
+        return False
+    return bool(names) and names[0] != "y_true"
 
 
 def refuse_loss(metric: Metric, data: Data, task: str | None) -> None:
     """Refuse a scorer that gives zero to perfect predictions and more to wrong ones: it would pick the worst model."""
     if metric.standard or not metric.reads_predictions_only:
         return
-    perfect, wrong = (_try(metric, data, task, wrong=wrong) for wrong in (False, True))
-    by_name = re.match(r"make_scorer\(\w*(_error|_loss|_deviance)(?!.*greater_is_better=False)", repr(metric.scorer))
-    judged = isinstance(perfect, float) and isinstance(wrong, float)
-    if (abs(perfect) < 1e-6 * wrong) if judged else by_name:
+    perfect_score = _try_scorer(metric, data, task)
+    wrong_score = _try_scorer(metric, data, task, is_wrong=True)
+
+    if isinstance(perfect_score, float) and isinstance(wrong_score, float):
+        is_loss = abs(perfect_score) < 1e-6 * wrong_score  # Next to the other score, that is as good as zero.
+    else:  # It can't score made-up predictions, so only its name can tell.
+        is_loss = bool(_MAXIMISED_LOSS.match(repr(metric.scorer)))
+    if is_loss:
         raise ValueError(
             f"scoring={metric.scorer!r} is a loss, so the search would pick the worst model. "
             "Pass greater_is_better=False to make_scorer."
@@ -149,50 +192,72 @@ def refuse_loss(metric: Metric, data: Data, task: str | None) -> None:
 def accepts_weights(metric: Metric, models: Sequence[Any], data: Data, task: str | None) -> bool:
     """Tell whether a metric can be weighted."""
     if metric.scorer is None:
-        return all(_own_score_takes_weights(final_step(model)[1]) for model in models)
+        return all(map(_own_score_takes_weights, models))
     if not metric.reads_predictions_only:
         return takes_weights(metric.scorer)
-    # The scorer's signature shows `sample_weight` whatever its metric takes, so ask the metric.
-    outcome = _try(metric, data, task, weigh=np.ones)
-    if isinstance(outcome, TypeError) and "sample_weight" in str(outcome):
+
+    # The scorer's signature shows `sample_weight` whatever its metric takes, so the metric is tried out.
+    score_or_error = _try_scorer(metric, data, task, make_weights=np.ones)
+    if isinstance(score_or_error, TypeError) and "sample_weight" in str(score_or_error):
         return False
+
     # A metric that is content with nonsense for weights never reads them.
-    outcomes = (_try(metric, data, task, wrong=wrong, weigh=lambda n_rows: object()) for wrong in (False, True))
-    return not all(isinstance(outcome, float) for outcome in outcomes)
+    for is_wrong in (False, True):
+        score_or_error = _try_scorer(metric, data, task, is_wrong, make_weights=lambda n_rows: object())
+        if isinstance(score_or_error, Exception):
+            return True
+    return False
 
 
 def scikit_learn_weights(metric: Metric, estimator: Any) -> bool:
     """Tell whether scikit-learn's searches would weight a metric. They go by its parameters' names alone."""
     scorer = scorer_of(metric, estimator)
-    return bool(scorer._accept_sample_weight()) if hasattr(scorer, "_accept_sample_weight") else names_weights(scorer)
+    if hasattr(scorer, "_accept_sample_weight"):
+        return bool(scorer._accept_sample_weight())
+    return names_weights(scorer)
 
 
 def _own_score_takes_weights(model: Any) -> bool:
-    if _passes_score_on(model) and not routing_enabled():
+    _, last = final_step(model)
+    if _passes_score_on(last) and not routing_enabled():
         return False
-    return takes_weights(model.score)
+    return takes_weights(last.score)
 
 
-def _try(metric: Metric, data: Data, task: str | None, wrong: bool = False, weigh: Any = None) -> Any:
-    """Score made-up predictions of a few targets. Return the score, or the exception.
+def _try_scorer(
+    metric: Metric,
+    data: Data,
+    task: str | None,
+    is_wrong: bool = False,
+    make_weights: Callable[[int], Any] | None = None,
+) -> float | Exception:
+    """Score made-up predictions of a few targets, which are all right or all wrong. Return the score, or the error.
 
-    `weigh` makes the weights from the number of rows.
+    `make_weights` makes the weights from the number of rows.
     """
     try:
-        values = np.asarray(data.y)
-        rows = np.unique(values, axis=0 if values.ndim > 1 else None, return_index=True)[1][:100].repeat(2)
-        y, oracle = take(data.y, rows), _Oracle(values[np.roll(rows, 2) if wrong else rows], task)
+        targets = np.asarray(data.y)
+        _, first_rows = np.unique(targets, axis=0 if targets.ndim > 1 else None, return_index=True)
+        rows = first_rows[:_MOST_TARGETS].repeat(2)
+        y = take(data.y, rows)
+
+        # Each target comes twice, so a shift by two rows gives every row another target.
+        predicted_rows = np.roll(rows, 2) if is_wrong else rows
+        model = _FixedPredictor(targets[predicted_rows], task)
         with warnings.catch_warnings(action="ignore"):
-            return float(metric.scorer(oracle, y, y, **({"sample_weight": weigh(len(y))} if weigh else {})))
-    except Exception as error:
+            params = {"sample_weight": make_weights(len(y))} if make_weights else {}
+            return float(metric.scorer(model, y, y, **params))  # The model ignores X, so y can stand in for it.
+    except Exception as error:  # A user's metric may raise anything here, and still work on real predictions.
+        logger.debug("The metric %r failed on made-up predictions.", metric.name, exc_info=True)
         return error
 
 
-class _Oracle(BaseEstimator):  # type: ignore[misc]
+class _FixedPredictor(BaseEstimator):  # type: ignore[misc]
     """Predicts the given answers with full confidence."""
 
     def __init__(self, answers: Any, task: str | None) -> None:
-        self.answers, self.task = answers, task
+        self.answers = answers
+        self.task = task
         self.classes_ = np.unique(answers)
 
     def __sklearn_tags__(self) -> Any:
@@ -204,8 +269,9 @@ class _Oracle(BaseEstimator):  # type: ignore[misc]
         return self.answers
 
     def predict_proba(self, X: Any) -> Any:
-        return (self.answers[:, None] == self.classes_).astype(float)
+        is_answer = self.answers[:, None] == self.classes_
+        return is_answer.astype(float)
 
     def decision_function(self, X: Any) -> Any:
-        margins = 100 * (2 * self.predict_proba(X) - 1)
+        margins = 100 * (2 * self.predict_proba(X) - 1)  # That is 100 for the answer, and -100 for any other class.
         return margins[:, 1] if len(self.classes_) == 2 else margins

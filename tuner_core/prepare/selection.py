@@ -1,4 +1,4 @@
-"""The rules that pick a winner among the complete trials."""
+"""Turn `select` into the function that picks a winner among the complete trials."""
 
 import math
 from collections.abc import Callable, Mapping, Sequence
@@ -7,25 +7,23 @@ from typing import Any
 
 from tuner_core.basics.errors import unknown
 from tuner_core.basics.values import is_number
-from tuner_core.space.space import Space
+from tuner_core.space.space import Space, dimensions_named
 from tuner_core.trials.ranking import tied_for_best
 from tuner_core.trials.trial import Trial
 
-Rule = Callable[[Sequence[Trial]], Trial]
-
-_SIGNS = {"lower": 1, "higher": -1}
+Selector = Callable[[Sequence[Trial]], Trial]
 
 
-def make_rule(select: Any, space: Space) -> Rule:
-    """Return the rule for the `select` option."""
+def make_selector(select: Any, space: Space) -> Selector:
+    """Return the function for the `select` option."""
     if callable(select):
         return partial(_by_function, select)
     spec = dict(select) if isinstance(select, Mapping) else {"name": select}
     if spec == {"name": "best"}:
-        return best
+        return _best
+
     simpler = spec.pop("simpler", None)
-    is_valid = isinstance(simpler, Mapping) and simpler and all(way in ("lower", "higher") for way in simpler.values())
-    if spec != {"name": "one_se"} or not is_valid:
+    if spec != {"name": "one_se"} or not _holds_directions(simpler):
         raise ValueError(
             'select must be "best", a function, or the one-standard-error rule with the way that is simpler, '
             f'as in {{"name": "one_se", "simpler": {{"max_depth": "lower", "alpha": "higher"}}}}, not {select!r}.'
@@ -36,33 +34,47 @@ def make_rule(select: Any, space: Space) -> Rule:
     return partial(_one_standard_error, simpler, space)
 
 
-def best(trials: Sequence[Trial]) -> Trial:
+def _holds_directions(simpler: Any) -> bool:
+    if not isinstance(simpler, Mapping) or not simpler:
+        return False
+    return all(direction in ("lower", "higher") for direction in simpler.values())
+
+
+def _best(trials: Sequence[Trial]) -> Trial:
     """Pick the highest mean score."""
     return tied_for_best(trials)[0]
 
 
 def _one_standard_error(simpler: Mapping[str, str], space: Space, trials: Sequence[Trial]) -> Trial:
-    top = best(trials)
-    floor = top.mean_score - top.std_score / math.sqrt(max(top.n_splits - 1, 1))
+    """Pick the simplest trial within a standard error of the best. Each parameter breaks the ties of the one before."""
+    best = _best(trials)
+    # `std_score` divides by n, so dividing that by the root of n - 1 gives the usual standard error of a mean.
+    standard_error = best.std_score / math.sqrt(max(best.n_splits - 1, 1))
+    lowest_score = best.mean_score - standard_error
+    near = [trial for trial in trials if trial.mean_score >= lowest_score]
 
-    def size(trial: Trial, name: str) -> float:
-        value = trial.params.get(name)
-        if value is None:  # which mostly means no limit
-            return math.inf
-        if is_number(value):
-            return float(value)
-        listed = (one[name] for one in space.alternatives if name in one and value in one[name])
-        return next((one.encode(value) for one in listed), math.inf)  # its place in the list
-
-    near = [trial for trial in trials if trial.mean_score >= floor]
-    for name, way in simpler.items():
-        simplest = min(_SIGNS[way] * size(trial, name) for trial in near)
-        near = [trial for trial in near if _SIGNS[way] * size(trial, name) == simplest]
-    return best(near)
+    for name, direction in simpler.items():
+        sizes = [_size(trial, name, space) for trial in near]
+        simplest = min(sizes) if direction == "lower" else max(sizes)
+        near = [trial for trial, size in zip(near, sizes, strict=True) if size == simplest]
+    return _best(near)
 
 
-def _by_function(function: Callable[[Sequence[Trial]], Any], trials: Sequence[Trial]) -> Trial:
+def _size(trial: Trial, name: str, space: Space) -> float:
+    """Return a parameter's value as a number. For a value that isn't one, that is its position in the space's list."""
+    value = trial.params.get(name)
+    if value is None:  # This mostly means that there is no limit.
+        return math.inf
+    if is_number(value):
+        return float(value)
+    for dimension in dimensions_named(name, space):
+        if value in dimension:
+            return dimension.encode(value)
+    return math.inf
+
+
+def _by_function(function: Callable[[Sequence[Trial]], Trial], trials: Sequence[Trial]) -> Trial:
     chosen = function(list(trials))
     if not any(chosen is trial for trial in trials):
         raise ValueError(f"The select function must return one of the trials that it is given, not {chosen!r:.80}.")
-    return chosen  # type: ignore[no-any-return]
+    return chosen

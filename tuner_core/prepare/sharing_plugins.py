@@ -11,17 +11,14 @@ from tuner_core.sharing.planner import SharingPlanner
 from tuner_core.space.space import Space
 from tuner_core.worker.job import Job
 
-_MODEST_TARGET = 100
+_LARGE_TARGET = 100  # Above this size of y, the last digits of a prediction may show in a score.
 
 
 def make_sharing(job: Job, space: Space, share: bool, registry: Registry) -> tuple[SharingPlanner, list[Any]]:
-    """Return what works out the graphs of the job's candidates, and the classes of the user's own plugins for that."""
-    decomposers, shortcuts = _all_of("decomposer", registry), _all_of("shortcut", registry)
-    if _would_show_rounding(job):
-        shortcuts = {name: one for name, one in shortcuts.items() if not getattr(one, "rounds_otherwise", False)}
-    if any(metric.measures_model for metric in job.metrics):
-        shortcuts = {}  # their models predict as plain ones do, but may be of another size
-    sharing = SharingPlanner(
+    """Return the job's sharing planner, and the classes of the decomposers and shortcuts that the user wrote."""
+    decomposers = _make_all("decomposer", registry)
+    shortcuts = _safe_shortcuts(job, registry)
+    planner = SharingPlanner(
         job.estimator,
         space,
         job.data,
@@ -32,8 +29,21 @@ def make_sharing(job: Job, space: Space, share: bool, registry: Registry) -> tup
         separate_sizes=bool(job.time_budget),
         shape=job.folds.shape,
     )
-    classes = map(type, (*decomposers.values(), *shortcuts.values()))
-    return sharing, [one for one in classes if is_own_or_script(one.__module__)]
+    plugins = [*decomposers.values(), *shortcuts.values()]
+    own_classes = [type(plugin) for plugin in plugins if is_own_or_script(type(plugin).__module__)]
+    return planner, own_classes
+
+
+def _safe_shortcuts(job: Job, registry: Registry) -> dict[str, Any]:
+    """Return the shortcuts that give the job's metrics the scores that plain fits would."""
+    shortcuts = _make_all("shortcut", registry)
+    if _would_show_rounding(job):
+        for label, shortcut in list(shortcuts.items()):
+            if getattr(shortcut, "rounds_otherwise", False):
+                del shortcuts[label]
+    if any(metric.measures_model for metric in job.metrics):
+        return {}  # A shortcut's models predict as plain ones do, but may be of another size.
+    return shortcuts
 
 
 def _would_show_rounding(job: Job) -> bool:
@@ -41,13 +51,15 @@ def _would_show_rounding(job: Job) -> bool:
     if all(metric.standard == "r2" or metric.scorer is None for metric in job.metrics):
         return False
     try:
-        is_large = bool(np.abs(np.asarray(job.data.y, float)).max() > _MODEST_TARGET)
-    except (TypeError, ValueError):  # not numbers
-        is_large = True
-    return is_large or any(metric.is_function for metric in job.metrics)
+        targets = np.asarray(job.data.y, float)
+        largest = np.abs(targets).max()
+    except (TypeError, ValueError):  # The targets aren't numbers.
+        return True
+    return bool(largest > _LARGE_TARGET) or any(metric.is_function for metric in job.metrics)
 
 
-def _all_of(kind: str, registry: Registry) -> dict[str, Any]:
+def _make_all(kind: str, registry: Registry) -> dict[str, Any]:
+    """Return the plugins of one kind by their labels, without any that fails to start."""
     plugins: dict[str, Any] = {}
     for name in sorted(registry.catalogue(kind)):
         with skipping(f"{kind} {name!r}", plugins):

@@ -1,57 +1,88 @@
-"""Turn `plan`, `sampler`, `scheduler`, `n_trials` and `stages` into the stages that the engine runs."""
+"""Turn `plan`, `sampler`, `scheduler`, `n_trials` and `stages` into the stages that the engine runs.
+
+This also gathers what a plan may know of the models, and adds to the job what the stages' schedulers need.
+"""
 
 import math
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-from tuner_core.basics.errors import blame
-from tuner_core.basics.values import is_count
-from tuner_core.contracts.records import Facts, Stage
+from tuner_core.adapters.adapter import Boosting, adapter_of
+from tuner_core.basics.errors import blame, unknown
+from tuner_core.basics.values import is_count, is_estimator
+from tuner_core.contracts.records import Facts, ModelFacts, Stage
 from tuner_core.engine.proposals import CheckedStage
 from tuner_core.hooks.registry import Registry
+from tuner_core.model.building import configure, final_step, within
+from tuner_core.model.early_stopping import stops_early
+from tuner_core.model.routing import routing_enabled
 from tuner_core.options.definitions import Options, is_budget
-from tuner_core.space.space import Space
+from tuner_core.prepare import spaces
+from tuner_core.prepare.splitting.layout import Layout
+from tuner_core.space.dimensions import Dimension, Int
+from tuner_core.space.space import Space, values_at
+from tuner_core.worker.job import Job
 
 MAX_FITS = 5_000_000
 
 
 def make_stages(options: Options, space: Space, facts: Facts, registry: Registry) -> list[CheckedStage]:
     """Return the stages of the search. The plan fills in wherever neither a sampler nor a scheduler is named."""
+    stages: list[Stage] = []
+    for stage in _requested_stages(options):
+        if _is_left_to_plan(stage):
+            stages += _planned(stage, options.plan, space, facts, registry)
+        else:
+            stages.append(stage)
+    _check_sequence(stages, options)
+
+    checked = [_checked(stage, registry) for stage in stages]
+    for checked_stage in checked:
+        is_bounded = checked_stage.n_trials or checked_stage.narrow or options.time_budget
+        if not is_bounded:
+            refuse_huge(checked_stage.budget(space), facts.n_splits)
+    return checked
+
+
+def _requested_stages(options: Options) -> list[Stage]:
+    """Return the stages that the user asked for. One without a scheduler or a patience takes the search's."""
     if options.stages and (not _is_auto(options.sampler) or options.n_trials):
         raise ValueError("With stages=, give sampler and n_trials in each Stage, not beside them.")
-    given = [
-        _with_scheduler(one, options.scheduler) for one in options.stages or [Stage(options.sampler, options.n_trials)]
-    ]
-    given = [replace(one, patience=one.patience or options.patience) for one in given]
-    if not _is_auto(options.plan) and not any(map(_is_open, given)):
+    requested = options.stages or [Stage(options.sampler, options.n_trials)]
+
+    stages = []
+    for stage in requested:
+        stage = _with_scheduler(stage, options.scheduler)
+        stages.append(replace(stage, patience=stage.patience or options.patience))
+    if not _is_auto(options.plan) and not any(map(_is_left_to_plan, stages)):
         raise ValueError("A plan chooses the sampler and the scheduler: give plan=, or name those, but not both.")
-    stages: list[Stage] = []
-    for stage in given:
-        stages += _planned(stage, options.plan, space, facts, registry) if _is_open(stage) else [stage]
+    return stages
+
+
+def _check_sequence(stages: Sequence[Stage], options: Options) -> None:
+    """Refuse stages that can't run in this order, or would never end."""
     if stages[0].narrow:
         raise ValueError("The first Stage has no best trial to narrow around: drop narrow=True there.")
-    endless = [stage.n_trials == math.inf for stage in stages]
-    if any(endless) and not options.time_budget:
+    is_endless = [stage.n_trials == math.inf for stage in stages]
+    if any(is_endless) and not options.time_budget:
         raise ValueError("With n_trials=math.inf the search would never end: set time_budget too.")
-    if any(endless[:-1]):
+    if any(is_endless[:-1]):
         raise ValueError("A Stage with n_trials=math.inf uses all the time, so it must be the last.")
-    checked = [_checked(stage, registry) for stage in stages]
-    for one in checked:
-        if not (one.n_trials or one.narrow or options.time_budget):
-            refuse_huge(one.budget(space), facts.n_splits)
-    return checked
 
 
 def refuse_huge(n_trials: int, n_splits: int) -> None:
     """Refuse an exhaustive search that wouldn't end."""
-    if n_trials * n_splits > MAX_FITS:
+    n_fits = n_trials * n_splits
+    if n_fits > MAX_FITS:
         raise ValueError(
-            f"The grid has {n_trials:,} candidates, or {n_trials * n_splits:,} fits, over the limit of {MAX_FITS:,}. "
+            f"The grid has {n_trials:,} candidates, or {n_fits:,} fits, over the limit of {MAX_FITS:,}. "
             'Set n_trials or time_budget, sample it with sampler="random", or list fewer values.'
         )
 
 
 def _with_scheduler(stage: Stage, scheduler: Any) -> Stage:
+    """Check a stage's numbers, and give it this scheduler if it has none."""
     if not is_budget(stage.n_trials):
         raise ValueError(f"A Stage's n_trials must be a whole number of 1 or more, not {stage.n_trials!r}.")
     if stage.patience is not None and not is_count(stage.patience):
@@ -60,36 +91,140 @@ def _with_scheduler(stage: Stage, scheduler: Any) -> Stage:
 
 
 def _planned(stage: Stage, spec: Any, space: Space, facts: Facts, registry: Registry) -> list[Stage]:
-    """Return the plan's stages in place of one that names nothing."""
+    """Return the plan's stages in place of one that names neither a sampler nor a scheduler."""
     plan = registry.make("plan", spec)
     with blame(registry.label("plan", spec)):
         is_endless = stage.n_trials == math.inf
-        if hasattr(plan, "for_search") and not stage.narrow:  # the facts are of the whole space
+        if hasattr(plan, "for_search") and not stage.narrow:  # The facts are about the whole space.
             plan = plan.for_search(facts._replace(is_endless=is_endless))
-        stages = list(plan.stages(space, None if is_endless or stage.n_trials is None else int(stage.n_trials)))
-        if {*map(type, stages)} != {Stage}:
-            raise TypeError(f"stages must return one or more Stage objects, not {stages!r:.80}.")
+
+        n_trials = None if is_endless or stage.n_trials is None else int(stage.n_trials)
+        planned = list(plan.stages(space, n_trials))
+        if not planned or any(type(item) is not Stage for item in planned):
+            raise TypeError(f"stages must return one or more Stage objects, not {planned!r:.80}.")
         if is_endless:
-            stages[-1] = replace(stages[-1], n_trials=math.inf)
-        stages = [replace(one, patience=stage.patience or one.patience) for one in stages]
-        return [replace(_with_scheduler(one, "auto"), narrow=one.narrow or stage.narrow) for one in stages]
+            planned[-1] = replace(planned[-1], n_trials=math.inf)
+        return [_in_place_of(stage, planned_stage) for planned_stage in planned]
+
+
+def _in_place_of(requested: Stage, planned: Stage) -> Stage:
+    """Return a plan's stage with the patience and the narrowing that the user asked for."""
+    stage = replace(planned, patience=requested.patience or planned.patience)
+    stage = _with_scheduler(stage, "auto")
+    return replace(stage, narrow=stage.narrow or requested.narrow)
 
 
 def _checked(stage: Stage, registry: Registry) -> CheckedStage:
     return CheckedStage(
-        registry.make("sampler", stage.sampler),
-        registry.make("scheduler", stage.scheduler),
-        stage.n_trials,
-        stage.narrow,
-        registry.label("sampler", stage.sampler),
-        registry.label("scheduler", stage.scheduler),
-        stage.patience,
+        sampler=registry.make("sampler", stage.sampler),
+        scheduler=registry.make("scheduler", stage.scheduler),
+        n_trials=stage.n_trials,
+        narrow=stage.narrow,
+        sampler_label=registry.label("sampler", stage.sampler),
+        scheduler_label=registry.label("scheduler", stage.scheduler),
+        patience=stage.patience,
     )
 
 
-def _is_open(stage: Stage) -> bool:
+def _is_left_to_plan(stage: Stage) -> bool:
     return _is_auto(stage.sampler) and _is_auto(stage.scheduler)
 
 
 def _is_auto(spec: Any) -> bool:
     return spec in ("auto", {"name": "auto"})
+
+
+def with_scheduler_needs(job: Job, stages: Sequence[CheckedStage], space: Space, layout: Layout) -> Job:
+    """Return the job with what its schedulers need: each row's loss, or a parameter to halve over."""
+    schedulers = [stage.scheduler for stage in stages]
+    reads_row_losses = any(getattr(scheduler, "reads_row_losses", False) for scheduler in schedulers)
+    job = replace(job, gives_row_losses=reads_row_losses and not layout.has_ties)
+
+    resources = {scheduler.resource for scheduler in schedulers if hasattr(scheduler, "resource")}
+    if len(resources) > 1:
+        raise ValueError("The stages halve over different things: give all their schedulers the same resource.")
+    name = resources.pop() if resources else None
+    if name is None:
+        return job
+    return replace(job, resource=(name, _highest_resource(name, job.estimator, space)))
+
+
+def _highest_resource(name: str, estimator: Any, space: Space) -> Any:
+    """Return the estimator's own value of the parameter to halve over."""
+    if name in space.dimensions:
+        raise ValueError(
+            f"{name!r} is the resource to halve over, so take it out of the space, and set its highest value."
+        )
+    params = estimator.get_params()
+    if name not in params:
+        raise ValueError(unknown("resource", name, params))
+    highest = params[name]
+    if not is_count(highest):
+        raise ValueError(f"To halve over {name!r}, set it to a whole number in the estimator, not {highest!r}.")
+    return highest
+
+
+def model_facts(job: Job, alternative: Mapping[str, Dimension]) -> ModelFacts:
+    """Return what a plan may know of the model that one alternative of the space is for."""
+    first_values = values_at(0, alternative)
+    facts = ModelFacts(_own_values(job.estimator, first_values))
+
+    # All other facts are about a booster, and must hold for every candidate.
+    path, last = final_step(configure(job.estimator, first_values, None))
+    fit_params = within(path, job.data.fit_params)
+    boosting = adapter_of(last).boosting(last, fit_params)
+    if boosting is None or (routing_enabled() and job.data.fit_params):
+        return facts
+    variants = spaces.variants(job.estimator, Space(alternative))
+    if any(_boosting_of(model, path, fit_params) != boosting for model in variants):
+        return facts
+
+    rounds = _name_in_space(boosting.rounds, last, path, alternative)
+    rate = _name_in_space(boosting.rate, last, path, alternative)
+    if rounds and alternative[rounds].size == 1:  # There is nothing to choose, and it may be None.
+        rounds = None
+    if boosting.stops_by_itself or _all_stop_early(variants, job):
+        return facts._replace(rounds=rounds, rate=rate)
+
+    curve = _curve_range(alternative[rounds], boosting, job) if rounds else None
+    if curve is None:
+        return facts
+    return facts._replace(rounds=rounds, rate=rate, curve=curve)
+
+
+def _own_values(estimator: Any, params: Mapping[str, Any]) -> dict[str, Any]:
+    """Return the values that some parameters have untuned, once those of them that are steps are in place."""
+    steps = {name: value for name, value in params.items() if is_estimator(value)}
+    untuned = configure(estimator, steps, None).get_params()
+    return {name: untuned[name] for name in params if name in untuned and name not in steps}
+
+
+def _boosting_of(model: Any, path: str, fit_params: Mapping[str, Any]) -> Boosting | None:
+    """Return how a model adds rounds, if its last step is at `path`."""
+    own_path, last = final_step(model)
+    if own_path != path:
+        return None
+    return adapter_of(last).boosting(last, fit_params)
+
+
+def _name_in_space(name: str, booster: Any, path: str, alternative: Mapping[str, Dimension]) -> str | None:
+    """Return the name under which a booster's parameter is tuned, which may be a synonym, or None if it isn't."""
+    for synonym in sorted(adapter_of(booster).synonyms(booster, name)):
+        if path + synonym in alternative:
+            return path + synonym
+    return None
+
+
+def _all_stop_early(models: Sequence[Any], job: Job) -> bool:
+    return all(stops_early(model, job.data.fit_params, job.folds.shape) for model in models)
+
+
+def _curve_range(rounds: Dimension, boosting: Boosting, job: Job) -> tuple[int, int] | None:
+    """Return the fewest and the most rounds that one long fit can be scored at, or None if that can't be done."""
+    if not isinstance(rounds, Int) or rounds.step:
+        return None
+    if any(metric.measures_model for metric in job.metrics):  # A curve may leave a larger model than a plain fit.
+        return None
+    if rounds.high < boosting.least_rounds:
+        return rounds.low, rounds.high
+    return max(rounds.low, boosting.least_rounds), rounds.high

@@ -14,8 +14,10 @@ from tuner_core.basics.values import is_count
 from tuner_core.hooks.registry import Registry
 from tuner_core.model.building import seed_unset
 from tuner_core.model.folds import Splits
-from tuner_core.model.rows import n_rows
+from tuner_core.model.rows import Index, n_rows
 from tuner_core.process.generators import kept_generators, seeded_generators
+
+DEFAULT_FOLDS = 5
 
 
 @dataclass(frozen=True)
@@ -42,7 +44,9 @@ class CVOption:
     def __str__(self) -> str:
         if isinstance(self.splitter, int):
             return str(self.splitter)
-        return "a list of splits" if isinstance(self.splitter, list) else type(self.splitter).__name__
+        if isinstance(self.splitter, list):
+            return "a list of splits"
+        return type(self.splitter).__name__
 
     @property
     def n_folds(self) -> int:
@@ -58,49 +62,55 @@ class CVOption:
     @property
     def is_stock(self) -> bool:
         """Whether it is one of scikit-learn's own classes that split any rows."""
-        return type(self.splitter) is vars(ms).get(type(self.splitter).__name__) and not self.lists_rows
+        cls = type(self.splitter)
+        is_from_scikit_learn = cls is vars(ms).get(cls.__name__)
+        return is_from_scikit_learn and not self.lists_rows
 
     @property
     def is_custom(self) -> bool:
-        """Whether only its splits can tell what it does."""
+        """Whether it is a user's own splitter, so that only its splits can tell what it does."""
         return not (isinstance(self.splitter, int) or self.lists_rows or self.is_stock)
-
-    def ask(self, X: Any, y: Any, params: Mapping[str, Any]) -> list[Any]:
-        """Return the splitter's pairs, unchecked."""
-        with self._fresh() as splitter, warnings.catch_warnings():
-            warnings.filterwarnings("ignore", "The groups parameter is ignored|The least populated class")
-            try:
-                expected = splitter.get_n_splits(X, y, **params) if hasattr(splitter, "get_n_splits") else None
-                given = splitter if isinstance(splitter, list) else splitter.split(X, y, **params)
-                # A splitter may fill the same array again for its next fold.
-                pairs = [tuple(map(np.array, pair)) if isinstance(pair, Iterable) else pair for pair in given]
-            except ValueError as error:
-                raise ValueError(f"cv={self} can't split this data, so mend that or choose another: {error}") from error
-        if expected not in (None, len(pairs)):
-            raise ValueError(
-                "cv.split and cv.get_n_splits return inconsistent results. "
-                f"Expected {expected} splits, got {len(pairs)}"
-            )
-        return pairs
 
     def splits(self, X: Any, y: Any, params: Mapping[str, Any]) -> Splits:
         """Return the splitter's pairs as checked row numbers."""
-        pairs, rows = self.ask(X, y, params), np.arange(n_rows(X) or 0)
+        pairs = self._unchecked_pairs(X, y, params)
         if not pairs:
+            # The first two sentences are scikit-learn's, which callers may match.
             raise ValueError(
-                "No fits were performed. Was the CV iterator empty? Were there no candidates? "  # callers may match it
+                "No fits were performed. Was the CV iterator empty? Were there no candidates? "
                 "cv gave no splits, as a generator does once it has been used: pass a list."
             )
+
+        rows = np.arange(n_rows(X) or 0)
         try:
-            splits = [(rows[train], rows[check]) for train, check in pairs]
-            if self.seed is not None and not all(len(train) and len(check) for train, check in splits):
+            splits = [(rows[train], rows[validation]) for train, validation in pairs]
+            if self.seed is not None and any(map(_has_empty_side, splits)):
                 raise ValueError("a fold has an empty side")
         except (IndexError, TypeError, ValueError) as error:
             raise ValueError(f"cv must give non-empty (train, test) pairs of rows below {len(rows)}: {error}") from None
         return splits
 
+    def _unchecked_pairs(self, X: Any, y: Any, params: Mapping[str, Any]) -> list[Any]:
+        n_expected = None
+        with self._seeded_splitter() as splitter, warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "The groups parameter is ignored|The least populated class")
+            try:
+                if hasattr(splitter, "get_n_splits"):
+                    n_expected = splitter.get_n_splits(X, y, **params)
+                source = splitter if isinstance(splitter, list) else splitter.split(X, y, **params)
+                pairs = [_copied(pair) for pair in source]
+            except ValueError as error:
+                raise ValueError(f"cv={self} can't split this data, so mend that or choose another: {error}") from error
+
+        if n_expected not in (None, len(pairs)):
+            raise ValueError(
+                "cv.split and cv.get_n_splits return inconsistent results. "
+                f"Expected {n_expected} splits, got {len(pairs)}"
+            )
+        return pairs
+
     @contextmanager
-    def _fresh(self) -> Iterator[Any]:
+    def _seeded_splitter(self) -> Iterator[Any]:
         """Yield a seeded copy of the splitter, while the global generators are seeded too."""
         if self.seed is None or isinstance(self.splitter, list):
             yield self.splitter
@@ -120,11 +130,27 @@ class CVOption:
 def make_cv(cv: Any, registry: Registry, seed: int | None) -> CVOption:
     """Check the `cv` option, and look up a name."""
     if isinstance(cv, str) and cv == "auto":
-        return CVOption(5, seed, is_auto=True)
-    if cv is None or is_count(cv, 2):
-        return CVOption(int(cv or 5), seed)
-    if isinstance(cv, str | Mapping) or hasattr(cv, "split"):
-        return CVOption(registry.make("splitter", cv), seed, isinstance(cv, str | Mapping))
+        return CVOption(DEFAULT_FOLDS, seed, is_auto=True)
+    if cv is None:
+        return CVOption(DEFAULT_FOLDS, seed)
+    if is_count(cv, 2):
+        return CVOption(int(cv), seed)
+
+    is_named = isinstance(cv, str | Mapping)
+    if is_named or hasattr(cv, "split"):
+        return CVOption(registry.make("splitter", cv), seed, is_named)
     if not isinstance(cv, Iterable):
         raise ValueError(f"cv must be a number of folds from 2 up, a name, a splitter or a list of splits, not {cv!r}.")
     return CVOption(list(cv), seed)
+
+
+def _copied(pair: Any) -> Any:
+    """Copy the sides of a split, since a splitter may fill the same array again for its next fold."""
+    if not isinstance(pair, Iterable):
+        return pair
+    return tuple(np.array(side) for side in pair)
+
+
+def _has_empty_side(split: tuple[Index, Index]) -> bool:
+    train, validation = split
+    return len(train) == 0 or len(validation) == 0

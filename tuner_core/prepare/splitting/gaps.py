@@ -14,7 +14,7 @@ from tuner_core.model.rows import Index
 from tuner_core.prepare.splitting.cv import CVOption
 from tuner_core.prepare.splitting.layout import Layout
 
-_CHECKED_SHARE = 1 / 3  # of the groups or time stamps that are on both sides, this many stay on the scored side
+_SCORED_SHARE = 1 / 3  # Of the groups or time stamps that are on both sides, this share stays on the scored side.
 
 
 class Gap(NamedTuple):
@@ -25,9 +25,10 @@ class Gap(NamedTuple):
 
     def before(self, start: Any, rows: Index, layout: Layout) -> Index:
         """Return those of some rows that end this gap before the time `start`. The rows are in time order."""
-        rows = rows[: max(len(rows) - self.rows, 0)]
+        n_left = max(len(rows) - self.rows, 0)
+        rows = rows[:n_left]
         end = start if self.span is None else start - self.span
-        return rows.compress(layout.moments()[rows] < end)
+        return rows.compress(layout.row_times()[rows] < end)
 
     def at_least(self, other: "Gap") -> "Gap":
         """Return a gap that keeps both this one and another."""
@@ -44,16 +45,19 @@ def declared_gap(cv: CVOption, layout: Layout) -> Gap:
 
 def _read_gap(gap: Any, layout: Layout) -> Gap:
     """Return the gap for a whole number of rows, or for a duration."""
-    is_duration = isinstance(gap, datetime.timedelta | np.timedelta64)  # NumPy's durations count as whole numbers too
-    if not is_duration and is_count(gap, 0):
+    is_duration = isinstance(gap, datetime.timedelta | np.timedelta64)
+    if not is_duration and is_count(gap, 0):  # NumPy's durations count as whole numbers too.
         return Gap(int(gap))
+
     span = pd.NaT
-    if is_duration or (isinstance(gap, str) and any(map(str.isalpha, gap))):
+    names_a_unit = isinstance(gap, str) and any(map(str.isalpha, gap))  # pandas would read "7" as nanoseconds.
+    if is_duration or names_a_unit:
         with suppress(ValueError):
             span = pd.Timedelta(gap)
-    if not span >= pd.Timedelta(0):
+    if span is pd.NaT or span < pd.Timedelta(0):
         raise ValueError(f"gap must be a whole number of rows, or a duration such as '7D' or '12h', not {gap!r}.")
-    if layout.clock is None or layout.clock.stamps.dtype.kind not in "Mm":
+
+    if layout.time_source is None or layout.time_source.stamps.dtype.kind not in "Mm":  # Those are dates and durations.
         raise ValueError(
             f"gap={gap!r} is a duration, so the rows need dates: name them with time= in tune or SearchCV, "
             "or give the gap as a number of rows."
@@ -63,37 +67,49 @@ def _read_gap(gap: Any, layout: Layout) -> Gap:
 
 def runs_forwards(splits: Splits, layout: Layout) -> bool:
     """Tell whether no fold trains on a later row than it validates on."""
-    moments = layout.moments()
-    return all(moments[train].max() <= moments[check].min() for train, check in splits)
+    times = layout.row_times()
+    return all(times[train].max() <= times[validation].min() for train, validation in splits)
 
 
 def observed_gap(splits: Splits, layout: Layout) -> Gap:
-    """Return the gap that all the forward ones among these folds keep, as a splitter may count it in any unit."""
-    moments = layout.moments()
-    ordered = np.sort(moments)
-    ends, starts = np.array([(moments[train].max(), moments[check].min()) for train, check in splits]).T
-    is_forward = ends <= starts
+    """Return the gap that all the forward ones among these folds keep.
+
+    A splitter may count its gap in any unit, so this has both the fewest rows and the shortest time that it leaves out.
+    """
+    times = layout.row_times()
+    train_ends = np.array([times[train].max() for train, _ in splits])
+    validation_starts = np.array([times[validation].min() for _, validation in splits])
+    is_forward = train_ends <= validation_starts
     if not is_forward.any():
         return Gap()
-    ends = ends[is_forward]
-    starts = starts[is_forward]
-    first, last = np.searchsorted(ordered, ends, "right"), np.searchsorted(ordered, starts)
-    n_between = int((last - first).min())
+    train_ends = train_ends[is_forward]
+    validation_starts = validation_starts[is_forward]
+
+    ordered = np.sort(times)
+    first_left_out = np.searchsorted(ordered, train_ends, side="right")
+    first_validated = np.searchsorted(ordered, validation_starts)
+    n_between = int((first_validated - first_left_out).min())
     if n_between <= 0:
         return Gap()
-    return Gap(n_between, (starts - ordered[first]).min())
+    spans = validation_starts - ordered[first_left_out]
+    return Gap(n_between, spans.min())
 
 
-def pull_apart(train: Index, check: Index, codes: Index, seed: int | None) -> tuple[Index, Index]:
+def pull_apart(train: Index, validation: Index, codes: Index, seed: int | None) -> tuple[Index, Index]:
     """Give each code that is on both sides to one of them, and leave out its rows on the other.
 
     This is for groups that run through time, where no split of all the rows keeps both groups and times whole.
     """
-    shared = np.random.default_rng(seed).permutation(np.intersect1d(codes[train], codes[check]))
-    to_check, to_train = np.split(shared, [math.ceil(_CHECKED_SHARE * len(shared))])
-    train, check = train[~np.isin(codes[train], to_check)], check[~np.isin(codes[check], to_train)]
-    if not len(train) or not len(check):
+    shared = np.intersect1d(codes[train], codes[validation])
+    shared = np.random.default_rng(seed).permutation(shared)
+    n_scored = math.ceil(_SCORED_SHARE * len(shared))
+    to_validation = shared[:n_scored]
+    to_train = shared[n_scored:]
+
+    train = train[~np.isin(codes[train], to_validation)]
+    validation = validation[~np.isin(codes[validation], to_train)]
+    if not len(train) or not len(validation):
         raise ValueError(
             "There are too few groups or time stamps to keep both apart: drop groups=, or pass time=False."
         )
-    return train, check
+    return train, validation

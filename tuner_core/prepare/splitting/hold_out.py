@@ -9,30 +9,27 @@ from tuner_core.model.rows import Index
 from tuner_core.prepare.splitting.cv import CVOption
 from tuner_core.prepare.splitting.gaps import Gap, pull_apart
 from tuner_core.prepare.splitting.layout import Layout
-from tuner_core.prepare.splitting.rare_labels import deal
+from tuner_core.prepare.splitting.rare_labels import stratify
+
+_N_DRAWS = 30  # Whole groups or time stamps are drawn this many times, and the best draw is kept.
 
 
 def hold_out(layout: Layout, test_size: float, gap: Gap, cv: CVOption) -> tuple[Index, Index]:
     """Return the training rows and the test rows. If time runs forwards, the training rows are in its order."""
-    n_test = count_test_rows(test_size, layout.n_rows)
-    rng = np.random.default_rng(cv.seed)
-    units, crossing = (layout.times, layout.groups)
+    # Groups may run through time. Then rows are held out by one of the two, and the other is pulled apart afterwards.
+    clusters = layout.times
+    crossing = layout.groups
     if layout.groups is not None and not layout.is_forward:
-        units, crossing = layout.groups, layout.times
+        clusters = layout.groups
+        crossing = layout.times
 
-    if layout.rare_labels is not None and not layout.is_forward:
-        share = n_test / layout.n_rows
-        test = np.flatnonzero(deal(layout.rare_labels, units, [1 - share, share], rng))
-    elif units is None:
-        test = np.sort(layout.order(rng)[:n_test])
-    elif layout.is_forward:
-        test = np.flatnonzero(units >= units[layout.order(rng)[:n_test]].min())
-    else:
-        test = _whole_units(units, layout, n_test, cv.n_folds, rng)
+    n_test = count_test_rows(test_size, layout.n_rows)
+    test = _test_rows(n_test, clusters, layout, cv)
     train = layout.by_time() if layout.is_forward else np.arange(layout.n_rows)
     train = train[~np.isin(train, test)]
     if layout.is_forward:
-        train = gap.before(layout.moments()[test].min(), train, layout)
+        test_start = layout.row_times()[test].min()
+        train = gap.before(test_start, train, layout)
 
     if len(train) < 2:
         message = f"test_size={test_size} leaves {len(train)} of {layout.n_rows} rows to search on"
@@ -41,30 +38,61 @@ def hold_out(layout: Layout, test_size: float, gap: Gap, cv: CVOption) -> tuple[
         if len(train) + len(test) < layout.n_rows:
             message += " before the gap"
         raise ValueError(f"{message}.")
-    return (train, test) if crossing is None else pull_apart(train, test, crossing, cv.seed)
+
+    if crossing is None:
+        return train, test
+    return pull_apart(train, test, crossing, cv.seed)
 
 
 def count_test_rows(test_size: float, n_rows: int) -> int:
     """Return the number of rows that `test_size` asks for, as a count or as a share."""
-    return int(test_size) if is_count(test_size) else math.ceil(round(test_size * n_rows, 9))
+    if is_count(test_size):
+        return int(test_size)
+    return math.ceil(round(test_size * n_rows, 9))  # Unrounded, 0.07 of 100 rows would be 8.
 
 
-def _whole_units(units: Index, layout: Layout, n_test: int, n_folds: int, rng: np.random.Generator) -> Index:
-    """Draw whole groups or time stamps several times, and keep the best draw.
+def _test_rows(n_test: int, clusters: Index | None, layout: Layout, cv: CVOption) -> Index:
+    """Return about `n_test` rows. `clusters` has each row's group or time stamp, if those must stay whole."""
+    rng = np.random.default_rng(cv.seed)
+    if layout.rare_labels is not None and not layout.is_forward:
+        share = n_test / layout.n_rows
+        sides = stratify(layout.rare_labels, clusters, [1 - share, share], rng)
+        return np.flatnonzero(sides == 1)
+    if clusters is None:
+        return np.sort(layout.order(rng)[:n_test])
+    if layout.is_forward:
+        latest = layout.order(rng)[:n_test]
+        first_stamp = clusters[latest].min()
+        return np.flatnonzero(clusters >= first_stamp)
+    return _whole_clusters(clusters, layout, n_test, cv.n_folds, rng)
+
+
+def _whole_clusters(clusters: Index, layout: Layout, n_test: int, n_folds: int, rng: np.random.Generator) -> Index:
+    """Draw whole groups or time stamps several times, and return the rows of the best draw.
 
     That is one which lets small classes reach the test rows and every fold, and is nearest to its share of each class.
     """
     classes = np.zeros(layout.n_rows, np.intp) if layout.classes is None else layout.classes
-    counts = np.zeros((units.max() + 1, classes.max() + 1))
-    np.add.at(counts, (units, classes), 1)
-    share = n_test / layout.n_rows
-    draws = [rng.permutation(len(counts))[: max(1, round(share * len(counts)))] for _ in range(30)]
+    n_clusters = clusters.max() + 1
+    counts = np.zeros((n_clusters, classes.max() + 1))  # The rows of each class in each cluster.
+    np.add.at(counts, (clusters, classes), 1)
+
+    class_sizes = counts.sum(axis=0)
     has_class = counts > 0
-    can_reach_all = has_class.sum(axis=0) > n_folds
+    n_with_class = has_class.sum(axis=0)
+    can_reach_all = n_with_class > n_folds  # That takes a cluster for each fold, and one for the test rows.
+    share = n_test / layout.n_rows
 
     def faults(draw: Index) -> tuple[int, float]:
-        n_drawn = has_class[draw].sum(axis=0)
-        is_starved = can_reach_all & ((n_drawn == 0) | (has_class.sum(axis=0) - n_drawn < n_folds))
-        return is_starved.sum(), np.abs(counts[draw].sum(axis=0) / counts.sum(axis=0) - share).sum()
+        n_in_test = has_class[draw].sum(axis=0)
+        n_left = n_with_class - n_in_test
+        is_missing_somewhere = (n_in_test == 0) | (n_left < n_folds)
+        n_missing = (can_reach_all & is_missing_somewhere).sum()
 
-    return np.flatnonzero(np.isin(units, min(draws, key=faults)))
+        class_shares = counts[draw].sum(axis=0) / class_sizes
+        return n_missing, np.abs(class_shares - share).sum()
+
+    n_drawn = max(1, round(share * len(counts)))
+    draws = [rng.permutation(len(counts))[:n_drawn] for _ in range(_N_DRAWS)]
+    best = min(draws, key=faults)
+    return np.flatnonzero(np.isin(clusters, best))

@@ -8,17 +8,17 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
-from sklearn.utils import get_tags
 from sklearn.utils.multiclass import type_of_target
 
 from tuner_core.model.rows import Data, Index
-from tuner_core.prepare.splitting.rare_labels import Marks, find_rare_labels
-from tuner_core.prepare.splitting.times import Clock, read_times
+from tuner_core.prepare.spaces import estimator_types
+from tuner_core.prepare.splitting.rare_labels import LabelMask, find_rare_labels
+from tuner_core.prepare.splitting.times import TimeSource, read_times
 
 
 @dataclass(frozen=True)
 class Layout:
-    """Codes for each row.
+    """Each row's group, time and class, as codes from 0 up. Any of them may be None.
 
     Attributes
     ----------
@@ -30,7 +30,7 @@ class Layout:
         For a target with several columns, or with events: which rows have each rare one.
     has_queries : bool
         Whether a model ranks the rows within groups, so that even a subsample must keep those whole.
-    clock : Clock or None
+    time_source : TimeSource or None
         The time that each code stands for. It stays when `times` is dropped, to say what was ignored.
     is_forward : bool
         Whether the test rows and subsamples are the latest rows. If not, time stamps are only kept whole.
@@ -44,16 +44,21 @@ class Layout:
     times: Index | None = None
     classes: Index | None = None
     labels: NDArray[Any] | None = None
-    clock: Clock | None = None
+    time_source: TimeSource | None = None
     is_forward: bool = False
     has_hidden_ties: bool = False
-    rare_labels: Marks | None = None
+    rare_labels: LabelMask | None = None
     has_queries: bool = False
 
     @property
     def has_named_time(self) -> bool:
         """Whether `time=` gave the times."""
-        return self.clock is not None and self.clock.is_named
+        return self.time_source is not None and self.time_source.is_named
+
+    @property
+    def has_ties(self) -> bool:
+        """Whether groups or time may make the rows depend on each other."""
+        return self.groups is not None or self.times is not None or self.has_hidden_ties
 
     @property
     def shares_stamps(self) -> bool:
@@ -62,41 +67,61 @@ class Layout:
 
     def take(self, rows: Index) -> "Layout":
         """Return the layout of some rows."""
-        codes = {name: getattr(self, name) for name in ("groups", "times", "classes", "rare_labels")}
-        return replace(self, n_rows=len(rows), **{name: one[rows] for name, one in codes.items() if one is not None})
+        taken = {}
+        for name in ("groups", "times", "classes", "rare_labels"):
+            values = getattr(self, name)
+            if values is not None:
+                taken[name] = values[rows]
+        return replace(self, n_rows=len(rows), **taken)
 
     def in_time(self) -> "Layout":
         """Return the layout running forwards, with the rows' order as their time unless they have time stamps."""
         if self.times is None:
-            return replace(self, times=np.arange(self.n_rows), clock=None, is_forward=True)
+            return replace(self, times=np.arange(self.n_rows), time_source=None, is_forward=True)
         return replace(self, is_forward=True)
 
-    def moments(self) -> NDArray[Any]:
+    def row_times(self) -> NDArray[Any]:
         """Return each row's time, or else its position."""
         if self.times is None:
             return np.arange(self.n_rows)
-        return self.times if self.clock is None else self.clock.stamps[self.times]
+        if self.time_source is None:
+            return self.times
+        return self.time_source.stamps[self.times]
 
     def by_time(self) -> Index:
         """Return the rows from the earliest to the latest."""
-        return np.argsort(self.moments(), kind="stable")
+        return np.argsort(self.row_times(), kind="stable")
 
     def order(self, rng: np.random.Generator) -> Index:
         """Return the rows so that any first part is a fair sample: the latest, or one with every class in its share."""
         if self.is_forward:
             return self.by_time()[::-1]
         if self.has_queries and self.groups is not None:
-            return np.argsort(rng.permutation(self.groups.max() + 1)[self.groups], kind="stable")
+            group_ranks = rng.permutation(self.groups.max() + 1)
+            return np.argsort(group_ranks[self.groups], kind="stable")
+
         shuffled = rng.permutation(self.n_rows)
         if self.classes is None:
             return shuffled
-        codes = self.classes[shuffled]
-        counts = np.bincount(codes)
-        rank = np.empty(self.n_rows)
-        rank[np.argsort(codes, kind="stable")] = np.arange(self.n_rows) - np.repeat(counts.cumsum() - counts, counts)
-        # A small class that can spare a row comes at once, so that even a small sample has it.
-        turn = np.where((rank == 0) & (counts[codes] > 3), 0, (rank + 0.5) / counts[codes])
-        return shuffled[np.argsort(turn, kind="stable")]
+        return shuffled[_interleave(self.classes[shuffled])]
+
+
+def _interleave(classes: Index) -> Index:
+    """Return an order of rows in which each class is spread evenly, given each row's class."""
+    # Each row is ranked within its class.
+    counts = np.bincount(classes)
+    by_class = np.argsort(classes, kind="stable")
+    class_starts = counts.cumsum() - counts
+    rank = np.empty(len(classes))
+    rank[by_class] = np.arange(len(classes)) - np.repeat(class_starts, counts)
+
+    # The rows of each class are laid at even steps from 0 to 1.
+    class_sizes = counts[classes]
+    position = (rank + 0.5) / class_sizes
+
+    # A small class that can spare a row comes at once, so that even a small sample has it.
+    position[(rank == 0) & (class_sizes > 3)] = 0
+    return np.argsort(position, kind="stable")
 
 
 @dataclass(frozen=True)
@@ -105,6 +130,10 @@ class Dataset:
 
     Attributes
     ----------
+    split_params : mapping
+        What a splitter gets besides X and y, such as the groups.
+    pairwise : bool
+        Whether X is a precomputed kernel, with a column for each training row.
     index : ndarray or None
         The rows' positions, if they were taken from others.
     origin : str or None
@@ -123,29 +152,47 @@ class Dataset:
 
     def take(self, index: Index, train: Index) -> "Dataset":
         """Return some rows. Of a precomputed kernel, they keep the columns of the `train` rows."""
-        params = Data(np.arange(len(self.data)), fit_params=self.split_params).take(index).fit_params
-        data = self.data.take(index, train if self.pairwise else None)
-        return Dataset(data, self.layout.take(index), params, self.pairwise, index)
+        # `Data` knows which parameters have a value for each row, so the splitter's are sliced as fit parameters.
+        as_fit_params = Data(np.arange(len(self.data)), fit_params=self.split_params)
+        split_params = as_fit_params.take(index).fit_params
+
+        columns = train if self.pairwise else None
+        data = self.data.take(index, columns)
+        return Dataset(data, self.layout.take(index), split_params, self.pairwise, index)
 
 
 def read_layout(X: Any, n_rows: int, y: Any, groups: Any, time: Any, models: Sequence[Any], events: Any) -> Layout:
     """Find the layout of a data set, and refuse ids, labels or times that are missing."""
-    clock, times = read_times(X, time)
-    layout = Layout(n_rows, times=times, clock=clock, is_forward=clock is not None)
+    time_source, times = read_times(X, time)
+    layout = Layout(n_rows, times=times, time_source=time_source, is_forward=time_source is not None)
     if groups is not None:
-        layout = replace(layout, groups=_complete_codes("groups", groups)[1])
-    kinds = {get_tags(model).estimator_type for model in models if hasattr(model, "__sklearn_tags__")}
-    has_labels = kinds & {"classifier", "outlier_detector"} and y is not None
-    if has_labels and (_holds_classes(y) or (np.ndim(y) == 1 and np.asarray(y).dtype.hasobject)):
+        _, group_codes = _complete_codes("groups", groups)
+        layout = replace(layout, groups=group_codes)
+
+    if _has_class_labels(models, y):
         labels, classes = _complete_codes("y", y)
         return replace(layout, classes=classes, labels=labels)
     return replace(layout, rare_labels=find_rare_labels(y, events))
 
 
+def _has_class_labels(models: Sequence[Any], y: Any) -> bool:
+    """Tell whether y is one column of classes, and some model reads it as that."""
+    kinds = estimator_types(models)
+    if y is None or kinds.isdisjoint({"classifier", "outlier_detector"}):
+        return False
+    if _holds_classes(y):
+        return True
+    return np.ndim(y) == 1 and np.asarray(y).dtype.hasobject
+
+
 def read_plain_layout(n_rows: int, y: Any, groups: Any, task: str | None) -> Layout:
     """Find the layout as scikit-learn sees it: without time, and refusing nothing. Missing ids are one group."""
-    layout = Layout(n_rows, groups=None if groups is None else _codes("groups", groups)[1])
-    with suppress(ValueError):  # the splitter or the model may yet know what to do with this y
+    layout = Layout(n_rows)
+    if groups is not None:
+        _, group_codes = _codes("groups", groups)
+        layout = replace(layout, groups=group_codes)
+
+    with suppress(ValueError):  # The splitter or the model may yet know what to do with this y.
         if task == "classifier" and y is not None and _holds_classes(y):
             labels, classes = _codes("y", y)
             layout = replace(layout, classes=classes, labels=labels)
@@ -155,31 +202,50 @@ def read_plain_layout(n_rows: int, y: Any, groups: Any, task: str | None) -> Lay
 def _holds_classes(y: Any) -> bool:
     try:
         return type_of_target(y, "y") in ("binary", "multiclass")
-    except TypeError:  # labels that can't be sorted, such as text mixed with -1
+    except TypeError:  # The labels can't be sorted, as when text is mixed with -1.
         return True
 
 
 def _complete_codes(name: str, values: Any) -> tuple[NDArray[Any], Index]:
+    """Do as `_codes` does, but refuse missing values."""
     distinct, codes = _codes(name, values)
-    if count := np.count_nonzero(codes == len(distinct)):
-        raise ValueError(f"{name} has missing values in {count} rows: fill them in, or drop those rows.")
+    n_missing = np.count_nonzero(codes == len(distinct))
+    if n_missing:
+        raise ValueError(f"{name} has missing values in {n_missing} rows: fill them in, or drop those rows.")
     return distinct, codes
 
 
 def _codes(name: str, values: Any) -> tuple[NDArray[Any], Index]:
     """Return the distinct values, sorted if they can be, and each row's place among them. Missing ones come after."""
-    # NumPy would turn a list's numbers and NaNs into text, and its tuples into columns.
-    array = np.asarray(values, dtype=object if isinstance(values, list | tuple) else None)
-    array = array.ravel() if array.size == len(array) else np.fromiter(map(tuple, array), dtype=object)
+    array = _one_value_per_row(values)
     try:
-        codes, distinct = pd.factorize(array)
+        unsorted_codes, distinct = pd.factorize(array)
     except TypeError as error:
         raise ValueError(f"{name} must hold a number, a text, a date or a tuple for each row: {error}.") from None
-    known = np.arange(len(distinct))
+
+    # `present` has the codes of the values that aren't missing, in the order that they should have.
+    present = np.arange(len(distinct))
     if distinct.dtype.hasobject:
-        known = known[[not (isinstance(one, tuple) and any(map(pd.isna, one))) for one in distinct]]
-    with suppress(TypeError):  # mixed types stay in the order in which they appear
-        known = known[np.argsort(distinct[known])]
-    places = np.full(len(distinct) + 1, len(known))  # the last entry is for the code -1, which means missing
-    places[known] = np.arange(len(known))
-    return distinct[known], places[codes]
+        is_complete = [not _is_incomplete_tuple(value) for value in distinct]
+        present = present[is_complete]
+    with suppress(TypeError):  # Mixed types stay in the order in which they appear.
+        present = present[np.argsort(distinct[present])]
+
+    # There is one more entry at the end, for the code -1 that pandas gives to a missing value.
+    new_codes = np.full(len(distinct) + 1, len(present))
+    new_codes[present] = np.arange(len(present))
+    return distinct[present], new_codes[unsorted_codes]
+
+
+def _one_value_per_row(values: Any) -> NDArray[Any]:
+    """Return values as a flat array. A row of several columns becomes a tuple."""
+    # NumPy would turn a list's numbers and NaNs into text, and its tuples into columns.
+    dtype = object if isinstance(values, list | tuple) else None
+    array = np.asarray(values, dtype=dtype)
+    if array.size == len(array):
+        return array.ravel()
+    return np.fromiter(map(tuple, array), dtype=object)
+
+
+def _is_incomplete_tuple(value: Any) -> bool:
+    return isinstance(value, tuple) and any(map(pd.isna, value))

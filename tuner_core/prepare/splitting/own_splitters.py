@@ -8,7 +8,7 @@ import numpy as np
 from tuner_core.model.folds import Splits
 from tuner_core.model.rows import Index, n_rows
 from tuner_core.prepare.splitting.cv import CVOption
-from tuner_core.prepare.splitting.folding import end_in_time
+from tuner_core.prepare.splitting.folding import end_in_time, positions_in
 from tuner_core.prepare.splitting.gaps import Gap, runs_forwards
 from tuner_core.prepare.splitting.layout import Dataset, Layout
 
@@ -35,91 +35,100 @@ class OwnSplitter:
         Its splits of all rows.
     """
 
-    def __init__(self, cv: CVOption, rows: Dataset) -> None:
+    def __init__(self, cv: CVOption, dataset: Dataset) -> None:
         self.cv = cv
-        self.rows = rows
+        self.dataset = dataset
         self.splits = self._split_all()
 
-    def split_part(self, rows: Dataset, part: Index) -> Splits:
-        """Return its splits of a part of `rows`, as positions in `rows`. There are none if it only fits all of X."""
+    def split_subset(self, dataset: Dataset, subset: Index) -> Splits:
+        """Return its splits of some rows, as positions in `dataset`. There are none if it only fits all of X."""
         if self._holds_value_per_row():
             return []
-        by_time = rows.layout.by_time()
-        shown = by_time[np.isin(by_time, part)]
+        by_time = dataset.layout.by_time()
+        shown = by_time[np.isin(by_time, subset)]
         try:
             with warnings.catch_warnings(action="ignore"):  # The user never asked for these rows to be split.
-                splits = self._ask(rows, shown)
+                splits = self._ask(dataset, shown)
             if _repeats_numbers(splits, self._splits_by_time):
                 return []
-            return _with_whole_stamps(splits, shown, rows.layout)
+            return _with_whole_stamps(splits, shown, dataset.layout)
         except _MADE_FOR_OTHER_ROWS:
             return []
 
     def _split_all(self) -> Splits:
         """Split the rows in time order, unless the splitter was made for X as passed."""
-        layout = self.rows.layout
+        layout = self.dataset.layout
         as_passed = np.arange(layout.n_rows)
         by_time = layout.by_time()
         is_sorted = np.array_equal(by_time, as_passed)
-        # A splitter that can do without every fifth row works on any rows.
-        if is_sorted or self.split_part(self.rows, np.delete(by_time, np.s_[::5])):
+        if is_sorted or self._splits_any_rows(by_time):
             return _with_whole_stamps(self._splits_by_time, by_time, layout)
 
-        splits = self._ask(self.rows, as_passed)
-        if runs_forwards(splits, Layout(layout.n_rows)) and not runs_forwards(splits, layout):
+        splits = self._ask(self.dataset, as_passed)
+        follows_row_order = runs_forwards(splits, Layout(layout.n_rows))
+        if follows_row_order and not runs_forwards(splits, layout):
             raise ValueError(
-                f"cv={self.cv} counts rows, but they are not in the order of {layout.clock}, so it would train on the "
-                "future. Sort the rows by time, or pass time=False."
+                f"cv={self.cv} counts rows, but they are not in the order of {layout.time_source}, so it would "
+                "train on the future. Sort the rows by time, or pass time=False."
             )
         return _with_whole_stamps(splits, as_passed, layout)
 
+    def _splits_any_rows(self, by_time: Index) -> bool:
+        """Tell whether it can do without every fifth row, which shows that it wasn't made for X as passed."""
+        fewer_rows = np.delete(by_time, np.s_[::5])
+        return bool(self.split_subset(self.dataset, fewer_rows))
+
     @cached_property
     def _splits_by_time(self) -> Splits:
-        return self._ask(self.rows, self.rows.layout.by_time())
+        return self._ask(self.dataset, self.dataset.layout.by_time())
 
-    def _ask(self, rows: Dataset, shown: Index) -> Splits:
+    def _ask(self, dataset: Dataset, shown: Index) -> Splits:
         """Return its splits of the `shown` rows, as positions among those."""
-        if not np.array_equal(shown, np.arange(rows.layout.n_rows)):
-            rows = rows.take(shown, shown)
-        return self.cv.splits(rows.data.X, rows.data.y, rows.split_params)
+        if not np.array_equal(shown, np.arange(dataset.layout.n_rows)):
+            dataset = dataset.take(shown, shown)
+        return self.cv.splits(dataset.data.X, dataset.data.y, dataset.split_params)
 
     def _holds_value_per_row(self) -> bool:
         """Tell whether it has an attribute as long as X, which moving rows would put out of step."""
         attributes = getattr(self.cv.splitter, "__dict__", {})
-        return any(n_rows(value) == self.rows.layout.n_rows for value in attributes.values())
+        return any(n_rows(value) == self.dataset.layout.n_rows for value in attributes.values())
 
 
-def splits_within(splits: Splits, part: Index, n_rows: int, least_share: float = 0.0) -> Splits:
-    """Return what is left of the splits in a part of the rows, as positions in that part.
+def splits_within(splits: Splits, subset: Index, n_rows: int, least_share: float = 0.0) -> Splits:
+    """Return what is left of the splits in a subset of the rows, as positions in that subset.
 
-    It keeps apart all that the whole did, whatever the splitter goes by.
+    They keep apart all that the whole splits did, whatever the splitter goes by. A split is dropped if less than
+    `least_share` of either side is left.
     """
-    places = np.full(n_rows, -1)
-    places[part] = np.arange(len(part))
-    is_inside = places >= 0
+    positions = np.full(n_rows, -1)
+    positions[subset] = np.arange(len(subset))
+    is_inside = positions >= 0
+
     left = []
-    for train, check in splits:
+    for train, validation in splits:
         train_left = train[is_inside[train]]
-        check_left = check[is_inside[check]]
-        share = min(len(train_left) / len(train), len(check_left) / len(check))
+        validation_left = validation[is_inside[validation]]
+        train_share = len(train_left) / len(train)
+        validation_share = len(validation_left) / len(validation)
+        share = min(train_share, validation_share)
         if share > 0 and share >= least_share:
-            left.append((places[train_left], places[check_left]))
+            left.append((positions[train_left], positions[validation_left]))
     return left
 
 
-def _repeats_numbers(on_part: Splits, on_all: Splits) -> bool:
+def _repeats_numbers(on_subset: Splits, on_all: Splits) -> bool:
     """Tell whether a splitter validated on the same positions, though other rows were there."""
-    if len(on_part) != len(on_all):
+    if len(on_subset) != len(on_all):
         return False
-    for (_, check), (_, earlier_check) in zip(on_part, on_all, strict=True):
-        if not np.isin(check, earlier_check).all():
+    for (_, validation), (_, earlier_validation) in zip(on_subset, on_all, strict=True):
+        if not np.isin(validation, earlier_validation).all():
             return False
     return True
 
 
 def _with_whole_stamps(splits: Splits, shown: Index, layout: Layout) -> Splits:
     """Return splits of the `shown` rows as positions in X. Forward ones don't train on a time stamp they validate."""
-    splits = [(shown[train], shown[check]) for train, check in splits]
+    splits = positions_in(shown, splits)
     if layout.shares_stamps and runs_forwards(splits, layout):
         return end_in_time(splits, Gap(), layout)
     return splits
