@@ -98,7 +98,8 @@ def tuner_splitters() -> dict[str, Callable[..., Any]]:
 @hookimpl
 def tuner_scorers() -> dict[str, Callable[..., Any]]:
     """Offer all of scikit-learn's named scorers, and those that it lacks."""
-    return {name: partial(get_scorer, name) for name in get_scorer_names()} | scorers.BY_NAME
+    from_scikit_learn = {name: partial(get_scorer, name) for name in get_scorer_names()}
+    return from_scikit_learn | scorers.BY_NAME
 
 
 @hookimpl

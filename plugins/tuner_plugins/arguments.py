@@ -4,15 +4,17 @@ from numbers import Integral, Real
 from typing import Any
 
 
-def whole(name: str, value: Any, least: int = 1) -> int:
-    """Return `value` if it is a whole number of `least` or more."""
-    if not isinstance(value, Integral) or isinstance(value, bool) or int(value) < least:
-        raise ValueError(f"{name} must be a whole number of {least} or more, not {value!r}.")
-    return int(value)
+def check_whole(name: str, value: Any, least: int = 1) -> int:
+    """Return the argument `name` as an int. Raise ValueError unless it is a whole number of `least` or more."""
+    is_whole = isinstance(value, Integral) and not isinstance(value, bool)
+    if is_whole and int(value) >= least:
+        return int(value)
+    raise ValueError(f"{name} must be a whole number of {least} or more, not {value!r}.")
 
 
-def above(name: str, value: Any, bound: float) -> float:
-    """Return `value` if it is a number above `bound`."""
-    if not isinstance(value, Real) or isinstance(value, bool) or not float(value) > bound:
-        raise ValueError(f"{name} must be a number above {bound}, not {value!r}.")
-    return float(value)
+def check_above(name: str, value: Any, bound: float) -> float:
+    """Return the argument `name` as a float. Raise ValueError unless it is a number above `bound`."""
+    is_number = isinstance(value, Real) and not isinstance(value, bool)
+    if is_number and float(value) > bound:
+        return float(value)
+    raise ValueError(f"{name} must be a number above {bound}, not {value!r}.")

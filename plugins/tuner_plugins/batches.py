@@ -1,32 +1,66 @@
-"""How many candidates a Bayesian sampler proposes at once. That follows the budget, and never the workers."""
+"""How many candidates a Bayesian sampler proposes at once.
+
+A search begins with some initial candidates, goes on in batches of equal size, and ends with a last batch of four. The
+sizes follow the budget and never the number of workers, so that the result is the same on every machine.
+"""
 
 import math
 from collections.abc import Sequence
 
 from tuner_core import Trial
 
-LAST_BATCH = 4  # these proposals are the best informed, so `rotate` races them all
-WIDE = 24  # batches of this size overlap, so the first two are both the start
+# The last proposals are the best informed, so the scheduler `rotate` races them all.
+LAST_BATCH = 4
+# From this size, a batch is proposed while the one before it runs. So the first two both consist of initial candidates.
+WIDE_BATCH = 24
 
-_FEWEST, _MOST = 2, 15  # batches between the start and the last
-_WIDEST = 256  # which bounds the cost of choosing one
+_FEWEST_BATCHES = 2
+_MOST_BATCHES = 15
+_WIDEST_BATCH = 256  # This bounds the cost of choosing a batch.
 
 
 def usual_size(n_left: int, history: Sequence[Trial], n_initial: int) -> int:
-    """Return the size of the batches between the start and the last. Past 100 trials, their number stays the same."""
-    budget = n_left + sum(not trial.is_free for trial in history)
-    n_batches = min(max((budget - 24) // 5, _FEWEST), _MOST)  # the fewest up to 38 trials, the most from 99
-    return max(LAST_BATCH, min(math.ceil((budget - n_initial - LAST_BATCH) / n_batches), _WIDEST))
+    """Return the size of the batches between the initial candidates and the last batch."""
+    n_proposed = sum(not trial.is_free for trial in history)
+    budget = n_proposed + n_left
+
+    # A budget of up to 38 trials gets the fewest batches, and one of 99 or more gets the most.
+    n_batches = (budget - 24) // 5
+    n_batches = min(max(n_batches, _FEWEST_BATCHES), _MOST_BATCHES)
+
+    n_in_batches = budget - n_initial - LAST_BATCH
+    size = math.ceil(n_in_batches / n_batches)
+    return max(LAST_BATCH, min(size, _WIDEST_BATCH))
 
 
-def next_size(n_left: int, history: Sequence[Trial], n_initial: int, n_missing: int, fixed: int | None) -> int:
-    """Return the size of the next batch, given what is missing of the start, and any size that the user has fixed."""
+def next_size(n_left: int, history: Sequence[Trial], n_initial: int, n_missing: int, fixed_size: int | None) -> int:
+    """Return the size of the next batch.
+
+    Parameters
+    ----------
+    n_left : int
+        The candidates that remain of the budget.
+    history : list of Trial
+        The trials so far.
+    n_initial : int
+        The number of initial candidates.
+    n_missing : int
+        How many of those are still to be proposed. Zero or less means none.
+    fixed_size : int or None
+        The user's `batch_size`.
+    """
     if n_left <= max(LAST_BATCH, n_missing):
         return n_left
-    room = n_left - LAST_BATCH
-    size = fixed or usual_size(n_left, history, n_initial)
-    if fixed:
-        return min(max(n_missing, size), room)
-    if size < WIDE:
-        return min(n_missing if n_missing > 0 else size, room)
-    return room if room <= 1.25 * size else min(max(n_missing, size), room)  # a narrow rest would cost a round
+    n_before_last = n_left - LAST_BATCH
+    if fixed_size:
+        return min(max(n_missing, fixed_size), n_before_last)
+
+    size = usual_size(n_left, history, n_initial)
+    if size >= WIDE_BATCH and n_before_last <= 1.25 * size:
+        # A small remainder joins this batch, or it would cost a round of its own.
+        return n_before_last
+    if size >= WIDE_BATCH:
+        size = max(n_missing, size)
+    elif n_missing > 0:
+        size = n_missing
+    return min(size, n_before_last)

@@ -12,7 +12,7 @@ from sklearn import metrics
 from sklearn.base import clone
 from sklearn.pipeline import Pipeline
 
-_MOST_ROWS = 5000  # the silhouette needs the distance between every two
+_MOST_ROWS = 5000  # The silhouette needs the distance between every two rows, so more than these are sampled.
 
 
 def negated_pinball_loss(alpha: float = 0.5) -> Any:
@@ -28,12 +28,15 @@ def negated_tweedie_deviance(power: float = 1.5) -> Any:
 def relative_error(y: Any, predicted: Any, sample_weight: Any = None) -> float:
     """Return what boosters call MAPE, which unlike scikit-learn's doesn't divide by a target near zero."""
     scale = np.maximum(1, np.abs(y))
-    return float(metrics.mean_absolute_error(y / scale, predicted / scale, sample_weight=sample_weight))
+    error = metrics.mean_absolute_error(y / scale, predicted / scale, sample_weight=sample_weight)
+    return float(error)
 
 
 def squared_log_error(y: Any, predicted: Any, sample_weight: Any = None) -> float:
-    """Return XGBoost's squared log error, which unlike scikit-learn's bears a prediction of -1 or less."""
-    return float(metrics.mean_squared_log_error(y, np.maximum(predicted, 1e-6 - 1), sample_weight=sample_weight))
+    """Return XGBoost's squared log error, which unlike scikit-learn's accepts a prediction of -1 or less."""
+    clipped = np.maximum(predicted, 1e-6 - 1)  # The error takes the logarithm of one more than this.
+    error = metrics.mean_squared_log_error(y, clipped, sample_weight=sample_weight)
+    return float(error)
 
 
 class ClusterScore:
@@ -46,13 +49,23 @@ class ClusterScore:
     def __call__(self, model: Any, X: Any, y: Any = None) -> float:
         """Return the score. A model that can't predict, such as DBSCAN, clusters these rows afresh."""
         while isinstance(model, Pipeline):
-            X = model[:-1].transform(X) if len(model) > 1 else X
+            if len(model) > 1:
+                X = model[:-1].transform(X)
             model = model[-1]
-        labels = model.predict(X) if hasattr(model, "predict") else clone(model).fit_predict(X)
+        labels = _cluster_labels(model, X)
+
         if self.metric is metrics.silhouette_score:
-            size = _MOST_ROWS if len(labels) > _MOST_ROWS else None
-            return float(self.metric(X, labels, sample_size=size, random_state=0))
-        return self.sign * float(self.metric(X.toarray() if sparse.issparse(X) else X, labels))
+            sample_size = _MOST_ROWS if len(labels) > _MOST_ROWS else None
+            return float(self.metric(X, labels, sample_size=sample_size, random_state=0))
+        if sparse.issparse(X):
+            X = X.toarray()
+        return self.sign * float(self.metric(X, labels))
+
+
+def _cluster_labels(model: Any, X: Any) -> Any:
+    if hasattr(model, "predict"):
+        return model.predict(X)
+    return clone(model).fit_predict(X)
 
 
 class NegatedSize:
@@ -62,19 +75,26 @@ class NegatedSize:
 
     def __call__(self, model: Any, X: Any, y: Any = None, sample_weight: Any = None) -> float:
         """Return the score, which depends on no rows."""
-        _Steady(file := io.BytesIO()).dump(model)
+        file = io.BytesIO()
+        _InterningPickler(file).dump(model)
         return -float(file.tell())
 
 
-class _Steady(cloudpickle.Pickler):  # type: ignore[misc]
-    """Writes equal texts and dtypes once. A pickle goes by their identity, which differs between processes."""
+class _InterningPickler(cloudpickle.Pickler):  # type: ignore[misc]
+    """Writes equal strings and dtypes only once, so that a model has the same size in every process.
+
+    A plain pickle saves a repeat only if it is the very same object, and whether it is differs between processes.
+    """
 
     def __init__(self, file: io.BytesIO) -> None:
         super().__init__(file)
-        self._first: dict[tuple[type, Any], Any] = {}
+        self._first_seen: dict[tuple[type, Any], Any] = {}
 
     def persistent_id(self, value: Any) -> Any:
-        return self._first.setdefault((type(value), value), value) if isinstance(value, str | np.dtype) else None
+        """Return the first object that was equal to a string or a dtype. None has a value pickled as usual."""
+        if not isinstance(value, str | np.dtype):
+            return None
+        return self._first_seen.setdefault((type(value), value), value)
 
 
 BY_NAME: dict[str, Callable[..., Any]] = {

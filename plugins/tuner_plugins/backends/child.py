@@ -1,4 +1,8 @@
-"""What runs in a fitting process. It serves one job at a time, and outlives it."""
+"""What runs in a fitting process. It serves one job at a time, and outlives it.
+
+The parent sends commands through a pipe: `load` a job, `run` some tasks, and `unload` it. The process answers `run`
+with a message for each outcome, and ends its answer to `load` or `run` with one of the three messages below.
+"""
 
 import gc
 import multiprocessing
@@ -14,19 +18,26 @@ from tuner_core import PackedJob, SearchError, WorkerError
 from tuner_plugins.backends import system
 from tuner_plugins.backends.job_file import map_parts
 
-DONE, INTERRUPTED, FAILED = b"", b"?", b"!"  # any other message is a packed outcome
+DONE = b""
+INTERRUPTED = b"?"
+FAILED = b"!"  # The text of the error follows it.
 
-_THREADS = ("OMP", "OPENBLAS", "MKL", "BLIS", "NUMBA", "NUMEXPR")
-LIMITS = {
-    **{f"{library}_NUM_THREADS": "1" for library in _THREADS},
+# These variables hold every library to one thread.
+CHILD_ENVIRONMENT = {
+    "OMP_NUM_THREADS": "1",
+    "OPENBLAS_NUM_THREADS": "1",
+    "MKL_NUM_THREADS": "1",
+    "BLIS_NUM_THREADS": "1",
+    "NUMBA_NUM_THREADS": "1",
+    "NUMEXPR_NUM_THREADS": "1",
     "VECLIB_MAXIMUM_THREADS": "1",
-    "LOKY_MAX_CPU_COUNT": "1",  # LightGBM asks joblib for the number of cores
-    "TTY_COMPATIBLE": "0",  # a search within a fit must not draw a bar
+    "LOKY_MAX_CPU_COUNT": "1",  # LightGBM asks joblib for the number of cores.
+    "TTY_COMPATIBLE": "0",  # Also, a search within a fit must not draw a bar.
 }
 _ADVICE = "The libraries that your code uses must be installed there, with any files and variables that it reads."
 
 
-class Surroundings(NamedTuple):
+class InheritedState(NamedTuple):
     """What a new process would inherit from its parent, and an old one must be told."""
 
     folder: str
@@ -35,89 +46,105 @@ class Surroundings(NamedTuple):
     start_method: str | None
 
     @classmethod
-    def now(cls) -> Self:
-        """Return those of this process."""
-        method = multiprocessing.get_start_method(allow_none=True)
+    def of_this_process(cls) -> Self:
+        """Return what a fitting process should take over from this one."""
+        start_method: str | None = multiprocessing.get_start_method(allow_none=True)
+        if start_method == "loky":
+            start_method = None
         try:
             folder = os.getcwd()
         except FileNotFoundError as error:
             raise WorkerError("The working folder has been deleted. Change to another, with os.chdir.") from error
-        return cls(folder, os.environ | LIMITS, list(map(str, sys.path)), None if method == "loky" else method)
+        path = [str(entry) for entry in sys.path]
+        return cls(folder, os.environ | CHILD_ENVIRONMENT, path, start_method)
 
-    def enter(self) -> None:
-        """Make them this process's own."""
+    def apply(self) -> None:
+        """Make this state the present process's own."""
         os.chdir(self.folder)
         for name in os.environ.keys() - self.environment.keys():
             del os.environ[name]
         os.environ.update(self.environment)
         sys.path[:] = self.path
-        multiprocessing.set_start_method(self.start_method, force=True)  # for a fit that has a pool of its own
+        multiprocessing.set_start_method(self.start_method, force=True)  # A fit may have a pool of its own.
 
 
 class _State:
+    """The state of this process. `open_job` and `run_task` belong to the job that is loaded."""
+
     connection: Any
     pid: int
-    job = ExitStack()
-    run: Callable[[bytes], Iterator[bytes]] | None = None
+    open_job = ExitStack()
+    run_task: Callable[[bytes], Iterator[bytes]] | None = None
 
 
-def serve(lifeline: Any, connection: Any) -> NoReturn:
-    """Obey the parent until it goes away. A command is one of the functions below, with its arguments."""
-    system.die_with_parent(lifeline)
-    _State.connection, _State.pid = connection, os.getpid()
+def serve(parent_pipe: Any, connection: Any) -> NoReturn:
+    """Run the parent's commands until it goes away. A command is one of the functions below, with its arguments."""
+    system.die_with_parent(parent_pipe)
+    _State.connection = connection
+    _State.pid = os.getpid()
+
+    # Collection was off during the imports. What they have made stays for good, so it needn't be scanned.
     gc.freeze()
     gc.enable()
-    with suppress(EOFError, OSError):
-        connection.send_bytes(DONE)
+
+    with suppress(EOFError, OSError):  # The parent has closed the connection.
+        connection.send_bytes(DONE)  # This says that the process has started.
         while True:
             function, *arguments = connection.recv()
             function(*arguments)
     system.die()
 
 
-def load(surroundings: Surroundings) -> None:
+def load(inherited: InheritedState) -> None:
     """Take the job whose file comes through the connection, in place of any other."""
     descriptor = system.receive_file(_State.connection)
     unload()
     with _answering():
-        surroundings.enter()
+        inherited.apply()
         parts = map_parts(descriptor)
         if PackedJob.needs_new_process(parts):
-            system.die()
-        _State.run = _State.job.enter_context(PackedJob.worker(parts))
+            system.die()  # The slot starts another.
+        _State.run_task = _State.open_job.enter_context(PackedJob.worker(parts))
     os.close(descriptor)
 
 
 def run(task: bytes) -> None:
     """Send each outcome of a task as it comes."""
-    assert _State.run
+    assert _State.run_task
     with _answering():
-        for outcome in _State.run(task):
+        for outcome in _State.run_task(task):
             _send(outcome)
-        for stream in filter(None, (sys.stdout, sys.stderr)):
-            with suppress(OSError, ValueError):
-                stream.flush()
+        _flush_output()
 
 
 def unload() -> None:
     """Let go of the job's data, code and settings."""
-    if _State.run:
-        _State.run = None
-        _State.job.close()
-        os.chdir(tempfile.gettempdir())
-        gc.collect()
-        gc.freeze()  # what is left belongs to libraries, and would slow the next collection
+    if _State.run_task is None:
+        return
+    _State.run_task = None
+    _State.open_job.close()
+    os.chdir(tempfile.gettempdir())
+    gc.collect()
+    gc.freeze()  # What is left belongs to libraries, and would slow the next collection.
+
+
+def _flush_output() -> None:
+    for stream in (sys.stdout, sys.stderr):
+        if stream:
+            with suppress(OSError, ValueError):  # The stream is closed, or nobody reads it.
+                stream.flush()
 
 
 @contextmanager
 def _answering() -> Iterator[None]:
-    """Say how a command has ended. An error goes as text, which can always be read."""
+    """Tell the parent how a command has ended. An error goes as text, which can always be read."""
     answer = DONE
     try:
         yield
     except KeyboardInterrupt:
         answer = INTERRUPTED
     except (Exception, SystemExit) as error:
+        # Loading a job runs the user's code, which may raise anything. The parent raises it as a WorkerError.
         text = str(error)
         if not isinstance(error, SearchError):
             text = f"{type(error).__name__}: {error}. {_ADVICE}\n{traceback.format_exc()}"
@@ -126,6 +153,6 @@ def _answering() -> Iterator[None]:
 
 
 def _send(message: bytes) -> None:
-    if os.getpid() != _State.pid:  # a copy that a fit has forked, and that must not answer in this one's place
+    if os.getpid() != _State.pid:  # This is a copy that a fit has forked. It must not answer in the original's place.
         os._exit(0)
     _State.connection.send_bytes(message)

@@ -6,7 +6,7 @@ import threading
 from tuner_plugins.backends.job_file import JobFile
 from tuner_plugins.backends.slot import Slot
 
-SECONDS = 300.0  # as in joblib
+SECONDS = 300.0  # joblib keeps its workers as long.
 
 
 class IdleSlots:
@@ -17,18 +17,23 @@ class IdleSlots:
         self._lock = threading.RLock()
 
     def take(self, file: JobFile) -> Slot:
-        """Return a slot: one that has this job already, else the latest to come back, else a new one."""
+        """Return a slot for a job: one that has it already, else one without a job, else any, else a new one.
+
+        Among equals, it is the latest to have come back.
+        """
         with self._lock:
-            slots = sorted(self._timers, key=lambda slot: (slot.file is file, slot.file is None))
-            if not slots:
+            if not self._timers:
                 return Slot()
-            self._timers.pop(slots[-1]).cancel()
-            return slots[-1]
+            latest_first = reversed(self._timers)
+            slot = max(latest_first, key=lambda slot: (slot.file is file, slot.file is None))
+            self._timers.pop(slot).cancel()
+            return slot
 
     def keep(self, slot: Slot, seconds: float) -> None:
         """Take a slot back, and end its process if nobody wants it within `seconds`."""
         timer = threading.Timer(seconds, lambda: self._end(slot, timer))
-        timer.name, timer.daemon = "tuner", True
+        timer.name = "tuner"
+        timer.daemon = True
         with self._lock:
             self._timers[slot] = timer
             timer.start()
@@ -36,14 +41,15 @@ class IdleSlots:
     def unload(self, file: JobFile, seconds: float) -> None:
         """Have the slots that hold a job forget it, and keep them for `seconds` more."""
         with self._lock:
-            for slot in [slot for slot in self._timers if slot.file is file]:
+            with_job = [slot for slot in self._timers if slot.file is file]
+            for slot in with_job:
                 self._timers.pop(slot).cancel()
                 slot.unload()
                 self.keep(slot, seconds)
 
     def _end(self, slot: Slot, timer: threading.Timer) -> None:
         with self._lock:
-            if self._timers.get(slot) is not timer:
+            if self._timers.get(slot) is not timer:  # The slot was taken just as its time ran out.
                 return
             del self._timers[slot]
         slot.kill()
@@ -54,4 +60,7 @@ _by_process: dict[int, IdleSlots] = {}
 
 def slots() -> IdleSlots:
     """Return the idle slots of this process. A fork must leave its parent's alone."""
-    return _by_process.get(os.getpid()) or _by_process.setdefault(os.getpid(), IdleSlots())
+    pid = os.getpid()
+    if pid in _by_process:
+        return _by_process[pid]
+    return _by_process.setdefault(pid, IdleSlots())  # If two threads get here at once, both return the same one.

@@ -5,20 +5,22 @@ import time
 import uuid
 from collections import deque
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from typing import Any
 
 import joblib
 import numpy as np
 
 from tuner_core import Job, PackedJob, Pool, Report, Task, Worker
-from tuner_plugins.backends import guest
-from tuner_plugins.backends.slot import Order
+from tuner_plugins.backends import remote
+from tuner_plugins.backends.slot import PackedTask
 from tuner_plugins.backends.threaded import ThreadedPool
 
-_QUIET_SECONDS = 5.0  # joblib doesn't tell a worker that a search has ended, so this long without a task counts as that
+# joblib doesn't tell a worker that a search has ended, so this long without a task counts as that.
+_QUIET_SECONDS = 5.0
 
-_Answer = tuple[int, list[bytes], float] | None  # a task's id, its outcomes and its seconds
+# A remote worker returns a task's id, its packed outcomes and its seconds, or None if a fit raised KeyboardInterrupt.
+_Answer = tuple[int, list[bytes], float] | None
 
 
 @contextmanager
@@ -29,7 +31,10 @@ def joblib_pool(job: Job, backend: Any, n_jobs: int) -> Iterator[Pool]:
             f"joblib's {type(backend).__name__} can't stop a fit, so it can't enforce fit_timeout: "
             'leave the joblib.parallel_config block, or use backend="dask".'
         )
-    pool = (_InThreads if getattr(backend, "supports_sharedmem", False) else _Elsewhere)(job, backend, n_jobs)
+    shares_memory = getattr(backend, "supports_sharedmem", False)
+    pool_class = _InThreads if shares_memory else _OnRemoteWorkers
+    pool = pool_class(job, backend, n_jobs)
+
     is_interrupted = False
     try:
         yield pool
@@ -41,22 +46,29 @@ def joblib_pool(job: Job, backend: Any, n_jobs: int) -> Iterator[Pool]:
 
 
 class _Parallel(joblib.Parallel):  # type: ignore[misc]
+    """Uses its backend even if that has a single thread, where joblib would run the calls in this process."""
+
     def _effective_n_jobs(self) -> int:
-        return max(2, int(super()._effective_n_jobs()))  # or joblib would pass over a cluster of one thread
+        return max(2, int(super()._effective_n_jobs()))
 
 
 class _JoblibPool(ThreadedPool):
-    """One thread makes calls of `Parallel`. A call lasts for as long as tasks are waiting when joblib wants more."""
+    """Feeds tasks to `joblib.Parallel`, from a thread of its own.
+
+    `Parallel` takes an iterable of calls, while a search submits tasks as it goes. So the thread gives it the calls
+    that are waiting, for as long as there are any when joblib wants more, and starts it again when new ones arrive.
+    """
 
     def __init__(self, backend: Any, n_jobs: int) -> None:
         super().__init__()
         self.size = max(1, int(backend.effective_n_jobs(n_jobs)))
         self.backlog = 2 * self.size
-        self._backend, self._n_jobs = backend, n_jobs
+        self._backend = backend
+        self._n_jobs = n_jobs
         self._calls: deque[Any] = deque()
-        self._nudges: queue.SimpleQueue[None] = queue.SimpleQueue()
+        self._wake_ups: queue.SimpleQueue[None] = queue.SimpleQueue()
         self._n_unfinished = 0
-        self._thread = self.spawn(self._drive)
+        self._thread = self.spawn(self._feed_joblib)
 
     def submit(self, task: Task) -> None:
         """Queue a task. It is handed over at the next `collect`, so that those of one round go together."""
@@ -65,41 +77,46 @@ class _JoblibPool(ThreadedPool):
 
     def collect(self) -> Iterator[Report]:
         """Yield the reports that have arrived."""
-        self._nudges.put(None)
+        self._wake_ups.put(None)
         for report in super().collect():
-            self._n_unfinished -= report.done
+            if report.done:
+                self._n_unfinished -= 1
             yield report
 
     def close(self, wait: bool) -> None:
         """Hand over no more tasks. Those that have begun can't be stopped, only waited for."""
         self.closed.set()
-        self._nudges.put(None)
+        self._wake_ups.put(None)
         if wait or not self._n_unfinished:
             self._thread.join()
 
-    def _drive(self) -> None:
-        streams = getattr(self._backend, "supports_return_generator", False)
-        options = {
-            "batch_size": 1,
-            "pre_dispatch": self.size,
-            "return_as": "generator_unordered" if streams else "list",
-        }
-        with _Parallel(self._n_jobs, backend=self._backend, **options) as parallel:
+    def _feed_joblib(self) -> None:
+        can_stream = getattr(self._backend, "supports_return_generator", False)
+        parallel = _Parallel(
+            self._n_jobs,
+            backend=self._backend,
+            batch_size=1,
+            pre_dispatch=self.size,
+            return_as="generator_unordered" if can_stream else "list",
+        )
+        with parallel:
             while self.is_open():
                 if not self._calls:
-                    self._nudges.get()
+                    self._wake_ups.get()
                     continue
                 for answer in parallel(self._waiting_calls()):
-                    self.news.put(self._report(answer))
+                    self.messages.put(self._report(answer))
 
     def _waiting_calls(self) -> Iterator[Any]:
-        while self._calls and self.is_open():  # joblib would deadlock if this waited
+        while self._calls and self.is_open():  # joblib would deadlock if this waited for more.
             yield self._calls.popleft()
 
     def _call(self, task: Task) -> Any:
+        """Return the delayed call that runs a task."""
         raise NotImplementedError
 
     def _report(self, answer: Any) -> Report:
+        """Return the last report on a task, from what its call has returned."""
         raise NotImplementedError
 
 
@@ -107,7 +124,8 @@ class _InThreads(_JoblibPool):
     """Fits in this process. Nothing is pickled."""
 
     def __init__(self, job: Job, backend: Any, n_jobs: int) -> None:
-        self._job, self._idle_workers = job, queue.LifoQueue[Worker]()
+        self._job = job
+        self._idle_workers = queue.LifoQueue[Worker]()
         super().__init__(backend, n_jobs)
 
     def _call(self, task: Task) -> Any:
@@ -119,10 +137,14 @@ class _InThreads(_JoblibPool):
             worker = self._idle_workers.get_nowait()
         except queue.Empty:
             worker = Worker(self._job)
+
         with self._job.settings():
             outcomes = worker.run(task)
-            while self.is_open() and (outcome := next(outcomes, None)):
-                self.news.put(Report(task.id, [outcome], done=False))
+            while self.is_open():  # It is asked before each fit, since `next` runs one.
+                outcome = next(outcomes, None)
+                if outcome is None:
+                    break
+                self.messages.put(Report(task.id, [outcome], done=False))
         self._idle_workers.put(worker)
         return Report(task.id, [], done=True, seconds=time.monotonic() - start)
 
@@ -130,28 +152,36 @@ class _InThreads(_JoblibPool):
         return answer
 
 
-class _Elsewhere(_JoblibPool):
+class _OnRemoteWorkers(_JoblibPool):
     """Fits in child processes of the backend's workers. Each task brings the job, as it may be a worker's first."""
 
     def __init__(self, job: Job, backend: Any, n_jobs: int) -> None:
-        self._packed, self._search = PackedJob(job), uuid.uuid4().hex
-        # As arrays, which joblib's backends know how to send only once.
-        self._parts = [np.frombuffer(part, np.uint8) for part in self._packed.parts]
+        self._packed_job = PackedJob(job)
+        self._search_id = uuid.uuid4().hex
+        # The parts go as arrays, which joblib's backends know how to send only once.
+        self._parts = [np.frombuffer(part, np.uint8) for part in self._packed_job.parts]
         super().__init__(backend, n_jobs)
 
     def _call(self, task: Task) -> Any:
-        order = Order.of(task, self._packed, None)
-        return joblib.delayed(_run_as_guest)(task.id, self._search, order, *self._parts)
+        packed_task = PackedTask.of(task, self._packed_job, fit_timeout=None)
+        return joblib.delayed(_run_on_worker)(task.id, self._search_id, packed_task, *self._parts)
 
     def _report(self, answer: _Answer) -> Report:
         if answer is None:
             raise KeyboardInterrupt
-        task, outcomes, seconds = answer
-        return Report(task, [self._packed.unpack(one) for one in outcomes], done=True, seconds=seconds)
+        task_id, packed_outcomes, seconds = answer
+        outcomes = [self._packed_job.unpack(packed) for packed in packed_outcomes]
+        return Report(task_id, outcomes, done=True, seconds=seconds)
 
 
-def _run_as_guest(task: int, search: str, order: Order, *parts: Any) -> _Answer:
-    visit = guest.begin(search, parts, lambda visit: time.monotonic() - visit.last_active < _QUIET_SECONDS)
-    with suppress(KeyboardInterrupt):  # from a fit. It might close this worker.
-        return task, *visit.run(order, lambda: True)
-    return None
+def _run_on_worker(task_id: int, search_id: str, task: PackedTask, *parts: Any) -> _Answer:
+    search = remote.begin_search(search_id, parts, _was_active_lately)
+    try:
+        outcomes, seconds = search.run(task, is_wanted=lambda: True)
+    except KeyboardInterrupt:  # It comes from a fit, and might close this worker.
+        return None
+    return task_id, outcomes, seconds
+
+
+def _was_active_lately(search: remote.RemoteSearch) -> bool:
+    return time.monotonic() - search.last_active < _QUIET_SECONDS

@@ -2,13 +2,13 @@
 
 import multiprocessing
 import sys
-from contextlib import AbstractContextManager, suppress
+from contextlib import AbstractContextManager
 
 import joblib
 from joblib.parallel import BACKENDS, get_active_backend
 
 from tuner_core import Job, Pool
-from tuner_plugins.arguments import above
+from tuner_plugins.arguments import check_above
 from tuner_plugins.backends import idle
 from tuner_plugins.backends.joblib_pool import joblib_pool
 from tuner_plugins.backends.local_pool import local_pool
@@ -32,26 +32,32 @@ class Joblib:
     survives_crashes = True
 
     def __init__(self, n_jobs: int | None = None, idle_timeout: float = idle.SECONDS) -> None:
-        if n_jobs is not None and (not hasattr(n_jobs, "__index__") or isinstance(n_jobs, bool) or n_jobs == 0):
+        if n_jobs is not None and not _is_valid_n_jobs(n_jobs):
             raise ValueError(f"n_jobs must be a number of processes, or -1 for all cores, not {n_jobs!r}.")
         self.n_jobs = n_jobs
-        self.idle_timeout = above("idle_timeout", idle_timeout, 0)
+        self.idle_timeout = check_above("idle_timeout", idle_timeout, 0)
 
     def open(self, job: Job) -> AbstractContextManager[Pool]:
         """Return the pool that suits the job and the place."""
-        backend, configured = get_active_backend()
-        n_jobs = int(self.n_jobs or configured or (1 if job.uses_gpu else -1))
+        backend, configured_n_jobs = get_active_backend()
+        default_n_jobs = 1 if job.uses_gpu else -1
+        n_jobs = int(self.n_jobs or configured_n_jobs or default_n_jobs)
+
         is_sequential = isinstance(backend, BACKENDS["sequential"])
         is_nested = bool(backend.nesting_level) or _is_in_dask_task()
         is_local_pool = type(backend) in (BACKENDS.get("loky"), BACKENDS.get("multiprocessing"))
         if not (is_nested or is_sequential or is_local_pool):
             return joblib_pool(job, backend, n_jobs)
+
         # In another pool's worker the cores are taken, so only a number of processes that was asked for is started.
+        is_child_process = multiprocessing.parent_process() is not None
+        may_take_cores = not (is_nested or is_sequential or is_child_process)
         is_asked_for = n_jobs > 1 or self.n_jobs == 1
-        if (is_nested or is_sequential or multiprocessing.parent_process()) and not is_asked_for:
-            return local_pool(job, 1, self.idle_timeout) if job.wants_processes else Serial().open(job)
-        size = n_jobs if n_jobs > 0 else max(1, int(joblib.cpu_count()) + 1 + n_jobs)
-        return local_pool(job, size, self.idle_timeout)
+        if may_take_cores or is_asked_for:
+            return local_pool(job, _n_processes(n_jobs), self.idle_timeout)
+        if job.wants_processes:
+            return local_pool(job, 1, self.idle_timeout)
+        return Serial().open(job)
 
 
 class Auto(Joblib):
@@ -68,7 +74,21 @@ class Auto(Joblib):
     fallback = Serial()
 
 
+def _is_valid_n_jobs(n_jobs: int) -> bool:
+    is_whole = hasattr(n_jobs, "__index__") and not isinstance(n_jobs, bool)
+    return is_whole and n_jobs != 0
+
+
+def _n_processes(n_jobs: int) -> int:
+    """Return the processes that `n_jobs` stands for: -1 is one for each core, -2 is one fewer, and so on."""
+    if n_jobs > 0:
+        return n_jobs
+    return max(1, int(joblib.cpu_count()) + 1 + n_jobs)
+
+
 def _is_in_dask_task() -> bool:
-    with suppress(KeyError, ValueError):
-        return bool(sys.modules["distributed"].get_worker())
-    return False
+    try:
+        sys.modules["distributed"].get_worker()
+    except (KeyError, ValueError):  # dask hasn't been imported, or this isn't one of its workers.
+        return False
+    return True

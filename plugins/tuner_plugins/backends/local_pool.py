@@ -9,10 +9,10 @@ from contextlib import ExitStack, contextmanager
 from tuner_core import Job, PackedJob, Pool, Report, Task, WorkerError
 from tuner_plugins.backends import idle
 from tuner_plugins.backends.job_file import JobFile
-from tuner_plugins.backends.slot import Order, Slot
+from tuner_plugins.backends.slot import PackedTask, Slot
 from tuner_plugins.backends.threaded import ThreadedPool
 
-_FIRST_SLOTS = 8  # more are started only when there are tasks for them
+_FIRST_SLOTS = 8  # More are started only when there are tasks for them.
 
 
 @contextmanager
@@ -20,35 +20,38 @@ def local_pool(job: Job, size: int, idle_seconds: float) -> Iterator[Pool]:
     """Return a pool of which one process is ready. Raise WorkerError if the job can't get there."""
     with ExitStack() as stack:
         try:
-            pool = stack.enter_context(_LocalPool(PackedJob(job), size, job.fit_timeout, idle_seconds).started())
+            pool = _LocalPool(PackedJob(job), size, job.fit_timeout, idle_seconds)
+            stack.enter_context(pool.started())
         except OSError as error:
             raise WorkerError(f"No worker process can be started: {error}.") from error
         yield pool
 
 
 class _LocalPool(ThreadedPool):
-    """One thread and one process per slot."""
+    """Has a thread for each slot. The threads take tasks from one queue, in which None tells a thread to end."""
 
-    def __init__(self, packed: PackedJob, size: int, fit_timeout: float | None, idle_seconds: float) -> None:
+    def __init__(self, packed_job: PackedJob, size: int, fit_timeout: float | None, idle_seconds: float) -> None:
         super().__init__()
         self.size = size
-        self._packed, self._fit_timeout, self._idle_seconds = packed, fit_timeout, idle_seconds
-        self._file = JobFile(packed.parts)
+        self._packed_job = packed_job
+        self._fit_timeout = fit_timeout
+        self._idle_seconds = idle_seconds
+        self._file = JobFile(packed_job.parts)
         self._tasks: queue.SimpleQueue[Task | None] = queue.SimpleQueue()
         self._threads: list[threading.Thread] = []
-        self._ready = threading.Event()
+        self._is_any_ready = threading.Event()
         self._n_submitted = 0
         self._has_failed = False
 
     @contextmanager
-    def started(self) -> Iterator[Pool]:
+    def started(self) -> Iterator[None]:
         """Wait for the first process. At the end, kill those that are at work and keep the others."""
         try:
             self._add_slots(_FIRST_SLOTS)
-            while not self._ready.wait(0.02):
-                if not self.news.empty():
-                    list(self.collect())  # raises a thread's error
-            yield self
+            while not self._is_any_ready.wait(0.02):
+                if not self.messages.empty():
+                    list(self.collect())  # This raises a thread's error.
+            yield
         except BaseException:
             self._has_failed = True
             raise
@@ -58,7 +61,7 @@ class _LocalPool(ThreadedPool):
                 self._tasks.put(None)
             for thread in self._threads:
                 thread.join()
-            del self._file  # an error's traceback may hold this pool for long
+            del self._file  # An error's traceback may hold this pool for long.
 
     def submit(self, task: Task) -> None:
         """Queue a task, and start another process if there is room."""
@@ -75,19 +78,27 @@ class _LocalPool(ThreadedPool):
         slot = idle.slots().take(self._file)
         try:
             while self.is_open() and slot.load(self._file, self.is_open):
-                self._ready.set()
-                if not (task := self._tasks.get()):
+                self._is_any_ready.set()
+                task = self._tasks.get()
+                if task is None:
                     return
                 self._run(slot, task)
-            if self._has_failed and not slot.file:  # it may be the load that hangs
+            if self._has_failed and not slot.file:  # The load may hang, so this process isn't kept.
                 slot.kill()
         finally:
             slot.unload()
             idle.slots().keep(slot, self._idle_seconds)
 
     def _run(self, slot: Slot, task: Task) -> None:
-        if self.is_open() and slot.load(self._file, self.is_open):  # it may have died while it waited
-            start = time.monotonic()
-            for outcome in slot.run(Order.of(task, self._packed, self._fit_timeout), self.is_open):
-                self.news.put(Report(task.id, [self._packed.unpack(outcome)], done=False))
-            self.news.put(Report(task.id, [], done=True, seconds=time.monotonic() - start))
+        """Run a task in a slot, and report each outcome as it comes."""
+        # The process may have died while it waited for the task, and `load` then starts another.
+        if not self.is_open() or not slot.load(self._file, self.is_open):
+            return
+
+        start = time.monotonic()
+        packed_task = PackedTask.of(task, self._packed_job, self._fit_timeout)
+        for packed_outcome in slot.run(packed_task, self.is_open):
+            outcome = self._packed_job.unpack(packed_outcome)
+            self.messages.put(Report(task.id, [outcome], done=False))
+        seconds = time.monotonic() - start
+        self.messages.put(Report(task.id, [], done=True, seconds=seconds))

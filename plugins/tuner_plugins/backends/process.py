@@ -1,4 +1,4 @@
-"""The driver's end of one fitting process, which loky starts."""
+"""The parent's end of one fitting process, which loky starts."""
 
 import functools
 import math
@@ -16,17 +16,19 @@ from tuner_core import WorkerError
 from tuner_plugins.backends import child, system
 from tuner_plugins.backends.job_file import JobFile
 
-# Text, so that it runs before the slow imports. Ctrl-C is for the driver, and to collect garbage would slow the start.
+# The process starts from text, so that these lines run before the slow imports. Ctrl-C is for the driver to handle, and
+# to collect garbage would slow the start.
 _PROGRAM = """
 import gc, signal
 signal.signal(signal.SIGINT, signal.SIG_IGN)
 gc.disable()
 from tuner_plugins.backends.child import serve
-serve(lifeline, connection)
+serve(parent_pipe, connection)
 """
-_POLL = 0.02
-_starting = threading.Lock()
+_POLL_SECONDS = 0.02
+_start_lock = threading.Lock()
 
+# It is asked again and again while a process works, and says whether its answer is still worth waiting for.
 IsWanted = Callable[[], bool]
 
 
@@ -34,11 +36,12 @@ class Process:
     """Sends commands to `child.serve`. Its methods raise EOFError or OSError if the process has died."""
 
     def __init__(self) -> None:
-        self._connection, their_connection = multiprocessing.Pipe()
-        their_lifeline, self._lifeline = multiprocessing.Pipe(duplex=False)
-        with their_connection, their_lifeline:
-            self._process = _start({"lifeline": their_lifeline, "connection": their_connection})
-        # It is also called when Python exits, which would otherwise wait for the process.
+        self._connection, child_connection = multiprocessing.Pipe()
+        # Nothing is sent through this second pipe. It closes when this process ends, upon which the child ends too.
+        child_end, self._parent_pipe = multiprocessing.Pipe(duplex=False)
+        with child_connection, child_end:
+            self._process = _start({"parent_pipe": child_end, "connection": child_connection})
+        # This is also called when Python exits, which would otherwise wait for the process.
         self._kill = util.Finalize(self, system.kill, (self._process,), exitpriority=30)
         self._is_ready = False
 
@@ -49,10 +52,10 @@ class Process:
     def load(self, file: JobFile, is_wanted: IsWanted) -> bool:
         """Give it a job. Return False if that stopped being wanted meanwhile."""
         try:
-            if not self._is_ready:  # it is still starting, or loading a job that is no longer wanted
+            if not self._is_ready:  # It is still starting, or loading a job that is no longer wanted.
                 self._receive(math.inf, is_wanted)
             self._is_ready = False
-            self._connection.send((child.load, child.Surroundings.now()))
+            self._connection.send((child.load, child.InheritedState.of_this_process()))
             system.send_file(self._connection, file.descriptor, self._process.pid or 0)
             message = self._receive(math.inf, is_wanted)
         except TimeoutError:
@@ -75,22 +78,26 @@ class Process:
         self._connection.send((child.unload,))
 
     def kill(self) -> str:
-        """End it, and say how it ended."""
+        """End it, and return how it ended, such as "SIGSEGV" or "exit code 1"."""
         self._kill()
         self._process.join()
         self._connection.close()
-        self._lifeline.close()
+        self._parent_pipe.close()
+
         code = self._process.exitcode
-        if code is None:  # another thread has collected it this very moment
+        if code is None:  # Another thread has collected the exit code this very moment.
             return "SIGKILL"
-        return signal.Signals(-code).name if -code in set(signal.Signals) else f"exit code {code}"
+        if -code in set(signal.Signals):  # A negative code is the signal that ended it.
+            return signal.Signals(-code).name
+        return f"exit code {code}"
 
     def _receive(self, seconds: float, is_wanted: IsWanted) -> bytes:
+        """Return the next message. Raise TimeoutError if it takes over `seconds`, or is no longer wanted."""
         deadline = time.monotonic() + seconds
         while is_wanted() and time.monotonic() < deadline:
-            if self._connection.poll(_POLL):
+            if self._connection.poll(_POLL_SECONDS):
                 return self._connection.recv_bytes()
-            # A process that a fit has forked would keep the pipe open.
+            # A process that a fit has forked would keep the pipe open, so a death doesn't always close it.
             if not self.is_alive() and not self._connection.poll():
                 raise EOFError
         raise TimeoutError
@@ -104,28 +111,33 @@ def _raise_any_error(message: bytes) -> None:
         raise WorkerError(f"A worker process couldn't load or run the search. {text}")
 
 
-def _start(names: dict[str, Any]) -> BaseProcess:
-    with _starting:
+def _start(namespace: dict[str, Any]) -> BaseProcess:
+    """Start a process that runs `_PROGRAM` with these globals."""
+    with _start_lock:
         if util.is_exiting():
             raise WorkerError("No worker can be started, as Python is shutting down.")
-        env = child.LIMITS | {"PYTHONOPTIMIZE": str(sys.flags.optimize)}  # so that it compiles the same code
-        process: BaseProcess = _loky_process()(target=exec, args=(_PROGRAM, names), env=env, daemon=False)
-        # A daemon, such as a dask worker, may have no children lest they outlive it. Ours don't.
-        this = multiprocessing.current_process()
-        is_daemon, this.daemon = this.daemon, False
+        # With the same level of optimisation, it compiles the same code.
+        environment = child.CHILD_ENVIRONMENT | {"PYTHONOPTIMIZE": str(sys.flags.optimize)}
+        process_class = _loky_process_class()
+        process: BaseProcess = process_class(target=exec, args=(_PROGRAM, namespace), env=environment, daemon=False)
+
+        # Python lets a daemon, such as a dask worker, have no children, as they might outlive it. Ours never do.
+        this_process = multiprocessing.current_process()
+        was_daemon = this_process.daemon
+        this_process.daemon = False
         try:
             process.start()
         finally:
-            this.daemon = is_daemon
+            this_process.daemon = was_daemon
     return process
 
 
 @functools.cache
-def _loky_process() -> Any:
+def _loky_process_class() -> Any:
     """Import loky, but leave joblib its own copy. Both claim the start method "loky", and joblib can't use this one."""
-    methods = multiprocessing.context._concrete_contexts  # type: ignore[attr-defined]
-    before = dict(methods)
+    start_methods = multiprocessing.context._concrete_contexts  # type: ignore[attr-defined]
+    before_import = dict(start_methods)
     from loky.backend.context import LokyContext
 
-    methods.update(before)
+    start_methods.update(before_import)
     return LokyContext.Process

@@ -19,6 +19,8 @@ class Serial:
 
 
 class _InProcess:
+    """A pool that only queues a task when it is submitted, and runs it when the driver collects."""
+
     size = 1
     is_in_driver = True
 
@@ -30,8 +32,9 @@ class _InProcess:
         self._tasks.append(task)
 
     def collect(self) -> Iterator[Report]:
-        if self._tasks:
-            task = self._tasks.pop(0)
-            for outcome in self._worker.run(task):
-                yield Report(task.id, [outcome], done=False)
-            yield Report(task.id, [], done=True)
+        if not self._tasks:
+            return
+        task = self._tasks.pop(0)
+        for outcome in self._worker.run(task):
+            yield Report(task.id, [outcome], done=False)
+        yield Report(task.id, [], done=True)

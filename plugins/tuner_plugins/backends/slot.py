@@ -1,4 +1,8 @@
-"""A fitting process that can be killed on its own, and the blame for its death."""
+"""A fitting process that can be killed on its own, and the blame for its death.
+
+In a shared pool, one worker's death fails every task, and a running task can't be stopped. So each slot has a process
+to itself. That sends every outcome as it comes, so after a crash or a timeout the first cell without one is to blame.
+"""
 
 import math
 import pickle
@@ -11,28 +15,33 @@ from tuner_plugins.backends.job_file import JobFile
 from tuner_plugins.backends.process import IsWanted, Process
 from tuner_plugins.backends.system import ENDINGS_FROM_OUTSIDE
 
-_STARTS = 5
+_MOST_STARTS = 5  # A slot tries this many processes for one load, if they keep being killed from outside.
 
 
-class Order(NamedTuple):
-    """A packed task, with what is needed to run it without opening it.
+class PackedTask(NamedTuple):
+    """A pickled task, with what a slot must know of it without unpickling it.
 
     Attributes
     ----------
+    pickled : bytes
+        The task, for the fitting process.
+    cells : list of (int, int)
+        The trial and the split of each cell, in the order in which their outcomes come.
     first_seconds, seconds : float
         How long its first outcome may take, and each later one.
     """
 
-    task: bytes
+    pickled: bytes
     cells: list[tuple[int, int]]
     first_seconds: float
     seconds: float
 
     @classmethod
-    def of(cls, task: Task, packed: PackedJob, fit_timeout: float | None) -> Self:
-        """Return the order for a task."""
+    def of(cls, task: Task, packed_job: PackedJob, fit_timeout: float | None) -> Self:
+        """Pack a task of a job."""
         seconds = fit_timeout or math.inf
-        return cls(packed.pack(task), list(task.cells()), min(task.timeout or math.inf, seconds), seconds)
+        first_seconds = min(task.timeout or math.inf, seconds)
+        return cls(packed_job.pack(task), list(task.cells()), first_seconds, seconds)
 
 
 class Slot:
@@ -50,35 +59,44 @@ class Slot:
 
     def load(self, file: JobFile, is_wanted: IsWanted) -> bool:
         """Make sure that a process is up and has the job. Return False if that stopped being wanted meanwhile."""
-        for attempt in range(_STARTS):
+        for attempt in range(_MOST_STARTS):
             if self._process and not self._process.is_alive():
                 self.kill()
             if self.file is file:
                 return True
-            is_old, self.file = self._process is not None, None
-            self._process = self._process or Process()
+
+            self.file = None
+            is_reused = self._process is not None and attempt == 0
+            if self._process is None:
+                self._process = Process()
             try:
-                if self._process.load(file, is_wanted):
-                    self.file = file
-                return self.file is file
+                is_loaded = self._process.load(file, is_wanted)
             except (EOFError, ConnectionError):
                 ending = self.kill()
-                if ending not in ENDINGS_FROM_OUTSIDE and not (is_old and attempt == 0):
-                    break
+                # A reused process ends by itself if it holds other versions of the user's modules. If a new one ends
+                # by itself, so would the next.
+                if is_reused or ending in ENDINGS_FROM_OUTSIDE:
+                    continue
+                break
+
+            if is_loaded:
+                self.file = file
+            return is_loaded
         raise WorkerError(f"A worker process ended with {ending} while it was starting.")
 
-    def run(self, order: Order, is_wanted: IsWanted) -> Iterator[bytes]:
+    def run(self, task: PackedTask, is_wanted: IsWanted) -> Iterator[bytes]:
         """Yield a task's packed outcomes. After a crash or a timeout, the last is that of the cell to blame."""
         assert self._process
         n_done = 0
         try:
-            for outcome in self._process.run(order.task, order.first_seconds, order.seconds, is_wanted):
+            for outcome in self._process.run(task.pickled, task.first_seconds, task.seconds, is_wanted):
                 n_done += 1
                 yield outcome
             return
         except TimeoutError:
             self.kill()
-            cause, error = "timeout", f"The fit timed out: it passed fit_timeout={order.seconds} s."
+            cause = "timeout"
+            error = f"The fit timed out: it passed fit_timeout={task.seconds} s."
         except (EOFError, OSError):
             ending = self.kill()
             cause = "killed" if ending in ENDINGS_FROM_OUTSIDE else "crash"
@@ -88,17 +106,23 @@ class Slot:
         except BaseException:
             self.kill()
             raise
-        if n_done < len(order.cells) and is_wanted():
-            yield pickle.dumps(Outcome(*order.cells[n_done], error=error, cause=cause))
+
+        if n_done < len(task.cells) and is_wanted():
+            trial, split = task.cells[n_done]
+            yield pickle.dumps(Outcome(trial, split, error=error, cause=cause))
 
     def unload(self) -> None:
         """Have the process forget its job, without waiting for that."""
         self.file = None
         if self._process:
-            with suppress(OSError):  # it has died
+            with suppress(OSError):  # It has died.
                 self._process.unload()
 
     def kill(self) -> str:
-        """End the process, and say how it ended."""
-        process, self._process, self.file = self._process, None, None
-        return process.kill() if process else "no exit code"
+        """End the process, and return how it ended, such as "SIGSEGV" or "exit code 1"."""
+        process = self._process
+        self._process = None
+        self.file = None
+        if process is None:
+            return "no exit code"
+        return process.kill()

@@ -16,17 +16,20 @@ if sys.platform == "win32":
 
     # There are no signals, and whoever ends a process picks its exit code: 1 from Task Manager and taskkill, -1 from
     # PowerShell, and the signal's number from Python. A crash leaves 3, or an exception's code, such as 0xC0000005.
-    ENDINGS_FROM_OUTSIDE = ("SIGKILL", "SIGTERM", *(f"exit code {code}" for code in (1, 9, 15, 2**32 - 1)))
+    # The code is unsigned, so -1 reads as 4294967295.
+    ENDINGS_FROM_OUTSIDE = ("SIGKILL", "SIGTERM", "exit code 1", "exit code 9", "exit code 15", "exit code 4294967295")
 
     def send_file(connection: Any, descriptor: int, pid: int) -> None:
         """Hand an open file to another process."""
-        connection.send(reduction.DupHandle(msvcrt.get_osfhandle(descriptor), _GENERIC_READ, pid))
+        handle = msvcrt.get_osfhandle(descriptor)
+        connection.send(reduction.DupHandle(handle, _GENERIC_READ, pid))
 
     def receive_file(connection: Any) -> int:
         """Return the descriptor of a file that `send_file` has handed over."""
-        return msvcrt.open_osfhandle(connection.recv().detach(), os.O_RDONLY)
+        handle = connection.recv().detach()
+        return msvcrt.open_osfhandle(handle, os.O_RDONLY)
 
-    def _lead_a_group(lifeline: Any) -> None:
+    def _start_process_group(parent_pipe: Any) -> None:
         pass
 
     def _kill_group(pid: int) -> None:
@@ -38,12 +41,14 @@ if sys.platform == "win32":
 else:
     import fcntl
 
+    # A process that ends by one of these was killed by someone else, and didn't crash.
     ENDINGS_FROM_OUTSIDE = ("SIGKILL", "SIGTERM", "SIGHUP")
 
     def send_file(connection: Any, descriptor: int, pid: int) -> None:
         """Hand an open file to another process."""
         reduction.send_handle(connection, descriptor, pid)
-        os.set_blocking(connection.fileno(), True)  # which that undoes under `socket.setdefaulttimeout`
+        # Under `socket.setdefaulttimeout`, passing a handle leaves the connection non-blocking, at either end.
+        os.set_blocking(connection.fileno(), True)
 
     def receive_file(connection: Any) -> int:
         """Return the descriptor of a file that `send_file` has handed over."""
@@ -51,11 +56,12 @@ else:
         os.set_blocking(connection.fileno(), True)
         return descriptor
 
-    def _lead_a_group(lifeline: Any) -> None:
+    def _start_process_group(parent_pipe: Any) -> None:
+        """Start a group that includes any processes that fits start, so that all can be killed together."""
         os.setsid()
-        # On Linux the kernel then sends a fatal SIGIO when the lifeline ends, even while a fit holds the GIL.
-        fcntl.fcntl(lifeline, fcntl.F_SETOWN, -os.getpid())
-        fcntl.fcntl(lifeline, fcntl.F_SETFL, os.O_ASYNC)
+        # On Linux the kernel then sends the group a fatal SIGIO when the pipe closes, even while a fit holds the GIL.
+        fcntl.fcntl(parent_pipe, fcntl.F_SETOWN, -os.getpid())
+        fcntl.fcntl(parent_pipe, fcntl.F_SETFL, os.O_ASYNC)
 
     def _kill_group(pid: int) -> None:
         with suppress(ProcessLookupError, PermissionError):
@@ -74,13 +80,13 @@ def kill(process: BaseProcess) -> None:
         _kill_group(process.pid)
 
 
-def die_with_parent(lifeline: Any) -> None:
+def die_with_parent(parent_pipe: Any) -> None:
     """End this process when the other end of a pipe closes, as it does however the parent ends."""
-    _lead_a_group(lifeline)
+    _start_process_group(parent_pipe)
 
     def watch() -> None:
         with suppress(EOFError, OSError):
-            lifeline.recv_bytes()
+            parent_pipe.recv_bytes()
         die()
 
     threading.Thread(target=watch, daemon=True).start()

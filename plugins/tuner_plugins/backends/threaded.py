@@ -7,12 +7,22 @@ from contextlib import suppress
 
 from tuner_core import Report
 
+_WAIT_SECONDS = 0.05  # `collect` waits this long for a first message.
+
 
 class ThreadedPool:
-    """Takes the reports and errors of its threads from one queue."""
+    """Passes the reports and errors of its threads on to the driver.
+
+    Attributes
+    ----------
+    messages : queue
+        Where the threads put those.
+    closed : threading.Event
+        It is set when the search wants no more outcomes.
+    """
 
     def __init__(self) -> None:
-        self.news: queue.SimpleQueue[Report | BaseException] = queue.SimpleQueue()
+        self.messages: queue.SimpleQueue[Report | BaseException] = queue.SimpleQueue()
         self.closed = threading.Event()
 
     def is_open(self) -> bool:
@@ -21,12 +31,14 @@ class ThreadedPool:
 
     def collect(self) -> Iterator[Report]:
         """Yield the reports that have arrived, and raise any error of a thread."""
+        # Later messages are left for the next call, so that busy threads can't keep the driver here.
+        n_messages = max(1, self.messages.qsize())
         with suppress(queue.Empty):
-            for count in range(self.news.qsize() or 1):
-                news = self.news.get(timeout=0 if count else 0.05)
-                if isinstance(news, BaseException):
-                    raise news
-                yield news
+            for index in range(n_messages):
+                message = self.messages.get(timeout=_WAIT_SECONDS if index == 0 else 0)
+                if isinstance(message, BaseException):
+                    raise message
+                yield message
 
     def spawn(self, target: Callable[[], None]) -> threading.Thread:
         """Run a function in a thread. Its error reaches the driver."""
@@ -34,8 +46,8 @@ class ThreadedPool:
         def guarded() -> None:
             try:
                 target()
-            except BaseException as error:  # a fit may raise KeyboardInterrupt
-                self.news.put(error)
+            except BaseException as error:  # `collect` raises it. A fit may even raise KeyboardInterrupt.
+                self.messages.put(error)
 
         thread = threading.Thread(target=guarded, name="tuner", daemon=True)
         thread.start()

@@ -5,16 +5,20 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 
 from tuner_core import Evidence, Params, Space, Trial, compare_trials
-from tuner_plugins.arguments import whole
-from tuner_plugins.batches import LAST_BATCH, WIDE, next_size, usual_size
-from tuner_plugins.samplers.designs import Grid, LatinHypercube, fill
+from tuner_plugins.arguments import check_whole
+from tuner_plugins.batches import LAST_BATCH, WIDE_BATCH, next_size, usual_size
+from tuner_plugins.samplers.designs import Grid, LatinHypercube, new_candidates
 from tuner_plugins.samplers.gaussian import Array, GaussianProcess
+from tuner_plugins.samplers.unit_cube import allowed_points, draw_points, free_axes, model_inputs
 
-_MEMORY = 200  # the model sees the best trials and a sample of the rest, which bounds its cost
-_ELITE = 20  # the best trials, whose spread says how far from them to look
-_CAUTION = 3  # scores tend to rise past a limit, so the plain chance of keeping it would lure trials outside
-_LONG_ODDS = 0.3  # of the best chance. Once nothing within the limits promises a gain, any less would still be tried.
-_POOL = 1000  # points among which it picks
+_MOST_MODELLED = 200  # The model sees no more trials than this, which bounds its cost.
+_LEAST_POINTS = 1000  # A batch is chosen among at least this many points.
+# Scores tend to rise past a limit, so the plain probability of keeping it would lure trials outside. It is raised to
+# this power.
+_LIMIT_EXPONENT = 3
+# A point is ruled out if its probability of keeping the limits is under this share of the highest. Otherwise it would
+# be tried as soon as nothing within the limits promises a gain.
+_LEAST_RELATIVE_PROBABILITY = 0.3
 
 
 class Bayes:
@@ -28,59 +32,72 @@ class Bayes:
         Candidates per round: by default at least 4, and a fifteenth of a large budget.
     """
 
-    _daring = 1.0
-    _extra_start = 8
+    _exploration = 1.0  # See `GaussianProcess.choose`.
+    _extra_initial = 8
 
     def __init__(self, n_initial: int | None = None, batch_size: int | None = None) -> None:
-        self.n_initial = None if n_initial is None else whole("n_initial", n_initial, 2)
-        self.batch_size = None if batch_size is None else whole("batch_size", batch_size)
+        self.n_initial = None if n_initial is None else check_whole("n_initial", n_initial, 2)
+        self.batch_size = None if batch_size is None else check_whole("batch_size", batch_size)
 
     def propose(self, space: Space, n: int, history: Sequence[Trial], rng: np.random.Generator) -> Iterable[Params]:
         """Return the next batch."""
-        evidence, n_initial = compare_trials(history), self.n_initial or space.n_dims + self._extra_start
-        size = next_size(n, history, n_initial, n_initial - len(evidence.trials), self.batch_size)
-        if len(evidence.trials) < n_initial or not np.ptp(evidence.scores):
+        evidence = compare_trials(history)
+        n_initial = self.n_initial or space.n_dims + self._extra_initial
+        n_missing = n_initial - len(evidence.trials)
+        size = next_size(n, history, n_initial, n_missing, self.batch_size)
+
+        if n_missing > 0 or np.ptp(evidence.scores) == 0:  # Equal scores give the model nothing to learn from.
             return LatinHypercube().propose(space, size, history, rng)
-        return self._by_improvement(space, size, n <= LAST_BATCH, evidence, history, rng)
+        return self._by_improvement(space, size, evidence, history, rng, is_last=n <= LAST_BATCH)
 
     def propose_ahead(
         self, space: Space, n: int, history: Sequence[Trial], rng: np.random.Generator
     ) -> Iterable[Params]:
         """Return the next batch while the last has no scores, if batches are wide enough for that to cost nothing."""
-        is_wide = not self.batch_size and min(n, usual_size(n, history, 0)) >= WIDE
-        return self.propose(space, n, history, rng) if is_wide else ()
+        if self.batch_size:
+            return ()
+        size = min(n, usual_size(n, history, n_initial=0))
+        if size < WIDE_BATCH:
+            return ()
+        return self.propose(space, n, history, rng)
 
     def _by_improvement(
         self,
         space: Space,
         size: int,
-        is_last: bool,
         evidence: Evidence,
         history: Sequence[Trial],
         rng: np.random.Generator,
+        is_last: bool,
     ) -> Iterable[Params]:
-        order = np.argsort(-evidence.scores, kind="stable")
-        kept = evidence.take(np.append(order[: _MEMORY // 2], rng.permutation(order[_MEMORY // 2 :])[: _MEMORY // 2]))
-        points = np.array([space.encode(trial.params) for trial in kept.trials])
-        features = _features(space, points)
-        model = GaussianProcess(features, _warp(kept.merits), kept.shares, rng)
-        means, excess = model.mean(features), np.array([trial.excess for trial in kept.trials])
+        """Fit a model to the evidence, draw many points, and return the `size` that promise the most improvement."""
+        modelled = _subsample(evidence, rng)
+        tried_points = np.array([space.encode(trial.params) for trial in modelled.trials])
+        tried_inputs = model_inputs(space, tried_points)
+        model = GaussianProcess(tried_inputs, _warp(modelled.merits), modelled.shares, rng)
+
+        # Trials rank by how far they are outside the limits, and then by the model's mean, which leaves out noise.
+        means = model.mean(tried_inputs)
+        excess = np.array([trial.excess for trial in modelled.trials])
         ranking = np.lexsort([-means, excess])
-        pool = _pool(space, points[ranking], max(_POOL, 8 * size), rng)
-        if is_last:  # the largest value brings the smaller ones with it, so it can't do worse
-            topped = pool.copy()
-            topped[:, _free_axes(space, history, {trial.family for trial in evidence.trials})] = 1
-            allowed = _allowed(space, topped)
-            pool = allowed if len(allowed) else _allowed(space, pool)
+        # While no trial keeps the limits, any point that does is an improvement.
+        to_beat = means.min() if excess.all() else means[ranking[0]]
+
+        n_points = max(_LEAST_POINTS, 8 * size)
+        drawn_points = draw_points(space, tried_points[ranking], n_points, rng)
+        if is_last:
+            points = _points_for_last_batch(space, drawn_points, evidence, history)
         else:
-            pool = _allowed(space, pool)
-        if not len(pool):
+            points = allowed_points(space, drawn_points)
+        if len(points) == 0:
             return LatinHypercube().propose(space, size, history, rng)
-        options = _features(space, pool)
-        chances = _chances_within_limits(kept, features, options, rng) ** _CAUTION
-        best = means.min() if excess.all() else means[ranking[0]]
-        picks = model.choose(options, 3 * size, self._daring, best, chances)  # some may decode to known points
-        return fill((pool[pick] for pick in picks), space, size, history, rng)
+
+        inputs = model_inputs(space, points)
+        probabilities = _probabilities_within_limits(modelled, tried_inputs, inputs, rng) ** _LIMIT_EXPONENT
+        n_picks = 3 * size  # Some picks may decode to candidates that have been tried.
+        picks = model.choose(inputs, n_picks, self._exploration, to_beat, probabilities)
+        picked_points = (points[pick] for pick in picks)
+        return new_candidates(picked_points, space, size, history, rng)
 
 
 class GridOrBayes(Bayes):
@@ -88,79 +105,82 @@ class GridOrBayes(Bayes):
 
     def propose(self, space: Space, n: int, history: Sequence[Trial], rng: np.random.Generator) -> Iterable[Params]:
         """Return the next batch."""
-        if space.size <= n + sum(trial.number >= 0 for trial in history):
+        n_tried = sum(trial.number >= 0 for trial in history)  # The trials of other searches have negative numbers.
+        if space.size <= n + n_tried:
             return Grid().propose(space, n, history, rng)
         return super().propose(space, n, history, rng)
 
 
-def _allowed(space: Space, points: Array) -> Array:
-    """Return the points that `where` allows. The model knows nothing of what is rejected, and would be drawn to it."""
-    return points[[space.allows(space.decode(point)) for point in points]] if space.where else points
-
-
-def _chances_within_limits(evidence: Evidence, features: Array, options: Array, rng: np.random.Generator) -> Array:
-    """Return the probability that each option keeps all limits, from a model of how far trials overshoot each bound."""
-    chances: Array = np.ones(len(options))
-    overshoots = [{} if trial.status == "failed" else trial.overshoots for trial in evidence.trials]
-    for bound in dict.fromkeys(bound for one in overshoots for bound in one):
-        values = np.array([one.get(bound, np.nan) for one in overshoots])
-        is_known = np.isfinite(values)
-        if is_known.any() and (spread := values[is_known].std()):
-            model = GaussianProcess(features[is_known], values[is_known] / spread, evidence.shares[is_known], rng)
-            chances *= model.chance_below(options, 0)
-    chances = chances.clip(min=1e-30)
-    chances[chances < _LONG_ODDS * chances.max()] = 0
-    return chances
-
-
-def _free_axes(space: Space, history: Sequence[Trial], families: set[int]) -> list[int]:
-    """Return the axes of the cube along which a fit has answered for other values too."""
-    heads = {trial.number: trial.params for trial in history if trial.number in families}
-    free = (trial for trial in history if trial.is_free and trial.family in heads)
-    names = {name for trial in free for name, value in trial.params.items() if value is not heads[trial.family][name]}
-    return [axis for axis, name in enumerate(space.dimensions, space.n_dims - len(space.dimensions)) if name in names]
+def _subsample(evidence: Evidence, rng: np.random.Generator) -> Evidence:
+    """Return the trials for the model to learn from: the best, and as many again drawn from the rest."""
+    half = _MOST_MODELLED // 2
+    best_first = np.argsort(-evidence.scores, kind="stable")
+    others = rng.permutation(best_first[half:])
+    return evidence.take(np.append(best_first[:half], others[:half]))
 
 
 def _warp(scores: Array) -> Array:
-    """Squeeze the bad scores, which would otherwise hide the small differences among the good ones."""
+    """Return standardised scores with the bad ones squeezed, which would hide the small differences among the good."""
     gaps = scores.max() - scores
-    if not gaps.any():  # only the limits tell the trials apart
+    if not gaps.any():  # Only the limits tell the trials apart.
         return np.zeros(len(scores))
-    warped = -np.log(gaps + 2 * (np.median(gaps) or gaps.mean()))
-    return (warped - warped.mean()) / warped.std()  # type: ignore[no-any-return]
+
+    typical_gap = np.median(gaps)
+    if typical_gap == 0:
+        typical_gap = gaps.mean()
+    # This is nearly linear for gaps up to the typical one, and logarithmic far beyond it.
+    warped = -np.log(gaps + 2 * typical_gap)
+    standardised: Array = (warped - warped.mean()) / warped.std()
+    return standardised
 
 
-def _features(space: Space, points: Array) -> Array:
-    """Return the model's view of points: numbers by position, choices one-hot, and absent parameters at rest."""
-    count = len(space.alternatives)
-    which = (points[:, 0] * count).astype(int).clip(max=count - 1) if count > 1 else np.zeros(len(points), int)
-    columns = [which == index for index in range(count)] if count > 1 else []
-    axes = dict(zip(space.dimensions, points.T[space.n_dims - len(space.dimensions) :], strict=True))
-    for index, alternative in enumerate(space.alternatives):
-        for name, dimension in alternative.items():
-            u, size, active = axes[name], dimension.size, which == index
-            if size == 1:
-                continue
-            if not dimension.numeric and 2 < size <= 20:
-                columns += [
-                    active & (np.minimum(u * size, size - 1).astype(int) == place) for place in range(int(size))
-                ]
-                continue
-            if size <= 50:  # points that decode alike must look alike
-                ticks = np.array([dimension.encode(dimension.decode(v)) for v in (np.arange(200) + 0.5) / 200])
-                u = ticks[np.minimum(u * 200, 199).astype(int)]
-            columns.append(np.where(active, u, 0.5))
-    return np.array(columns, dtype=float).T
+def _points_for_last_batch(space: Space, points: Array, evidence: Evidence, history: Sequence[Trial]) -> Array:
+    """Return the allowed points, with each parameter that has free values at its largest, unless none is allowed so.
+
+    The largest value brings the smaller ones with it, so it can't do worse.
+    """
+    families = {trial.family for trial in evidence.trials}
+    at_largest = points.copy()
+    at_largest[:, free_axes(space, history, families)] = 1
+    allowed = allowed_points(space, at_largest)
+    if len(allowed):
+        return allowed
+    return allowed_points(space, points)
 
 
-def _pool(space: Space, ranked: Array, size: int, rng: np.random.Generator) -> Array:
-    """Return points to choose among: some anywhere, and more near the first of those tried, at several distances."""
-    leaders = ranked[:5]
-    near = leaders[rng.integers(len(leaders), size=size)]
-    near = near + rng.normal(size=near.shape) * rng.choice([0.03, 0.1, 0.25], size=(size, 1))
-    near = np.where(rng.random(near.shape) < 0.1, rng.random(near.shape), near)
-    if len(ranked) >= 3 * _ELITE:  # few, wide batches must close in quickly, at the scale that the best have reached
-        centre, count = ranked[:_ELITE].mean(axis=0), 2 * size // 5
-        steps = rng.normal(size=(count, _ELITE)) @ (ranked[:_ELITE] - centre) / np.sqrt(_ELITE)
-        near[:count] = centre + steps * rng.choice([0.3, 1], size=(count, 1))
-    return np.vstack([near.clip(0, 1), rng.random((size // 3, space.n_dims))])
+def _probabilities_within_limits(
+    evidence: Evidence, tried_inputs: Array, inputs: Array, rng: np.random.Generator
+) -> Array:
+    """Return the probability that each row of `inputs` keeps all limits.
+
+    Each bound has its own model, of how far the trials overshoot it. The bounds are taken as independent.
+    """
+    probabilities: Array = np.ones(len(inputs))
+    for overshoots in _overshoots_by_bound(evidence.trials):
+        is_known = np.isfinite(overshoots)
+        if not is_known.any():
+            continue
+        known = overshoots[is_known]
+        spread = known.std()
+        if spread == 0:
+            continue
+        model = GaussianProcess(tried_inputs[is_known], known / spread, evidence.shares[is_known], rng)
+        probabilities *= model.probability_below(inputs, 0)
+
+    probabilities = probabilities.clip(min=1e-30)  # If all were zero, no point would promise more than another.
+    is_unlikely = probabilities < _LEAST_RELATIVE_PROBABILITY * probabilities.max()
+    probabilities[is_unlikely] = 0
+    return probabilities
+
+
+def _overshoots_by_bound(trials: Sequence[Trial]) -> list[Array]:
+    """Return for each bound of the limits how far each trial overshoots it, or NaN where that isn't known."""
+    by_bound: dict[str, Array] = {}
+    for index, trial in enumerate(trials):
+        if trial.status == "failed":
+            continue
+        for bound, overshoot in trial.overshoots.items():
+            if bound not in by_bound:
+                by_bound[bound] = np.full(len(trials), np.nan)
+            by_bound[bound][index] = overshoot
+    return list(by_bound.values())

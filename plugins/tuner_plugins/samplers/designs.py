@@ -9,11 +9,12 @@ import numpy as np
 from scipy.stats import qmc
 
 from tuner_core import Params, Space, Trial
-from tuner_plugins.arguments import whole
+from tuner_plugins.arguments import check_whole
 
-_MOST_WALKED = 1_000_000  # points of a grid that are counted one by one
-_REJECTIONS = 20_000  # in a row, after which a rule is taken to leave nothing
-_MISSES = 300  # repeats in a row after which chance has run out of new points
+_MOST_WALKED = 1_000_000  # A grid with more points than this isn't walked to count those that `where` allows.
+_LONG_AXIS = 10_000  # An axis of a grid with this many values isn't copied.
+_MOST_REJECTIONS = 20_000  # After this many rejected draws in a row, `where` is taken to leave nothing.
+_MOST_REPEATS = 300  # After this many repeated draws in a row, chance is taken to have run out of new points.
 
 
 class Grid:
@@ -26,17 +27,22 @@ class Grid:
     """
 
     def __init__(self, points: int | None = None) -> None:
-        self.points = None if points is None else whole("points", points)
+        self.points = None if points is None else check_whole("points", points)
 
     def count(self, space: Space) -> int:
         """Return the size of the grid."""
-        size = sum(math.prod(map(len, axes.values())) for axes in self._axes(space))
-        return sum(map(space.allows, self.walk(space))) if space.where and size <= _MOST_WALKED else size
+        size = 0
+        for axes in self._axes(space):
+            size += math.prod(len(values) for values in axes.values())
+        if space.where and size <= _MOST_WALKED:
+            return sum(space.allows(params) for params in self.walk(space))
+        return size
 
     def propose(self, space: Space, n: int, history: Sequence[Trial], rng: np.random.Generator) -> Iterator[Params]:
         """Yield the next `n` points. To be exhaustive, it includes those dropped earlier, and other searches'."""
+        # The trials of other searches have negative numbers.
         done = [trial for trial in history if trial.status != "dropped" and trial.number >= 0]
-        return untried(self.walk(space), space, n, done)
+        return _untried(self.walk(space), space, n, done)
 
     def walk(self, space: Space) -> Iterator[Params]:
         """Yield every point."""
@@ -45,17 +51,26 @@ class Grid:
                 yield dict(zip(axes, values, strict=True))
 
     def _axes(self, space: Space) -> Iterator[dict[str, Sequence[Any]]]:
-        points = self.points or space.resolution or 5
+        """Yield for each alternative of the space the values that its parameters take, in the order of their names."""
+        n_points = self.points or space.resolution or 5
         for alternative in space.alternatives:
-            ordered = sorted(alternative.items())
-            yield {name: one.spread(points) if space.resolution else one.grid(points) for name, one in ordered}
+            axes: dict[str, Sequence[Any]] = {}
+            for name, dimension in sorted(alternative.items()):
+                if space.resolution:  # A narrowed space takes only a few values, even of a whole number.
+                    axes[name] = dimension.spread(n_points)
+                else:
+                    axes[name] = dimension.grid(n_points)
+            yield axes
 
 
 def _product(axes: Sequence[Sequence[Any]]) -> Iterator[tuple[Any, ...]]:
-    """Do what `itertools.product` does, which would first copy a range of a billion."""
-    if all(len(axis) < 10_000 for axis in axes):
-        return itertools.product(*axes)
-    return ((value, *rest) for value in axes[0] for rest in _product(axes[1:]))
+    """Yield what `itertools.product` does, which would first copy every axis, even a range of a billion."""
+    if all(len(axis) < _LONG_AXIS for axis in axes):
+        yield from itertools.product(*axes)
+        return
+    for value in axes[0]:
+        for rest in _product(axes[1:]):
+            yield value, *rest
 
 
 class Random:
@@ -63,7 +78,7 @@ class Random:
 
     def propose(self, space: Space, n: int, history: Sequence[Trial], rng: np.random.Generator) -> Iterator[Params]:
         """Yield `n` new points."""
-        return fill((), space, n, history, rng)
+        return new_candidates((), space, n, history, rng)
 
 
 class LatinHypercube:
@@ -71,7 +86,8 @@ class LatinHypercube:
 
     def propose(self, space: Space, n: int, history: Sequence[Trial], rng: np.random.Generator) -> Iterator[Params]:
         """Yield `n` new points."""
-        return fill(qmc.LatinHypercube(space.n_dims, rng=rng).random(n), space, n, history, rng)
+        points = qmc.LatinHypercube(space.n_dims, rng=rng).random(n)
+        return new_candidates(points, space, n, history, rng)
 
 
 class Sobol:
@@ -79,10 +95,22 @@ class Sobol:
 
     def propose(self, space: Space, n: int, history: Sequence[Trial], rng: np.random.Generator) -> Iterator[Params]:
         """Yield `n` new points."""
-        return fill(qmc.Sobol(space.n_dims, rng=rng).random_base2((n - 1).bit_length())[:n], space, n, history, rng)
+        # SciPy warns unless the number of points is a power of two, so the next such number is drawn.
+        exponent = (n - 1).bit_length()
+        points = qmc.Sobol(space.n_dims, rng=rng).random_base2(exponent)
+        return new_candidates(points[:n], space, n, history, rng)
 
 
-def untried(candidates: Iterable[Params], space: Space, n: int, history: Sequence[Trial]) -> Iterator[Params]:
+def new_candidates(
+    points: Iterable[Any], space: Space, n: int, history: Sequence[Trial], rng: np.random.Generator
+) -> Iterator[Params]:
+    """Yield `n` new candidates: those at some points of the unit cube, and random ones if too few of those are new."""
+    at_points = map(space.decode, points)
+    candidates = itertools.chain(at_points, _random_draws(space, rng))
+    return _untried(candidates, space, n, history)
+
+
+def _untried(candidates: Iterable[Params], space: Space, n: int, history: Sequence[Trial]) -> Iterator[Params]:
     """Yield the first `n` candidates that are allowed, and neither in the history nor repeats."""
     seen = {trial.key for trial in history}
     for params in candidates:
@@ -95,23 +123,27 @@ def untried(candidates: Iterable[Params], space: Space, n: int, history: Sequenc
                 return
 
 
-def fill(
-    points: Iterable[Any], space: Space, n: int, history: Sequence[Trial], rng: np.random.Generator
-) -> Iterator[Params]:
-    """Yield `n` new candidates: those at `points`, and random ones in place of any repeats."""
-    return untried(itertools.chain(map(space.decode, points), _draws(space, rng)), space, n, history)
-
-
-def _draws(space: Space, rng: np.random.Generator) -> Iterator[Params]:
+def _random_draws(space: Space, rng: np.random.Generator) -> Iterator[Params]:
+    """Yield random candidates, with repeats and rejected ones among them, for as long as new ones can be expected."""
     seen: set[str] = set()
-    misses = rejections = 0
-    while misses < _MISSES and rejections < _REJECTIONS:
+    n_repeats = 0
+    n_rejections = 0
+    while n_repeats < _MOST_REPEATS and n_rejections < _MOST_REJECTIONS:
         params = space.decode(rng.random(space.n_dims))
-        rejections = 0 if space.allows(params) else rejections + 1
+        if space.allows(params):
+            n_rejections = 0
+        else:
+            n_rejections += 1
+
         key = space.key(params)
-        misses = misses + 1 if key in seen else 0
+        if key in seen:
+            n_repeats += 1
+        else:
+            n_repeats = 0
         seen.add(key)
         yield params
-    # The last few points are too unlikely to wait for. But a large space that a rule has emptied isn't walked.
-    if space.size < math.inf and (space.is_counted or not rejections):
+
+    # The last few points are too unlikely to wait for, so a finite space is walked. But that isn't done for a space
+    # that was too large to count, if `where` seems to have emptied it.
+    if space.size < math.inf and (space.is_counted or n_rejections == 0):
         yield from Grid().walk(Space(space.alternatives))

@@ -7,33 +7,38 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from tuner_core import Dimension, Int, Params, Space, Trial, compare_trials
+from tuner_core import Dimension, Evidence, Int, Params, Space, Trial, compare_trials
 from tuner_plugins.batches import LAST_BATCH, next_size
 from tuner_plugins.samplers.bayes import Bayes
 from tuner_plugins.samplers.designs import LatinHypercube
 
-_SHARE_OF_NEXT = 0.5  # an alternative gets this share of the trials of the one ahead of it, for as many parameters
+# An alternative gets this share of the trials of the one ranked above it, if both have as many parameters.
+_SHARE_OF_NEXT = 0.5
+_MOST_BY_DEFAULT = 60
 
 
 class Frugal(Bayes):
-    """`Bayes`, but a little bolder, with a shorter start, free values and a budget that follows the dimensions.
+    """`Bayes`, but with more exploration, a shorter start, free values and a budget that follows the dimensions.
 
     Alternatives, such as several models, are each searched on their own. The better ones get more of each batch.
     """
 
     free_values = True
-    _daring = 1.3
-    _extra_start = 4  # its few batches are wide, and so explore for themselves
+    _exploration = 1.3
+    _extra_initial = 4  # Its few batches are wide, and so explore for themselves.
 
     def count(self, space: Space) -> int:
         """Return the default number of candidates."""
-        parts = space.split()
-        wanted = max(20 + 2 * max(map(_n_varied, parts)), sum(map(_start, parts)) + 3 * LAST_BATCH)
-        return int(min(wanted, 60, space.size))
+        subspaces = space.split()
+        n_parameters = max(_n_varied(subspace) for subspace in subspaces)
+        n_initial = sum(_n_initial(subspace) for subspace in subspaces)
+        # It is 20 and two for each parameter, or more if the alternatives' starts would leave under three batches.
+        wanted = max(20 + 2 * n_parameters, n_initial + 3 * LAST_BATCH)
+        return int(min(wanted, _MOST_BY_DEFAULT, space.size))
 
     def propose(self, space: Space, n: int, history: Sequence[Trial], rng: np.random.Generator) -> Iterable[Params]:
         """Return the next batch."""
-        space = _by_ratios(space)
+        space = _with_log_counts(space)
         if len(space.alternatives) == 1:
             return super().propose(space, n, history, rng)
         return self._among_alternatives(space, n, history, rng)
@@ -41,60 +46,102 @@ class Frugal(Bayes):
     def _among_alternatives(
         self, space: Space, n: int, history: Sequence[Trial], rng: np.random.Generator
     ) -> Iterator[Params]:
-        parts, whole = space.split(), compare_trials(history)
-        homes = np.array([space.alternative_of(trial.params) for trial in whole.trials])
-        places = [np.flatnonzero(homes == index) for index in range(len(parts))]
-        evidence = [whole.take(rows) for rows in places]
-        tried = np.array([len(rows) for rows in places])
-        room = np.array([_room(one, history) for one in parts])
-        starts = np.array([self.n_initial or _start(one) for one in parts])
-        missing = np.minimum(starts - tried, room).clip(min=0)
-        if missing.any():
-            counts = _deal(min(n, int(missing.sum())), starts, tried, missing)
+        """Share a batch out among the alternatives, and yield the candidates of each."""
+        subspaces = space.split()
+        all_evidence = compare_trials(history)
+        evidences = _by_alternative(space, all_evidence)
+
+        # These arrays have an entry for each alternative.
+        n_tried = np.array([len(evidence.trials) for evidence in evidences])
+        n_untried = np.array([_n_untried(subspace, history) for subspace in subspaces])
+        n_initial = np.array([self.n_initial or _n_initial(subspace) for subspace in subspaces])
+        n_missing = np.minimum(n_initial - n_tried, n_untried).clip(min=0)
+
+        is_starting = n_missing.any()
+        if is_starting:
+            size = min(n, int(n_missing.sum()))
+            counts = _apportion(size, n_initial, n_tried, n_missing)
         else:
-            bests = np.array([one.scores.max(initial=-np.inf) for one in evidence])
-            ahead = (bests[None] > bests[:, None]).sum(axis=1)
-            size = next_size(n, history, min(int(starts.sum()), len(whole.trials)), 0, self.batch_size)
-            counts = _deal(size, starts * _SHARE_OF_NEXT**ahead, tried, room)
-        for part, own, count in zip(parts, evidence, counts, strict=True):
-            if count and (missing.any() or not np.ptp(own.scores)):
-                yield from LatinHypercube().propose(part, count, history, rng)
-            elif count:
-                yield from self._by_improvement(part, count, n <= LAST_BATCH, own, history, rng)
+            total_initial = min(int(n_initial.sum()), len(all_evidence.trials))
+            size = next_size(n, history, total_initial, n_missing=0, fixed_size=self.batch_size)
+            weights = n_initial * _SHARE_OF_NEXT ** _ranks(evidences)
+            counts = _apportion(size, weights, n_tried, n_untried)
+
+        for subspace, evidence, count in zip(subspaces, evidences, counts, strict=True):
+            if count == 0:
+                continue
+            if is_starting or np.ptp(evidence.scores) == 0:
+                yield from LatinHypercube().propose(subspace, count, history, rng)
+            else:
+                yield from self._by_improvement(subspace, count, evidence, history, rng, is_last=n <= LAST_BATCH)
 
 
-def _by_ratios(space: Space) -> Space:
-    """Return the same candidates, with counts that start near one on a log scale.
+def _with_log_counts(space: Space) -> Space:
+    """Return a space of the same candidates, in which wide ranges of counts that start near one have a log scale.
 
     From 1 to 2 rows in a leaf is a larger step than from 30 to 40. Small counts are often the cheaper fits, too.
     """
+    alternatives = []
+    for alternative in space.alternatives:
+        rescaled = {name: _rescaled(dimension) for name, dimension in alternative.items()}
+        alternatives.append(rescaled)
+    return space.like(alternatives)
 
-    def scaled(one: Dimension) -> Dimension:
-        if isinstance(one, Int) and 1 <= one.low <= 3 and one.high >= 10 * one.low:
-            return Int(one.low, one.high, log=True)
-        return one
 
-    return space.like([{name: scaled(one) for name, one in alternative.items()} for alternative in space.alternatives])
+def _rescaled(dimension: Dimension) -> Dimension:
+    if not isinstance(dimension, Int):
+        return dimension
+    starts_near_one = 1 <= dimension.low <= 3
+    if starts_near_one and dimension.high >= 10 * dimension.low:
+        return Int(dimension.low, dimension.high, log=True)
+    return dimension
+
+
+def _by_alternative(space: Space, evidence: Evidence) -> list[Evidence]:
+    """Return the evidence on the trials of each alternative."""
+    alternative_of_trial = np.array([space.alternative_of(trial.params) for trial in evidence.trials])
+    evidences = []
+    for index in range(len(space.alternatives)):
+        rows = np.flatnonzero(alternative_of_trial == index)
+        evidences.append(evidence.take(rows))
+    return evidences
+
+
+def _ranks(evidences: Sequence[Evidence]) -> NDArray[np.int_]:
+    """Return for each alternative how many others have a higher best score."""
+    best_scores = np.array([evidence.scores.max(initial=-np.inf) for evidence in evidences])
+    return np.array([np.count_nonzero(best_scores > score) for score in best_scores])
 
 
 def _n_varied(space: Space) -> int:
+    """Return the number of parameters that have more than one value."""
     return sum(dimension.size > 1 for dimension in space.dimensions.values())
 
 
-def _start(space: Space) -> int:
-    """Return the candidates that an alternative gets before it is judged."""
+def _n_initial(space: Space) -> int:
+    """Return the number of candidates that an alternative gets before it is ranked."""
     return int(min(_n_varied(space) + 2, space.size))
 
 
-def _room(space: Space, history: Sequence[Trial]) -> float:
+def _n_untried(space: Space, history: Sequence[Trial]) -> float:
     """Return how many of an alternative's candidates are left."""
-    return math.inf if space.size == math.inf else space.size - sum(trial.params in space for trial in history)
+    if space.size == math.inf:
+        return math.inf
+    n_tried = sum(trial.params in space for trial in history)
+    return space.size - n_tried
 
 
-def _deal(count: int, weights: NDArray[Any], held: NDArray[Any], room: NDArray[Any]) -> list[int]:
-    """Hand out candidates one by one, each to the alternative that is furthest below its weight."""
-    given = np.zeros(len(weights), int)
-    for _ in range(int(min(count, room.sum()))):
-        claims = np.where(held + given, weights / (held + given + 0.5), np.inf)
-        given[np.where(given < room, claims, -1).argmax()] += 1
-    return [int(one) for one in given]
+def _apportion(size: int, weights: NDArray[Any], n_tried: NDArray[Any], most: NDArray[Any]) -> list[int]:
+    """Return each alternative's share of a batch, so that its trials in all come near to being in proportion to weight.
+
+    This is the Sainte-Laguë method: candidates go one by one to the alternative that is furthest below its weight.
+    One without any trial comes first, and none gets more than its entry of `most`.
+    """
+    counts = np.zeros(len(weights), int)
+    for _ in range(int(min(size, most.sum()))):
+        totals = n_tried + counts
+        priorities = weights / (totals + 0.5)
+        priorities[totals == 0] = np.inf
+        priorities[counts >= most] = -1
+        counts[priorities.argmax()] += 1
+    return [int(count) for count in counts]

@@ -5,22 +5,25 @@ from collections.abc import Sequence
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy import special
 
 from tuner_core import Evaluate, Shape, Trial
-from tuner_plugins.arguments import above
-from tuner_plugins.schedulers.cuts import best_families, until_one_completes
+from tuner_plugins.arguments import check_above
+from tuner_plugins.samplers.gaussian import Array, mean_positive_part
+from tuner_plugins.schedulers.selection import best_families, until_one_completes
 
 _FINALISTS = 2
 _USUAL_FACTOR = 3
-_LEAST_MISTAKES = 5  # blocks of rows in which the leader has erred
-_LEAST_GAIN = 0.005  # of the standard error of the leader's CV score
+# A leader that has erred in fewer blocks of rows than this has made too few mistakes to tell models apart by them.
+_LEAST_MISTAKES = 5
+# A trial goes on if its expected gain is over this share of the standard error of the leader's CV score.
+_LEAST_GAIN = 0.005
 
 
 class Race:
     """Scores all candidates on the first fold, and after each fold drops those that can hardly beat the leader.
 
-    That is told from the losses of single rows. Where the metric has none, or rows are tied, a third goes on.
+    That is told from the losses of single rows. Where the metric has none, or the rows have groups or a time, the best
+    third goes on.
 
     Parameters
     ----------
@@ -29,12 +32,12 @@ class Race:
     """
 
     def __init__(self, factor: float | None = None) -> None:
-        self.factor = _USUAL_FACTOR if factor is None else above("factor", factor, 1)
+        self.factor = _USUAL_FACTOR if factor is None else check_above("factor", factor, 1)
         self.reads_row_losses = factor is None
 
     def count(self, shape: Shape) -> int:
         """Return the fits to expect."""
-        return sum(self._places(shape.n_trials, folds) for folds in range(shape.n_splits))
+        return sum(self._n_left(shape.n_trials, n_seen) for n_seen in range(shape.n_splits))
 
     def screen(self, batch: Sequence[Trial], evaluate: Evaluate, history: Sequence[Trial], shape: Shape) -> None:
         """Score the batch on the first fold."""
@@ -42,61 +45,118 @@ class Race:
 
     def finish(self, candidates: Sequence[Trial], evaluate: Evaluate, history: Sequence[Trial], shape: Shape) -> None:
         """Race the candidates, and the best of earlier stages, to the last fold."""
-        own = set(candidates)
-        earlier = [trial for trial in history if trial.status == "complete" and trial not in own]
-        champions = sorted(earlier, key=lambda trial: -trial.mean_score)[:1]
-        for field in until_one_completes(candidates):
-            starters = len({trial.family for trial in field})
-            for folds in range(1, shape.n_splits):
-                field = list(dict.fromkeys(champions + field))
-                # All have had the same folds, so their means rank them as their paired differences to the leader do.
-                means = evaluate(field, range(folds)).mean(axis=1)
-                hopeful = _hopeful(field, means, folds, shape.n_splits) if self.reads_row_losses else None
-                field = hopeful or best_families(field, means, self._places(starters, folds))
-                if hopeful and len(hopeful) == 1:
-                    break
-            evaluate(field, range(shape.n_splits))
-            if champions:
+        earlier_best = _best_of_earlier_stages(candidates, history)
+        for trials in until_one_completes(candidates):
+            finalists = self._race(trials, earlier_best, evaluate, shape)
+            evaluate(finalists, range(shape.n_splits))
+            if earlier_best:  # The search has a complete trial, even if these have all failed.
                 return
 
-    def _places(self, starters: int, folds: int) -> int:
-        return min(starters, max(_FINALISTS, math.ceil(starters * self.factor**-folds - 1e-9)))
+    def _race(self, trials: list[Trial], earlier_best: list[Trial], evaluate: Evaluate, shape: Shape) -> list[Trial]:
+        """Drop trials after each fold but the last, and return those that are left."""
+        n_families = len({trial.family for trial in trials})
+        for n_seen in range(1, shape.n_splits):
+            trials = list(dict.fromkeys(earlier_best + trials))
+            # All have had the same folds, so their means rank them as their paired differences to the leader do.
+            means = evaluate(trials, range(n_seen)).mean(axis=1)
+
+            promising = None
+            if self.reads_row_losses:
+                promising = _promising_trials(trials, means, n_seen, shape.n_splits)
+            if promising is None:
+                trials = best_families(trials, means, self._n_left(n_families, n_seen))
+            elif len(promising) == 1:
+                return promising
+            else:
+                trials = promising
+        return trials
+
+    def _n_left(self, n_at_start: int, n_seen: int) -> int:
+        """Return how many families go on after `n_seen` folds, where one in `factor` does after each."""
+        n_left = math.ceil(n_at_start * self.factor**-n_seen - 1e-9)  # The 1e-9 keeps rounding from adding one.
+        return min(n_at_start, max(_FINALISTS, n_left))
 
 
-def _hopeful(field: Sequence[Trial], means: NDArray[np.float64], n_seen: int, n_splits: int) -> list[Trial] | None:
-    """Return the leader, and the trials that may be expected to gain on it. Return None if rows have no losses."""
+def _best_of_earlier_stages(candidates: Sequence[Trial], history: Sequence[Trial]) -> list[Trial]:
+    """Return a list of the best complete trial that isn't among this stage's candidates, or an empty one."""
+    this_stage = set(candidates)
+    earlier = [trial for trial in history if trial.status == "complete" and trial not in this_stage]
+    earlier.sort(key=lambda trial: -trial.mean_score)
+    return earlier[:1]
+
+
+def _promising_trials(trials: Sequence[Trial], means: Array, n_seen: int, n_splits: int) -> list[Trial] | None:
+    """Return the leader, and the trials that may be expected to gain on it. Return None if rows have no losses.
+
+    `means` has each trial's mean score on the first `n_seen` folds.
+    """
     scored = np.flatnonzero(np.isfinite(means))
-    losses = [[field[place].row_losses(split) for split in range(n_seen)] for place in scored.tolist()]
-    if not len(scored) or not all(map(all, losses)):
+    scored_trials = [trials[index] for index in scored.tolist()]
+    losses = _losses_by_fold(scored_trials, n_seen)
+    if losses is None:
         return None
-    by_fold = [np.array(of_fold) for of_fold in zip(*losses, strict=True)]
-    leader = int(means[scored].argmax())
-    behind = means[scored] - means[scored[leader]]
 
-    # A gap that the folds so far show with some error will move by this much before all folds are in.
-    errors = _standard_error([blocks - blocks[leader] for blocks in by_fold])
-    spreads = np.maximum(errors * math.sqrt(1 - n_seen / n_splits), 1e-150)
-    # This is the mean of the positive part of a normal distribution.
-    z = (behind / spreads).clip(min=-40)
-    gains = spreads * (np.exp(-(z**2) / 2) / math.sqrt(2 * math.pi) + z * special.ndtr(z))
-    leaders_error = _standard_error(by_fold)[leader] * math.sqrt(n_seen / n_splits)
-    goes_on = gains > max(_LEAST_GAIN * leaders_error, 1e-100)
+    scored_means = means[scored]
+    leader = int(scored_means.argmax())
+    gaps = scored_means - scored_means[leader]
+    goes_on = _may_gain(gaps, losses, leader, share_seen=n_seen / n_splits)
     goes_on[leader] = True
 
-    # Of trials that have erred alike on every row, the first stands for all. But where mistakes have been few, models
-    # may agree on all of these rows and still differ on the next.
-    blocks = np.hstack(by_fold)
-    _, firsts = np.unique(blocks, axis=0, return_index=True)
-    is_first = np.isin(np.arange(len(scored)), [leader, *firsts])
-    if np.count_nonzero(blocks[leader] != blocks[leader].min()) < _LEAST_MISTAKES:
-        goes_on |= behind == 0
+    all_losses = np.hstack(losses)
+    leaders_losses = all_losses[leader]
+    n_mistakes = np.count_nonzero(leaders_losses != leaders_losses.min())
+    if n_mistakes < _LEAST_MISTAKES:
+        # With so few mistakes, models may agree on all of these rows and still differ on the next. So ties go on.
+        goes_on |= gaps == 0
     else:
-        goes_on &= is_first
-    return [field[place] for place in scored[goes_on]]
+        # Of trials that have erred alike on every row, the first stands for all.
+        _, firsts = np.unique(all_losses, axis=0, return_index=True)
+        goes_on &= np.isin(np.arange(len(scored)), [leader, *firsts])
+    return [scored_trials[index] for index in np.flatnonzero(goes_on)]
 
 
-def _standard_error(by_fold: Sequence[NDArray[np.float64]]) -> NDArray[np.float64]:
-    """Return, for each trial, the error of the mean over the folds of the sum of its blocks."""
-    variances = [blocks.var(axis=1, ddof=1) * blocks.shape[1] for blocks in by_fold]
-    errors: NDArray[np.float64] = np.sqrt(np.sum(variances, axis=0)) / len(by_fold)
+def _losses_by_fold(trials: Sequence[Trial], n_folds: int) -> list[Array] | None:
+    """Return an array for each fold, with a row per trial and a column per block of rows. None if any is missing."""
+    if not trials:
+        return None
+    losses = []
+    for split in range(n_folds):
+        fold_losses = [trial.row_losses(split) for trial in trials]
+        if not all(fold_losses):
+            return None
+        losses.append(np.array(fold_losses))
+    return losses
+
+
+def _may_gain(gaps: Array, losses: Sequence[Array], leader: int, share_seen: float) -> NDArray[np.bool_]:
+    """Tell for each trial whether it is expected to end far enough ahead of the leader to be worth more folds.
+
+    `gaps` has each trial's mean score less the leader's. The gap after the last fold is taken as normal around that.
+    The expected gain is the mean of its positive part, since a trial that ends behind takes nothing from the winner.
+    """
+    # All trials were scored on the same rows, so their differences to the leader leave out how hard each row is.
+    differences = [fold_losses - fold_losses[leader] for fold_losses in losses]
+    gap_errors = _standard_errors(differences)
+    # The mean over all folds includes those seen, so it can move by only this part of the present error.
+    spreads = gap_errors * math.sqrt(1 - share_seen)
+
+    # The bounds keep the arithmetic finite for a trial whose losses differ from the leader's by a constant.
+    spreads = np.maximum(spreads, 1e-150)
+    z = (gaps / spreads).clip(min=-40)
+    expected_gains = spreads * mean_positive_part(z)
+
+    # A standard error falls with the root of the number of folds, so this is the leader's once it has had them all.
+    final_error = _standard_errors(losses)[leader] * math.sqrt(share_seen)
+    least_gain = max(_LEAST_GAIN * final_error, 1e-100)  # The floor is above any gain that the least spread gives.
+    return expected_gains > least_gain
+
+
+def _standard_errors(losses: Sequence[Array]) -> Array:
+    """Return the standard error of each trial's loss, averaged over the folds."""
+    variances = []
+    for fold_losses in losses:
+        # A fold's loss is the sum over independent blocks, so its variance is their number times that of one.
+        n_blocks = fold_losses.shape[1]
+        variances.append(fold_losses.var(axis=1, ddof=1) * n_blocks)
+    errors: Array = np.sqrt(np.sum(variances, axis=0)) / len(losses)
     return errors

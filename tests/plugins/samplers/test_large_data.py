@@ -22,7 +22,7 @@ from sklearn.tree import DecisionTreeRegressor
 from models import Toy, sampler
 from splits import numbered, rows_of
 from tuner_core import BestRounds, Curve, Int, Real, Stage, load, tune
-from tuner_plugins.samplers.climb.line import next_places
+from tuner_plugins.samplers.climb.line_search import next_positions
 
 X, Y = make_friedman1(600, 5, noise=1, random_state=0)
 SPACE = {"num_leaves": Int(3, 30, log=True), "n_estimators": Int(5, 300), "learning_rate": Real(0.03, 0.3, log=True)}
@@ -32,7 +32,7 @@ pytestmark = pytest.mark.filterwarnings("ignore")
 @pytest.fixture
 def large(monkeypatch):
     """Let a few hundred rows count as many."""
-    monkeypatch.setattr("tuner_plugins.plans.LARGE", 100)
+    monkeypatch.setattr("tuner_plugins.plans.LARGE_DATA_ROWS", 100)
 
 
 def light(**params):
@@ -272,14 +272,14 @@ def test_a_line_search_ends_near_the_top_of_any_parabola(top, start):
     while places:
         scores[places[0]] = -((places[0] - top) ** 2)
         best = max(scores, key=scores.get)
-        places = [place for place in next_places(scores, best, 0.25, 0) if place not in scores]
+        places = [place for place in next_positions(scores, best, 0.25, 0) if place not in scores]
     assert abs(best - top) <= 0.16
     assert len(scores) <= 8
 
 
 @pytest.mark.parametrize("model", [light(), xgb.XGBRegressor(n_jobs=1), HistGradientBoostingRegressor(), "catboost"])
 def test_each_booster_as_it_comes_is_searched_along_its_curve(model, large, monkeypatch):
-    monkeypatch.setattr("tuner_plugins.spaces.LARGE", 100)
+    monkeypatch.setattr("tuner_plugins.spaces.LARGE_DATA_ROWS", 100)
     model = cat() if model == "catboost" else model
     result = tune(model, "auto", X, Y, cv="holdout", n_trials=1, refit=False)
     assert "curve_loss" in result.trials[0].columns

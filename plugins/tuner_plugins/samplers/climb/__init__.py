@@ -2,22 +2,27 @@
 
 import math
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import chain, islice, zip_longest
+from itertools import islice, zip_longest
 
 import numpy as np
 
 from tuner_core import ModelFacts, Params, Space, Trial
-from tuner_plugins.samplers.climb.hill import Hill, Point, nearest_first
+from tuner_plugins.samplers.climb.model_climb import ModelClimb, Point, nearest_first
 from tuner_plugins.samplers.designs import LatinHypercube
 
-_CLIMBING_MODELS = 3
-_STARTS = 2  # for each model
-_STEPS_PER_AXIS = 4  # at most, on average
-_WIDTH = 6  # of a batch of random settings
-_RATE_DROP = 4  # by which the last fit lowers the learning rate, where the rounds aren't known
-_ENOUGH_ROUNDS = 450  # where they are, it aims at this many...
-_LEAST_DROP, _MOST_DROP = 3, 6  # ...within these factors
-_SPARE_ROUNDS = 1.1
+_CLIMBING_MODELS = 3  # Of several models, all get a start, and this many of the best go on.
+_STARTS_PER_MODEL = 2
+_STEPS_PER_AXIS = 4  # The default budget allows this many, on average.
+_RANDOM_BATCH = 6  # A batch of random settings has this size.
+
+# `LowRate` divides the learning rate by a factor that should lead to about `_ENOUGH_ROUNDS`, within these bounds.
+# If a model's rounds aren't known, because it stops early by itself, the factor is the usual one.
+_ENOUGH_ROUNDS = 450
+_LEAST_RATE_DROP = 3
+_MOST_RATE_DROP = 6
+_USUAL_RATE_DROP = 4
+_SPARE_ROUNDS = 1.1  # The range of rounds must hold a tenth more than the lower rate is expected to need.
+_HIGHEST_RATE_SHARE = 0.8  # A rate counts as lower only if it is under this share of the search's.
 _LEAST_LAST_GAIN = 5e-4  # The last fit becomes the model, so its curve is followed further.
 _ENSEMBLE_MEMBERS = 3
 
@@ -39,26 +44,36 @@ class Climb:
 
     def count(self, space: Space) -> int:
         """Return the most candidates that it tries by default."""
-        n_axes = sorted(len(hill.axes) for hill in _hills(space, self.models, ()))
-        return _STARTS * len(n_axes) + _WIDTH + _STEPS_PER_AXIS * sum(n_axes[-_CLIMBING_MODELS:])
+        climbs = _model_climbs(space, self.models, history=())
+        # It isn't known yet which models will go on, so the budget is for those with the most axes.
+        axis_counts = sorted(len(climb.axes) for climb in climbs)
+        n_steps = _STEPS_PER_AXIS * sum(axis_counts[-_CLIMBING_MODELS:])
+        return _STARTS_PER_MODEL * len(climbs) + _RANDOM_BATCH + n_steps
 
     def propose(self, space: Space, n: int, history: Sequence[Trial], rng: np.random.Generator) -> list[Params]:
         """Return the starts, or else the next moves of the best models."""
-        hills = _hills(space, self.models, history)
-        if starts := _in_turn([hill.starts() for hill in hills if not hill.points], n):
+        climbs = _model_climbs(space, self.models, history)
+        starts = _in_turn([climb.starts() for climb in climbs if not climb.points], n)
+        if starts:
             return starts
 
-        climbing = _leading(hills)
-        sources = [hill.moves() for hill in climbing]
-        for hill in hills:
-            # A model whose start has failed, or wasn't allowed, gets a few draws from anywhere.
-            if not hill.has_a_leader and (len(hill.points) <= _STARTS or not climbing):
-                draws = LatinHypercube().propose(hill.space, _WIDTH, history, rng)
-                sources.append(map(hill.for_search, draws))
+        leading = _leading(climbs)
+        sources = [climb.moves() for climb in leading]
+        for climb in climbs:
+            if climb.has_a_leader:
+                continue
+            # A model whose start has failed, or wasn't allowed, gets a batch of draws from anywhere. It gets further
+            # ones only while no model has a score.
+            has_had_draws = len(climb.points) > _STARTS_PER_MODEL
+            if not has_had_draws or not leading:
+                draws = LatinHypercube().propose(climb.space, _RANDOM_BATCH, history, rng)
+                sources.append(map(climb.for_search, draws))
         batch = _in_turn(sources, n)
         if batch or self.has_patience:
             return batch
-        return _in_turn([hill.random_moves(rng) for hill in climbing], min(n, _WIDTH))
+
+        random_moves = [climb.random_moves(rng) for climb in leading]
+        return _in_turn(random_moves, min(n, _RANDOM_BATCH))
 
 
 class LowRate:
@@ -78,64 +93,89 @@ class LowRate:
 
     def count(self, space: Space) -> int:
         """Return the number of candidates."""
-        if not any(hill.facts.rate for hill in _hills(space, self.models, ())):
+        climbs = _model_climbs(space, self.models, history=())
+        if not any(climb.facts.rate for climb in climbs):
             return 0
         return _ENSEMBLE_MEMBERS if self.is_for_ensemble else 1
 
     def propose(self, space: Space, n: int, history: Sequence[Trial], rng: np.random.Generator) -> list[Params]:
-        """Return them all as one batch."""
+        """Return all its candidates as one batch."""
+        climbs = _model_climbs(space, self.models, history)
         sources = []
-        for hill in _leading(_hills(space, self.models, history)):
-            points = islice(_unlike_leaders(hill), self.count(space))
-            sources.append([_slowed(hill, point.trial.params) for point in points])
+        for climb in _leading(climbs):
+            points = islice(_good_and_unlike(climb), self.count(space))
+            sources.append([_at_lower_rate(climb, point.trial.params) for point in points])
         return _in_turn(sources, n)
 
 
-def _slowed(hill: Hill, params: Params) -> Params | None:
-    """Return a setting at a lower rate, or None if the space has no room for one."""
-    rate, rounds, curve = hill.facts.rate, hill.facts.rounds, hill.facts.curve
-    if rate is None:
+def _at_lower_rate(climb: ModelClimb, params: Params) -> Params | None:
+    """Return a setting at a lower learning rate, or None if the space has no room for one."""
+    rate_name = climb.facts.rate
+    if rate_name is None:
         return None
-    drop: float = _RATE_DROP
-    if curve and rounds:
-        # The rounds grow as the rate falls, and must stay within their range.
-        wanted = min(max(_ENOUGH_ROUNDS / params[rounds], _LEAST_DROP), _MOST_DROP)
-        drop = min(wanted, curve[1] / (_SPARE_ROUNDS * params[rounds]))
-    lower = nearest_first(hill.dimensions[rate], params[rate] / drop)[0]
-    proposal = hill.with_open_rounds(params | {rate: lower}) if lower < 0.8 * params[rate] else None
-    if proposal and curve and rounds:
-        proposal[rounds] = proposal[rounds]._replace(least_gain=_LEAST_LAST_GAIN)
+    rate = params[rate_name]
+    wanted_rate = rate / _rate_drop(climb.facts, params)
+    lower_rate = nearest_first(climb.dimensions[rate_name], wanted_rate)[0]
+    if lower_rate >= _HIGHEST_RATE_SHARE * rate:
+        return None
+
+    proposal = climb.with_open_rounds(params | {rate_name: lower_rate})
+    rounds_name = climb.facts.rounds
+    if proposal and climb.facts.curve and rounds_name:
+        proposal[rounds_name] = proposal[rounds_name]._replace(least_gain=_LEAST_LAST_GAIN)
     return proposal
 
 
-def _unlike_leaders(hill: Hill) -> Iterator[Point]:
+def _rate_drop(facts: ModelFacts, params: Params) -> float:
+    """Return the factor by which to lower a setting's learning rate. Its rounds grow by about as much."""
+    if not facts.curve or not facts.rounds:
+        return _USUAL_RATE_DROP
+    rounds: int = params[facts.rounds]
+    wanted = min(max(_ENOUGH_ROUNDS / rounds, _LEAST_RATE_DROP), _MOST_RATE_DROP)
+
+    _, most_rounds = facts.curve
+    within_range = most_rounds / (_SPARE_ROUNDS * rounds)
+    return min(wanted, within_range)
+
+
+def _good_and_unlike(climb: ModelClimb) -> Iterator[Point]:
     """Yield the leader, and then of the better half always the point that lies furthest from those before."""
-    better_half = hill.points[: len(hill.points) // 2 + 1]
+    better_half = climb.points[: len(climb.points) // 2 + 1]
     leader, *others = [point for point in better_half if point.trial.status != "failed"]
     chosen = [leader]
 
-    def distance(point: Point) -> float:
-        return min(math.dist(point.place.values(), other.place.values()) for other in chosen)
+    def distance_to_chosen(point: Point) -> float:
+        coordinates = point.position.values()
+        return min(math.dist(coordinates, other.position.values()) for other in chosen)
 
     yield leader
     while others:
-        furthest = max(others, key=distance)
+        furthest = max(others, key=distance_to_chosen)
         others.remove(furthest)
         chosen.append(furthest)
         yield furthest
 
 
-def _hills(space: Space, models: Sequence[ModelFacts], history: Sequence[Trial]) -> list[Hill]:
-    return [Hill(part, facts, history) for part, facts in zip(space.split(), models, strict=True)]
+def _model_climbs(space: Space, models: Sequence[ModelFacts], history: Sequence[Trial]) -> list[ModelClimb]:
+    """Return a climb for each alternative of the space."""
+    return [ModelClimb(subspace, facts, history) for subspace, facts in zip(space.split(), models, strict=True)]
 
 
-def _leading(hills: Sequence[Hill]) -> list[Hill]:
-    """Return the hills that are worth climbing, the best first."""
-    scored = [hill for hill in hills if hill.has_a_leader]
-    return sorted(scored, key=lambda hill: -hill.points[0].merit)[:_CLIMBING_MODELS]
+def _leading(climbs: Sequence[ModelClimb]) -> list[ModelClimb]:
+    """Return the climbs that are worth going on with, the best first."""
+    scored = [climb for climb in climbs if climb.has_a_leader]
+    scored.sort(key=lambda climb: -climb.leader.net_score)
+    return scored[:_CLIMBING_MODELS]
 
 
 def _in_turn(sources: Sequence[Iterable[Params | None]], n: int) -> list[Params]:
-    """Return up to `n` candidates, one from each source in turn."""
-    candidates = [filter(None, source) for source in sources]
-    return list(islice(filter(None, chain.from_iterable(zip_longest(*candidates))), n))
+    """Return up to `n` candidates, one from each source in turn. A None doesn't use up a source's turn."""
+    return list(islice(_interleaved(sources), n))
+
+
+def _interleaved(sources: Sequence[Iterable[Params | None]]) -> Iterator[Params]:
+    without_none = [filter(None, source) for source in sources]
+    for turn in zip_longest(*without_none):
+        for params in turn:
+            if params is not None:  # `zip_longest` gives None for a source that has run out.
+                yield params

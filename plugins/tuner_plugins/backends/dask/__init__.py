@@ -5,17 +5,19 @@ import os
 import sys
 import time
 from collections.abc import Iterator, Mapping
-from contextlib import ExitStack, closing, contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
 import joblib
 
 from tuner_core import Job, Pool, SearchError
-from tuner_plugins.arguments import above, whole
-from tuner_plugins.backends import guest
-from tuner_plugins.backends.dask_census import Census
-from tuner_plugins.backends.dask_pool import ClusterPool
+from tuner_plugins.arguments import check_above, check_whole
+from tuner_plugins.backends import remote
+from tuner_plugins.backends.dask.monitor import ClusterMonitor
+from tuner_plugins.backends.dask.pool import ClusterPool
+
+logger = logging.getLogger("tuner_core")
 
 
 class Dask:
@@ -58,21 +60,29 @@ class Dask:
         client: Any = None,
         cluster: Any = None,
         resources: Mapping[str, float] | None = None,
-        idle_timeout: float = guest.IDLE_SECONDS,
+        idle_timeout: float = remote.IDLE_SECONDS,
     ) -> None:
-        if sum(value is not None for value in (address, scheduler_file, n_workers, client, cluster)) > 1:
+        choices = (address, scheduler_file, n_workers, client, cluster)
+        if sum(choice is not None for choice in choices) > 1:
             raise ValueError("give only one of address, scheduler_file, n_workers, client and cluster.")
-        self.where = next((one for one in (address, client, cluster) if one is not None), None)
-        if not (self.where is None or isinstance(self.where, str) or self.adopts(self.where)):
+
+        self.where: Any = None
+        for where in (address, client, cluster):
+            if where is not None:
+                self.where = where
+        if not isinstance(self.where, str | None) and not self.adopts(self.where):
             raise ValueError(f"it takes an address, a dask Client or a dask cluster, not {self.where!r}.")
         if not isinstance(resources, Mapping | None):
             raise ValueError(f'resources must be a mapping such as {{"GPU": 1}}, not {resources!r}.')
+
         self.scheduler_file = scheduler_file
-        self.n_workers = None if n_workers is None else whole("n_workers", n_workers)
-        self.connect_timeout = above("connect_timeout", connect_timeout, 0)
-        self.worker_timeout = None if worker_timeout is None else above("worker_timeout", worker_timeout, 0)
-        self.idle_timeout = above("idle_timeout", idle_timeout, 0)
-        self.resources = {name: above(f"resources[{name!r}]", one, 0) for name, one in (resources or {}).items()}
+        self.n_workers = None if n_workers is None else check_whole("n_workers", n_workers)
+        self.connect_timeout = check_above("connect_timeout", connect_timeout, 0)
+        self.worker_timeout = None if worker_timeout is None else check_above("worker_timeout", worker_timeout, 0)
+        self.idle_timeout = check_above("idle_timeout", idle_timeout, 0)
+        self.resources: dict[str, float] = {}
+        for name, amount in (resources or {}).items():
+            self.resources[name] = check_above(f"resources[{name!r}]", amount, 0)
 
     @staticmethod
     def adopts(value: Any) -> bool:
@@ -88,31 +98,43 @@ class Dask:
             raise SearchError(
                 'The dask backend needs the [dask] extra: run pip install ".[dask]" in Tuner\'s folder.'
             ) from error
+
         with ExitStack() as stack:
             client = self._client(distributed, stack, job)
             _refuse_unusable(client)
-            census = Census(client, self.resources, self.worker_timeout)
-            pool = stack.enter_context(closing(ClusterPool(client, job, census, self.idle_timeout)))
+            monitor = ClusterMonitor(client, self.resources, self.worker_timeout)
+            pool = ClusterPool(client, job, monitor, self.idle_timeout)
+            stack.callback(pool.close)
             pool.start()
             yield pool
 
     def _client(self, distributed: Any, stack: ExitStack, job: Job) -> Any:
-        current = None
-        with suppress(ValueError):
-            # Within a task, this gives the task's thread back to the worker, which may have no other.
-            current = stack.enter_context(distributed.worker_client())
+        """Return the client to use. Whatever is opened for it is closed by `stack`."""
+        task_client = None
+        with suppress(ValueError):  # This isn't running within a dask task.
+            # Within one, this gives the task's thread back to the worker, which may have no other.
+            task_client = stack.enter_context(distributed.worker_client())
+
         if _is_client(self.where):
             return self.where
         if self.scheduler_file is not None:
-            where = {"scheduler_file": self._wait_for_file(Path(self.scheduler_file).expanduser())}
-        elif self.where is not None:
+            path = Path(self.scheduler_file).expanduser()
+            self._wait_for_file(path)
+            return self._connect(distributed, stack, scheduler_file=str(path))
+        if self.where is not None:
             _refuse_unusable(self.where)
-            where = {"address": self.where.strip() if isinstance(self.where, str) else self.where}
-        else:
-            if self.n_workers is None:
-                with suppress(ValueError):
-                    return current or distributed.get_client()
-            where = {"address": stack.enter_context(self._local_cluster(distributed, job))}
+            address = self.where.strip() if isinstance(self.where, str) else self.where
+            return self._connect(distributed, stack, address=address)
+
+        if self.n_workers is None:
+            if task_client is not None:
+                return task_client
+            with suppress(ValueError):  # There is no current client.
+                return distributed.get_client()
+        cluster = stack.enter_context(self._local_cluster(distributed, job))
+        return self._connect(distributed, stack, address=cluster)
+
+    def _connect(self, distributed: Any, stack: ExitStack, **where: Any) -> Any:
         try:
             client = distributed.Client(**where, timeout=self.connect_timeout, set_as_default=False)
         except Exception as error:
@@ -123,24 +145,26 @@ class Dask:
         stack.callback(_close, client)
         return client
 
-    def _wait_for_file(self, path: Path) -> str:
-        deadline = time.monotonic() + self.connect_timeout  # dask would wait for ever
+    def _wait_for_file(self, path: Path) -> None:
+        deadline = time.monotonic() + self.connect_timeout  # dask would wait for ever.
         while not path.is_file():
             if time.monotonic() > deadline:
                 raise SearchError(f"The dask scheduler_file {path} doesn't exist: start the scheduler first.")
             time.sleep(0.1)
-        return str(path)
 
     def _local_cluster(self, distributed: Any, job: Job) -> Any:
+        n_workers = self.n_workers
+        if n_workers is None:
+            n_workers = 1 if job.uses_gpu else joblib.cpu_count()
         # The fits run in child processes anyway. Threads as workers spare scripts a `__main__` guard.
         return distributed.LocalCluster(
-            n_workers=self.n_workers or (1 if job.uses_gpu else joblib.cpu_count()),
+            n_workers=n_workers,
             resources=self.resources,
             threads_per_worker=1,
             processes=False,
             protocol="tcp://",
             host="127.0.0.1",
-            dashboard_address="127.0.0.1:0",  # by default it listens on every interface
+            dashboard_address="127.0.0.1:0",  # By default it listens on every interface.
             worker_dashboard_address="127.0.0.1:0",
             scheduler_kwargs={"dashboard": False},
             memory_limit=None,
@@ -149,22 +173,27 @@ class Dask:
 
 
 def _is_client(value: Any) -> bool:
+    """Tell whether a value is a dask client, without importing dask."""
     return "distributed" in sys.modules and isinstance(value, sys.modules["distributed"].Client)
 
 
-def _refuse_unusable(given: Any) -> None:
+def _refuse_unusable(client_or_cluster: Any) -> None:
     """Refuse a client or a cluster that a search would wait for in vain."""
-    name = type(given).__name__
-    if getattr(given, "asynchronous", False):
+    name = type(client_or_cluster).__name__
+    if getattr(client_or_cluster, "asynchronous", False):
         raise ValueError(
             f"The dask {name} is asynchronous, and a search would block its event loop. Make one without "
             "asynchronous=True, or run the search in a thread and give the backend the scheduler's address."
         )
-    status = getattr(given, "status", None)
-    if getattr(status, "name", status) in ("closing", "closed"):
+    status = getattr(client_or_cluster, "status", None)
+    status_name = getattr(status, "name", status)  # A client's status is a string, and a cluster's is an enum.
+    if status_name in ("closing", "closed"):
         raise SearchError(f"The dask {name} is closed: open another.")
 
 
 def _close(client: Any) -> None:
-    with suppress(Exception):  # a lost scheduler can't say goodbye
+    try:
         client.close(timeout=1)
+    except Exception:
+        # Without its scheduler, dask may raise anything. That must not hide the search's result or its own error.
+        logger.debug("The dask client couldn't be closed.", exc_info=True)
