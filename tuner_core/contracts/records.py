@@ -1,4 +1,4 @@
-"""The values that pass between the parts of a search."""
+"""The plain values that plugins are given and return: stages, facts about a search, findings and events."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -11,7 +11,7 @@ from tuner_core.trials.trial import Trial
 @public
 @dataclass(frozen=True)
 class Stage:
-    """One part of a search in several parts.
+    """A sampler and a scheduler, with a budget. The stages of a search run one after another.
 
     Parameters
     ----------
@@ -22,7 +22,7 @@ class Stage:
     narrow : bool, default=False
         Search only the neighbourhood of the best trial so far.
     scheduler : str, mapping or Scheduler, optional
-        By default, the search's own.
+        Decides which folds and rows each of this stage's candidates gets. By default, the search's own.
     patience : int, optional
         End this stage once so many candidates in a row have brought no clear gain. By default, the search's own.
     """
@@ -35,16 +35,21 @@ class Stage:
 
 
 class ModelFacts(NamedTuple):
-    """What a plan may know of the model that one alternative of the space is for.
+    """What a plan may know of one model in a search.
+
+    A space that is a list of dicts has an alternative for each dict, and each may be for another model.
 
     Attributes
     ----------
     own_values : dict
-        What the model was given for the alternative's parameters, as far as it says.
+        For the parameters that the alternative searches, the values that the model had as the user gave it. Those
+        that `get_params` doesn't list are missing, and so are steps that the space replaces.
     rounds, rate : str or None
-        If it is a booster whose rounds needn't be searched: the names of those, and of its learning rate, in the space.
+        For a booster whose number of rounds can be found without searching it: the names that the space has for that
+        number, and for the learning rate.
     curve : (int, int) or None
-        The ends of a `BestRounds` for `rounds`. None if the model stops early by itself.
+        The fewest and the most rounds, for a `BestRounds` that a sampler may propose as the value of `rounds`. None if
+        the model stops early by itself.
     """
 
     own_values: dict[str, Any]
@@ -54,22 +59,22 @@ class ModelFacts(NamedTuple):
 
 
 class Facts(NamedTuple):
-    """What a plan may know of a search.
+    """What a plan may know of a search. It is the argument of a plan's `for_search`.
 
     Attributes
     ----------
     n_rows : int
-        Training rows in the largest fold.
+        The number of training rows in the largest fold.
     n_splits : int
         The number of folds.
     n_finalists : int
-        The trials that should be complete at the end, as for an ensemble.
+        How many trials should have been scored on all folds at the end. An ensemble needs several.
     has_limits : bool
-        Whether some trials may be barred from winning.
+        Whether the user has set `limits`, which may bar some trials from winning.
     is_endless : bool
-        Whether the last stage goes on until the time is up.
+        Whether `n_trials` is `math.inf`, so that the last stage goes on until `time_budget` is up.
     models : callable
-        Returns a `ModelFacts` for each alternative of the space.
+        Takes no arguments, and returns a `ModelFacts` for each of `space.alternatives`.
     """
 
     n_rows: int
@@ -86,15 +91,16 @@ class Shape(NamedTuple):
     Attributes
     ----------
     n_trials : int
-        The candidates that the stage may try in all.
+        How many candidates the stage may try in all.
     n_splits : int
         The number of folds.
     n_rows : int
-        Training rows in the smallest fold.
+        The number of training rows in the smallest fold.
     n_finalists : int
-        The families that should be complete at the end, as for an ensemble. The search completes any that are missing.
+        How many trials, each of another `family`, should have been scored on all folds at the end. An ensemble needs
+        several. If the scheduler completes fewer, the search completes the most promising of the rest.
     n_units : int or None
-        The estimator's own value of the scheduler's `resource`, if it has one.
+        If the scheduler has a `resource`, such as "n_estimators": the estimator's own value of that parameter.
     """
 
     n_trials: int
@@ -106,14 +112,14 @@ class Shape(NamedTuple):
 
 @public
 class Finding(NamedTuple):
-    """Something about a result that deserves a look.
+    """Something about a result that the user should look into. A feature yields it from `report`.
 
     Attributes
     ----------
     code : str
         The kind of finding, such as "edge" or "baseline".
     message : str
-        One sentence, with what to do next.
+        One sentence that says what was noticed, and what to do next.
     """
 
     code: str
@@ -122,14 +128,14 @@ class Finding(NamedTuple):
 
 @public
 class Line(NamedTuple):
-    """A line that a feature adds to the summary.
+    """A line in the summary that `print(result)` shows. A feature yields it from `report`.
 
     Attributes
     ----------
     label : str
-        A word, such as "Cost".
+        The word with which the line begins, such as "Cost".
     text : str
-        What follows it.
+        The rest of the line.
     """
 
     label: str
@@ -137,39 +143,40 @@ class Line(NamedTuple):
 
 
 class Event(NamedTuple):
-    """A moment in a search, as `tuner_event` sees it.
+    """The state of a search at one moment. It is the argument of the hook `tuner_event`.
 
     Attributes
     ----------
     kind : {"start", "progress", "trial", "end"}
-        "progress" comes about ten times a second, and "trial" once for each trial: when it has all its folds, or else
-        when the fits are over. "end" comes last, after the refit and the test, however the search ends.
+        "start" comes first, and "progress" about ten times a second. "trial" comes once for each trial: when it has
+        all its folds, or else when the fits are over. "end" comes last, after the refit and the test, however the
+        search ends.
     search : int
-        Tells apart the searches of one process.
+        A number that tells this search apart from the others in the same process.
     progress : bool or "auto"
-        The search's `progress` option.
+        The search's `progress` option, which says whether the user wants a progress bar.
     metric : str
-        The selecting metric.
+        The name of the metric that selects the winner.
     negated : bool
-        Whether its scores are errors with their sign turned.
+        Whether that metric is an error with its sign turned, as "neg_mean_squared_error" is.
     n_trials, n_splits : int
-        The size of the search.
+        The numbers of trials and of folds in the search.
     done, planned : int
-        Fits so far, shared and stored ones included, and fits expected in all.
+        The fits so far, and those expected in all. A fit counts even if it was shared, or read from a store.
     failed : int
-        Trials that have failed.
+        How many trials have failed.
     best : float or None
-        The best score of a complete trial.
+        The best mean score among the trials that have all their folds, and keep any limits.
     leading : float or None
-        The best score on any single fold, which is all there is until a trial is complete.
+        The best score on any single fold, which is all there is to show until a trial has all its folds.
     elapsed : float
-        Seconds since the start.
+        Seconds since the search began.
     trial : Trial or None
-        The subject of a "trial" event.
+        In a "trial" event, the trial that it is about.
     waiting : bool
         Whether the search has no worker just now, as when its jobs are in a cluster's queue.
     searching : bool
-        False once the fits are over.
+        False once the search's fits are over, though the refit and the test may be still to come.
     result : Result or None
         In the "end" event, the search's result.
     """

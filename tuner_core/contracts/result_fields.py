@@ -7,14 +7,25 @@ from typing import Any, NamedTuple, TypeAlias
 from tuner_core.contracts.records import Finding, Line
 from tuner_core.trials.trial import Limit, Trial
 
-# For what is None only after an unusual search, so that type checkers don't ask every user to check for it.
+# `float | MaybeNone` marks a value that is None only after an unusual search. With `float | None`, type checkers would
+# ask every user to check for that.
 MaybeNone: TypeAlias = Any
 
 _NOT_STORED = ("trials", "best_estimator", "test_index", "out_of_fold", "recipe", "earlier_runs")
 
 
 class ModelTrials(NamedTuple):
-    """One of several models, with the places of its trials and of its best complete one."""
+    """The trials of one model, in a search that chooses among several.
+
+    Attributes
+    ----------
+    label : str
+        The model's name in the summary.
+    places : list of int
+        The indices of its trials in `Result.trials`.
+    best : int or None
+        The index there of its best complete trial, if it has one.
+    """
 
     label: str
     places: list[int]
@@ -46,7 +57,8 @@ class ResultFields:
     n_stored: int = 0
     store_changed: list[str] = field(default_factory=list)
     seconds: float = 0.0
-    # These defaults are class attributes, which a result pickled without them falls back on.
+
+    # An older pickle may lack the fields below. Their defaults are class attributes, so that it can fall back on them.
     time_budget: float | None = None
     is_exhausted: bool = False
     untuned_score: float | MaybeNone = None
@@ -54,38 +66,43 @@ class ResultFields:
     untuned_note: str | None = None
     threshold: float | MaybeNone = None
     threshold_class: str | None = None
-    advice: tuple[str, float | None] | None = None  # which model it is for, and the score that a threshold would give
-    members: Sequence[tuple[float, int]] = ()
+    # A key for the final model, and the CV score that a tuned threshold would give it, if that is worth a finding.
+    advice: tuple[str, float | None] | None = None
+    members: Sequence[tuple[float, int]] = ()  # Each member of an ensemble, as its weight and its index in `trials`.
     ensemble_cv_score: float | MaybeNone = None
-    predict_seconds: tuple[float, float] | None = None
+    predict_seconds: tuple[float, float] | None = None  # What a row takes an ensemble, and what it takes the winner.
     models: Sequence[ModelTrials] = ()
     out_of_fold: Any = None
     negated_metrics: Sequence[str] = ()
     limits: Sequence[Limit] = ()
-    n_starts: int = 0  # how many of the first trials came from `start_from`
-    call: str | None = None  # a digest of the call, if it started from its own store
-    fallback_note: str | None = None  # why the fits didn't run in workers
-    resource: str = "rows"  # what a trial's `fraction` is a share of
+    n_starts: int = 0  # This many of the first trials came from `start_from`.
+    call: str | None = None  # A digest of the call, if `start_from` named the search's own store.
+    fallback_note: str | None = None  # Why the fits ran in this process, if the workers failed.
+    resource: str = "rows"  # What a trial's `fraction` is a share of.
     lines: Sequence[Line] = ()
-    recipe: Any = None  # how to fit `best_estimator` again
-    earlier_runs: Sequence[tuple[int, float]] = ()  # the place and best CV score of stored runs on the same problem
-    started: float | None = None  # in Unix time
-    versions: Sequence[tuple[str, str]] = ()  # each after its library's name
+    recipe: Any = None  # How to fit `best_estimator` again, for `retrain`.
+    earlier_runs: Sequence[tuple[int, float]] = ()  # The index and best CV score of stored runs on this problem.
+    started: float | None = None  # When the search began, in Unix time.
+    versions: Sequence[tuple[str, str]] = ()  # Each library's name and version.
 
     @property
     def ensemble(self) -> list[tuple[float, Trial]]:
-        """The ensemble's members, each after its weight."""
+        """The ensemble's members, each as a pair of its weight and its trial."""
         return [(weight, self.trials[index]) for weight, index in self.members]
 
     @property
     def best_params(self) -> dict[str, Any] | MaybeNone:
         """The winner's parameters."""
-        return None if self.best_index is None else dict(self.trials[self.best_index].params)
+        if self.best_index is None:
+            return None
+        return dict(self.trials[self.best_index].params)
 
     @property
     def cv_score(self) -> float | MaybeNone:
         """The winner's mean score over the folds."""
-        return None if self.best_index is None else self.trials[self.best_index].mean_score
+        if self.best_index is None:
+            return None
+        return self.trials[self.best_index].mean_score
 
     @property
     def test_score(self) -> float | MaybeNone:
@@ -95,4 +112,5 @@ class ResultFields:
 
 def to_record(result: ResultFields) -> dict[str, Any]:
     """Return what a store keeps of a result, besides its trials."""
-    return {one.name: getattr(result, one.name) for one in fields(result) if one.name not in _NOT_STORED}
+    names = [result_field.name for result_field in fields(result)]
+    return {name: getattr(result, name) for name in names if name not in _NOT_STORED}
