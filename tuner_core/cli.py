@@ -16,57 +16,77 @@ from tuner_core.views.runs import compare_runs
 
 
 class _Parser(argparse.ArgumentParser):
+    """Reports a mistake in one line, without the usage."""
+
     def error(self, message: str) -> NoReturn:
         self.exit(2, f"tuner: {printable(message)} (see tuner --help)\n")
 
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Run the command, and return its exit code."""
-    parser = _Parser(prog="tuner", description="Look at Tuner's plugins and stored searches.")
-    parser.add_argument("--version", action="version", version=f"tuner {metadata.version('tuner-framework')}")
-    commands = parser.add_subparsers(dest="command", required=True)
-    commands.add_parser("plugins", help="list the installed plugins, and those that fail to load")
-    show = commands.add_parser("show", help="summarise a run in a store, even while it is going")
-    report = commands.add_parser("report", help="write a run in a store as an HTML page")
-    runs = commands.add_parser("runs", help="compare the runs in a store")
-    for command in (show, report, runs):
-        command.add_argument("store", type=Path, help="the file that was given as store=")
-    for command in (show, report):
-        command.add_argument("--run", type=int, default=-1, help="its number in tuner runs; default: the latest")
-    report.add_argument("-o", "--output", type=Path, default=Path("report.html"), help="default: report.html")
+    parser = _make_parser()
     if isinstance(sys.stdout, io.TextIOWrapper):  # A pipe on Windows can't encode most characters.
         sys.stdout.reconfigure(errors="backslashreplace")
     args = parser.parse_args(argv)
+
     try:
         if args.command == "plugins":
-            print(_plugins())
+            _print_plugins()
         elif args.command == "show":
             print(load(args.store, args.run))
         elif args.command == "runs":
-            print(compare_runs([(run.problem, as_result(run)) for run in read_runs(args.store)]))
+            _print_runs(args.store)
         else:
-            _report(args.store, args.run, args.output)
+            _write_report(args.store, args.run, args.output)
     except (SearchError, OSError, ValueError) as error:
         print(f"tuner: {printable(str(error))}", file=sys.stderr)
         return 1
     return 0
 
 
-def _plugins() -> str:
-    from tuner_core.hooks.registry import KINDS, Registry  # slow, and of no use to the other commands
+def _make_parser() -> _Parser:
+    parser = _Parser(prog="tuner", description="Look at Tuner's plugins and stored searches.")
+    parser.add_argument("--version", action="version", version=f"tuner {metadata.version('tuner-framework')}")
+
+    commands = parser.add_subparsers(dest="command", required=True)
+    commands.add_parser("plugins", help="list the installed plugins, and those that fail to load")
+    show = commands.add_parser("show", help="summarise a run in a store, even while it is going")
+    report = commands.add_parser("report", help="write a run in a store as an HTML page")
+    runs = commands.add_parser("runs", help="compare the runs in a store")
+
+    for command in (show, report, runs):
+        command.add_argument("store", type=Path, help="the file that was given as store=")
+    for command in (show, report):
+        command.add_argument("--run", type=int, default=-1, help="its number in tuner runs; default: the latest")
+    report.add_argument("-o", "--output", type=Path, default=Path("report.html"), help="default: report.html")
+    return parser
+
+
+def _print_plugins() -> None:
+    # This import is slow, and the other commands don't need it.
+    from tuner_core.hooks.registry import KINDS, Registry
 
     registry = Registry()
     rows = [("KIND", "NAME", "DISTRIBUTION")]
     for kind in KINDS:
         for name, providers in sorted(registry.catalogue(kind).items()):
-            rows += [(kind, name, f"{one.owner} (clash)" if len(providers) > 1 else one.owner) for one in providers]
-    width = max(len(name) for _, name, _ in rows)
-    lines = [f"{kind:<10} {name:<{width}}  {owner}" for kind, name, owner in rows]
-    lines += [f"Failed to load: {owner}: {why}" for owner, why in registry.broken.items()]
-    return "\n".join(map(printable, lines))
+            clash_note = " (clash)" if len(providers) > 1 else ""
+            for provider in providers:
+                rows.append((kind, name, f"{provider.owner}{clash_note}"))
+
+    name_width = max(len(name) for _, name, _ in rows)
+    lines = [f"{kind:<10} {name:<{name_width}}  {owner}" for kind, name, owner in rows]
+    for owner, reason in registry.broken.items():
+        lines.append(f"Failed to load: {owner}: {reason}")
+    print("\n".join(map(printable, lines)))
 
 
-def _report(store: Path, run: int, output: Path) -> None:
+def _print_runs(store: Path) -> None:
+    problems_and_results = [(run.problem, as_result(run)) for run in read_runs(store)]
+    print(compare_runs(problems_and_results))
+
+
+def _write_report(store: Path, run: int, output: Path) -> None:
     result = load(store, run)
     if output.exists() and output.samefile(store):
         raise ValueError("The report would overwrite the store: choose another --output.")

@@ -1,6 +1,7 @@
 """What `SearchCV` and the drop-ins have in common as scikit-learn estimators."""
 
 import copy
+import logging
 import time
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Self
@@ -22,31 +23,48 @@ from tuner_core.prepare.scorers import scorer_of
 from tuner_core.result import Result
 from tuner_core.space.reading import as_dimension
 
+logger = logging.getLogger("tuner_core")
+
+# A clone gets these parameters as they are. Plugins may be modules or observers, a backend may hold a connection, and
+# a start may be a fitted search.
+_NOT_CLONED = ("plugins", "backend", "start_from")
+_TAGS_OF_MODEL = (
+    "estimator_type",
+    "classifier_tags",
+    "regressor_tags",
+    "transformer_tags",
+    "target_tags",
+    "input_tags",
+)
+
 
 def _delegate(name: str) -> Any:
-    """Return a method that calls the winner's, and exists only if that does."""
+    """Return a method that calls the winner's method of this name, and exists only if the winner's does."""
 
     def exists(search: "BaseSearch") -> bool:
         search._require_refit(name)
-        getattr(search.best_estimator_ if hasattr(search, "best_estimator_") else search._typical_model(), name)
+        is_fitted = hasattr(search, "best_estimator_")
+        model = search.best_estimator_ if is_fitted else search._typical_model()
+        getattr(model, name)  # If the model lacks it, its own AttributeError says why.
         return True
 
     def method(self: "BaseSearch", X: Any) -> Any:
         check_is_fitted(self, "best_estimator_")
         return getattr(self.best_estimator_, name)(X)
 
-    method.__name__, method.__doc__ = name, f"Call `{name}` of the refitted winner."
+    method.__name__ = name
+    method.__doc__ = f"Call `{name}` of the refitted winner."
     return available_if(exists)(method)
 
 
 class BaseSearch(MetaEstimatorMixin, BaseEstimator):  # type: ignore[misc]
-    """What all searches do as estimators: they pass for their winner."""
+    """A search that can be used in place of its refitted winner: it has the same methods and tags."""
 
     estimator: Any
     refit: Any
     best_estimator_: Any
     scorer_: Any
-    _keeps_groups_whole = True
+    _keeps_groups_whole = True  # `prepare.inputs` looks for this, where the model that is tuned is itself a search.
     _default_backend: Any = None
 
     predict = _delegate("predict")
@@ -77,83 +95,116 @@ class BaseSearch(MetaEstimatorMixin, BaseEstimator):  # type: ignore[misc]
                 "after refitting on the best parameters: pass refit=True, or fit a model with `best_params_`."
             )
 
-    def _forget(self) -> None:
-        """Drop the last fit, so that a failed one can't leave its winner behind."""
-        for name in [name for name in vars(self) if name.endswith("_") and not name.startswith("_")]:
-            delattr(self, name)
+    def _forget_last_fit(self) -> None:
+        """Delete the fitted attributes, so that a fit that fails can't leave an earlier winner behind."""
+        for name in list(vars(self)):
+            if name.endswith("_") and not name.startswith("_"):
+                delattr(self, name)
 
     def _refit(self, result: Result, fit: Callable[[], Any]) -> None:
+        """Call `fit`, and keep the model that it returns, both here and in the result."""
         start = time.perf_counter()
-        self.best_estimator_ = result.best_estimator = fit()
+        model = fit()
+        self.best_estimator_ = model
+        result.best_estimator = model
         self.refit_time_ = time.perf_counter() - start
-        if hasattr(self.best_estimator_, "feature_names_in_"):
-            self.feature_names_in_ = self.best_estimator_.feature_names_in_
+        if hasattr(model, "feature_names_in_"):
+            self.feature_names_in_ = model.feature_names_in_
 
-    def _score(self, name: str, X: Any, y: Any, params: Mapping[str, Any]) -> Any:
-        """Score the winner by the metric called `name`."""
+    def _score(self, metric_name: str, X: Any, y: Any, params: Mapping[str, Any]) -> Any:
+        """Score the winner by one of the search's metrics."""
         self._require_refit("score")
         check_is_fitted(self, "best_estimator_")
-        scorer = self.scorer_[name] if isinstance(self.scorer_, dict) else self.scorer_
-        model = self.best_estimator_
-        if Metric(name, scorer).reads_predictions_only:  # as in the search, it gets the classes in order
-            model = Predictions(model, X)
-        score = scorer(model, *arguments(X, y), **params)
-        return score[name] if isinstance(score, Mapping) else score
+        scorer = self.scorer_
+        if isinstance(scorer, dict):
+            scorer = scorer[metric_name]
 
-    def _routed_to_scorer(self, name: str, params: Mapping[str, Any]) -> Any:
+        model = self.best_estimator_
+        if Metric(metric_name, scorer).reads_predictions_only:
+            model = Predictions(model, X)  # As in the search, the scorer then gets the classes in sorted order.
+        score = scorer(model, *arguments(X, y), **params)
+        if isinstance(score, Mapping):  # One scoring function may return several metrics.
+            return score[metric_name]
+        return score
+
+    def _routed_to_scorer(self, metric_name: str, params: Mapping[str, Any]) -> Any:
+        """Return those of `params` that metadata routing sends to a metric's scorer, or else to the first scorer."""
         router = self.get_metadata_routing()
         router.validate_metadata(method="score", params=params)
         routed = router.route_params(caller="score", params=params)
-        scorers = [key for key in routed if key.startswith("scorer_")]
-        return routed[f"scorer_{name}" if f"scorer_{name}" in scorers else scorers[0]].score
 
-    def _keep_scorers(self, metrics: Sequence[Metric], several: bool) -> None:
+        scorer_keys = [key for key in routed if key.startswith("scorer_")]
+        scorer_key = f"scorer_{metric_name}"
+        if scorer_key not in scorer_keys:
+            scorer_key = scorer_keys[0]
+        return routed[scorer_key].score
+
+    def _keep_scorers(self, metrics: Sequence[Metric], as_dict: bool) -> None:
+        """Set `scorer_` to a dict of all the metrics' scorers, or to the first metric's alone."""
         estimator = self._typical_model()
         scorers = {metric.name: scorer_of(metric, estimator) for metric in metrics}
-        self.scorer_ = scorers if several else scorers[metrics[0].name]
+        if as_dict:
+            self.scorer_ = scorers
+        else:
+            self.scorer_ = scorers[metrics[0].name]
 
     def __sklearn_clone__(self) -> Self:
-        # Plugins may be modules or observers, a backend may hold a connection, and a start may be a fitted search.
-        kept = {name: value for name, value in vars(self).items() if name in ("plugins", "backend", "start_from")}
-        bare = copy.copy(self)
-        bare.__dict__.update(dict.fromkeys(kept))
-        twin: Self = BaseEstimator.__sklearn_clone__(bare)
-        twin.__dict__.update(kept)
-        return twin
+        shared = {name: value for name, value in vars(self).items() if name in _NOT_CLONED}
+        without_shared = copy.copy(self)
+        without_shared.__dict__.update(dict.fromkeys(shared))
+        cloned: Self = BaseEstimator.__sklearn_clone__(without_shared)
+        cloned.__dict__.update(shared)
+        return cloned
 
     def __getstate__(self) -> dict[str, Any]:
         state = dict(super().__getstate__())
         try:
             cloudpickle.dumps(state.get("backend"))
-        except Exception:  # it holds a connection. Where a search ran has no bearing on its result.
+        except Exception:
+            # A backend that holds a connection can't be pickled, and its library may raise anything. It can be left
+            # out, since where a search ran has no bearing on its result.
+            logger.debug("The backend can't be pickled, so the search is saved without it.", exc_info=True)
             state["backend"] = self._default_backend
         return state
 
     def __sklearn_tags__(self) -> Any:
-        tags, inner = super().__sklearn_tags__(), get_tags(self._typical_model())
-        for name in ("estimator_type", "classifier_tags", "regressor_tags", "transformer_tags", "target_tags"):
-            setattr(tags, name, copy.deepcopy(getattr(inner, name)))
-        tags.input_tags = copy.deepcopy(inner.input_tags)
+        tags = super().__sklearn_tags__()
+        model_tags = get_tags(self._typical_model())
+        for name in _TAGS_OF_MODEL:
+            setattr(tags, name, copy.deepcopy(getattr(model_tags, name)))
         return tags
 
     def _sk_visual_block_(self) -> Any:
+        """Return what a notebook draws within the search: its one model, or a list of models side by side."""
         name = "best_estimator_" if hasattr(self, "best_estimator_") else "estimator"
-        model = getattr(self, name)
-        steps = [(f"model {number}", one) for number, one in enumerate(model, 1)] if is_list(model) else []
-        return (FeatureUnion(steps) if steps else Pipeline([(name, model)]))._sk_visual_block_()
+        estimator = getattr(self, name)
+        if is_list(estimator) and estimator:
+            steps = [(f"model {number}", model) for number, model in enumerate(estimator, 1)]
+            return FeatureUnion(steps)._sk_visual_block_()
+        return Pipeline([(name, estimator)])._sk_visual_block_()
 
     def _typical_model(self) -> Any:
-        """Return the estimator, with a placeholder last step filled from the space. Of several, return the first."""
+        """Return an unfitted model that shows which methods and tags the winner will have.
+
+        That is usually the estimator. Of a list of models, it is the first. If a pipeline's last step is only a
+        placeholder, such as "passthrough", it is the pipeline with the first model that the space has for that step.
+        """
         if is_list(self.estimator) and self.estimator:
             return self.estimator[0]
-        path, model = final_step(self.estimator)
-        space, name = self._space(), path[:-2]
+        prefix, last_step = final_step(self.estimator)
+        if not is_skipped(last_step):
+            return self.estimator
+
+        step_name = prefix.removesuffix("__")
+        space = self._space()
         alternatives = space if isinstance(space, list | tuple) else [space]
         for alternative in alternatives:
-            if is_skipped(model) and isinstance(alternative, Mapping) and name in alternative:
+            if isinstance(alternative, Mapping) and step_name in alternative:
                 with Registry().using_adapters():
-                    return configure(self.estimator, {name: as_dimension(name, alternative[name]).decode(0)}, None)
+                    first_model = as_dimension(step_name, alternative[step_name]).decode(0)
+                    return configure(self.estimator, {step_name: first_model}, None)
         return self.estimator
 
     def _space(self) -> Any:
+        """Return the space as the user gave it."""
         raise NotImplementedError

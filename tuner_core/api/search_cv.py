@@ -66,7 +66,7 @@ class SearchCV(CommonOptions, BaseSearch):
     estimator: Any
     space: Any = None
 
-    _routes_weights = True
+    _routes_weights = True  # `model.routing` looks for this, where the model that is tuned is itself a search.
     _default_backend = UNSET
 
     @guarded()
@@ -85,9 +85,10 @@ class SearchCV(CommonOptions, BaseSearch):
         -------
         self
         """
-        self._forget()
+        self._forget_last_fit()
         options = self._options(fit_params=params, test_size=None, test=None)
-        if n_rows(options.time) is not None and not isinstance(options.time, tuple):
+        is_time_an_array = n_rows(options.time) is not None and not isinstance(options.time, tuple)
+        if is_time_an_array:
             raise ValueError(
                 "In SearchCV, time must name a column or an index level, as an array can't follow the rows that fit "
                 "is given. Put the times in the index of X, or use tune."
@@ -95,11 +96,15 @@ class SearchCV(CommonOptions, BaseSearch):
         problem, _ = prepare(self.estimator, X, y, Policy(options))
         features = FeatureRunner(problem)
         problem = features.prepare()
-        with run_search(problem, features, self._keep_trials) as result:
+
+        with run_search(problem, features, after_fits=self._keep_trials) as result:
             choose_winner(problem, result)
-            self.best_index_, self.best_params_ = result.best_index, result.best_params
+            self.best_index_ = result.best_index
+            self.best_params_ = result.best_params
             self.best_score_ = result.cv_score
-            self._keep_scorers(problem.job.metrics, several=len(problem.job.metrics) > 1)
+            metrics = problem.job.metrics
+            self._keep_scorers(metrics, as_dict=len(metrics) > 1)
+
             final_model = features.final_model(result, X)
             if options.refit:
                 self._refit(result, final_model.fit)
@@ -107,9 +112,14 @@ class SearchCV(CommonOptions, BaseSearch):
         return self
 
     def _keep_trials(self, result: Result) -> None:
-        self.result_, self.n_splits_ = result, result.n_splits
+        """Set the attributes that need no winner, so that they are there even if the search fails."""
+        self.result_ = result
+        self.n_splits_ = result.n_splits
+
         trials = result.trials
-        self.cv_results_ = cv_results(trials, [trial.params for trial in trials], len(metric_names(trials)) > 1)
+        candidates = [trial.params for trial in trials]
+        has_several_metrics = len(metric_names(trials)) > 1
+        self.cv_results_ = cv_results(trials, candidates, has_several_metrics)
         self.cv_results_ |= status_columns(trials, self.cv_results_)
 
     def score(self, X: Any, y: Any = None, **params: Any) -> Any:
@@ -138,10 +148,12 @@ class SearchCV(CommonOptions, BaseSearch):
         """Return where metadata goes. Weights go to the model and the scorers unless they have asked otherwise."""
         options = self._options()
         registry = Registry(options.plugins)
+        scoring = None if options.scoring == "auto" else options.scoring
+
+        # The requests are set on copies, so that the user's estimator and scorers stay as they are.
         with registry.using_adapters():
             estimator = clone(self._typical_model())
-        metrics = make_metrics(None if options.scoring == "auto" else options.scoring, registry)
-        metrics = [replace(metric, scorer=copy.deepcopy(metric.scorer)) for metric in metrics]
+        metrics = [replace(metric, scorer=copy.deepcopy(metric.scorer)) for metric in make_metrics(scoring, registry)]
         with config_context(enable_metadata_routing=True):
             request_weights(estimator)
             for metric in metrics:
@@ -149,10 +161,10 @@ class SearchCV(CommonOptions, BaseSearch):
                     metric.scorer.set_score_request(sample_weight=True)
         return make_router(self, estimator, metrics, options.cv)
 
-    def _options(self, **extra: Any) -> Options:
-        given = self.get_params(deep=False)
-        del given["estimator"]
-        return resolve(given | extra)
+    def _options(self, **overrides: Any) -> Options:
+        arguments = self.get_params(deep=False)
+        del arguments["estimator"]
+        return resolve(arguments | overrides)
 
     def _space(self) -> Any:
         return self.space
@@ -160,12 +172,18 @@ class SearchCV(CommonOptions, BaseSearch):
     def __getstate__(self) -> dict[str, Any]:
         state = dict(super().__getstate__())
         if isinstance(self.plugins, list | tuple):
-            state["plugins"] = [_Import(one.__name__) if isinstance(one, ModuleType) else one for one in self.plugins]
+            state["plugins"] = [_picklable(plugin) for plugin in self.plugins]
         return state
 
 
-class _Import:
-    """Unpickles as the module that it names."""
+def _picklable(plugin: Any) -> Any:
+    if isinstance(plugin, ModuleType):
+        return _ModuleByName(plugin.__name__)
+    return plugin
+
+
+class _ModuleByName:
+    """Stands in for a module, which can't be pickled. Unpickling it imports the module."""
 
     def __init__(self, name: str) -> None:
         self._name = name

@@ -119,17 +119,27 @@ def tune(estimator: Any, space: Any, X: Any, y: Any = None, **options: Any) -> R
         On Ctrl-C. Like every error after the search has begun, it has the trials so far in `.result`.
     """
     with guarded(), kept_generators():
-        policy = Policy(resolve({"space": space, **options}))
-        problem, test_rows = prepare(estimator, X, y, policy)
+        # Check the call, set the test rows aside, and let each feature refuse the search or add to it.
+        merged_options = resolve({"space": space, **options})
+        problem, test_rows = prepare(estimator, X, y, Policy(merged_options))
         features = FeatureRunner(problem, test_rows)
         problem = features.prepare()
+
+        # The search runs on entering this block. An error in a later step still carries the result.
         with run_search(problem, features) as result:
-            result.test_index = test_rows.index if test_rows else None
+            if test_rows:
+                result.test_index = test_rows.index
+
+            # The features may put the winner into an ensemble, or behind a threshold.
             choose_winner(problem, result)
             final_model = features.final_model(result, X)
+
+            # Refit that model, and test it.
             holdout = None
             if problem.options.refit:
                 result.best_estimator = final_model.fit()
-                holdout = Holdout(problem, result, test_rows, final_model.fit) if test_rows else None
+                if test_rows:
+                    holdout = Holdout(problem, result, test_rows, final_model.fit)
+
             features.report(result, holdout)
     return result

@@ -1,4 +1,4 @@
-"""Prepare a search as scikit-learn would: its candidates, unseeded, unshuffled and refusing little."""
+"""Prepare a search as scikit-learn would: with its candidates, nothing seeded or shuffled, and few checks."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
@@ -23,10 +23,12 @@ from tuner_core.trials.trial import Trial
 
 
 class ScikitLearnPolicy(Policy):
-    """The drop-ins' choices.
+    """Does as scikit-learn does, wherever `tune` would prepare a search in another way.
 
     Parameters
     ----------
+    options : Options
+        The drop-in's parameters, as Tuner's options.
     make_metrics : callable
         Returns the metrics in the user's order, given the registry.
     refit : bool, str or callable
@@ -37,11 +39,12 @@ class ScikitLearnPolicy(Policy):
 
     def __init__(self, options: Options, make_metrics: Callable[[Registry], list[Metric]], refit: Any) -> None:
         super().__init__(options)
-        self._make_metrics, self._refit = make_metrics, refit
+        self._make_metrics = make_metrics
+        self._refit = refit
 
     @property
     def pins_threads(self) -> bool:
-        """Whether there may be workers. Without them, fits use the threads that they would in scikit-learn."""
+        """Whether each fit keeps to one thread. Without workers, it uses as many as it would in scikit-learn."""
         return bool(self.options.backend != "serial")
 
     def seed(self) -> None:
@@ -54,11 +57,11 @@ class ScikitLearnPolicy(Policy):
         """Accept any name that the estimator accepts."""
 
     def features(self, registry: Registry) -> list[Any]:
-        """Return only those that add to the report."""
+        """Return only the features that have `serves_drop_ins`, which do no more than add to the report."""
         return [feature for feature in super().features(registry) if feature.serves_drop_ins]
 
     def variants(self, estimator: Any, space: Space) -> list[Any]:
-        """Return none, as the adapters have no say in the metric or the folds."""
+        """Return no models, as the adapters have no say in the metric or the folds."""
         return []
 
     def queries(self, data: Data, params: Mapping[str, Any], models: Sequence[Any]) -> None:
@@ -73,16 +76,19 @@ class ScikitLearnPolicy(Policy):
 
     def metrics(self, models: Sequence[Any], space: Space, layout: Layout, registry: Registry) -> list[Metric]:
         """Return the metrics, the one that `refit` names first."""
-        return sorted(self._make_metrics(registry), key=lambda metric: metric.name != self._refit)
+        metrics = self._make_metrics(registry)
+        return sorted(metrics, key=lambda metric: metric.name != self._refit)
 
     def weigh_scores(self, data: Data, estimator: Any, metrics: Sequence[Metric]) -> Data:
-        """Hand the weights to each metric that names them, and warn of the others."""
-        if routing_enabled() or data.fit_params.get("sample_weight") is None:
+        """Hand the weights to each metric that takes them, and warn of the others."""
+        weights = data.fit_params.get("sample_weight")
+        if routing_enabled() or weights is None:
             return data
+
         score_params: dict[str, Mapping[str, Any]] = {}
         for metric in metrics:
             if scorers.scikit_learn_weights(metric, estimator):
-                score_params[metric.name] = {"sample_weight": data.fit_params["sample_weight"]}
+                score_params[metric.name] = {"sample_weight": weights}
             else:
                 warn(f"The scoring {metric.name}={metric.scorer} does not support sample_weight, so it is unweighted.")
         return replace(data, score_params=score_params)
@@ -97,38 +103,54 @@ class ScikitLearnPolicy(Policy):
         metrics: Sequence[Metric],
     ) -> None:
         """Refuse folds that a store could never match, and a loss that would pick the worst model."""
-        is_unseeded = not is_count(getattr(cv.splitter, "random_state", 0), 0)
-        if self.options.store and is_unseeded and getattr(cv.splitter, "shuffle", True):
+        # A splitter without `random_state` draws nothing. One without `shuffle`, such as ShuffleSplit, always draws.
+        random_state = getattr(cv.splitter, "random_state", 0)
+        is_seeded = is_count(random_state, least=0)
+        if self.options.store and not is_seeded and getattr(cv.splitter, "shuffle", True):
             raise ValueError("store= needs folds that repeat: give the splitter a whole number as its random_state.")
-        if not callable(self._refit) and (self._refit or len(metrics) == 1):
+
+        if callable(self._refit):
+            return
+        first_metric_selects = self._refit or len(metrics) == 1
+        if first_metric_selects:
             scorers.refuse_loss(metrics[0], train.data, spaces.task_of(models))
 
     def with_stops(self, folds: Folds, cv: CVOption, train: Dataset, models: Sequence[Any]) -> Folds:
-        """Set no rows aside."""
+        """Set no rows aside for early stopping."""
         return folds
 
 
 class Listed:
-    """The sampler that proposes scikit-learn's candidates."""
+    """The sampler that proposes a fixed list of candidates: those that scikit-learn would try."""
 
-    def __init__(self, listed: list[Params]) -> None:
-        self._listed = listed
+    def __init__(self, candidates: list[Params]) -> None:
+        self._candidates = candidates
 
     def count(self, space: Space) -> int:
         """Return the number of candidates."""
-        return len(self._listed)
+        return len(self._candidates)
 
     def propose(self, space: Space, n: int, history: Sequence[Trial], rng: Any) -> Iterator[Params]:
-        """Return them all as one batch."""
-        return iter(() if history else self._listed)
+        """Return all the candidates as the first batch, and none after that."""
+        if history:
+            return iter(())
+        return iter(self._candidates)
 
     def space(self) -> list[dict[str, Choice]]:
-        """Return a space that holds the candidates."""
-        alternatives: dict[tuple[str, ...], dict[str, dict[int, Any]]] = {}
-        for params in self._listed:
-            values = alternatives.setdefault(tuple(sorted(params)), {})
+        """Return a space that holds the candidates, with an alternative for each set of parameter names."""
+        # Each parameter's values are kept by their `id`, because they may not be hashable.
+        alternatives_by_names: dict[tuple[str, ...], dict[str, dict[int, Any]]] = {}
+        for params in self._candidates:
+            names = tuple(sorted(params))
+            values_by_name = alternatives_by_names.setdefault(names, {})
             for name, value in params.items():
                 if holds_ranges(value):
                     raise ValueError(f"{name!r} has a range inside a value, which only tune and SearchCV take.")
-                values.setdefault(name, {})[id(value)] = value
-        return [{name: Choice(seen.values()) for name, seen in one.items()} for one in alternatives.values()]
+                values_by_id = values_by_name.setdefault(name, {})
+                values_by_id[id(value)] = value
+
+        alternatives = []
+        for values_by_name in alternatives_by_names.values():
+            alternative = {name: Choice(values_by_id.values()) for name, values_by_id in values_by_name.items()}
+            alternatives.append(alternative)
+        return alternatives

@@ -1,6 +1,7 @@
-"""The two classes, which differ in where their candidates come from."""
+"""`GridSearchCV` and `RandomizedSearchCV`, which differ only in where their candidates come from."""
 
 import math
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,8 @@ from tuner_core.drop_in.base import DropIn
 from tuner_core.model.rows import n_rows
 from tuner_core.prepare.stages import refuse_huge
 from tuner_core.space.space import Params
+
+_INT64_OVERFLOW = 2**63
 
 
 @public
@@ -47,8 +50,21 @@ class GridSearchCV(DropIn):
         fit_timeout: float | None = None,
         scheduler: Any = None,
     ) -> None:
-        shared = scoring, n_jobs, refit, cv, verbose, pre_dispatch, error_score, return_train_score
-        super().__init__(estimator, *shared, backend, store, fit_timeout, scheduler)
+        super().__init__(
+            estimator=estimator,
+            scoring=scoring,
+            n_jobs=n_jobs,
+            refit=refit,
+            cv=cv,
+            verbose=verbose,
+            pre_dispatch=pre_dispatch,
+            error_score=error_score,
+            return_train_score=return_train_score,
+            backend=backend,
+            store=store,
+            fit_timeout=fit_timeout,
+            scheduler=scheduler,
+        )
         self.param_grid = param_grid
 
     def _space(self) -> Any:
@@ -56,7 +72,11 @@ class GridSearchCV(DropIn):
 
     def _candidates(self, n_splits: int) -> list[Params]:
         grid = ParameterGrid(self.param_grid)
-        refuse_huge(sum(math.prod(map(len, one.values())) for one in grid.param_grid), n_splits)
+        # The points are counted here, because `len(grid)` overflows on a huge grid.
+        n_candidates = 0
+        for alternative in grid.param_grid:
+            n_candidates += math.prod(map(len, alternative.values()))
+        refuse_huge(n_candidates, n_splits)
         return list(grid)
 
 
@@ -96,9 +116,24 @@ class RandomizedSearchCV(DropIn):
         fit_timeout: float | None = None,
         scheduler: Any = None,
     ) -> None:
-        shared = scoring, n_jobs, refit, cv, verbose, pre_dispatch, error_score, return_train_score
-        super().__init__(estimator, *shared, backend, store, fit_timeout, scheduler)
-        self.param_distributions, self.n_iter, self.random_state = param_distributions, n_iter, random_state
+        super().__init__(
+            estimator=estimator,
+            scoring=scoring,
+            n_jobs=n_jobs,
+            refit=refit,
+            cv=cv,
+            verbose=verbose,
+            pre_dispatch=pre_dispatch,
+            error_score=error_score,
+            return_train_score=return_train_score,
+            backend=backend,
+            store=store,
+            fit_timeout=fit_timeout,
+            scheduler=scheduler,
+        )
+        self.param_distributions = param_distributions
+        self.n_iter = n_iter
+        self.random_state = random_state
 
     def _space(self) -> Any:
         return self.param_distributions
@@ -106,11 +141,26 @@ class RandomizedSearchCV(DropIn):
     def _candidates(self, n_splits: int) -> list[Params]:
         if not is_count(self.n_iter):
             raise ValueError(f"n_iter must be a whole number of 1 or more, not {self.n_iter!r}.")
-        if self.store and not is_count(self.random_state, 0):
+        if self.store and not is_count(self.random_state, least=0):
             raise ValueError("store= needs candidates that repeat: pass a whole number as random_state.")
+
         sampler = ParameterSampler(self.param_distributions, self.n_iter, random_state=self.random_state)
-        grids = sampler.param_distributions
-        if sum(math.prod(n_rows(values) or 0 for values in one.values()) for one in grids) >= 2**63:
-            # scikit-learn numbers the points of a grid, which overflows. A distribution makes it draw by parameter.
-            sampler.param_distributions = [{**one, "": randint(0, 1)} for one in grids]
-        return [{name: value for name, value in one.items() if name} for one in sampler]
+        alternatives = sampler.param_distributions
+        if _count_grid_points(alternatives) >= _INT64_OVERFLOW:
+            # Where all values are listed, scikit-learn draws the number of a point in the grid, which would overflow.
+            # A distribution makes it draw each parameter on its own, so one is added under an empty name.
+            sampler.param_distributions = [{**alternative, "": randint(0, 1)} for alternative in alternatives]
+
+        candidates = []
+        for drawn in sampler:
+            candidates.append({name: value for name, value in drawn.items() if name})
+        return candidates
+
+
+def _count_grid_points(alternatives: Sequence[Mapping[str, Any]]) -> int:
+    """Return the number of combinations in those alternatives that list all their values."""
+    n_points = 0
+    for alternative in alternatives:
+        sizes = [n_rows(values) or 0 for values in alternative.values()]  # A distribution has no length.
+        n_points += math.prod(sizes)
+    return n_points

@@ -1,10 +1,11 @@
 """Call the implementations of a hook one at a time, in pluggy's order.
 
-One call for all couldn't tell which plugin gave a result or raised an error, and would stop at the first error.
+pluggy would call them all at once. That couldn't tell which plugin gave a result or raised an error, and would stop at
+the first error. A wrapper, which is an implementation that yields to those after it, is still run by pluggy.
 """
 
+import logging
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import suppress
 from types import SimpleNamespace
 from typing import Any, NamedTuple
 
@@ -13,88 +14,147 @@ import pluggy
 from tuner_core.basics.errors import blame
 from tuner_core.contracts.records import Event
 
+logger = logging.getLogger("tuner_core")
+
 
 class Provider(NamedTuple):
-    """A factory and the plugin that offers it."""
+    """A factory, and the name of the plugin that offers it."""
 
     factory: Callable[..., Any]
     owner: str
 
 
+# What one plugin offers through one hook, by name.
 Offer = dict[str, Provider]
 
 
 class Hook:
-    """One plugin's implementation of a hook."""
+    """One plugin's implementation of a hook.
+
+    Attributes
+    ----------
+    owner : str
+        The name of the plugin.
+    is_wrapper : bool
+        Whether it must be run with `call_around`, and not with `call`.
+    """
 
     def __init__(self, name: str, implementation: pluggy.HookImpl, owner: str) -> None:
         self._name = name
         self._implementation = implementation
         self.owner = owner
-        self.wraps = implementation.wrapper or implementation.hookwrapper
+        self.is_wrapper = is_wrapper(implementation)
 
     def call(self, *arguments: Any) -> Any:
-        """Call it with as many of the arguments as it takes."""
-        return self._implementation.function(*arguments[: len(self._implementation.argnames)])
+        """Call the implementation with as many of the arguments as it takes."""
+        n_arguments = len(self._implementation.argnames)
+        return self._implementation.function(*arguments[:n_arguments])
 
-    def call_around(self, inner: Sequence[Callable[[], Any]], **arguments: Any) -> Any:
-        """Have pluggy run a wrapper around some calls, and return their results as the wrapper leaves them."""
+    def call_around(self, inner_calls: Sequence[Callable[[], Any]], **arguments: Any) -> Any:
+        """Have pluggy run this wrapper around some calls, and return their results as the wrapper leaves them."""
+        plugin = SimpleNamespace(**{self._name: self._implementation.function})
         manager = pluggy.PluginManager("tuner_core")
-        manager.register(SimpleNamespace(**{self._name: self._implementation.function}), self.owner)
-        return getattr(manager.hook, self._name).call_extra(inner[::-1], arguments)  # it calls the last one first
+        manager.register(plugin, self.owner)
+        caller = getattr(manager.hook, self._name)
+        return caller.call_extra(inner_calls[::-1], arguments)  # pluggy calls the last one first.
+
+
+def is_wrapper(implementation: pluggy.HookImpl) -> bool:
+    """Tell whether an implementation is a wrapper, in pluggy's new style or in its old one."""
+    return implementation.wrapper or implementation.hookwrapper
 
 
 def notify(hooks: Sequence[Hook], event: Event) -> None:
     """Pass an event to every observer, and name the plugin in any error."""
-    faults: list[tuple[Exception, str]] = []
+    errors_and_owners: list[tuple[Exception, str]] = []
     try:
-        _notify(iter(hooks), event, faults)
+        _notify_remaining(iter(hooks), event, errors_and_owners)
     except Exception as error:
         # An error passes through the wrappers as it is, so the first plugin to raise it is the one at fault.
-        with blame(f"plugin {next(owner for fault, owner in faults if fault is error)}"):
+        owners = [owner for raised, owner in errors_and_owners if raised is error]
+        with blame(f"plugin {owners[0]}"):
             raise
 
 
-def _notify(waiting: Iterator[Hook], event: Event, faults: list[tuple[Exception, str]]) -> None:
-    for hook in waiting:
+def _notify_remaining(remaining: Iterator[Hook], event: Event, errors_and_owners: list[tuple[Exception, str]]) -> None:
+    """Pass an event to the observers that are left in `remaining`, and note each error with its plugin.
+
+    The nested calls share that iterator, so each observer is called once, whether within a wrapper or after an error.
+    """
+
+    def notify_others() -> None:
+        _notify_remaining(remaining, event, errors_and_owners)
+
+    for hook in remaining:
         try:
-            if hook.wraps:
-                hook.call_around([lambda: _notify(waiting, event, faults)], event=event)
+            if hook.is_wrapper:
+                hook.call_around([notify_others], event=event)
             else:
                 hook.call(event)
         except Exception as error:
-            faults.append((error, hook.owner))
-            with suppress(Exception):  # the others still hear of it, as a progress bar must give the terminal back
-                _notify(waiting, event, faults)
+            errors_and_owners.append((error, hook.owner))
+            # The others still get the event, because a progress bar must give the terminal back.
+            try:
+                notify_others()
+            except Exception:  # A plugin may raise anything, and the first error is the one to report.
+                logger.debug("A further observer failed on the same event.", exc_info=True)
             raise
 
 
-def collect(hooks: Sequence[Hook], faults: dict[str, BaseException]) -> list[Offer]:
-    """Return what each plugin offers. One that raises is left out, and its error is put in `faults`."""
+def collect(hooks: Sequence[Hook], errors: dict[str, BaseException]) -> list[Offer]:
+    """Return what each plugin offers. One that raises is left out, and its error is put in `errors` by its name."""
     offers = []
-    for place, hook in enumerate(hooks):
+    for index, hook in enumerate(hooks):
         try:
-            if hook.wraps:
-                return _collect_through(hook, hooks[place + 1 :], faults)
-            if (offered := hook.call()) is not None:
-                offers.append({str(name): Provider(factory, hook.owner) for name, factory in dict(offered).items()})
-        except (Exception, SystemExit) as error:
-            faults[hook.owner] = error
+            if hook.is_wrapper:
+                # pluggy puts the wrappers first, so no offer has been collected yet.
+                return _collect_through(hook, hooks[index + 1 :], errors)
+            factories = hook.call()
+            if factories is not None:
+                offers.append(_as_offer(dict(factories), hook.owner))
+        except (Exception, SystemExit) as error:  # A broken plugin must leave the others working.
+            errors[hook.owner] = error
     return offers
 
 
-def _collect_through(wrapper: Hook, others: Sequence[Hook], faults: dict[str, BaseException]) -> list[Offer]:
+def _as_offer(factories: Mapping[Any, Any], owner: str) -> Offer:
+    return {str(name): Provider(factory, owner) for name, factory in factories.items()}
+
+
+def _collect_through(wrapper: Hook, inner_hooks: Sequence[Hook], errors: dict[str, BaseException]) -> list[Offer]:
     """Return the offers as a wrapper leaves them. It becomes the owner of what it adds or replaces."""
-    given = collect(others, faults)
-    factories = [{name: provider.factory for name, provider in offer.items()} for offer in given]
+    inner_offers = collect(inner_hooks, errors)
+    returned = wrapper.call_around([_as_inner_call(offer) for offer in inner_offers])
+    if not _is_list_of_dicts(returned):
+        raise TypeError(f"a wrapper must return a list of dicts, such as it is given, not {returned!r:.60}")
 
-    def provider(name: str, factory: Any) -> Provider:
-        for offer in given:
-            if name in offer and offer[name].factory is factory:
-                return offer.pop(name)
-        return Provider(factory, wrapper.owner)
+    offers = []
+    for factories in returned:
+        offer = {}
+        for name, factory in factories.items():
+            provider = _pop_provider(inner_offers, name, factory)
+            if provider is None:
+                provider = Provider(factory, wrapper.owner)
+            offer[str(name)] = provider
+        offers.append(offer)
+    return offers
 
-    left = wrapper.call_around([lambda offer=offer: offer for offer in factories])
-    if not isinstance(left, list | tuple) or not all(isinstance(one, Mapping) for one in left):
-        raise TypeError(f"a wrapper must return a list of dicts, such as it is given, not {left!r:.60}")
-    return [{str(name): provider(name, factory) for name, factory in one.items()} for one in left]
+
+def _is_list_of_dicts(value: Any) -> bool:
+    if not isinstance(value, list | tuple):
+        return False
+    return all(isinstance(item, Mapping) for item in value)
+
+
+def _as_inner_call(offer: Offer) -> Callable[[], Any]:
+    """Return a call that gives a wrapper an offer as its plugin returned it: factories by name, without owners."""
+    factories = {name: provider.factory for name, provider in offer.items()}
+    return lambda: factories
+
+
+def _pop_provider(offers: Sequence[Offer], name: str, factory: Any) -> Provider | None:
+    """Remove and return the first provider of this very factory under this name, if there is one."""
+    for offer in offers:
+        if name in offer and offer[name].factory is factory:
+            return offer.pop(name)
+    return None

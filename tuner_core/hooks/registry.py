@@ -7,6 +7,7 @@ import sys
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import AbstractContextManager
 from importlib import metadata
+from operator import itemgetter
 from typing import Any
 
 import pluggy
@@ -35,25 +36,30 @@ KINDS = {
 
 
 class Registry:
-    """The installed plugins and a search's own.
+    """The installed plugins, and those that one search was given in `plugins=`.
+
+    A plugin is chosen by a spec: a name such as "halving", a mapping such as `{"name": "halving", "factor": 2}`, or a
+    ready-made object. An installed plugin that fails to load is only noted, so that the others still work.
 
     Attributes
     ----------
     broken : dict
-        Why each plugin that failed to load did so.
+        For each plugin that failed to load, the reason.
     """
 
     def __init__(self, plugins: Iterable[Any] = ()) -> None:
         self._manager = pluggy.PluginManager("tuner_core")
         self._manager.add_hookspecs(specs)
-        self._owners: dict[int, str] = {}
+        self._owners: dict[int, str] = {}  # Each plugin's name, by the `id` of its module or object.
         self._catalogues: dict[str, dict[str, list[Provider]]] = {}
         self.broken: dict[str, str] = {}
+
         for owner, entry_point in _entry_points(_path_state()):
             try:
                 self._register(entry_point.load(), owner)
-            except (Exception, SystemExit) as error:
-                self.broken[f"{owner} ({entry_point.name} = {entry_point.value})"] = f"{type(error).__name__}: {error}"
+            except (Exception, SystemExit) as error:  # An import may raise anything, or exit.
+                description = f"{owner} ({entry_point.name} = {entry_point.value})"
+                self.broken[description] = f"{type(error).__name__}: {error}"
         for plugin in plugins:
             owner = getattr(plugin, "__name__", type(plugin).__name__)
             with blame(f"plugin {owner}"):
@@ -63,43 +69,57 @@ class Registry:
     def _register(self, plugin: Any, owner: str) -> None:
         if self._manager.is_registered(plugin):
             return
-        name = f"{owner}:{id(plugin)}"
+        unique_name = f"{owner}:{id(plugin)}"
         try:
-            self._manager.register(plugin, name)
-            if not self._manager.get_hookcallers(plugin):
-                raise ValueError("it has no function marked with @hookimpl")
-            self._manager.check_pending()  # otherwise a misspelt hook is silent
-            for one in self._manager.hook.tuner_event.get_hookimpls():
-                if inspect.isgeneratorfunction(one.function) and not (one.wrapper or one.hookwrapper):
-                    raise ValueError("its tuner_event yields, so it would never run: write @hookimpl(wrapper=True)")
+            self._manager.register(plugin, unique_name)
+            self._check_hooks(plugin)
         except Exception:
-            self._manager.unregister(plugin, name)
+            self._manager.unregister(plugin, unique_name)
             raise
         self._owners[id(plugin)] = owner
 
+    def _check_hooks(self, plugin: Any) -> None:
+        """Refuse a newly registered plugin whose functions would silently never run."""
+        if not self._manager.get_hookcallers(plugin):
+            raise ValueError("it has no function marked with @hookimpl")
+        self._manager.check_pending()  # This raises for a misspelt hook.
+        for observer in self._manager.hook.tuner_event.get_hookimpls():
+            if inspect.isgeneratorfunction(observer.function) and not calls.is_wrapper(observer):
+                raise ValueError("its tuner_event yields, so it would never run: write @hookimpl(wrapper=True)")
+
     def _hooks(self, name: str) -> list[Hook]:
         """Return a hook's implementations in the order of calling, which pluggy lists backwards."""
-        implementations = getattr(self._manager.hook, name).get_hookimpls()
-        return [Hook(name, one, self._owners[id(one.plugin)]) for one in reversed(implementations)]
+        hooks = []
+        for implementation in reversed(getattr(self._manager.hook, name).get_hookimpls()):
+            owner = self._owners[id(implementation.plugin)]
+            hooks.append(Hook(name, implementation, owner))
+        return hooks
 
     def catalogue(self, kind: str) -> dict[str, list[Provider]]:
-        """Return the providers of each name of a kind. More than one is a clash."""
-        if kind not in self._catalogues:
-            found = self._catalogues[kind] = {}
-            faults: dict[str, BaseException] = {}
-            for offer in calls.collect(self._hooks(f"tuner_{kind}s"), faults):
-                for name, provider in offer.items():
-                    found.setdefault(name, []).append(provider)
-            for owner, error in faults.items():
-                self.broken[owner] = f"tuner_{kind}s raised {type(error).__name__}: {error}"
-        return self._catalogues[kind]
+        """Return, for a kind of plugin such as "sampler", the providers of each name. More than one is a clash."""
+        if kind in self._catalogues:
+            return self._catalogues[kind]
+        catalogue: dict[str, list[Provider]] = {}
+        self._catalogues[kind] = catalogue
+
+        hook_name = f"tuner_{kind}s"
+        errors: dict[str, BaseException] = {}
+        for offer in calls.collect(self._hooks(hook_name), errors):
+            for name, provider in offer.items():
+                catalogue.setdefault(name, []).append(provider)
+        for owner, error in errors.items():
+            self.broken[owner] = f"{hook_name} raised {type(error).__name__}: {error}"
+        return catalogue
 
     def provider(self, kind: str, name: str) -> Provider:
-        """Return the one provider of a name."""
-        providers = self.catalogue(kind).get(name, [])
+        """Return the one provider of a name. Raise an error if there is none, or there are several."""
+        catalogue = self.catalogue(kind)
+        providers = catalogue.get(name, [])
         if not providers:
-            broken = "".join(f" The plugin {owner} failed to load: {why}." for owner, why in self.broken.items())
-            raise ValueError(unknown(kind, name, self.catalogue(kind)) + broken)
+            message = unknown(kind, name, catalogue)
+            for owner, reason in self.broken.items():
+                message += f" The plugin {owner} failed to load: {reason}."
+            raise ValueError(message)
         if len(providers) > 1:
             owners = " and ".join(sorted(provider.owner for provider in providers))
             raise PluginError(f"The {kind} {name!r} is provided by both {owners}: remove one, or pass an object.")
@@ -107,68 +127,91 @@ class Registry:
 
     def make(self, kind: str, spec: Any) -> Any:
         """Return the object for a name, for a mapping of a name and arguments, or for the object itself."""
-        made = spec
-        if not isinstance(spec, str | Mapping) and not all(hasattr(spec, method) for method in KINDS[kind]):
-            made = self._adopted(kind, spec)
         if isinstance(spec, str | Mapping):
-            arguments = {"name": spec} if isinstance(spec, str) else dict(spec)
-            name = arguments.pop("name", None)
-            if not isinstance(name, str):
-                raise ValueError(f"The {kind} {spec!r} needs a name: one of {', '.join(sorted(self.catalogue(kind)))}.")
-            factory = self.provider(kind, name).factory
-            if arguments:
-                _check_arguments(f"the {kind} {name!r}", factory, arguments)
-            with blame(self.label(kind, spec)):
-                made = factory(**arguments)
-        if isinstance(made, type):
-            raise ValueError(f"The {kind} must be an instance, not a class: write {made.__name__}().")
+            instance = self._make_by_name(kind, spec)
+        elif all(hasattr(spec, method) for method in KINDS[kind]):
+            instance = spec
+        else:
+            instance = self._wrap_foreign_object(kind, spec)
+
+        if isinstance(instance, type):
+            raise ValueError(f"The {kind} must be an instance, not a class: write {instance.__name__}().")
         for method in KINDS[kind]:
-            if not hasattr(made, method):
+            if not hasattr(instance, method):
                 raise PluginError(f"The {self.label(kind, spec)} has no {method} method, which a {kind} needs.")
-        return made
+        return instance
+
+    def _make_by_name(self, kind: str, spec: str | Mapping[str, Any]) -> Any:
+        arguments: dict[str, Any] = {"name": spec} if isinstance(spec, str) else dict(spec)
+        name = arguments.pop("name", None)
+        if not isinstance(name, str):
+            known_names = ", ".join(sorted(self.catalogue(kind)))
+            raise ValueError(f"The {kind} {spec!r} needs a name: one of {known_names}.")
+
+        factory = self.provider(kind, name).factory
+        if arguments:
+            _check_arguments(f"the {kind} {name!r}", factory, arguments)
+        with blame(self.label(kind, spec)):
+            return factory(**arguments)
+
+    def _wrap_foreign_object(self, kind: str, value: Any) -> Any:
+        """Return a plugin made from another library's object, such as a backend from a cluster's client.
+
+        A factory says with `adopts(value)` that it takes such an object. If none does, the object is returned as it is.
+        """
+        for name, providers in self.catalogue(kind).items():
+            factory, owner = providers[0]
+            with blame(f"{kind} {name!r} (from {owner})"):
+                if hasattr(factory, "adopts") and factory.adopts(value):
+                    return factory(value)
+        return value
 
     def make_all(self, kind: str) -> list[Any]:
         """Return an object for each name of a kind. Those of the plugin that was registered last come first."""
         return [self.make(kind, name) for name in self.catalogue(kind)]
 
     def using_adapters(self) -> AbstractContextManager[None]:
-        """Have all of the adapters answer for the models of this thread."""
+        """Return a context within which this thread uses all of the plugins' model adapters."""
         return using_adapters(self.make_all("adapter"))
 
-    def _adopted(self, kind: str, value: Any) -> Any:
-        """Return the plugin that takes a foreign object as its argument, such as a cluster's client, or the object."""
-        for name, (provider, *_) in self.catalogue(kind).items():
-            with blame(f"{kind} {name!r} (from {provider.owner})"):
-                if hasattr(provider.factory, "adopts") and provider.factory.adopts(value):
-                    return provider.factory(value)
-        return value
-
     def label(self, kind: str, spec: Any) -> str:
-        """Return the words by which an error names a plugin."""
+        """Return the words by which an error names a plugin, such as "sampler 'halton' (from tuner-halton)"."""
         name = spec["name"] if isinstance(spec, Mapping) else spec
-        if isinstance(name, str):
-            return f"{kind} {name!r} (from {self.provider(kind, name).owner})"
-        return f"{kind} {type(spec).__name__}"
+        if not isinstance(name, str):
+            return f"{kind} {type(spec).__name__}"
+        owner = self.provider(kind, name).owner
+        return f"{kind} {name!r} (from {owner})"
 
     def notify(self, event: Event) -> None:
         """Pass an event to every observer."""
         calls.notify(self._observers, event)
 
 
-def _check_arguments(what: str, factory: Callable[..., Any], arguments: Mapping[str, Any]) -> None:
+def _check_arguments(label: str, factory: Callable[..., Any], arguments: Mapping[str, Any]) -> None:
+    """Refuse an argument that a factory doesn't take, with a hint at those that it does."""
     parameters = signature_of(factory).parameters
-    if all(parameter.kind is not parameter.VAR_KEYWORD for parameter in parameters.values()):
-        for name in arguments:
-            if name not in parameters:
-                raise ValueError(unknown(f"argument of {what}:", name, parameters))
+    takes_any_keyword = any(parameter.kind is parameter.VAR_KEYWORD for parameter in parameters.values())
+    if takes_any_keyword:
+        return
+    for name in arguments:
+        if name not in parameters:
+            raise ValueError(unknown(f"argument of {label}:", name, parameters))
 
 
 def _path_state() -> tuple[tuple[str, int], ...]:
-    return tuple((folder, os.stat(folder).st_mtime_ns) for folder in sys.path if os.path.isdir(folder))
+    """Return each folder of `sys.path` with the time of its last change, which an install into it moves."""
+    folders = filter(os.path.isdir, sys.path)
+    return tuple((folder, os.stat(folder).st_mtime_ns) for folder in folders)
 
 
 @functools.lru_cache(maxsize=1)
 def _entry_points(path_state: object) -> list[tuple[str, metadata.EntryPoint]]:
-    """List the entry points. A scan takes longer than a tiny search, so it's repeated only after an install."""
-    found = metadata.entry_points(group="tuner_core")
-    return sorted(((point.dist.name if point.dist else point.name, point) for point in found), key=lambda x: x[0])
+    """Return the installed plugins' entry points, each after the name of its distribution, and sorted by that.
+
+    A scan takes longer than a tiny search. `path_state` is only the cache's key, so it's repeated after an install.
+    """
+    entry_points = []
+    for entry_point in metadata.entry_points(group="tuner_core"):
+        owner = entry_point.dist.name if entry_point.dist else entry_point.name
+        entry_points.append((owner, entry_point))
+    return sorted(entry_points, key=itemgetter(0))

@@ -1,4 +1,8 @@
-"""The hooks that a plugin can implement. They run on the driver only."""
+"""The hooks that a plugin can implement. They run only in the process that called the search.
+
+All but `tuner_event` return a dict from a name to a factory, which is usually a class. A user who writes
+`scheduler={"name": "halving", "factor": 2}` gets what the factory called "halving" returns for `factor=2`.
+"""
 
 from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any
@@ -74,4 +78,4 @@ def tuner_features() -> Mapping[str, Callable[[], "Feature"]]:
 
 @hookspec
 def tuner_event(event: Event) -> None:
-    """Observe a search."""
+    """Observe a search: its start, its progress, each finished trial and its end."""
