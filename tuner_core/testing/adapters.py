@@ -1,5 +1,6 @@
 """Check a model adapter."""
 
+import logging
 import warnings
 from typing import Any
 
@@ -14,6 +15,8 @@ from tuner_core.model.rows import Data
 from tuner_core.process.generators import kept_generators, seeded_generators
 from tuner_core.testing import examples
 from tuner_core.testing.rules import must_not_raise, require, require_instance
+
+logger = logging.getLogger("tuner_core")
 
 
 def check_adapter(adapter: ModelAdapter, estimator: Any, X: Any = None, y: Any = None) -> None:
@@ -35,64 +38,102 @@ def check_adapter(adapter: ModelAdapter, estimator: Any, X: Any = None, y: Any =
     """
     require_instance(adapter, "adapter")
     require(isinstance(adapter, ModelAdapter), "The adapter must derive from ModelAdapter.")
-    data = Data(*examples.data(estimator)) if X is None else Data(X, y)
+    if X is None:
+        X, y = examples.data(estimator)
+    data = Data(X, y)
+
     with must_not_raise("adapter"), kept_generators(), seeded_generators(0), warnings.catch_warnings(action="ignore"):
-        adapter = cloudpickle.loads(cloudpickle.dumps(adapter))  # as a worker gets it
+        adapter = cloudpickle.loads(cloudpickle.dumps(adapter))  # This is how a worker gets it.
         require(adapter.applies(estimator), "The adapter doesn't apply to the estimator.")
-        strangers = DummyClassifier(), DummyRegressor()
-        require(not any(map(adapter.applies, strangers)), "The adapter applies to scikit-learn's dummies.")
-        before = outline(estimator.get_params())
-        _check_names(adapter, adapter.clone(estimator))
+        for dummy in DummyClassifier(), DummyRegressor():
+            require(not adapter.applies(dummy), "The adapter applies to scikit-learn's dummies.")
+
+        params_before = outline(estimator.get_params())
+        model = adapter.clone(estimator)
+        _check_names(adapter, model)
+        _check_objective(adapter, model)
         _check_fit(adapter, estimator, data)
-        require(outline(estimator.get_params()) == before, "The adapter's clone shares something with the estimator.")
+        params_after = outline(estimator.get_params())
+        require(params_after == params_before, "The adapter's clone shares something with the estimator.")
 
 
 def _check_names(adapter: ModelAdapter, model: Any) -> None:
-    known = adapter.parameter_names(model)
+    """Check that the adapter knows each of a model's parameters, and that its synonyms are consistent."""
+    known_names = adapter.parameter_names(model)
     for name in model.get_params(deep=False):
-        require(known is None or name in known, f"The adapter's parameter_names lacks {name!r}.")
+        require(known_names is None or name in known_names, f"The adapter's parameter_names lacks {name!r}.")
         synonyms = adapter.synonyms(model, name)
         require(name in synonyms, f"The adapter's synonyms of {name!r} must include that name.")
-        is_mutual = all(adapter.synonyms(model, other) == synonyms for other in synonyms)
+        is_mutual = all(adapter.synonyms(model, synonym) == synonyms for synonym in synonyms)
         require(is_mutual, f"The adapter's synonyms of {name!r} have other synonyms themselves.")
+
+
+def _check_objective(adapter: ModelAdapter, model: Any) -> None:
+    """Check that any scorer which the adapter names for the model can be made."""
     try:
         objective = adapter.objective(model, ())
-    except ValueError:  # a refusal
+    except ValueError:  # An adapter may refuse to choose a metric.
         return
     if objective:
         Registry().make("scorer", objective.scoring)
 
 
 def _check_fit(adapter: ModelAdapter, estimator: Any, data: Data) -> None:
+    """Stop a model early as a fold would, if it asks for that, and then fit a final one on all rows."""
     model = adapter.clone(estimator)
     require(model is not estimator and type(model) is type(estimator), "The adapter's clone is no copy.")
     adapter.set_threads(model, 1)
-    is_aside = np.arange(len(data)) % 4 == 0
-    train = data.take(np.flatnonzero(~is_aside))
+
+    is_set_aside = np.arange(len(data)) % 4 == 0
+    train = data.take(np.flatnonzero(~is_set_aside))
     learnt = {}
     if adapter.stops_early(model, {}, len(train)):
-        stop = data.take(np.flatnonzero(is_aside))
-        _, most = adapter.most_rounds(model) or ("", 0)
-        learnt = adapter.fit_with_stopping(model, FitArguments(train.X, train.y, {}), FitArguments(stop.X, stop.y, {}))
-        require(1 <= learnt.get("n_rounds", 0) <= most, 'fit_with_stopping must return "n_rounds", up to most_rounds.')
-        model.predict(stop.X)
-        require(_reads_stop(adapter, estimator, train), "fit_with_stopping doesn't read the rows to stop by.")
-        learnt["n_rounds"] = 1 if most == 2 else 2  # which the model wouldn't run by itself
+        stop = data.take(np.flatnonzero(is_set_aside))
+        learnt = _check_stopping(adapter, estimator, model, train, stop)
 
-    final = adapter.clone(estimator)
-    params = adapter.prepare_refit(final, {}, learnt, len(train), len(data))
+    final_model = adapter.clone(estimator)
+    fit_params = adapter.prepare_refit(final_model, {}, learnt, len(train), len(data))
     if learnt:
-        require(not adapter.stops_early(final, params, len(data)), "After prepare_refit, the model still stops early.")
-        _, rounds = adapter.most_rounds(final) or ("", 0)
-        require(rounds == learnt["n_rounds"], "After prepare_refit, the model runs other rounds than were learnt.")
-    final.fit(data.X, data.y, **adapter.fit_params(final, params))
+        still_stops = adapter.stops_early(final_model, fit_params, len(data))
+        require(not still_stops, "After prepare_refit, the model still stops early.")
+        n_rounds = _most_rounds(adapter, final_model)
+        require(n_rounds == learnt["n_rounds"], "After prepare_refit, the model runs other rounds than were learnt.")
+    final_model.fit(data.X, data.y, **adapter.fit_params(final_model, fit_params))
 
 
-def _reads_stop(adapter: ModelAdapter, estimator: Any, train: Data) -> bool:
+def _check_stopping(adapter: ModelAdapter, estimator: Any, model: Any, train: Data, stop: Data) -> dict[str, float]:
+    """Fit `model`, a clone of the estimator, with early stopping. Return what to pass to `prepare_refit`."""
+    most_rounds = _most_rounds(adapter, model)
+    learnt = adapter.fit_with_stopping(model, _as_arguments(train), _as_arguments(stop))
+    n_rounds = learnt.get("n_rounds", 0)
+    require(1 <= n_rounds <= most_rounds, 'fit_with_stopping must return "n_rounds", up to most_rounds.')
+    model.predict(stop.X)
+    require(_reads_stopping_rows(adapter, estimator, train), "fit_with_stopping doesn't read the rows to stop by.")
+
+    # With a number that the model wouldn't run by itself, it shows whether `prepare_refit` sets the rounds.
+    learnt["n_rounds"] = 1 if most_rounds == 2 else 2
+    return learnt
+
+
+def _reads_stopping_rows(adapter: ModelAdapter, estimator: Any, train: Data) -> bool:
     """Tell whether a fit fails when the rows to stop by are nonsense."""
     nonsense = FitArguments(object(), object(), {})
     try:
-        adapter.fit_with_stopping(adapter.clone(estimator), FitArguments(train.X, train.y, {}), nonsense)
-    except Exception:  # each library has its own way to complain
+        adapter.fit_with_stopping(adapter.clone(estimator), _as_arguments(train), nonsense)
+    except Exception:  # Each library raises errors of its own.
+        logger.debug("A fit with nonsense as the rows to stop by failed, as it should.", exc_info=True)
         return True
     return False
+
+
+def _most_rounds(adapter: ModelAdapter, model: Any) -> int:
+    """Return the rounds that a model runs if it doesn't stop early, or 0 if the adapter doesn't say."""
+    name_and_value = adapter.most_rounds(model)
+    if not name_and_value:
+        return 0
+    _, most_rounds = name_and_value
+    return most_rounds
+
+
+def _as_arguments(data: Data) -> FitArguments:
+    return FitArguments(data.X, data.y, {})

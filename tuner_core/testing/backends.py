@@ -2,7 +2,7 @@
 
 import os
 import time
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any, Self
@@ -22,6 +22,9 @@ from tuner_core.worker.job import Job
 from tuner_core.worker.task import Task, Unit
 
 _FIT_TIMEOUT = 3.0
+_N_SPLITS = 3
+_DEPTHS = (1, 2, 3, -1)  # There is a trial for each. The last is invalid, so its fits raise an error.
+_FAULTY_TRIAL = 9  # This is the number of the trial that crashes or hangs.
 
 
 def check_backend(backend: Backend, timeout: float = 30) -> None:
@@ -44,32 +47,40 @@ def check_backend(backend: Backend, timeout: float = 30) -> None:
     """
     require_instance(backend, "backend")
     X, y = load_iris(return_X_y=True)
-    job = prepare(_Tree(), X, y, Policy(Options({}, cv=3, test_size=None)))[0].job
-    tasks = [
-        _task(3 * number + split, split, {number: depth})
-        for number, depth in enumerate([1, 2, 3, -1])
-        for split in range(3)
-    ]
+    options = Options({}, cv=_N_SPLITS, test_size=None)
+    problem, _ = prepare(_Tree(), X, y, Policy(options))
+    job = problem.job
+
+    tasks: list[Task] = []
+    for trial, depth in enumerate(_DEPTHS):
+        for split in range(_N_SPLITS):
+            tasks.append(_make_task(len(tasks), split, {trial: depth}))
+
+    expected: list[Outcome] = []
     with job.worker() as worker:
-        expected = [outcome for task in tasks for outcome in worker.run(task)]
+        for task in tasks:
+            expected.extend(worker.run(task))
     with must_not_raise("backend"), backend.open(job) as pool:
-        _compare(_drain(pool, tasks, timeout), expected)
+        outcomes = _run_tasks(pool, tasks, timeout)
+        _compare(outcomes, expected)
+
     if getattr(backend, "survives_crashes", False):
         _check_fault(backend, job, "crash", expected, timeout)
-    limited = replace(job, fit_timeout=_FIT_TIMEOUT, wants_processes=True)
-    if _accepts(backend, limited):
-        _check_fault(backend, limited, "timeout", expected, timeout)
+    job_with_timeout = replace(job, fit_timeout=_FIT_TIMEOUT, wants_processes=True)
+    if _accepts(backend, job_with_timeout):
+        _check_fault(backend, job_with_timeout, "timeout", expected, timeout)
 
 
 class _Tree(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
-    """A tree that crashes or outlasts the time limit, if its depth says so."""
+    """A tree that kills its process if its depth is "crash", and outlasts the time limit if that is "timeout"."""
 
     def __init__(self, depth: int | str = 1, driver: int = os.getpid()) -> None:
         self.depth = depth
         self.driver = driver
 
     def fit(self, X: Any, y: Any) -> Self:
-        if self.depth == "crash" and os.getpid() != self.driver:  # the check itself must live to tell
+        # The driver's process is spared, because it has to report what the check has found.
+        if self.depth == "crash" and os.getpid() != self.driver:
             os._exit(3)
         if self.depth == "timeout":
             time.sleep(3 * _FIT_TIMEOUT)
@@ -81,23 +92,36 @@ class _Tree(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         return self.tree_.predict(X)
 
 
-def _task(number: int, split: int, depths: dict[int, int | str]) -> Task:
-    graphs = tuple(TrialGraph.whole(trial, {"depth": depth}) for trial, depth in depths.items())
-    return Task(number, 1.0, (Unit(0, 0, split, graphs),))
+def _make_task(task_id: int, split: int, depth_by_trial: dict[int, int | str]) -> Task:
+    """Return a task that fits some trials on all the training rows of one split."""
+    graphs = [TrialGraph.whole(trial, {"depth": depth}) for trial, depth in depth_by_trial.items()]
+    unit = Unit(0, 0, split, tuple(graphs))
+    return Task(task_id, 1.0, (unit,))
 
 
-def _compare(outcomes: Sequence[Outcome], expected: Sequence[Outcome]) -> None:
-    counts = Counter((outcome.trial, outcome.split) for outcome in outcomes)
-    got = {(one.trial, one.split): (one.values.get("test_accuracy"), one.cause) for one in outcomes}
-    for one in expected:
-        cell = one.trial, one.split
-        require(counts[cell], f"The backend loses a task: trial {one.trial} got no outcome on split {one.split}.")
-        require(counts[cell] == 1, f"The backend repeats a task: trial {one.trial} got several on split {one.split}.")
-        right = one.values.get("test_accuracy"), one.cause
-        require(got[cell] == right, f"The backend changes a score: (score, error) is {got[cell]}, not {right}.")
+def _compare(outcomes: Sequence[Outcome], expected_outcomes: Sequence[Outcome]) -> None:
+    """Check that each expected cell has exactly one outcome, with the same score or the same cause of failure."""
+    outcomes_by_cell = defaultdict(list)
+    for outcome in outcomes:
+        outcomes_by_cell[outcome.trial, outcome.split].append(outcome)
+
+    for expected in expected_outcomes:
+        trial = expected.trial
+        split = expected.split
+        matches = outcomes_by_cell[trial, split]
+        require(matches, f"The backend loses a task: trial {trial} got no outcome on split {split}.")
+        require(len(matches) == 1, f"The backend repeats a task: trial {trial} got several on split {split}.")
+        actual = _score_and_cause(matches[0])
+        wanted = _score_and_cause(expected)
+        require(actual == wanted, f"The backend changes a score: (score, error) is {actual}, not {wanted}.")
+
+
+def _score_and_cause(outcome: Outcome) -> tuple[float | None, str | None]:
+    return outcome.values.get("test_accuracy"), outcome.cause
 
 
 def _accepts(backend: Backend, job: Job) -> bool:
+    """Tell whether a backend opens a pool for a job. It may refuse a `fit_timeout` that it can't enforce."""
     try:
         with backend.open(job):
             return True
@@ -106,26 +130,36 @@ def _accepts(backend: Backend, job: Job) -> bool:
 
 
 def _check_fault(backend: Backend, job: Job, cause: str, expected: Sequence[Outcome], timeout: float) -> None:
-    """Run a sound fit and a faulty one in one task, and then another sound one."""
+    """Run a sound fit and a faulty one in one task, and then another sound one. `cause` is "crash" or "timeout"."""
+    faulty_task = _make_task(0, split=0, depth_by_trial={0: _DEPTHS[0], _FAULTY_TRIAL: cause})
+    later_task = _make_task(1, split=0, depth_by_trial={1: _DEPTHS[1]})
     with must_not_raise("backend"), backend.open(job) as pool:
-        outcomes = _drain(pool, [_task(0, 0, {0: 1, 9: cause})], timeout)
-        outcomes += _drain(pool, [_task(1, 0, {1: 2})], timeout)
-    causes = [outcome.cause for outcome in outcomes if outcome.trial == 9]
+        outcomes = _run_tasks(pool, [faulty_task], timeout)
+        outcomes += _run_tasks(pool, [later_task], timeout)
+
+    causes = [outcome.cause for outcome in outcomes if outcome.trial == _FAULTY_TRIAL]
     require(causes == [cause], f"The backend mishandles a {cause}: the fit at fault got the causes {causes}.")
-    _compare(outcomes, [one for one in expected if one.split == 0 and one.trial in (0, 1)])
+    expected_of_sound_fits = [outcome for outcome in expected if outcome.split == 0 and outcome.trial in (0, 1)]
+    _compare(outcomes, expected_of_sound_fits)
 
 
-def _drain(pool: Pool, tasks: Sequence[Task], timeout: float) -> list[Outcome]:
-    waiting, running, outcomes = list(tasks), set[int](), list[Outcome]()
-    heard = time.monotonic()
-    while waiting or running:
-        while waiting and len(running) < pool.size:
-            running.add(waiting[0].id)
-            pool.submit(waiting.pop(0))
+def _run_tasks(pool: Pool, tasks: Sequence[Task], timeout: float) -> list[Outcome]:
+    """Keep a pool busy until it has done all the tasks, and return their outcomes."""
+    waiting = list(tasks)
+    running_ids: set[int] = set()
+    outcomes: list[Outcome] = []
+    last_report_time = time.monotonic()
+
+    while waiting or running_ids:
+        while waiting and len(running_ids) < pool.size:
+            task = waiting.pop(0)
+            running_ids.add(task.id)
+            pool.submit(task)
         for report in pool.collect():
-            heard = time.monotonic()
+            last_report_time = time.monotonic()
             outcomes += report.outcomes
             if report.done:
-                running.discard(report.task)
-        require(time.monotonic() - heard < timeout, f"The backend loses a task: there was no news for {timeout} s.")
+                running_ids.discard(report.task)
+        seconds_without_news = time.monotonic() - last_report_time
+        require(seconds_without_news < timeout, f"The backend loses a task: there was no news for {timeout} s.")
     return outcomes

@@ -1,6 +1,6 @@
 """The models, grids and data that a check uses where it is given none."""
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -12,14 +12,26 @@ from sklearn.utils.discovery import all_estimators
 
 from tuner_core.hooks.registry import Registry
 
-_SIZES = [12, 5, 2, 1]
-_TASKS = ("Classifier", "Regressor")
-_FAMILIES = ("KNeighbors", "DecisionTree", "RandomForest", "ExtraTrees", "Bagging", "AdaBoost", "SGD", "MLP")
-_MODELS = {
-    *(family + task for family in (*_FAMILIES, "GradientBoosting", "HistGradientBoosting") for task in _TASKS),
-    *("SVC", "SVR", "Ridge", "Lasso", "ElasticNet", "LogisticRegression"),
-    *("PCA", "SelectKBest", "CountVectorizer", "TfidfVectorizer", "OneHotEncoder"),
-}
+Grid = Mapping[str, Sequence[Any]]
+
+_SIZES = [12, 5, 2, 1]  # These are the values of a shortcut's `size_parameter`.
+
+# Each of these has two classes, whose names end in "Classifier" and "Regressor".
+_MODEL_PREFIXES = (
+    "KNeighbors",
+    "DecisionTree",
+    "RandomForest",
+    "ExtraTrees",
+    "Bagging",
+    "AdaBoost",
+    "SGD",
+    "MLP",
+    "GradientBoosting",
+    "HistGradientBoosting",
+)
+_OTHER_MODELS = ("SVC", "SVR", "Ridge", "Lasso", "ElasticNet", "LogisticRegression")
+_TRANSFORMERS = ("PCA", "SelectKBest", "CountVectorizer", "TfidfVectorizer", "OneHotEncoder")
+
 _VALUES: dict[str, Sequence[Any]] = {
     "max_depth": [30, 20, 2],
     "weights": ["uniform", "distance"],
@@ -35,16 +47,26 @@ _VALUES: dict[str, Sequence[Any]] = {
 
 def models() -> Iterator[Any]:
     """Yield scikit-learn's common models and steps, and the adapters' examples."""
-    yield from (cls() for name, cls in all_estimators() if name in _MODELS)
+    class_names = {*_OTHER_MODELS, *_TRANSFORMERS}
+    for prefix in _MODEL_PREFIXES:
+        class_names.add(f"{prefix}Classifier")
+        class_names.add(f"{prefix}Regressor")
+
+    for name, estimator_class in all_estimators():
+        if name in class_names:
+            yield estimator_class()
     for adapter in Registry().make_all("adapter"):
         yield from adapter.examples()
 
 
 def grid(model: Any, size_parameter: str | None, parameters: Collection[str]) -> dict[str, Sequence[Any]]:
-    """Return some values for a size, and for two other parameters that have common names and aren't deprecated."""
-    current = [name for name in parameters if not _is_deprecated(model, name)]
-    others = [name for name in _VALUES if name in current and name != size_parameter][:2]
-    return {name: _VALUES[name] for name in others} | ({size_parameter: _SIZES} if size_parameter else {})
+    """Return some values for a size, and for two other `parameters` that have common names and aren't deprecated."""
+    current_names = [name for name in parameters if not _is_deprecated(model, name)]
+    other_names = [name for name in _VALUES if name in current_names and name != size_parameter]
+    values = {name: _VALUES[name] for name in other_names[:2]}
+    if size_parameter:
+        values[size_parameter] = _SIZES
+    return values
 
 
 def _is_deprecated(model: Any, name: str) -> bool:
@@ -55,9 +77,21 @@ def _is_deprecated(model: Any, name: str) -> bool:
 
 def data(model: Any) -> tuple[Any, Any]:
     """Return a small problem that suits a model."""
-    has_labels = is_classifier(model) or not hasattr(model, "predict")
-    X, y = (datasets.make_classification if has_labels else datasets.make_regression)(120, 6, random_state=0)
-    if isinstance(model, CountVectorizer | OneHotEncoder):
-        words = np.char.add("word", np.abs(5 * X).astype(int).astype(str)).astype(object)
-        return words if isinstance(model, OneHotEncoder) else [" ".join(row) for row in words], y
+    is_transformer = not hasattr(model, "predict")
+    if is_classifier(model) or is_transformer:
+        X, y = datasets.make_classification(n_samples=120, n_features=6, random_state=0)
+    else:
+        X, y = datasets.make_regression(n_samples=120, n_features=6, random_state=0)
+
+    if isinstance(model, OneHotEncoder):
+        return _as_words(X), y
+    if isinstance(model, CountVectorizer):
+        texts = [" ".join(row) for row in _as_words(X)]
+        return texts, y
     return X, y
+
+
+def _as_words(X: Any) -> Any:
+    """Turn each number into one of a few words, such as "word3"."""
+    whole_numbers = np.abs(5 * X).astype(int)
+    return np.char.add("word", whole_numbers.astype(str)).astype(object)

@@ -34,18 +34,21 @@ def check_feature(factory: Callable[[], Feature], **options: Any) -> None:
         anything but a ValueError before the first fit.
     """
     require(callable(factory) and isinstance(factory(), Feature), "Pass the feature's class, derived from Feature.")
-    X, y = make_classification(300, 5, weights=[0.8], random_state=0)
+    X_classes, y_classes = make_classification(300, 5, weights=[0.8], random_state=0)
+    X_values, y_values = make_regression(200, 3, noise=9, random_state=0)
     problems = [
-        (LogisticRegression(), {"fit_intercept": [True, False]}, X, y),
-        (KNeighborsRegressor(), {"n_neighbors": [1, 3, 9]}, *make_regression(200, 3, noise=9, random_state=0)),
+        (LogisticRegression(), {"fit_intercept": [True, False]}, X_classes, y_classes),
+        (KNeighborsRegressor(), {"n_neighbors": [1, 3, 9]}, X_values, y_values),
     ]
     options = {"cv": 3, "backend": "serial", "plugins": [_Offering(factory)], **options}
-    n_run = 0
+
+    has_run = False
     with must_not_raise("feature"), warnings.catch_warnings(action="ignore"):
-        for problem in problems:
+        for estimator, space, X, y in problems:
             for variant in {}, {"test_size": None}, {"refit": False}:
-                n_run += _check_search(problem, options | variant)
-    require(n_run, "The feature refuses every search: pass options with which it runs.")
+                if _check_search(estimator, space, X, y, options | variant):
+                    has_run = True
+    require(has_run, "The feature refuses every search: pass options with which it runs.")
 
 
 class _Offering:
@@ -57,26 +60,47 @@ class _Offering:
     @hookimpl(wrapper=True)
     def tuner_features(self) -> Any:
         offers = yield
-        kind = type(self._factory())
-        names = [name for offer in offers for name, make in offer.items() if type(make()) is kind]
-        others = [{name: make for name, make in offer.items() if name not in names} for offer in offers]
-        return [*others, dict.fromkeys(names or ["checked"], self._factory)]
+        names = self._names_of_same_class(offers)
+
+        new_offers = []
+        for offer in offers:
+            new_offers.append({name: factory for name, factory in offer.items() if name not in names})
+        # The feature takes over the installed one's name, because an option may ask for it by that.
+        if not names:
+            names = ["checked"]
+        new_offers.append(dict.fromkeys(names, self._factory))
+        return new_offers
+
+    def _names_of_same_class(self, offers: list[dict[str, Callable[[], Feature]]]) -> list[str]:
+        feature_class = type(self._factory())
+        names = []
+        for offer in offers:
+            for name, factory in offer.items():
+                if type(factory()) is feature_class:
+                    names.append(name)
+        return names
 
 
-def _check_search(problem: tuple[Any, ...], options: dict[str, Any]) -> bool:
+def _check_search(estimator: Any, space: Any, X: Any, y: Any, options: dict[str, Any]) -> bool:
     """Run a search twice, and tell whether the feature let it run."""
-    estimator, space, X, y = problem
-    rows, targets = X.copy(), y.copy()
+    X_copy = X.copy()
+    y_copy = y.copy()
     try:
-        first = tune(estimator, space, rows, targets, **options)
+        first = tune(estimator, space, X_copy, y_copy, **options)
     except ValueError as error:
-        require(getattr(error, "result", None) is None, f"The feature refuses after the fits, not in prepare: {error}")
+        had_begun = getattr(error, "result", None) is not None
+        require(not had_begun, f"The feature refuses after the fits, not in prepare: {error}")
         return False
-    require(np.array_equal(rows, X) and np.array_equal(targets, y), "The feature writes into the search's rows.")
-    second = pickle.loads(pickle.dumps(tune(estimator, space, X, y, **options)))
-    require(_outcome(first) == _outcome(second), "The feature gives another result for the same call.")
+    are_rows_unchanged = np.array_equal(X_copy, X) and np.array_equal(y_copy, y)
+    require(are_rows_unchanged, "The feature writes into the search's rows.")
+
+    second = tune(estimator, space, X, y, **options)
+    second = pickle.loads(pickle.dumps(second))
+    require(_as_text(first) == _as_text(second), "The feature gives another result for the same call.")
     return True
 
 
-def _outcome(result: Result) -> str:
-    return repr((result.to_frame(times=False).to_dict(), result.test_scores, result.findings, list(result.lines)))
+def _as_text(result: Result) -> str:
+    """Return all that must repeat in a result. As text, NaN equals NaN."""
+    trials = result.to_frame(times=False).to_dict()
+    return repr((trials, result.test_scores, result.findings, list(result.lines)))

@@ -13,6 +13,9 @@ from tuner_core.space.space import Space
 from tuner_core.testing.rules import must_not_raise, require, require_instance
 from tuner_core.testing.samplers import SPACES
 
+_BUDGETS = (None, 1, 5, 200)
+_ROW_COUNTS = (500, 10**6)
+
 
 def check_plan(plan: Plan, plugins: Sequence[Any] = ()) -> None:
     """Ask a plan for its stages on several kinds of space, with several budgets and sizes of data.
@@ -31,10 +34,13 @@ def check_plan(plan: Plan, plugins: Sequence[Any] = ()) -> None:
     """
     require_instance(plan, "plan")
     registry = Registry(plugins)
-    for space, n_trials, n_rows in itertools.product(map(Space, SPACES), (None, 1, 5, 200), (500, 10**6)):
+    spaces = [Space(spec) for spec in SPACES]
+    for space, n_trials, n_rows in itertools.product(spaces, _BUDGETS, _ROW_COUNTS):
         models = [ModelFacts({})] * len(space.alternatives)
-        facts = Facts(n_rows, 5, 1, False, False, models.copy)
+        facts = Facts(n_rows, n_splits=5, n_finalists=1, has_limits=False, is_endless=False, models=models.copy)
         with must_not_raise("plan"):
             stages = make_stages(Options(plan=plan, n_trials=n_trials), space, facts, registry)
+
         spent = sum(stage.budget(space) for stage in stages)
-        require(n_trials is None or spent <= n_trials, f"The plan spends too much: {spent} for n_trials={n_trials}.")
+        if n_trials is not None:
+            require(spent <= n_trials, f"The plan spends too much: {spent} for n_trials={n_trials}.")

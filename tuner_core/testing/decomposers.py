@@ -1,0 +1,119 @@
+"""Check a decomposer."""
+
+from typing import Any
+
+from sklearn.model_selection import ParameterGrid
+
+from tuner_core.contracts.protocols import Decomposer
+from tuner_core.model.building import configure
+from tuner_core.model.fitting import arguments
+from tuner_core.model.rows import fresh
+from tuner_core.model.scoring import Metric
+from tuner_core.options.definitions import Options
+from tuner_core.prepare.policy import Policy
+from tuner_core.prepare.problem import Problem, prepare
+from tuner_core.sharing.graph import TrialGraph
+from tuner_core.sharing.planner import SharingPlanner
+from tuner_core.testing import examples
+from tuner_core.testing.examples import Grid
+from tuner_core.testing.rules import TOLERANCE, must_not_raise, require, require_instance
+from tuner_core.worker.builder import PartBuilder
+from tuner_core.worker.cache import FoldCache
+from tuner_core.worker.fold import Fold
+from tuner_core.worker.graph_fit import GraphFit
+from tuner_core.worker.groups import Groups
+from tuner_core.worker.separate_fit import are_close, methods_of
+from tuner_core.worker.shortcuts import Shortcuts
+from tuner_core.worker.task import Unit
+
+
+def check_decomposer(decomposer: Decomposer, estimator: Any, grid: Grid, X: Any = None, y: Any = None) -> None:
+    """Fit candidates part by part, and compare their predictions, and those of the assembled models, with whole fits.
+
+    Parameters
+    ----------
+    decomposer : Decomposer
+        An instance.
+    estimator : estimator
+        A model that is a composite which it takes apart, or a pipeline that holds one.
+    grid : dict
+        Values for some parameters of the composite's parts.
+    X, y : array-like, optional
+        By default, a small generated problem.
+
+    Raises
+    ------
+    AssertionError
+        If it changes a result, takes nothing apart, or raises.
+    """
+    require_instance(decomposer, "decomposer")
+    require(hasattr(estimator, "predict"), "check_decomposer needs a model: put the composite in a pipeline with one.")
+    if X is None:
+        X, y = examples.data(estimator)
+    options = Options(dict(grid), cv=2, test_size=None)
+    problem, _ = prepare(estimator, X, y, Policy(options))
+    job = problem.job
+
+    # The candidates share the fitted parts of one fold, as they would on a worker.
+    planner = _make_planner(decomposer, problem)
+    builder = PartBuilder(job.estimator, job.seed, False)
+    fold = Fold(job.data, job.folds, 0, 1.0, False, memory=0)
+    cache = FoldCache(fold)
+
+    for params in ParameterGrid(grid):
+        graph = TrialGraph.of(0, planner.root_of(params))
+        train = fold.training()
+        X_test = fold.side("test").X
+        require(
+            _uses(graph.root, decomposer),
+            f"The decomposer takes nothing apart for {params}. If it raised, the log says what.",
+        )
+        whole_model = configure(job.estimator, params, job.seed).fit(train.X, train.y)
+
+        with must_not_raise("decomposer"):
+            empty_unit = Unit(0, 0, 0, ())
+            no_groups = Groups(empty_unit, builder, Shortcuts(job))
+            graph_fit = GraphFit(graph, cache, no_groups, builder)
+            graph_fit.fit_parts(is_seeded=False)
+            graph_fit.fit_model(scorers_may_draw=False)
+            _compare(graph_fit, whole_model, fold, X_test)
+
+
+def _make_planner(decomposer: Decomposer, problem: Problem) -> SharingPlanner:
+    """Return a planner that has this decomposer before the installed ones, and no shortcuts."""
+    decomposers = {"decomposer": decomposer}
+    for name in problem.registry.catalogue("decomposer"):
+        decomposers[name] = problem.registry.make("decomposer", name)
+    job = problem.job
+    return SharingPlanner(job.estimator, problem.space, job.data, job.seed, decomposers, {})
+
+
+def _uses(node: Any, decomposer: Decomposer) -> bool:
+    """Tell whether a decomposer has taken apart a node, or any composite within it."""
+    if node.decomposer is decomposer:
+        return True
+    if not node.parts:
+        return False
+    return any(_uses(part, decomposer) for part in node.parts.values())
+
+
+def _compare(graph_fit: GraphFit, whole_model: Any, fold: Fold, X_test: Any) -> None:
+    """Check that the fitted parts, and the model that is assembled from them, predict and score as a whole fit does."""
+    predictions = graph_fit.predictions("test")
+    assembled_model = graph_fit.whole_model(is_only_user=True)
+
+    for method in methods_of(whole_model):
+        expected = getattr(whole_model, method)(fresh(X_test))
+        from_parts = getattr(predictions, method)(predictions.X_)
+        _require_same(from_parts, expected, f"{method} of the parts")
+        from_assembled = getattr(assembled_model, method)(fresh(X_test))
+        _require_same(from_assembled, expected, f"{method} of the assembled model")
+
+    if hasattr(whole_model, "score"):
+        own_score = fold.truth("test").score(Metric("score", None), predictions)
+        expected = whole_model.score(*arguments(fresh(X_test), fold.side("test").y))
+        _require_same(own_score, expected, "the last part's own score")
+
+
+def _require_same(actual: Any, expected: Any, description: str) -> None:
+    require(are_close(actual, expected, TOLERANCE), f"The decomposer changes a score: {description} differs.")
