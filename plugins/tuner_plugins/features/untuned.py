@@ -1,13 +1,18 @@
 """Score the estimator as it was given, to say whether tuning helped."""
 
-import math
 from collections.abc import Iterator, Sequence
 from typing import Any
 
 from tuner_core import Feature, Finding, Holdout, Result, Search, Trial, Workers
 
+# Its fit may take as long as ten of the search's slowest fits, and at least three seconds.
+_SLOWEST_FITS = 10
 _LEAST_SECONDS = 3.0
-_SLOWEST_FITS = 10  # it may take as long as this many of the search's slowest fits
+# But it may take only a tenth of a `time_budget`, or one second if that is more.
+_SHARE_OF_BUDGET = 0.1
+_LEAST_SECONDS_OF_BUDGET = 1.0
+_MOST_TRIALS = 10_000  # The slowest fit is looked for among this many of the latest trials.
+
 _IS_BETTER = Finding(
     "untuned",
     "The estimator as you gave it is clearly better on the test rows than the winner, "
@@ -16,50 +21,69 @@ _IS_BETTER = Finding(
 
 
 class Untuned(Feature):
-    """Of several models, it scores that of the best trial."""
+    """Fits the estimator as the user gave it, and compares it with the final model on the test rows.
+
+    Of several models, it takes the one that has the best trial.
+    """
 
     order = 80
 
     def __init__(self) -> None:
-        self._rival: Any = None
+        self._untuned: Any = None
 
     def use_workers(self, search: Search, result: Result, workers: Workers) -> None:
-        """Have it fitted, or note in the result why that couldn't be done."""
+        """Have a worker fit the untuned estimator, or note in the result why that couldn't be done."""
         if workers.leader is None:
             return
-        params = {"model": workers.leader.params["model"]} if search.chooses_model else {}
+        params = {}
+        if search.chooses_model:
+            params["model"] = workers.leader.params["model"]
         if _lacks_last_step(search.build(params)):
             return
+
         try:
-            self._rival = workers.fit_rival(params, _patience(search, result.trials))
+            self._untuned = workers.fit_rival(params, _seconds_to_wait(search, result.trials))
         except TimeoutError:
             result.untuned_note = "it was too slow to wait for"
             return
-        if self._rival is None:
+        if self._untuned is None:
             result.untuned_note = "it couldn't be fitted and scored"
 
     def report(self, search: Search, result: Result, holdout: Holdout | None) -> Iterator[Finding]:
-        """Fill in its score and the gain over it."""
-        if holdout is None or self._rival is None:
+        """Fill in the untuned estimator's test score and the gain over it, and say if it is clearly better."""
+        if holdout is None or self._untuned is None:
             return
-        comparison = holdout.compare(self._rival)
+        comparison = holdout.compare(self._untuned)
         result.untuned_score = comparison.score
         result.gain_interval = comparison.gain_interval
-        if comparison.is_behind and not result.limits:  # or it may owe its lead to breaking them
+        # Under limits, it may owe its lead to breaking them.
+        if comparison.is_behind and not result.limits:
             yield _IS_BETTER
 
 
 def _lacks_last_step(model: Any) -> bool:
-    """Tell whether a pipeline ends in a placeholder, which only the space fills."""
-    while isinstance(steps := getattr(model, "steps", None), list) and steps:
-        model = steps[-1][1]
+    """Tell whether a pipeline ends in a placeholder, such as "passthrough", which only the space fills."""
+    steps = getattr(model, "steps", None)
+    if isinstance(steps, list) and steps:
+        last_step = steps[-1][1]
+        return _lacks_last_step(last_step)
     return model is None or isinstance(model, str)
 
 
-def _patience(search: Search, trials: Sequence[Trial]) -> float:
+def _seconds_to_wait(search: Search, trials: Sequence[Trial]) -> float:
+    """Return how long the untuned estimator may take to be fitted and scored."""
     slowest = 0.0
-    for trial in trials[-10_000:]:
+    for trial in trials[-_MOST_TRIALS:]:
         if trial.status != "failed":
-            slowest = max(slowest, (trial.mean("fit_time") + trial.mean("score_time")) / trial.fraction)
-    of_budget = max(1.0, 0.1 * (search.options.time_budget or math.inf))
-    return min(max(_LEAST_SECONDS, _SLOWEST_FITS * slowest), search.options.fit_timeout or math.inf, of_budget)
+            trial_seconds = trial.mean("fit_time") + trial.mean("score_time")
+            seconds_on_all_rows = trial_seconds / trial.fraction
+            slowest = max(slowest, seconds_on_all_rows)
+    seconds = max(_LEAST_SECONDS, _SLOWEST_FITS * slowest)
+
+    options = search.options
+    if options.fit_timeout:
+        seconds = min(seconds, options.fit_timeout)
+    if options.time_budget:
+        seconds_of_budget = max(_LEAST_SECONDS_OF_BUDGET, _SHARE_OF_BUDGET * options.time_budget)
+        seconds = min(seconds, seconds_of_budget)
+    return seconds

@@ -1,6 +1,5 @@
 """Average the winner with other finalists, for refit="ensemble"."""
 
-import math
 import time
 import warnings
 from collections.abc import Sequence
@@ -13,13 +12,13 @@ from tuner_core import Feature, FinalModel, Needs, Result, Search, SearchError
 from tuner_plugins.features import wrappers
 from tuner_plugins.features.ensemble.picking import Member, Picker, average
 
-_FINALISTS = 6
-_EXAMPLES = 20  # rows on which a metric is tried
-_CHECKED_ROWS = 500
+_FINALISTS = 6  # At least this many trials are completed, to pick the members from.
+_EXAMPLE_ROWS = 20  # A metric is tried out on this many rows.
+_CHECKED_ROWS = 500  # The finished ensemble is checked on this many rows.
 
 
 class Ensemble(Feature):
-    """Keeps the average only if it beats the winner out of fold."""
+    """Makes the final model a weighted average of up to five trials, if that beats the winner out of fold."""
 
     order = 20
 
@@ -36,28 +35,34 @@ class Ensemble(Feature):
         _refuse_metric(search)
         needs.n_finalists = max(needs.n_finalists, _FINALISTS)
         needs.keeps_responses = True
-        self._needs = needs  # a later feature may add a decision
+        self._needs = needs  # This is kept because a later feature may add a decision to it.
 
     def finalise(self, search: Search, result: Result, model: FinalModel) -> FinalModel:
         """Pick the members, and return their average if there are several."""
         if search.options.refit != "ensemble":
             return model
-        picker = Picker(search, result.trials[result.best_index].splits, self._needs.decision)
+        winner = result.trials[result.best_index]
+        picker = Picker(search, winner.splits, self._needs.decision)
         members = picker.pick(result)
-        score = picker.score(average(members)) if len(members) > 1 else math.nan
-        # The winner's own labels may be better than those that its probabilities give.
-        is_better = score > result.cv_score or (picker.goes_by_brier and len(members) > 1)
-        if not is_better:
-            result.members = [(1.0, result.best_index)]
-            result.ensemble_cv_score = result.cv_score
-            return model
-        result.members = [(member.weight, result.trials.index(member.trial)) for member in members]
-        result.ensemble_cv_score = score
-        return FinalModel(partial(_assemble, search, result, members), partial(average, members))
+
+        if len(members) > 1:
+            score = picker.score(average(members))
+            # The members beat the winner's probabilities, but its own labels may be better than those give. So the
+            # average must also beat its score, unless that is accuracy, for which the Brier score has the last word.
+            if score > result.cv_score or picker.uses_brier_score:
+                result.members = [(member.weight, result.trials.index(member.trial)) for member in members]
+                result.ensemble_cv_score = score
+                return FinalModel(fit=partial(_assemble, search, result, members), responses=partial(average, members))
+
+        result.members = [(1.0, result.best_index)]
+        result.ensemble_cv_score = result.cv_score
+        return model
 
 
 def _refuse_models(search: Search) -> None:
-    if search.task is None or np.ndim(search.y) != 1 or (search.task == "classifier" and search.classes is None):
+    """Raise a ValueError if the models' predictions can't be averaged."""
+    lacks_classes = search.task == "classifier" and search.classes is None
+    if search.task is None or np.ndim(search.y) != 1 or lacks_classes:
         raise ValueError(
             'refit="ensemble" needs a classifier or a regressor, and a y with one dimension: pass refit=True, '
             "or flatten y if it is a single column."
@@ -73,8 +78,9 @@ def _refuse_models(search: Search) -> None:
 
 
 def _refuse_metric(search: Search) -> None:
+    """Raise a ValueError if the selecting metric can't score an average of values or probabilities."""
     metric = search.metrics[0]
-    # A scorer from `make_scorer` says what it reads, and might fail on these few rows for other reasons.
+    # A scorer from `make_scorer` says what it reads, and might fail on a few rows for other reasons.
     if metric.reads_predictions_only and not metric.needs("decision_function"):
         return
     refusal = ValueError(
@@ -83,50 +89,47 @@ def _refuse_metric(search: Search) -> None:
     )
     if not search.can_score_predictions(metric):
         raise refusal
-    examples = search.examples(_EXAMPLES)
+
+    # Any other metric is tried out on perfect predictions.
+    examples = search.examples(_EXAMPLE_ROWS)
     try:
         with warnings.catch_warnings(action="ignore"):
             if search.task == "regressor":
                 examples.score_values(metric, examples.y.astype(float))
             else:
-                examples.score_probabilities(metric, (examples.y[:, None] == examples.classes).astype(float))
+                is_true_class = examples.y[:, None] == examples.classes
+                examples.score_probabilities(metric, is_true_class.astype(float))
     except Exception as error:
         raise refusal from error
 
 
 def _assemble(search: Search, result: Result, members: Sequence[Member]) -> Any:
-    """Refit the members and join them. Raise an error if the whole doesn't predict their average."""
+    """Refit the members, and join them in one of scikit-learn's voting estimators."""
     X, y = search.some_rows(_CHECKED_ROWS, members[0].trial)
-    models, templates, responses, seconds = {}, {}, [], []
+    voters = {}
+    templates = {}
+    responses = []
+    seconds_per_row = []
     for member in members:
         model = search.refit(member.trial)
         if search.writes_into_rows(model, X):
             model = wrappers.on_own_copy(model)
+
         start = time.perf_counter()
         model.predict(X)
-        seconds.append((time.perf_counter() - start) / len(y))
+        seconds_per_row.append((time.perf_counter() - start) / len(y))
         responses.append(_response(search, member, model, X))
 
         name = f"trial{member.trial.number}"
-        if search.classes is None:
-            models[name] = templates[name] = model
-        elif member.calibrator is None and wrappers.can_vote(model, X):
-            models[name] = model
-            templates[name] = wrappers.for_class_codes(model, search.classes)
-        else:
-            models[name] = templates[name] = wrappers.with_probabilities(model, member.calibrator, X, y)
-    result.predict_seconds = sum(seconds), seconds[0]
-    weights = [member.weight for member in members]
-    whole = wrappers.averaged(models, templates, weights, X, y, search.task)
+        voters[name], templates[name] = _as_voter(search, member, model, X, y)
 
-    right = np.average(responses, axis=0, weights=weights)
-    is_right = np.allclose(search.predict(whole, X), right, rtol=1e-4, atol=1e-5 * np.abs(right).max(), equal_nan=True)
-    if not is_right and not search.is_random(whole, X):
-        raise SearchError(
-            "Joined in scikit-learn's vote, the ensemble's members don't predict their own average, so it is not "
-            "returned. Pass refit=True, or average the trials in .result.ensemble yourself."
-        )
-    return whole
+    winner_seconds = seconds_per_row[0]
+    result.predict_seconds = (sum(seconds_per_row), winner_seconds)
+    weights = [member.weight for member in members]
+    ensemble = wrappers.averaged(voters, templates, weights, X, y, search.task)
+    expected = np.average(responses, axis=0, weights=weights)
+    _check_predictions(search, ensemble, X, expected)
+    return ensemble
 
 
 def _response(search: Search, member: Member, model: Any, X: Any) -> Any:
@@ -134,5 +137,30 @@ def _response(search: Search, member: Member, model: Any, X: Any) -> Any:
     response = search.predict(model, X)
     if member.calibrator is None:
         return response
+    # Of two classes' scores, the calibrator takes only the second's.
     n_columns = member.calibrator.n_features_in_
-    return member.calibrator.predict_proba(response.reshape(len(response), -1)[:, -n_columns:])
+    scores = response.reshape(len(response), -1)
+    return member.calibrator.predict_proba(scores[:, -n_columns:])
+
+
+def _as_voter(search: Search, member: Member, model: Any, X: Any, y: Any) -> tuple[Any, Any]:
+    """Return a refitted member in a form that can vote, and the template that a clone of the ensemble fits for it."""
+    if search.classes is None:
+        return model, model
+    if member.calibrator is None and wrappers.can_vote(model, X):
+        return model, wrappers.for_class_codes(model, search.classes)
+    voter = wrappers.with_probabilities(model, member.calibrator, X, y)
+    return voter, voter
+
+
+def _check_predictions(search: Search, ensemble: Any, X: Any, expected: Any) -> None:
+    """Raise an error if the ensemble doesn't predict its members' average, unless its predictions are random."""
+    predicted = search.predict(ensemble, X)
+    tolerance = 1e-5 * np.abs(expected).max()
+    if np.allclose(predicted, expected, rtol=1e-4, atol=tolerance, equal_nan=True):
+        return
+    if not search.is_random(ensemble, X):
+        raise SearchError(
+            "Joined in scikit-learn's vote, the ensemble's members don't predict their own average, so it is not "
+            "returned. Pass refit=True, or average the trials in .result.ensemble yourself."
+        )

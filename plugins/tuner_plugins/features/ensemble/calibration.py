@@ -13,37 +13,68 @@ from sklearn.preprocessing import StandardScaler
 Array = NDArray[Any]
 
 _PENALTY = 0.01
-_PRICE = 2  # the log-likelihood that each further coefficient must earn, twice Akaike's
+# Each further coefficient must add this much to the log-likelihood, which is twice what Akaike's criterion asks.
+_PRICE_PER_COEFFICIENT = 2
+_LOG_FACTOR_BOUNDS = (-3, 5)  # The logarithm of the one factor is looked for within these.
+_LEAST_PROBABILITY = 1e-15  # This stands for zero, which has no logarithm.
 
 
-def fit_calibrator(margins: Array, codes: Array, weights: Array) -> Any:
-    """Return a classifier from a table of decision values to the codes of the classes.
+def fit_calibrator(decision_values: Array, codes: Array, weights: Array) -> Any:
+    """Return a classifier that turns a table of decision values into probabilities.
 
-    With many classes, a coefficient for each pair of them would learn the rows by heart. One factor for all decision
-    values then serves instead, which leaves the model's own labels as they are.
+    Usually that is a logistic regression. With many classes, its coefficient for each pair of them would learn the rows
+    by heart. So unless it fits clearly better, a softmax with one factor for all decision values serves instead, as in
+    temperature scaling. That leaves the model's own labels as they are.
+
+    Parameters
+    ----------
+    decision_values : ndarray
+        A row for each scored row of the folds, with one column, or with one for each class.
+    codes : ndarray
+        Each row's true class, as its index among the sorted classes.
+    weights : ndarray
+        Each row's weight.
     """
+    regression = make_pipeline(StandardScaler(), _lightly_penalised())
+    with config_context(enable_metadata_routing=False):
+        regression.fit(decision_values, codes, logisticregression__sample_weight=weights)
+    classes = regression.classes_
+    if decision_values.shape[1] != len(classes):
+        return regression
+
+    spread = decision_values.std()
+    if spread == 0:
+        spread = 1.0
+    rows = np.arange(len(codes))
+    true_columns = np.searchsorted(classes, codes)
+
+    def negative_log_likelihood(probabilities: Array) -> float:
+        of_true_class = probabilities[rows, true_columns].clip(min=_LEAST_PROBABILITY)
+        return -len(codes) * float(np.average(np.log(of_true_class), weights=weights))
+
+    def loss_with_factor(log_factor: float) -> float:
+        scaled = math.exp(log_factor) * decision_values / spread
+        return negative_log_likelihood(special.softmax(scaled, axis=1))
+
+    best = optimize.minimize_scalar(loss_with_factor, bounds=_LOG_FACTOR_BOUNDS)
+    regression_loss = negative_log_likelihood(regression.predict_proba(decision_values))
+    n_coefficients = len(classes) ** 2
+    if best.fun - regression_loss > _PRICE_PER_COEFFICIENT * n_coefficients:
+        return regression
+    return _softmax_classifier(classes, factor=math.exp(best.x) / spread)
+
+
+def _softmax_classifier(classes: Array, factor: float) -> Any:
+    """Return a fitted classifier whose probabilities are the softmax of its columns times a factor."""
     from sklearn.linear_model import LogisticRegression
 
-    full = make_pipeline(StandardScaler(), _lightly_penalised())
-    with config_context(enable_metadata_routing=False):
-        full.fit(margins, codes, logisticregression__sample_weight=weights)
-    n_classes, spread = len(full.classes_), margins.std() or 1.0
-    if margins.shape[1] != n_classes:
-        return full
-
-    def loss(chances: Array) -> float:
-        given = chances[np.arange(len(codes)), np.searchsorted(full.classes_, codes)]
-        return -len(codes) * float(np.average(np.log(given.clip(min=1e-15)), weights=weights))
-
-    best = optimize.minimize_scalar(
-        lambda power: loss(special.softmax(math.exp(power) * margins / spread, axis=1)), bounds=(-3, 5)
-    )
-    if best.fun - loss(full.predict_proba(margins)) > _PRICE * n_classes**2:
-        return full
-    scaling = LogisticRegression(max_iter=1000)
-    scaling.classes_, scaling.n_features_in_ = full.classes_, n_classes
-    scaling.coef_, scaling.intercept_ = math.exp(best.x) / spread * np.eye(n_classes), np.zeros(n_classes)
-    return scaling
+    n_classes = len(classes)
+    model = LogisticRegression(max_iter=1000)
+    model.classes_ = classes
+    model.n_features_in_ = n_classes
+    model.coef_ = factor * np.eye(n_classes)
+    model.intercept_ = np.zeros(n_classes)
+    return model
 
 
 def _lightly_penalised() -> Any:

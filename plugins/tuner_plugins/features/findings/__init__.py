@@ -1,1 +1,1 @@
-"""What a careful reader would notice in a result. Each file is a feature."""
+"""What a careful reader would notice in a result. Each class here is a feature that adds a finding."""

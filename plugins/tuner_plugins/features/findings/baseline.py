@@ -1,10 +1,10 @@
 """Compare the final model with the best dummy that ignores X."""
 
 import copy
+import logging
 import math
 import warnings
 from collections.abc import Iterator
-from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -13,13 +13,25 @@ from sklearn.dummy import DummyClassifier, DummyRegressor
 
 from tuner_core import Feature, Finding, Holdout, Metric, Result, Search
 
-_BEST_AS_USUAL = (
-    *("accuracy", "balanced_accuracy", "roc_auc", "average_precision", "neg_log_loss", "neg_brier_score"),
-    *("r2", "neg_mean_squared_error", "neg_root_mean_squared_error", "neg_mean_poisson_deviance"),
+logger = logging.getLogger("tuner_core")
+
+# By these metrics, no constant beats scikit-learn's default dummy, which predicts the mean or the classes' shares.
+_DEFAULT_DUMMY_METRICS = (
+    "accuracy",
+    "balanced_accuracy",
+    "roc_auc",
+    "average_precision",
+    "neg_log_loss",
+    "neg_brier_score",
+    "r2",
+    "neg_mean_squared_error",
+    "neg_root_mean_squared_error",
+    "neg_mean_poisson_deviance",
     "neg_mean_gamma_deviance",
 )
-_MOST_CLASSES = 10
-_MOST_ROWS = 20_000  # on which dummies are compared
+_MOST_CLASSES = 10  # With more classes, no dummy is tried for each.
+_MOST_ROWS = 20_000  # Dummies are compared with each other on up to this many rows.
+
 _NO_BETTER = Finding(
     "baseline",
     "The winner is not clearly better on the test rows than a dummy that ignores X, "
@@ -38,60 +50,86 @@ _REWARDS_ERRORS = Finding(
 
 
 class Baseline(Feature):
-    """The dummy predicts the constant that suits the metric on the training rows."""
+    """Says when the final model is no better than a dummy, or the scoring function seems to have the wrong sign.
+
+    The dummy always predicts the class or the value that scores best on the rows that were searched on.
+    """
 
     order = 70
 
     def report(self, search: Search, result: Result, holdout: Holdout | None) -> Iterator[Finding]:
         """Fill in the dummy's score, and say if the final model isn't clearly better."""
-        if holdout is None or search.task is None or search.y is None or search.has_offsets:
+        is_supervised = search.task is not None and search.y is not None
+        if holdout is None or not is_supervised or search.has_offsets:
             return
         try:
             with warnings.catch_warnings(action="ignore"):
                 dummy = _best_dummy(search, result, holdout.metric)
             comparison = holdout.compare(dummy)
-        except Exception:  # the metric, which may be the user's function, needs more than a dummy has
+        except Exception:  # The metric may be the user's function, and may need more of a model than a dummy has.
+            logger.debug("No dummy could be scored as a baseline.", exc_info=True)
             return
-        if not math.isfinite(comparison.score):
+
+        dummy_score = comparison.score
+        if not math.isfinite(dummy_score):
             return
-        result.baseline_score = comparison.score
-        # Other scorers say which way is better, and a loss among them was refused before the search.
+        result.baseline_score = dummy_score
+
+        # A scorer that reads only predictions says which way is better, and was refused before the search if it is
+        # a loss. A plain function doesn't say.
         may_be_a_loss = not holdout.metric.reads_predictions_only
-        if may_be_a_loss and _perfect_score(dummy, holdout) < comparison.score:
+        if may_be_a_loss and _perfect_score(dummy, holdout) < dummy_score:
             yield _REWARDS_ERRORS
-        elif may_be_a_loss and result.test_score < comparison.score:
+        elif may_be_a_loss and result.test_score < dummy_score:
             yield _WORSE
         elif not comparison.is_ahead:
             yield _NO_BETTER
 
 
 def _best_dummy(search: Search, result: Result, metric: Metric) -> Any:
-    usual = _fitted(DummyClassifier() if search.task == "classifier" else DummyRegressor(), search)
+    """Return the fitted dummy that scores best by a metric."""
+    is_classifier = search.task == "classifier"
+    default_dummy = _fit_dummy(DummyClassifier() if is_classifier else DummyRegressor(), search)
     # Another constant might break a limit that the winner has to keep.
-    on_predictions = {f"test_{one.name}" for one in search.metrics if not one.measures_model}
-    is_limited = any(limit.column in on_predictions for limit in result.limits)
-    if is_limited or metric.standard in _BEST_AS_USUAL:
-        return usual
-    with suppress(Exception):  # the usual one may yet have a score
-        others = (
-            _one_for_each_class(usual, search, metric) if search.task == "classifier" else _quantile(search, metric)
-        )
-        return max([usual, *others], key=lambda dummy: search.score(dummy, metric, _MOST_ROWS))
-    return usual
+    if _has_limit_on_predictions(search, result) or metric.standard in _DEFAULT_DUMMY_METRICS:
+        return default_dummy
+
+    try:
+        if is_classifier:
+            other_dummies = _dummies_for_each_class(default_dummy, search, metric)
+        else:
+            other_dummies = _quantile_dummies(search, metric)
+        dummies = [default_dummy, *other_dummies]
+        return max(dummies, key=lambda dummy: search.score(dummy, metric, _MOST_ROWS))
+    except Exception:  # The user's metric may raise anything for these, and yet have a score for the default one.
+        logger.debug("The dummies couldn't be compared, so the default one is the baseline.", exc_info=True)
+        return default_dummy
 
 
-def _one_for_each_class(usual: Any, search: Search, metric: Metric) -> list[Any]:
-    """Return dummies that always predict one class. Under a cost or F1, a rare one may be best."""
-    if not metric.reads_predictions_only or usual.n_outputs_ > 1 or usual.n_classes_ > _MOST_CLASSES:
+def _has_limit_on_predictions(search: Search, result: Result) -> bool:
+    columns = {f"test_{metric.name}" for metric in search.metrics if not metric.measures_model}
+    return any(limit.column in columns for limit in result.limits)
+
+
+def _dummies_for_each_class(default_dummy: Any, search: Search, metric: Metric) -> list[Any]:
+    """Return dummies that always predict one class. Under a cost or F1, a rare class may score best."""
+    if not metric.reads_predictions_only:
         return []
-    return [_fitted(DummyClassifier(strategy="constant", constant=[label]), search) for label in usual.classes_]
+    if default_dummy.n_outputs_ > 1 or default_dummy.n_classes_ > _MOST_CLASSES:
+        return []
+
+    dummies = []
+    for label in default_dummy.classes_:
+        dummy = DummyClassifier(strategy="constant", constant=[label])
+        dummies.append(_fit_dummy(dummy, search))
+    return dummies
 
 
-def _quantile(search: Search, metric: Metric) -> list[Any]:
-    """Return the dummy of the quantile that scores best: the median for absolute errors, say."""
+def _quantile_dummies(search: Search, metric: Metric) -> list[Any]:
+    """Return the dummy of the median, which is best for absolute errors, and that of the best quantile found."""
 
     def dummy_at(level: float) -> Any:
-        return _fitted(DummyRegressor(strategy="quantile", quantile=level), search)
+        return _fit_dummy(DummyRegressor(strategy="quantile", quantile=level), search)
 
     def loss(level: float) -> float:
         return -search.score(dummy_at(level), metric, _MOST_ROWS)
@@ -100,18 +138,26 @@ def _quantile(search: Search, metric: Metric) -> list[Any]:
     return [dummy_at(0.5), dummy_at(best.x)]
 
 
-def _fitted(dummy: Any, search: Search) -> Any:
+def _fit_dummy(dummy: Any, search: Search) -> Any:
     y = copy.deepcopy(search.y)
-    return dummy.fit(np.empty((np.shape(y)[0], 0)), y, sample_weight=search.weights)
+    n_rows = np.shape(y)[0]
+    X_without_columns = np.empty((n_rows, 0))
+    return dummy.fit(X_without_columns, y, sample_weight=search.weights)
 
 
 def _perfect_score(dummy: Any, holdout: Holdout) -> float:
-    """Return the score of a model that knows the answers, or NaN if the metric can't score it."""
-    with suppress(Exception):
-        y = np.asarray(holdout.y)
-        oracle = copy.copy(dummy)
-        oracle.predict = lambda X: y.copy()
-        if hasattr(oracle, "predict_proba"):
-            oracle.predict_proba = lambda X: (y[:, None] == oracle.classes_).astype(float)
-        return holdout.score(oracle)
-    return math.nan
+    """Return the test score of a model that knows the answers, or NaN if the metric can't score that."""
+    try:
+        return holdout.score(_perfect_model(dummy, np.asarray(holdout.y)))
+    except Exception:  # The metric is the user's function, which may raise anything.
+        logger.debug("Perfect predictions couldn't be scored.", exc_info=True)
+        return math.nan
+
+
+def _perfect_model(dummy: Any, y: Any) -> Any:
+    """Return a copy of a fitted dummy that predicts `y`, whatever rows it is given."""
+    model = copy.copy(dummy)
+    model.predict = lambda X: y.copy()
+    if hasattr(model, "predict_proba"):
+        model.predict_proba = lambda X: (y[:, None] == model.classes_).astype(float)
+    return model

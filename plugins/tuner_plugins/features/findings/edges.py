@@ -1,10 +1,14 @@
-"""Notice a winner that presses against the end of a range."""
+"""Notice a best value at the end of its range, where a wider range might hold a better one.
+
+It isn't enough that the winner lies there, because a parameter that doesn't matter lands at an end by chance. The
+winner must also clearly beat the trials further in, and the parameter must be able to go further.
+"""
 
 import math
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from numbers import Integral
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.special import stdtrit
@@ -12,114 +16,211 @@ from scipy.special import stdtrit
 from tuner_core import Choice, Dimension, Feature, Finding, Holdout, Int, Real, Result, Search, Trial, is_clear_gain
 from tuner_plugins.features.findings.ties import shown_name, tied_with_winner
 
-_LEAST_VALUES = 3  # that must have been tried, to show a slope
-_LEAST_RIVALS = 8  # among fewer draws from a long range, the best often lies near an end by chance
-_MARGIN = 0.05  # the share of a long range that counts as its end
+_LEAST_VALUES = 3  # It takes this many different values to show a slope.
+_LEAST_TRIALS = 8  # Among fewer draws from a long range, the best often lies near an end by chance.
+_MARGIN = 0.05  # This share of a long range counts as its end.
+_NEAR = 0.25  # This share of a range counts as near its end.
 
 
 class Edge(Feature):
-    """The best value is at an end of its range, or a model has used nearly all its rounds without stopping early."""
+    """Says when the best value is at an end of its range, or a model has used nearly all its rounds."""
 
     order = 40
 
     def report(self, search: Search, result: Result, holdout: Holdout | None) -> Iterator[Finding]:
         """Name each range that should go further."""
         winner = result.trials[result.best_index]
-        if tied := tied_with_winner(result):
-            yield from _edges(search, result.trials, tied, winner)
+        tied = tied_with_winner(result)
+        if tied:
+            yield from _range_findings(search, result.trials, tied)
         if "n_rounds" in winner.columns:
-            yield from _out_of_rounds(search, winner)
+            yield from _rounds_findings(search, winner)
 
 
-def _edges(search: Search, trials: Sequence[Trial], tied: Sequence[Trial], winner: Trial) -> Iterator[Finding]:
-    if (place := search.space.alternative_of(winner.params)) is None:  # a start that lies outside the space
+class _RangeEnd(NamedTuple):
+    """One end of a parameter's range. `position` is where the dimension encodes it: 0 below, and 1 above."""
+
+    name: str
+    dimension: Dimension
+    position: int
+
+    @property
+    def is_upper(self) -> bool:
+        return self.position == 1
+
+    @property
+    def value(self) -> Any:
+        return self.dimension.decode(self.position)
+
+    def distance(self, trial: Trial) -> float:
+        """Return how far a trial is from this end, as a share of the range. It is 1 if its value isn't in the range."""
+        value = trial.params.get(self.name)
+        if value not in self.dimension:
+            return 1.0
+        return abs(self.position - self.dimension.encode(value))
+
+
+def _range_findings(search: Search, trials: Sequence[Trial], tied: Sequence[Trial]) -> Iterator[Finding]:
+    """Yield a finding for each end that should go further. `tied` are the best trials, with the winner first."""
+    winner = tied[0]
+    alternative_index = search.space.alternative_of(winner.params)
+    if alternative_index is None:  # The winner came from `start_from`, and lies outside the space.
         return
+
     scored = [trial for trial in trials if trial.status != "failed" and not trial.excess]
-    for name, dimension in search.space.alternatives[place].items():
-        if not dimension.numeric or dimension.size < 3 or not isinstance(dimension, Real | Int | Choice):
+    for name, dimension in search.space.alternatives[alternative_index].items():
+        if not _is_range(dimension):
             continue
-        rivals = [trial for trial in scored if trial.params.get(name) in dimension]
-        if len({trial.params[name] for trial in rivals}) < _LEAST_VALUES:
+        in_range = [trial for trial in scored if trial.params.get(name) in dimension]
+        tried_values = {trial.params[name] for trial in in_range}
+        if len(tried_values) < _LEAST_VALUES:
             continue
-        for end, side in enumerate(("lower", "upper")):
-            if _presses(end, name, dimension, tied, rivals) and not _is_limit(search, winner, name, dimension, end):
-                yield _edge(search, name, winner.params[name], side)
+        for position in 0, 1:
+            end = _RangeEnd(name, dimension, position)
+            if _is_best_at(end, tied, in_range) and not _cannot_go_further(end, search, winner):
+                yield _range_finding(search, end, winner.params[name])
 
 
-def _edge(search: Search, name: str, value: Any, side: str) -> Finding:
-    way = "upwards" if side == "upper" else "downwards"
-    is_built_in = isinstance(search.options.space, str)
-    advice = f"give a space of your own that goes further {way}" if is_built_in else f"extend the range {way}"
-    message = (
-        f"The best {shown_name(search, name)}, {f'{value:.4g}' if isinstance(value, float) else value}, is at "
-        f"the {side} end of its range, so {advice} and search again."
-    )
+def _is_range(dimension: Dimension) -> bool:
+    """Tell whether a dimension is a range or a list of numbers, with enough values to show a slope."""
+    return dimension.numeric and dimension.size >= _LEAST_VALUES and isinstance(dimension, Real | Int | Choice)
+
+
+def _range_finding(search: Search, end: _RangeEnd, best_value: Any) -> Finding:
+    side = "upper" if end.is_upper else "lower"
+    direction = "upwards" if end.is_upper else "downwards"
+    is_built_in_space = isinstance(search.options.space, str)
+    if is_built_in_space:
+        advice = f"give a space of your own that goes further {direction}"
+    else:
+        advice = f"extend the range {direction}"
+
+    name = shown_name(search, end.name)
+    value = f"{best_value:.4g}" if isinstance(best_value, float) else best_value
+    message = f"The best {name}, {value}, is at the {side} end of its range, so {advice} and search again."
     return Finding("edge", message)
 
 
-def _out_of_rounds(search: Search, winner: Trial) -> Iterator[Finding]:
-    name, most = search.most_rounds(winner.params) or ("", math.inf)
-    if winner.mean("n_rounds") >= (1 - _MARGIN) * most:
-        message = f"The winner was still improving after all {most} rounds, so raise {name} and search again."
+def _rounds_findings(search: Search, winner: Trial) -> Iterator[Finding]:
+    """Yield a finding if a model that can stop early has used nearly all the rounds that it was allowed."""
+    name, most_rounds = search.most_rounds(winner.params) or ("", math.inf)
+    if winner.mean("n_rounds") >= (1 - _MARGIN) * most_rounds:
+        message = f"The winner was still improving after all {most_rounds} rounds, so raise {name} and search again."
         yield Finding("edge", message)
 
 
-def _presses(end: int, name: str, dimension: Dimension, tied: Sequence[Trial], rivals: Sequence[Trial]) -> bool:
-    """Tell whether the best scores press against an end. A parameter that doesn't matter lands there by chance."""
+def _is_best_at(end: _RangeEnd, tied: Sequence[Trial], trials: Sequence[Trial]) -> bool:
+    """Tell whether the best scores are at an end, and clearly better there than further in.
 
-    def gap(trial: Trial) -> float:
-        value = trial.params.get(name)
-        return abs(end - dimension.encode(value)) if value in dimension else 1.0
-
-    outermost = min(rivals, key=gap)
-    if any(gap(trial) > max(_MARGIN, min(gap(outermost), 0.25)) for trial in tied):
+    `tied` are the best trials, with the winner first, and `trials` are all that have a value in the range.
+    """
+    # If no trial was within the margin, the outermost one stands for the end, provided that it is near.
+    outermost_distance = min(map(end.distance, trials))
+    allowed_distance = max(_MARGIN, min(outermost_distance, _NEAR))
+    if any(end.distance(trial) > allowed_distance for trial in tied):
         return False
-    if dimension.size <= 1 / _MARGIN:
-        inner = [trial for trial in rivals if trial.params[name] != dimension.decode(end)]
-        return all(trial.params[name] == dimension.decode(end) for trial in tied) and _is_ahead(tied[0], inner)
-    leaders = sorted(rivals, key=lambda trial: (trial.status != "complete", -trial.mean_score))[: len(rivals) // 5 + 1]
-    is_near = bool(np.median([gap(trial) for trial in leaders]) < 0.25)
-    return is_near and len(rivals) >= _LEAST_RIVALS and _is_ahead(tied[0], [one for one in rivals if gap(one) > 0.25])
+
+    # In a short range, the margin is no wider than one value.
+    is_short = end.dimension.size <= 1 / _MARGIN
+    if is_short:
+        return _is_best_at_last_value(end, tied, trials)
+    return _is_best_near_end(end, tied[0], trials)
 
 
-def _is_ahead(winner: Trial, others: Sequence[Trial]) -> bool:
-    """Tell whether the winner is ahead of the typical other trial by more than the folds disagree.
+def _is_best_at_last_value(end: _RangeEnd, tied: Sequence[Trial], trials: Sequence[Trial]) -> bool:
+    """Tell whether all the best trials have the very last value, and clearly beat the others."""
+    last_value = end.value
+    if not all(trial.params[end.name] == last_value for trial in tied):
+        return False
+    further_in = [trial for trial in trials if trial.params[end.name] != last_value]
+    return _is_clearly_ahead(tied[0], further_in)
+
+
+def _is_best_near_end(end: _RangeEnd, winner: Trial, trials: Sequence[Trial]) -> bool:
+    """Tell whether most of the best fifth of the trials are near an end, and the winner clearly beats the far ones."""
+    ranked = sorted(trials, key=lambda trial: (trial.status != "complete", -trial.mean_score))
+    leaders = ranked[: len(trials) // 5 + 1]
+    leaders_are_near = np.median([end.distance(trial) for trial in leaders]) < _NEAR
+    if not leaders_are_near or len(trials) < _LEAST_TRIALS:
+        return False
+    further_in = [trial for trial in trials if end.distance(trial) > _NEAR]
+    return _is_clearly_ahead(winner, further_in)
+
+
+def _is_clearly_ahead(winner: Trial, others: Sequence[Trial]) -> bool:
+    """Tell whether the winner is ahead of the median of other trials by more than the folds disagree.
 
     Against the worst of them it would often be so by luck.
     """
-    scores_by_fold = defaultdict(list)
+    scores_by_split = defaultdict(list)
     for other in others:
-        for fold in set(other.splits) & set(winner.splits):
-            scores_by_fold[fold].append(other.scores[fold])
-    if not scores_by_fold:
+        for split in set(other.splits) & set(winner.splits):
+            scores_by_split[split].append(other.scores[split])
+    if not scores_by_split:
         return not others
-    gains = np.array([winner.scores[fold] - np.median(scores) for fold, scores in scores_by_fold.items()])
+    winner_scores = [winner.scores[split] for split in scores_by_split]
+    median_scores = [np.median(scores) for scores in scores_by_split.values()]
+    gains = np.subtract(winner_scores, median_scores)
+
+    # One gain has no spread. In its place serves the spread of the winner's own scores, if it has several.
     if len(winner.splits) == 1:
-        return is_clear_gain(winner.mean_score, winner.mean_score - gains[0])
+        median_score = winner.mean_score - gains[0]
+        return is_clear_gain(winner.mean_score, median_score)
     if len(gains) == 1:
         return bool(gains[0] > 2 * winner.std_score)
+
+    # This is a paired t-test: the 95% interval of the mean gain must lie above zero.
     standard_error = gains.std(ddof=1) / math.sqrt(len(gains))
-    return bool(gains.mean() > stdtrit(len(gains) - 1, 0.975) * standard_error)
+    critical_value = stdtrit(len(gains) - 1, 0.975)
+    return bool(gains.mean() > critical_value * standard_error)
 
 
-def _is_limit(search: Search, winner: Trial, name: str, dimension: Dimension, end: int) -> bool:
-    """Tell whether the range ends where the parameter itself does."""
-    value, (path, _, own) = dimension.decode(end), name.rpartition("__")
-    if end and own in ("max_features", "n_components", "k") and (value,) == getattr(search.X, "shape", ())[1:]:
+def _cannot_go_further(end: _RangeEnd, search: Search, winner: Trial) -> bool:
+    """Tell whether the range ends where the parameter's own valid values do."""
+    value = end.value
+    owner_path, _, parameter = end.name.rpartition("__")
+    if end.is_upper and parameter in ("max_features", "n_components", "k") and _is_number_of_columns(value, search.X):
         return True
-    if not end and own == "n_clusters" and value == 2:  # one cluster can't stand apart
+    if not end.is_upper and parameter == "n_clusters" and value == 2:  # One cluster has no other to stand apart from.
         return True
+
     model = search.build(winner.params)
-    owner = model.get_params().get(path) if path else model
-    # scikit-learn's estimators declare their ranges, though not in public. For the others, go by custom.
-    ranges = [one for one in getattr(owner, "_parameter_constraints", {}).get(own, ()) if hasattr(one, "closed")]
-    if ranges:
-        return any(one.is_satisfied_by(value) and not one.is_satisfied_by(_beyond(value, end)) for one in ranges)
-    if end:
-        return not isinstance(value, Integral) and value == 1 and dimension.decode(0) >= 0 and not dimension.log
-    return bool(value == 0 or (isinstance(value, Integral) and value == 1))
+    owner = model.get_params().get(owner_path) if owner_path else model
+    intervals = _declared_intervals(owner, parameter)
+    if not intervals:
+        return _is_customary_limit(end)
+    for interval in intervals:
+        if interval.is_satisfied_by(value) and not interval.is_satisfied_by(_next_value_beyond(end)):
+            return True
+    return False
 
 
-def _beyond(value: Any, end: int) -> Any:
-    step = 1 if end else -1
-    return value + step if isinstance(value, Integral) else math.nextafter(value, step * math.inf)
+def _is_number_of_columns(value: Any, X: Any) -> bool:
+    shape: Any = getattr(X, "shape", ())
+    return len(shape) == 2 and value == shape[1]
+
+
+def _declared_intervals(estimator: Any, parameter: str) -> list[Any]:
+    """Return the intervals of valid values that scikit-learn's estimators declare, though not in public."""
+    constraints = getattr(estimator, "_parameter_constraints", {}).get(parameter, ())
+    return [constraint for constraint in constraints if hasattr(constraint, "closed")]
+
+
+def _is_customary_limit(end: _RangeEnd) -> bool:
+    """Tell whether parameters usually end at this value: below at 0, a count at 1, and a share above at 1."""
+    value = end.value
+    is_whole = isinstance(value, Integral)
+    if not end.is_upper:
+        return bool(value == 0 or (is_whole and value == 1))
+    if is_whole or value != 1:
+        return False
+    lowest_value = end.dimension.decode(0)
+    return lowest_value >= 0 and not end.dimension.log
+
+
+def _next_value_beyond(end: _RangeEnd) -> Any:
+    value = end.value
+    step = 1 if end.is_upper else -1
+    if isinstance(value, Integral):
+        return value + step
+    return math.nextafter(value, step * math.inf)

@@ -2,12 +2,16 @@
 
 import math
 from collections.abc import Iterator
+from operator import itemgetter
 
 from tuner_core import Feature, Finding, Holdout, Result, Search
 
 
 class BetterRun(Feature):
-    """A search with other options tries other candidates, so even one with more trials may end lower."""
+    """Says when an earlier run in the store found a better trial.
+
+    A search with other options tries other candidates, so even one with more trials may end lower.
+    """
 
     order = 85
 
@@ -16,14 +20,16 @@ class BetterRun(Feature):
         # Under other limits, a higher score may be that of a trial which mustn't win.
         if not result.earlier_runs or result.limits:
             return
-        run, score = max(result.earlier_runs, key=lambda earlier: earlier[1])
-        complete = [trial.mean_score for trial in result.trials if trial.status == "complete"]
-        own = max(complete, default=result.cv_score)
-        if score <= own or math.isclose(score, own, rel_tol=1e-9):
+        earlier_run, earlier_score = max(result.earlier_runs, key=itemgetter(1))
+        complete_scores = [trial.mean_score for trial in result.trials if trial.status == "complete"]
+        own_score = max(complete_scores, default=result.cv_score)
+        if earlier_score <= own_score or math.isclose(earlier_score, own_score, rel_tol=1e-9):
             return
+
         sign = -1 if result.negated else 1
+        store_path = str(search.options.store)
         yield Finding(
             "store",
-            f"Run {run} in the store has a better CV score on the same folds, {sign * score:.5g} against "
-            f"{sign * own:.5g}. To search on from its winner, pass start_from={str(search.options.store)!r}.",
+            f"Run {earlier_run} in the store has a better CV score on the same folds, {sign * earlier_score:.5g} "
+            f"against {sign * own_score:.5g}. To search on from its winner, pass start_from={store_path!r}.",
         )

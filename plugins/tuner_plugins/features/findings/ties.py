@@ -5,9 +5,11 @@ from collections.abc import Iterator, Sequence
 
 from tuner_core import Feature, Finding, Holdout, Result, Search, Trial
 
+_MOST_TIED_TRIALS = 200  # This many are looked at, to name the parameters in which they differ.
+
 
 class Tie(Feature):
-    """Several candidates share the best score."""
+    """Says when several candidates share the best score."""
 
     order = 50
 
@@ -26,63 +28,95 @@ class Tie(Feature):
 
 
 class NoEffect(Feature):
-    """For half of the candidates or more, no value of one parameter changes any score."""
+    """Says when, for half of the candidates or more, no value of one parameter changes any score."""
 
     order = 60
     serves_drop_ins = True
 
     def report(self, search: Search, result: Result, holdout: Holdout | None) -> Iterator[Finding]:
         """Name each such parameter, unless the finding of a tie says it all."""
-        if not any(finding.code == "tie" for finding in result.findings) or len(_best(result)) < len(result.trials):
-            yield from _without_effect(search, result.trials)
+        has_reported_tie = any(finding.code == "tie" for finding in result.findings)
+        if has_reported_tie and len(_best_trials(result)) == len(result.trials):
+            return
+
+        complete = [trial for trial in result.trials if trial.status == "complete" and not trial.is_free]
+        # Such a parameter gives half of the trials the scores of another, so at most three quarters are distinct.
+        distinct_scores = {trial.scores for trial in complete}
+        if len(distinct_scores) > len(complete) * 3 / 4:
+            return
+        for name in sorted(search.space.dimensions):
+            finding = _no_effect_finding(search, complete, name)
+            if finding:
+                yield finding
 
 
 def tied_with_winner(result: Result) -> list[Trial]:
-    """Return the trials with the best score, the winner first, or none if a rule has picked another."""
+    """Return the trials with the best score, the winner first. Return none if `select` has picked another winner."""
     winner = result.trials[result.best_index]
-    best = _best(result)
-    return sorted(best, key=lambda trial: trial is not winner) if winner in best else []
+    best_trials = _best_trials(result)
+    if winner not in best_trials:
+        return []
+    others = [trial for trial in best_trials if trial is not winner]
+    return [winner, *others]
 
 
 def shown_name(search: Search, name: str) -> str:
-    """Return a parameter's name, without the steps that hold one of several models."""
-    return name.rpartition("__")[2] if search.chooses_model else name
+    """Return a parameter's name for a message. Among several models, "model__svc__C" is shown as "C"."""
+    if not search.chooses_model:
+        return name
+    _, _, own_name = name.rpartition("__")
+    return own_name
 
 
-def _best(result: Result) -> list[Trial]:
+def _best_trials(result: Result) -> list[Trial]:
+    """Return the complete trials within the limits whose mean score is the highest, but for rounding."""
     scores = {trial: trial.mean_score for trial in result.trials if trial.status == "complete" and not trial.excess}
-    top = max(scores.values(), default=0.0)
-    return [trial for trial, score in scores.items() if math.isclose(score, top, rel_tol=1e-13)]
+    best_score = max(scores.values(), default=0.0)
+    return [trial for trial, score in scores.items() if math.isclose(score, best_score, rel_tol=1e-13)]
 
 
 def _varies(search: Search, trials: Sequence[Trial], name: str) -> bool:
-    return len({search.space.name_of(trial.params.get(name, ())) for trial in trials[:200]}) > 1
+    """Tell whether some trials differ in a parameter. An empty tuple stands for its value in a trial that lacks it."""
+    values = [trial.params.get(name, ()) for trial in trials[:_MOST_TIED_TRIALS]]
+    value_names = set(map(search.space.name_of, values))
+    return len(value_names) > 1
 
 
-def _without_effect(search: Search, trials: Sequence[Trial]) -> Iterator[Finding]:
-    complete = [trial for trial in trials if trial.status == "complete" and not trial.is_free]
-    if len({trial.scores for trial in complete}) > len(complete) * 3 / 4:  # Too few repeat another's scores.
-        return
-    for name in sorted(search.space.dimensions):
-        lines: dict[str, list[Trial]] = {}
-        for trial in complete:
-            others = {key: value for key, value in trial.params.items() if key != name}
-            lines.setdefault(search.space.key(others), []).append(trial)
-        lines_of_several = [line for line in lines.values() if len(line) > 1]
-        # A parameter that only stops mattering from some value on, as a depth does, has an effect.
-        flat = [line for line in lines_of_several if len({trial.scores for trial in line}) == 1]
-        n_unaffected = sum(map(len, flat))
-        if not flat or n_unaffected < len(complete) / 2:
-            continue
-        shown = shown_name(search, name)
-        if len(flat) == len(lines_of_several):
-            advice = "so leave it out, or give it values that matter"
-        elif len(flat) > 1 and len({line[0].scores for line in flat}) == 1:
-            continue  # Nothing tells these apart, as when too strong a penalty leaves them all predicting one class.
-        else:
-            advice = "so search it only with the settings where it matters, by making the space a list of dicts"
-        yield Finding(
-            "no_effect",
-            f"{shown} had no effect on {n_unaffected} of {len(complete)} candidates, which score the same on every "
-            f"fold whatever its value, {advice}.",
-        )
+def _no_effect_finding(search: Search, trials: Sequence[Trial], name: str) -> Finding | None:
+    """Return a finding if a parameter has no effect on half of some complete trials."""
+    groups = _groups_differing_only_in(search, trials, name)
+    # The whole group must score alike: a parameter that only stops mattering from some value on, as a depth does, has
+    # an effect.
+    unaffected_groups = [group for group in groups if _score_alike(group)]
+    n_unaffected = sum(map(len, unaffected_groups))
+    if not unaffected_groups or n_unaffected < len(trials) / 2:
+        return None
+
+    first_of_each_group = [group[0] for group in unaffected_groups]
+    if len(unaffected_groups) == len(groups):
+        advice = "so leave it out, or give it values that matter"
+    elif len(unaffected_groups) > 1 and _score_alike(first_of_each_group):
+        # No other parameter tells these apart either, as when too strong a penalty has them all predict one class.
+        return None
+    else:
+        advice = "so search it only with the settings where it matters, by making the space a list of dicts"
+    return Finding(
+        "no_effect",
+        f"{shown_name(search, name)} had no effect on {n_unaffected} of {len(trials)} candidates, which score the same "
+        f"on every fold whatever its value, {advice}.",
+    )
+
+
+def _groups_differing_only_in(search: Search, trials: Sequence[Trial], name: str) -> list[list[Trial]]:
+    """Return the groups of two or more trials that agree in every parameter but one."""
+    groups: dict[str, list[Trial]] = {}
+    for trial in trials:
+        other_params = {other: value for other, value in trial.params.items() if other != name}
+        key = search.space.key(other_params)
+        groups.setdefault(key, []).append(trial)
+    return [group for group in groups.values() if len(group) > 1]
+
+
+def _score_alike(trials: Sequence[Trial]) -> bool:
+    """Tell whether some trials have the same score on every fold."""
+    return len({trial.scores for trial in trials}) == 1

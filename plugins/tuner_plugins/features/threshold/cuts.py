@@ -1,10 +1,15 @@
 """Find the threshold on a two-class model's scores at which a metric of hard labels is best, within any limits.
 
-With few rows of one class, the metric jumps at each of them, and its highest point is luck. So it is smoothed first.
+As the threshold rises, the metric moves in steps, one at each row's score. With few rows of one class the steps are
+large, and the highest is luck. So the metric is smoothed first:
+
+1. Some of the scores are chosen as cuts, and the metric is worked out once between each two, and once beyond each end.
+2. The step at each cut is blurred by a normal distribution, on a scale on which each class is roughly bell-shaped.
+3. The threshold is the peak of that smooth curve, or the best that can be had within the limits.
 """
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -16,12 +21,13 @@ from tuner_core import Metric, Validation
 from tuner_plugins.features import wrappers
 
 Array = NDArray[Any]
-Folds = Sequence[tuple[Validation, Array]]  # each fold's rows, with a model's probabilities or decision values for them
+# Each fold's rows come with a model's probabilities or decision values for them.
+Folds = Sequence[tuple[Validation, Array]]
 
-_BANDWIDTH = 0.6  # times the spread within a class, for a rare class of one row
-_FINE = 400  # thresholds among which the smoothed metric is compared
-_CUTS = 12  # of each class, at which one fold's metric is tried
-_HALVINGS = 10  # of the stretch in which a limit begins to be broken
+_BANDWIDTH = 0.6  # For a rare class of one row, the blur would be this share of the spread within a class.
+_N_GRID_POINTS = 400  # The peak of the smoothed metric is looked for among this many thresholds.
+_N_CUTS_PER_FOLD = 12  # On a single fold, the metric is tried at this many scores of each class.
+_N_BISECTIONS = 10  # The threshold at which a limit begins to be broken is narrowed down this many times.
 
 
 class Bound(NamedTuple):
@@ -34,18 +40,27 @@ class Bound(NamedTuple):
 
 @dataclass(frozen=True)
 class Cuts:
-    """The `Decision` that gives the second class to the rows from some score upwards."""
+    """The `Decision` that gives the second class to the rows whose score is at a threshold or above it.
+
+    Attributes
+    ----------
+    metric : Metric
+        The threshold is chosen to make this highest.
+    bounds : list of Bound
+        The limits that the threshold must keep.
+    """
 
     metric: Metric
     bounds: Sequence[Bound] = ()
 
     def choose(self, rows: Validation, response: Array) -> tuple[float, float]:
         """Return the best threshold for one fold, and the smoothed metric there."""
-        return self.best([(rows, response)], _CUTS)
+        return self.best([(rows, response)], _N_CUTS_PER_FOLD)
 
     def labels(self, setting: float, response: Array, classes: Any) -> Array:
-        """Return the labels that `FixedThresholdClassifier` would give."""
-        labels: Array = np.asarray(classes)[(second_class(response) >= setting).astype(int)]
+        """Return the labels that `FixedThresholdClassifier` would give with the threshold `setting`."""
+        is_second_class = second_class(response) >= setting
+        labels: Array = np.asarray(classes)[is_second_class.astype(int)]
         return labels
 
     def wrap(self, setting: float, model: Any, X: Any) -> Any:
@@ -53,11 +68,13 @@ class Cuts:
         return wrappers.with_threshold(model, setting, X)
 
     def score_at(self, threshold: float, folds: Folds, metric: Metric | None = None) -> float:
-        """Return the mean score over the folds at a threshold."""
+        """Return the mean score over the folds at a threshold: by `metric`, or else by the selecting one."""
+        if metric is None:
+            metric = self.metric
         scores = []
         for rows, response in folds:
             labels = self.labels(threshold, response, rows.classes)
-            scores.append(rows.score_labels(metric or self.metric, labels))
+            scores.append(rows.score_labels(metric, labels))
         return sum(scores) / len(scores)
 
     def keeps_limits(self, threshold: float, folds: Folds) -> bool:
@@ -69,93 +86,212 @@ class Cuts:
 
         The metric is tried at `n_cuts` scores of each class. If no threshold keeps the limits, they are ignored.
         """
-        classes: Any = folds[0][0].classes
-        if len(classes) != 2 or not all(np.isfinite(response).all() for _, response in folds):
-            raise ValueError("A threshold needs a model that was fitted on both classes, and finite scores from it.")
-        scores = np.concatenate([second_class(response) for _, response in folds]).astype(float)
-        is_second = np.concatenate([np.ravel(rows.y) == classes[1] for rows, _ in folds])
-        sides = [side for side in (scores[is_second], scores[~is_second]) if len(side)]
-        stretch, shrink = _scale(scores, are_probabilities=folds[0][1].ndim == 2 and wrappers.are_probabilities(scores))
+        scores_by_class, scale = _pool_scores(folds)
+        cuts = _choose_cuts(scores_by_class, n_cuts)
+        cut_positions = scale.to_position(cuts)
+        thresholds = _thresholds_around(cuts, cut_positions, scale)
 
-        # One threshold stands for each stretch between two cuts, and one for either end.
-        cuts = _cuts(sides, n_cuts)
-        edges = stretch(cuts)
-        between = np.maximum(shrink((edges[:-1] + edges[1:]) / 2), np.nextafter(cuts[:-1], math.inf))
-        thresholds = np.array([cuts[0], *between, math.nextafter(cuts[-1], math.inf)])
-        values = np.array([self.score_at(threshold, folds) for threshold in thresholds])
-        if not np.isfinite(values).any():
+        metric_values = np.array([self.score_at(threshold, folds) for threshold in thresholds])
+        is_finite = np.isfinite(metric_values)
+        if not is_finite.any():
             return float(cuts[0]), math.nan
-        values = np.where(np.isfinite(values), values, values[np.isfinite(values)].min())
+        # Where the metric is undefined, it counts as its lowest value.
+        metric_values = np.where(is_finite, metric_values, metric_values[is_finite].min())
 
-        # The width falls with the fifth root of the rare class's rows, as in Silverman's rule.
-        spread = math.sqrt(np.mean([stretch(side).var() for side in sides]))
-        width = max(_BANDWIDTH * spread * min(map(len, sides)) ** -0.2, 1e-9 * (np.ptp(edges) or 1))
-
-        def smoothed(places: Array) -> Array:
-            heights: Array = values[0] + special.ndtr((places[:, None] - edges) / width) @ np.diff(values)
-            return heights
-
-        stops = np.concatenate([[edges[0] - 3 * width], edges, [edges[-1] + 3 * width]])
-        places = np.interp(np.linspace(0, len(stops) - 1, _FINE), np.arange(len(stops)), stops)
-        heights = smoothed(places)
-        top = places[heights >= heights.max() - 1e-12 * np.ptp(values)]
-        middle = top[np.abs(top - (top[0] + top[-1]) / 2).argmin()]  # of a gap between the classes
-        best = float(shrink(middle))
+        bandwidth = _bandwidth(scores_by_class, cut_positions, scale)
+        curve = _SmoothedMetric(cut_positions, metric_values, bandwidth)
+        peak_position, peak_height = curve.peak()
+        best_threshold = float(scale.to_score(peak_position))
         if not self.bounds:
-            return best, float(heights.max())
+            return best_threshold, peak_height
 
         # To give all rows one class, a threshold well beyond the scores is surer than one at their very end.
-        tried = best, *shrink(stops[[0, -1]]), *thresholds
-        options = [threshold for threshold in tried if self.keeps_limits(threshold, folds)] or [best]
-        if best not in options:
-            nearest = min(options, key=lambda threshold: abs(threshold - best))
-            options.append(self._last_allowed(nearest, best, thresholds, folds))
-        # Smoothing reaches past a limit, so no threshold is credited with more than it really scores.
-        heights = np.minimum(smoothed(stretch(np.array(options))), [self.score_at(one, folds) for one in options])
-        return float(options[heights.argmax()]), float(heights.max())
+        outer_thresholds = scale.to_score(np.array(curve.ends()))
+        allowed = self._allowed_thresholds(best_threshold, outer_thresholds, thresholds, folds)
 
-    def _last_allowed(self, start: float, goal: float, thresholds: Array, folds: Folds) -> float:
-        """Move an allowed threshold towards one that isn't, up to its neighbour, while it keeps the limits."""
-        beyond = thresholds[(thresholds - start) * (goal - start) > 0]
-        end = min([goal, *beyond], key=lambda threshold: abs(threshold - start))
-        for _ in range(_HALVINGS):
-            middle = (start + end) / 2
+        # Smoothing reaches past a limit, so no threshold is credited with more than it really scores.
+        smoothed_scores = curve.heights_at(scale.to_position(np.array(allowed)))
+        real_scores = [self.score_at(threshold, folds) for threshold in allowed]
+        credited_scores = np.minimum(smoothed_scores, real_scores)
+        return float(allowed[credited_scores.argmax()]), float(credited_scores.max())
+
+    def _allowed_thresholds(self, best: float, outer_thresholds: Array, thresholds: Array, folds: Folds) -> list[float]:
+        """Return those of some thresholds that keep the limits, or just the `best` one if none does.
+
+        If the best breaks a limit, they are joined by one that comes as near to it as the limits allow.
+        """
+        tried = [best, *outer_thresholds, *thresholds]
+        allowed = [threshold for threshold in tried if self.keeps_limits(threshold, folds)]
+        if not allowed:
+            return [best]
+        if best not in allowed:
+            nearest = _nearest(allowed, best)
+            allowed.append(self._last_allowed(nearest, best, thresholds, folds))
+        return allowed
+
+    def _last_allowed(self, allowed: float, goal: float, thresholds: Array, folds: Folds) -> float:
+        """Move an allowed threshold towards a `goal` that isn't allowed, for as long as it keeps the limits.
+
+        The next of `thresholds` on the way is known to break them, so it bisects the gap up to that.
+        """
+        is_towards_goal = (thresholds - allowed) * (goal - allowed) > 0
+        forbidden = _nearest([goal, *thresholds[is_towards_goal]], allowed)
+        for _ in range(_N_BISECTIONS):
+            middle = (allowed + forbidden) / 2
             if self.keeps_limits(middle, folds):
-                start = middle
+                allowed = middle
             else:
-                end = middle
-        return start
+                forbidden = middle
+        return allowed
+
+
+class _Scale:
+    """Maps scores to positions at which each class is roughly bell-shaped, and back.
+
+    Decision values stay as they are. Probabilities become log-odds, after they have been drawn in from 0 and 1.
+    """
+
+    def __init__(self, scores: Array, are_probabilities: bool) -> None:
+        self._margin = None
+        if are_probabilities:
+            # A forest gives exactly 0 and 1, whose log-odds are infinite. With the smallest gap to either as the
+            # margin, they lie one step beyond its other votes.
+            gaps = np.minimum(scores, 1 - scores)
+            smallest_gap = gaps[gaps > 0].min(initial=0.1)
+            self._margin = max(smallest_gap, 1e-12)
+
+    def to_position(self, scores: Any) -> Any:
+        if self._margin is None:
+            return np.asarray(scores)
+        drawn_in = (np.clip(scores, 0, 1) + self._margin) / (1 + 2 * self._margin)
+        return special.logit(drawn_in)
+
+    def to_score(self, positions: Any) -> Any:
+        if self._margin is None:
+            return np.asarray(positions)
+        return special.expit(positions) * (1 + 2 * self._margin) - self._margin
+
+
+class _SmoothedMetric:
+    """A metric as a smooth function of the threshold's position on a `_Scale`.
+
+    Parameters
+    ----------
+    step_positions : ndarray
+        The rising positions at which the metric steps to another value.
+    values : ndarray
+        The metric before the first step, and after each.
+    bandwidth : float
+        The standard deviation of the normal distribution that blurs each step.
+    """
+
+    def __init__(self, step_positions: Array, values: Array, bandwidth: float) -> None:
+        self._step_positions = step_positions
+        self._values = values
+        self._bandwidth = bandwidth
+
+    def heights_at(self, positions: Array) -> Array:
+        """Return the smoothed metric. Each step adds its height times the normal distribution function."""
+        distances = (positions[:, None] - self._step_positions) / self._bandwidth
+        step_heights = np.diff(self._values)
+        heights: Array = self._values[0] + special.ndtr(distances) @ step_heights
+        return heights
+
+    def ends(self) -> tuple[float, float]:
+        """Return the positions three bandwidths beyond the outermost steps, where the curve has levelled off."""
+        reach = 3 * self._bandwidth
+        return self._step_positions[0] - reach, self._step_positions[-1] + reach
+
+    def peak(self) -> tuple[float, float]:
+        """Return the position and the height of the highest point."""
+        # The grid has equally many points between each two steps, so it is finest where they are densest.
+        low_end, high_end = self.ends()
+        knots = np.concatenate([[low_end], self._step_positions, [high_end]])
+        knot_numbers = np.arange(len(knots))
+        grid = np.interp(np.linspace(0, len(knots) - 1, _N_GRID_POINTS), knot_numbers, knots)
+        heights = self.heights_at(grid)
+
+        # A gap between the classes makes the top flat, but for rounding. Its middle is then taken.
+        peak_height = heights.max()
+        tolerance = 1e-12 * np.ptp(self._values)
+        top = grid[heights >= peak_height - tolerance]
+        middle = (top[0] + top[-1]) / 2
+        peak_position = top[np.abs(top - middle).argmin()]
+        return peak_position, float(peak_height)
 
 
 def second_class(response: Array) -> Array:
-    """Return the scores of the second class."""
+    """Return the scores of the second class, from a table of probabilities or from decision values."""
     return response[:, -1] if response.ndim == 2 else response
 
 
-def _cuts(sides: Sequence[Array], n_cuts: int) -> Array:
-    """Return the scores between which the metric is tried. Most lie where the classes overlap."""
-    low, high = sorted([sides[0].min(), sides[-1].max()])
-    contested = [side[(low <= side) & (side <= high)] for side in sides]
-    samples = [_some(side, n_cuts) for side in (*contested, sides[0])]
-    return np.unique(np.concatenate([[low, high], *samples, _some(sides[-1], 3)]))
+def _pool_scores(folds: Folds) -> tuple[list[Array], _Scale]:
+    """Return all folds' scores by their rows' true class, and the scale that suits them.
+
+    The rows of the second class come first. A class without rows is left out.
+    """
+    first_rows, first_response = folds[0]
+    classes: Any = first_rows.classes
+    responses = [response for _, response in folds]
+    if len(classes) != 2 or not all(np.isfinite(response).all() for response in responses):
+        raise ValueError("A threshold needs a model that was fitted on both classes, and finite scores from it.")
+
+    scores = np.concatenate([second_class(response) for response in responses]).astype(float)
+    is_second_class = np.concatenate([np.ravel(rows.y) == classes[1] for rows, _ in folds])
+    both_classes = [scores[is_second_class], scores[~is_second_class]]
+    scores_by_class = [class_scores for class_scores in both_classes if len(class_scores)]
+
+    are_probabilities = first_response.ndim == 2 and wrappers.are_probabilities(scores)
+    return scores_by_class, _Scale(scores, are_probabilities)
 
 
-def _some(values: Array, count: int) -> Array:
-    """Return up to `count` of the values, evenly by rank."""
+def _choose_cuts(scores_by_class: Sequence[Array], n_cuts: int) -> Array:
+    """Return the rising scores between which the metric is tried. Most lie where the classes overlap."""
+    of_second_class = scores_by_class[0]
+    of_first_class = scores_by_class[-1]
+    low, high = sorted([of_second_class.min(), of_first_class.max()])
+
+    cuts: list[Any] = [[low, high]]
+    for class_scores in scores_by_class:
+        is_in_overlap = (low <= class_scores) & (class_scores <= high)
+        cuts.append(_evenly_by_rank(class_scores[is_in_overlap], n_cuts))
+    cuts.append(_evenly_by_rank(of_second_class, n_cuts))
+    cuts.append(_evenly_by_rank(of_first_class, 3))
+    return np.unique(np.concatenate(cuts))
+
+
+def _evenly_by_rank(values: Array, count: int) -> Array:
+    """Return up to `count` of the values, from the lowest to the highest at even steps of rank."""
     if len(values) <= count:
         return values
-    some: Array = np.quantile(values, np.linspace(0, 1, count), method="nearest")
-    return some
+    quantiles: Array = np.quantile(values, np.linspace(0, 1, count), method="nearest")
+    return quantiles
 
 
-def _scale(scores: Array, are_probabilities: bool) -> tuple[Callable[[Any], Any], Callable[[Any], Any]]:
-    """Return the way to a scale on which each class is roughly bell-shaped, and the way back."""
-    if not are_probabilities:
-        return np.asarray, np.asarray
-    # A forest's exact 0 and 1 lie one step beyond its other votes.
-    margins = np.minimum(scores, 1 - scores)
-    margin = max(margins[margins > 0].min(initial=0.1), 1e-12)
-    return (
-        lambda chance: special.logit((np.clip(chance, 0, 1) + margin) / (1 + 2 * margin)),
-        lambda odds: special.expit(odds) * (1 + 2 * margin) - margin,
-    )
+def _thresholds_around(cuts: Array, cut_positions: Array, scale: _Scale) -> Array:
+    """Return a threshold halfway between each two cuts, and one for either end, where all rows get one class."""
+    halfway = scale.to_score((cut_positions[:-1] + cut_positions[1:]) / 2)
+    # Rounding must not put a threshold on the cut below it, whose row would then get the second class.
+    just_above_cuts = np.nextafter(cuts[:-1], math.inf)
+    between = np.maximum(halfway, just_above_cuts)
+    above_all = math.nextafter(cuts[-1], math.inf)
+    return np.array([cuts[0], *between, above_all])
+
+
+def _bandwidth(scores_by_class: Sequence[Array], cut_positions: Array, scale: _Scale) -> float:
+    """Return the width of the blur. It falls with the fifth root of the rare class's rows, as in Silverman's rule."""
+    variances = [scale.to_position(class_scores).var() for class_scores in scores_by_class]
+    spread = math.sqrt(np.mean(variances))
+    n_rare_rows = min(map(len, scores_by_class))
+    bandwidth: float = _BANDWIDTH * spread * n_rare_rows**-0.2
+
+    # It is divided by, so it must stay above zero even if all the scores of each class are the same.
+    extent = np.ptp(cut_positions)
+    if extent == 0:
+        extent = 1
+    least_bandwidth: float = 1e-9 * extent
+    return max(bandwidth, least_bandwidth)
+
+
+def _nearest(thresholds: Sequence[float], target: float) -> float:
+    return min(thresholds, key=lambda threshold: abs(threshold - target))
