@@ -18,11 +18,20 @@ from tuner_core import Event, Result, Trial, hookimpl
 logger = logging.getLogger("tuner_core")
 
 _SEARCH_TAG = "tuner.search"
+# A search writes these names into its parent run, and names with these prefixes.
 _RESULT_NAMES = (_SEARCH_TAG, "metric", "estimator", "n_fits", "report.html")
-_ENDINGS = {"finished": "FINISHED", "patience": "FINISHED", "time": "FINISHED", "interrupted": "KILLED"}
+_RESULT_PREFIXES = ("best_", "test_")
+# This gives MLflow's status for each value of `result.stopped`. Any other is "FAILED".
+_STATUSES = {"finished": "FINISHED", "patience": "FINISHED", "time": "FINISHED", "interrupted": "KILLED"}
+
+# Longer texts are cut, to keep within MLflow's limits.
+_LONGEST_NAME = 250
+_LONGEST_TAG = 5000
+_LONGEST_PARAM = 6000
 
 _lock = threading.Lock()
-_searches: dict[int, "_Search"] = {}  # by thread. A search within a fit belongs to the one around it.
+# Each thread logs one search at a time. A search that runs within a fit belongs to the one around it.
+_loggers_by_thread: dict[int, "_SearchLogger"] = {}
 _no_autolog = ExitStack()
 
 
@@ -31,127 +40,156 @@ def tuner_event(event: Event) -> None:
     """Follow the searches of a program that has imported MLflow."""
     thread = threading.get_ident()
     is_wanted = "mlflow" in sys.modules and os.environ.get("TUNER_MLFLOW") != "0"
-    if event.kind == "start" and is_wanted and thread not in _searches:
+    if event.kind == "start" and is_wanted and thread not in _loggers_by_thread:
         _begin(thread, event.search)
-    search = _searches.get(thread)
-    if search is None or search.number != event.search:
+
+    search_logger = _loggers_by_thread.get(thread)
+    if search_logger is None or search_logger.search_number != event.search:
         return
     try:
-        search.hear(event)
+        search_logger.handle(event)
     finally:
         if event.kind == "end":
             _end(thread)
 
 
-def _begin(thread: int, number: int) -> None:
+def _begin(thread: int, search_number: int) -> None:
     from mlflow.utils.autologging_utils import disable_autologging
 
     with _lock:
-        if not _searches:  # autolog would make an unrelated run of each fit
+        # Autologging would make an unrelated run of each fit, so it is off for as long as any search runs.
+        if not _loggers_by_thread:
             _no_autolog.enter_context(disable_autologging())
-        _searches[thread] = _Search(number)
+        _loggers_by_thread[thread] = _SearchLogger(search_number)
 
 
 def _end(thread: int) -> None:
     with _lock:
-        del _searches[thread]
-        if not _searches:
+        del _loggers_by_thread[thread]
+        if not _loggers_by_thread:
             _no_autolog.close()
 
 
-class _Search:
-    """The runs of one search. If MLflow fails, the search goes on without it."""
+class _SearchLogger:
+    """Writes the MLflow runs of one search. If MLflow fails, the search goes on without it."""
 
-    def __init__(self, number: int) -> None:
-        self.number = number
-        self._parent: Any = None
-        self._is_ours = self._has_failed = False
+    def __init__(self, search_number: int) -> None:
+        self.search_number = search_number
+        self._parent: Any = None  # This is the parent run's `RunInfo`, once there is one.
+        self._owns_parent = False  # A run of the user's own is left for the user to end.
+        self._has_failed = False
 
-    def hear(self, event: Event) -> None:
+    def handle(self, event: Event) -> None:
         if event.kind == "start":
             self._attempt(self._open_parent)
         elif event.trial is not None and not self._has_failed:
             self._attempt(self._log_trial, event.trial)
-        elif event.kind == "end" and self._parent is not None:  # The fault may have passed.
+        elif event.kind == "end" and self._parent is not None:
+            # This is tried even after a failure, since the fault may have passed.
             self._attempt(self._log_result, event.result)
-            if self._is_ours:
+            if self._owns_parent:
                 self._attempt(self._close_parent, event.result)
 
     def _attempt(self, step: Callable[..., None], *arguments: Any) -> None:
+        """Run a step. Warn of the first that fails, and raise nothing."""
         try:
             step(*arguments)
         except Exception as error:  # Each of MLflow's stores has errors of its own.
-            if not self._has_failed:
+            if self._has_failed:
+                logger.debug("MLflow failed again.", exc_info=True)
+            else:
                 logger.warning("The search goes on without MLflow, which failed: %r", error)
             self._has_failed = True
 
     def _open_parent(self) -> None:
-        """Log to the active run, if that has room. A run of our own is never left as the active one."""
+        """Take the user's active run as the parent, if that has room, or else make one, which is never left active."""
         import mlflow
 
         self._client = mlflow.MlflowClient()
-        active = mlflow.active_run()
+        active_run = mlflow.active_run()
         # `mlflow run` names the user's run in this variable, and the next `start_run` would take it.
-        users_id = active.info.run_id if active else os.environ.get("MLFLOW_RUN_ID")
-        users_run = self._client.get_run(users_id) if users_id else None
+        users_run_id = active_run.info.run_id if active_run else os.environ.get("MLFLOW_RUN_ID")
+        users_run = self._client.get_run(users_run_id) if users_run_id else None
+
         if users_run is None:
-            with mlflow.start_run() as run:  # which knows the current experiment
-                self._parent, self._is_ours = run.info, True
+            with mlflow.start_run() as run:  # Unlike the client, this knows the current experiment.
+                self._parent = run.info
+                self._owns_parent = True
             self._client.update_run(run.info.run_id, status="RUNNING")
-        elif active and self._has_room(users_run):
+        elif active_run and self._has_room(users_run):
             self._parent = users_run.info
         else:
-            run = self._client.create_run(users_run.info.experiment_id, tags={"mlflow.parentRunId": users_id})
-            self._parent, self._is_ours = run.info, True
+            run = self._client.create_run(users_run.info.experiment_id, tags={"mlflow.parentRunId": users_run_id})
+            self._parent = run.info
+            self._owns_parent = True
         self._client.set_tag(self._parent.run_id, _SEARCH_TAG, "true")
 
     def _has_room(self, run: Any) -> bool:
         """Tell whether the result can go into a run without overwriting anything."""
-        names = {*run.data.tags, *run.data.params, *run.data.metrics}
-        names |= {artifact.path for artifact in self._client.list_artifacts(run.info.run_id)}
-        return not any(name in _RESULT_NAMES or name.startswith(("best_", "test_")) for name in names)
+        used_names = {*run.data.tags, *run.data.params, *run.data.metrics}
+        for artifact in self._client.list_artifacts(run.info.run_id):
+            used_names.add(artifact.path)
+        return not any(name in _RESULT_NAMES or name.startswith(_RESULT_PREFIXES) for name in used_names)
 
     def _log_trial(self, trial: Trial) -> None:
         tags = {"mlflow.parentRunId": self._parent.run_id, "status": trial.status}
         if trial.error:
-            tags["error"] = trial.error[-5000:]
-        run = self._client.create_run(self._parent.experiment_id, tags=tags, run_name=f"trial {trial.number}").info
-        means = {f"mean_{name}": trial.mean(name) for name in trial.columns}
+            tags["error"] = trial.error[-_LONGEST_TAG:]
+        run = self._client.create_run(self._parent.experiment_id, tags=tags, run_name=f"trial {trial.number}")
+        run_id = run.info.run_id
+
+        metrics = {f"mean_{name}": trial.mean(name) for name in trial.columns}
+        metrics["folds"] = len(trial.splits)
+        metrics["fraction"] = trial.fraction
         try:
-            self._log(run.run_id, trial.params, means | {"folds": len(trial.splits), "fraction": trial.fraction})
+            self._log_values(run_id, trial.params, metrics)
         finally:
-            self._client.set_terminated(run.run_id, "FAILED" if trial.status == "failed" else "FINISHED")
+            status = "FAILED" if trial.status == "failed" else "FINISHED"
+            self._client.set_terminated(run_id, status)
 
     def _log_result(self, result: Result) -> None:
-        scores = {f"test_{name}": score for name, score in result.test_scores.items()}
-        scores |= {"best_cv_score": result.cv_score, "test_score": result.test_score, "n_fits": result.n_fits}
-        best = {f"best_{name}": value for name, value in (result.best_params or {}).items()}
-        self._log(self._parent.run_id, best, scores)
-        self._client.set_tag(self._parent.run_id, "metric", result.metric)
-        self._client.set_tag(self._parent.run_id, "estimator", result.model)
+        run_id = self._parent.run_id
+        metrics = {f"test_{name}": score for name, score in result.test_scores.items()}
+        metrics["best_cv_score"] = result.cv_score
+        metrics["test_score"] = result.test_score
+        metrics["n_fits"] = result.n_fits
+        best_params = result.best_params or {}
+        params = {f"best_{name}": value for name, value in best_params.items()}
+        self._log_values(run_id, params, metrics)
+
+        self._client.set_tag(run_id, "metric", result.metric)
+        self._client.set_tag(run_id, "estimator", result.model)
         with tempfile.TemporaryDirectory() as folder:
             report = Path(folder, "report.html")
             result.report(report)
-            self._client.log_artifact(self._parent.run_id, str(report))
+            self._client.log_artifact(run_id, str(report))
 
     def _close_parent(self, result: Result) -> None:
-        run = self._parent.run_id
-        has_winner = result.best_index is not None or result.stopped == "interrupted"
-        self._client.set_terminated(run, _ENDINGS.get(result.stopped, "FAILED") if has_winner else "FAILED")
-        # MLflow's random names repeat, as a search puts the global generator back.
-        self._client.update_run(run, name=f"{result.model} {run[:6]}")
+        run_id = self._parent.run_id
+        if result.best_index is None and result.stopped != "interrupted":
+            status = "FAILED"
+        else:
+            status = _STATUSES.get(result.stopped, "FAILED")
+        self._client.set_terminated(run_id, status)
 
-    def _log(self, run: str, params: Mapping[str, Any], metrics: Mapping[str, float | None]) -> None:
+        # MLflow's random names would repeat, as a search puts the global generator back.
+        self._client.update_run(run_id, name=f"{result.model} {run_id[:6]}")
+
+    def _log_values(self, run_id: str, params: Mapping[str, Any], metrics: Mapping[str, float | None]) -> None:
+        """Log parameters and metrics in one request, leaving out any metric that isn't a finite number."""
         from mlflow.entities import Metric, Param
 
-        now = int(1000 * time.time())
-        known = {name: value for name, value in metrics.items() if value is not None and math.isfinite(value)}
-        self._client.log_batch(
-            run,
-            metrics=[Metric(_key(name), float(value), now, 0) for name, value in known.items()],
-            params=[Param(_key(name), str(value)[:6000]) for name, value in params.items()],
-        )
+        now_in_ms = int(1000 * time.time())
+        mlflow_metrics = []
+        for name, value in metrics.items():
+            if value is not None and math.isfinite(value):
+                mlflow_metrics.append(Metric(_valid_name(name), float(value), timestamp=now_in_ms, step=0))
+        mlflow_params = []
+        for name, param in params.items():
+            mlflow_params.append(Param(_valid_name(name), str(param)[:_LONGEST_PARAM]))
+        self._client.log_batch(run_id, metrics=mlflow_metrics, params=mlflow_params)
 
 
-def _key(name: str) -> str:
-    return re.sub(r"[^\w\- ]", "_", name)[:250]  # MLflow refuses other characters
+def _valid_name(name: str) -> str:
+    """Return a name without the characters that MLflow refuses."""
+    return re.sub(r"[^\w\- ]", "_", name)[:_LONGEST_NAME]

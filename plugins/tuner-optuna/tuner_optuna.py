@@ -14,8 +14,8 @@ __all__ = ["Optuna", "to_study", "tuner_samplers"]
 
 # These read nothing but a study's parameters and scores. The others keep notes in the study, such as a generation or
 # a place in a sequence. A rebuilt study lacks those, so they would start afresh in each batch and never learn.
-_ACCEPTED = ("TPESampler", "GPSampler", "RandomSampler")
-_INSTEAD = {
+_ACCEPTED_SAMPLERS = ("TPESampler", "GPSampler", "RandomSampler")
+_REPLACEMENTS = {
     "QMCSampler": 'sampler="sobol"',
     "GridSampler": 'sampler="grid"',
     "BruteForceSampler": 'sampler="grid"',
@@ -44,48 +44,64 @@ class Optuna:
     """
 
     def __init__(self, sampler: str = "TPESampler", batch_size: int = 4, **arguments: Any) -> None:
-        import optuna  # here, so that installing this plugin doesn't slow down searches that don't use it
+        # Optuna is imported late, so that installing this plugin doesn't slow down searches that don't use it.
+        import optuna
 
         _check_name(sampler)
-        if isinstance(batch_size, bool) or not isinstance(batch_size, int | np.integer) or batch_size < 1:
+        is_whole_number = isinstance(batch_size, int | np.integer) and not isinstance(batch_size, bool)
+        if not is_whole_number or batch_size < 1:
             raise ValueError(f"batch_size must be a whole number of 1 or more, not {batch_size!r}.")
         for name, reason in _REFUSED_ARGUMENTS.items():
             if name in arguments:
                 raise ValueError(f"Leave out {name}: {reason}.")
-        self.sampler, self.batch_size, self.arguments = getattr(optuna.samplers, sampler), batch_size, arguments
-        self.sampler(**arguments)  # a bad argument must not wait for this sampler's stage
+
+        self.sampler = getattr(optuna.samplers, sampler)
+        self.batch_size = batch_size
+        self.arguments = arguments
+        self.sampler(**arguments)  # A bad argument then raises now, and not when this sampler's stage begins.
 
     def propose(self, space: Space, n: int, history: Sequence[Trial], rng: np.random.Generator) -> list[Params]:
-        """Return the next batch."""
-        import optuna
-
+        """Return the next batch. Optuna sees each candidate as a point in the unit cube, not by its parameters."""
         axes = _axes(space)
-        study = _new_study(self.sampler(seed=int(rng.integers(2**32)), **self.arguments))
-        worst = min((trial.mean_score for trial in history if trial.status != "failed"), default=0.0)
-        for trial in history:
-            point = map(_to_optuna, axes.values(), space.encode(trial.params))
-            score = worst if trial.status == "failed" else trial.mean_score
-            params = dict(zip(axes, point, strict=True))
-            study.add_trial(optuna.trial.create_trial(params=params, distributions=axes, value=score))
-        asked = [study.ask(axes).params for _ in range(min(n, self.batch_size))]
-        return [space.decode(params[name] for name in axes) for params in asked]
+        seed = int(rng.integers(2**32))
+        study = _new_study(self.sampler(seed=seed, **self.arguments))
+        _add_history(study, history, space, axes)
+
+        batch = []
+        for _ in range(min(n, self.batch_size)):
+            coordinates = study.ask(axes).params
+            batch.append(space.decode(coordinates[name] for name in axes))
+        return batch
+
+
+def _add_history(study: Any, history: Sequence[Trial], space: Space, axes: dict[str, Any]) -> None:
+    """Add the trials so far to a study. One that failed gets the worst score of the others."""
+    import optuna
+
+    scores = [trial.mean_score for trial in history if trial.status != "failed"]
+    worst_score = min(scores, default=0.0)
+    for trial in history:
+        point = map(_to_optuna, axes.values(), space.encode(trial.params))
+        coordinates = dict(zip(axes, point, strict=True))
+        score = worst_score if trial.status == "failed" else trial.mean_score
+        study.add_trial(optuna.trial.create_trial(params=coordinates, distributions=axes, value=score))
 
 
 def _check_name(name: str) -> None:
     import optuna
 
-    accepted = ", ".join(_ACCEPTED)
+    accepted = ", ".join(_ACCEPTED_SAMPLERS)
     if not isinstance(name, str) or name not in optuna.samplers.__all__:
         raise ValueError(f"Unknown Optuna sampler {name!r}. Give one of these names: {accepted}.")
-    if name not in _ACCEPTED:
-        instead = _INSTEAD.get(name, f"one of {accepted}")
-        raise ValueError(f"Optuna's {name} needs a study of its own, which Tuner doesn't keep. Use {instead}.")
-    if name == "GPSampler" and not find_spec("torch"):  # Optuna would find out only after its first trials
+    if name not in _ACCEPTED_SAMPLERS:
+        replacement = _REPLACEMENTS.get(name, f"one of {accepted}")
+        raise ValueError(f"Optuna's {name} needs a study of its own, which Tuner doesn't keep. Use {replacement}.")
+    if name == "GPSampler" and not find_spec("torch"):  # Optuna would find out only after its first trials.
         raise ValueError('Optuna\'s GPSampler needs PyTorch: install torch, or use sampler="bayes".')
 
 
 def _new_study(sampler: Any) -> Any:
-    """Make a study without the line that Optuna logs for each. Its verbosity is one for all threads."""
+    """Make a study without the line that Optuna logs for each. All threads share Optuna's verbosity, hence the lock."""
     import optuna
 
     with _verbosity_lock:
@@ -98,24 +114,41 @@ def _new_study(sampler: Any) -> Any:
 
 
 def _axes(space: Space) -> dict[str, Any]:
-    """Describe the unit cube to Optuna: an axis without order as a choice among its cells, and others as ranges."""
-    from optuna.distributions import CategoricalDistribution, FloatDistribution
+    """Describe the unit cube to Optuna, with a distribution for each axis, named "0", "1" and so on.
 
-    sizes = [len(space.alternatives)] if len(space.alternatives) > 1 else []
+    An axis whose values have no order is a choice among them, and any other is a range. If the space has alternatives,
+    the first axis chooses among those.
+    """
+    from optuna.distributions import FloatDistribution
+
+    distributions = []
+    if len(space.alternatives) > 1:
+        distributions.append(_choice_among(len(space.alternatives)))
     for name, dimension in space.dimensions.items():
-        alike = all(one[name].size == dimension.size for one in space.alternatives if name in one)
-        sizes.append(int(dimension.size) if alike and not dimension.numeric else 0)
-    return {
-        str(axis): CategoricalDistribution([(cell + 0.5) / size for cell in range(size)])
-        if size
-        else FloatDistribution(0, 1)
-        for axis, size in enumerate(sizes)
-    }
+        sizes = [alternative[name].size for alternative in space.alternatives if name in alternative]
+        has_one_size = all(size == dimension.size for size in sizes)
+        if has_one_size and not dimension.numeric:
+            distributions.append(_choice_among(int(dimension.size)))
+        else:
+            distributions.append(FloatDistribution(0, 1))
+    return {str(axis): distribution for axis, distribution in enumerate(distributions)}
 
 
-def _to_optuna(distribution: Any, u: float) -> float:
-    choices = getattr(distribution, "choices", None)
-    return float(choices[int(u * len(choices))] if choices else u)
+def _choice_among(n_values: int) -> Any:
+    """Return a choice among the midpoints of so many equal parts of an axis."""
+    from optuna.distributions import CategoricalDistribution
+
+    midpoints = [(index + 0.5) / n_values for index in range(n_values)]
+    return CategoricalDistribution(midpoints)
+
+
+def _to_optuna(distribution: Any, coordinate: float) -> float:
+    """Return a coordinate as a distribution has it: for a choice, the midpoint of the part in which it lies."""
+    midpoints = getattr(distribution, "choices", None)
+    if not midpoints:
+        return float(coordinate)
+    index = int(coordinate * len(midpoints))
+    return float(midpoints[index])
 
 
 @hookimpl

@@ -25,40 +25,77 @@ def to_study(result: Result, **options: Any) -> Any:
     """
     import optuna
 
-    sign, states = -1 if result.negated else 1, optuna.trial.TrialState
+    sign = -1 if result.negated else 1
     study = optuna.create_study(direction="minimize" if result.negated else "maximize", **options)
-    values = {name: [one.params[name] for one in result.trials if name in one.params] for name in result.scales}
-    distributions = {name: _distribution(one, result.scales[name]) for name, one in values.items() if one}
+
+    distributions = {}
+    for name, scale in result.scales.items():
+        values = [trial.params[name] for trial in result.trials if name in trial.params]
+        if values:
+            distributions[name] = _distribution(values, scale)
+
     for trial in result.trials:
-        is_complete = trial.status == "complete" and not trial.excess
-        steps = {} if trial.status == "failed" else {step: sign * one[2] for step, one in enumerate(trial.rounds)}
-        frozen = optuna.trial.create_trial(
-            state=states.FAIL if trial.status == "failed" else states.COMPLETE if is_complete else states.PRUNED,
-            value=None if trial.status == "failed" else sign * trial.mean_score,
-            params={name: _plain(value) for name, value in trial.params.items()},
-            distributions={name: distributions[name] for name in trial.params},
-            intermediate_values=steps,
-            user_attrs=_means(trial),
-        )
-        study.add_trial(frozen)
+        study.add_trial(_as_optuna_trial(trial, distributions, sign))
     return study
 
 
+def _as_optuna_trial(trial: Trial, distributions: dict[str, Any], sign: int) -> Any:
+    """Return a trial in Optuna's form, with its mean score after each round as the intermediate values."""
+    from optuna.trial import TrialState, create_trial
+
+    if trial.status == "failed":
+        state = TrialState.FAIL
+    elif trial.status == "complete" and not trial.excess:
+        state = TrialState.COMPLETE
+    else:
+        state = TrialState.PRUNED
+
+    score = None
+    scores_by_round = {}
+    if trial.status != "failed":
+        score = sign * trial.mean_score
+        for round_number, (_, _, mean_score) in enumerate(trial.rounds):
+            scores_by_round[round_number] = sign * mean_score
+
+    params = {name: _storable(value) for name, value in trial.params.items()}
+    return create_trial(
+        state=state,
+        value=score,
+        params=params,
+        distributions={name: distributions[name] for name in trial.params},
+        intermediate_values=scores_by_round,
+        user_attrs=_finite_means(trial),
+    )
+
+
 def _distribution(values: Sequence[Any], scale: str) -> Any:
-    from optuna import distributions
+    """Return a distribution that holds all the values which were tried for one parameter."""
+    from optuna.distributions import CategoricalDistribution, FloatDistribution, IntDistribution
 
-    if scale == "category" or not all(isinstance(value, Real) for value in values):  # a start may bring None
-        return distributions.CategoricalDistribution(list(dict.fromkeys(map(_plain, values))))
-    is_whole = all(isinstance(value, int) for value in values)
-    kind = distributions.IntDistribution if is_whole else distributions.FloatDistribution
-    return kind(min(values), max(values), log=scale == "log")
+    # Even a numeric parameter may have had None, in a trial from `start_from`.
+    are_numbers = all(isinstance(value, Real) for value in values)
+    if scale == "category" or not are_numbers:
+        distinct_values = dict.fromkeys(map(_storable, values))
+        return CategoricalDistribution(list(distinct_values))
+
+    are_whole = all(isinstance(value, int) for value in values)
+    range_class = IntDistribution if are_whole else FloatDistribution
+    return range_class(min(values), max(values), log=scale == "log")
 
 
-def _plain(value: Any) -> Any:
-    """Return a value as Optuna can store it."""
-    is_plain = value is None or isinstance(value, int | str) or (isinstance(value, float) and not math.isnan(value))
-    return value if is_plain else " ".join(str(value).split())
+def _storable(value: Any) -> Any:
+    """Return a value as Optuna can store it: as it is, or else as one line of text."""
+    if value is None or isinstance(value, int | str):
+        return value
+    if isinstance(value, float) and not math.isnan(value):
+        return value
+    return " ".join(str(value).split())
 
 
-def _means(trial: Trial) -> dict[str, float]:
-    return {f"mean_{name}": mean for name in trial.columns if math.isfinite(mean := trial.mean(name))}
+def _finite_means(trial: Trial) -> dict[str, float]:
+    means = {}
+    for name in trial.columns:
+        mean = trial.mean(name)
+        if math.isfinite(mean):
+            means[f"mean_{name}"] = mean
+    return means
