@@ -1,4 +1,4 @@
-"""CatBoost."""
+"""The adapter for CatBoost."""
 
 import functools
 import importlib
@@ -14,9 +14,9 @@ import numpy as np
 from tuner_core import Boosting, Curve, FitArguments, ModelAdapter, Objective
 from tuner_plugins.models import common
 
-_USUAL_ROUNDS = 1000
-_PATIENCE = ("early_stopping_rounds", "od_wait", "od_pval", "od_type", "use_best_model")
-_SYNONYMS = [  # CatBoost has no table to ask
+_DEFAULT_ROUNDS = 1000
+_STOPPING_PARAMETERS = ("early_stopping_rounds", "od_wait", "od_pval", "od_type", "use_best_model")
+_SYNONYMS = [  # CatBoost has no table to ask.
     {"learning_rate", "eta"},
     {"border_count", "max_bin"},
     {"depth", "max_depth"},
@@ -32,7 +32,8 @@ _SYNONYMS = [  # CatBoost has no table to ask
 ]
 # CatBoost picks these by the rounds that it is allowed, so a refit with fewer would get others.
 _CHOSEN_BY_ROUNDS = ("learning_rate", "max_ctr_complexity", "leaf_estimation_iterations")
-_SHORT_FIT = 200  # with fewer rounds, CatBoost takes other defaults
+SHORT_FIT_ROUNDS = 200  # With fewer rounds than this, CatBoost takes other defaults.
+# With a parameter that this finds, later rounds may change earlier ones, or the fit may stop early.
 _NOT_FOR_CURVES = "^od_|early_stop|best_model|shrink|monotone|langevin|posterior|callback|task_type|eval_frac"
 _KINDS_OF_COLUMN = ("cat_features", "text_features", "embedding_features")
 _OBJECTIVES = {"MAE": common.ABSOLUTE_ERROR, "MAPE": common.PERCENTAGE_ERROR, "Poisson": common.POISSON}
@@ -56,25 +57,29 @@ class CatBoost(ModelAdapter):
 
     def clone(self, model: Any) -> Any:
         """Return a copy that scikit-learn can clone too, even with a list such as `cat_features`."""
-        twin = type(model)(**model.get_params())
+        cloned = type(model)(**model.get_params())
         # Meta-estimators clone their models while they fit. The reference is weak so that a fit is freed at once.
-        reference = weakref.ref(twin)
-        twin.__sklearn_clone__ = lambda: self.clone(reference())
-        return twin
+        reference = weakref.ref(cloned)
+        cloned.__sklearn_clone__ = lambda: self.clone(reference())
+        return cloned
 
     def parameter_names(self, model: Any) -> Collection[str]:
-        """Return the names in the constructors."""
-        constructors = [vars(cls).get("__init__") for cls in type(model).__mro__]
-        return {name for constructor in constructors for name in common.argument_names(constructor)} - {"self"}
+        """Return the names in the constructors of the model's class and its parents."""
+        names: set[str] = set()
+        for cls in type(model).__mro__:
+            constructor = vars(cls).get("__init__")
+            names.update(common.argument_names(constructor))
+        return names - {"self"}
 
     def synonyms(self, model: Any, name: str) -> set[str]:
         """Return the names that CatBoost's constructors have for one parameter."""
-        return common.group_of(name, _SYNONYMS)
+        return common.synonyms_of(name, _SYNONYMS)
 
     def overrule_synonyms(self, model: Any, names: Collection[str]) -> None:
         """Unset the other names, since CatBoost refuses two even if they agree."""
         for name in names:
-            _unset(model, self.synonyms(model, name).difference(names))
+            other_names = self.synonyms(model, name).difference(names)
+            _unset(model, other_names)
 
     def set_threads(self, model: Any, count: int) -> None:
         """Set `thread_count`, for predictions too."""
@@ -87,7 +92,7 @@ class CatBoost(ModelAdapter):
         return bool(type(model).score.__module__ == "catboost.core")
 
     def objective(self, model: Any, tuned: Collection[str]) -> Objective | None:
-        """Follow the `loss_function`."""
+        """Return the metric that matches the `loss_function`."""
         name, arguments = _loss(model)
         if common.comes_from(model, "catboost", "CatBoostRanker"):
             common.refuse_ranking()
@@ -95,8 +100,10 @@ class CatBoost(ModelAdapter):
             common.refuse_survival()
         if name in ("Expectile", "LogLinQuantile", "RMSEWithUncertainty"):
             common.refuse(f"the loss {name}", "a function of (model, X, y) that returns that loss, negated")
+
         if name in ("Quantile", "MultiQuantile"):
-            return common.quantile([float(one) for one in arguments.get("alpha", "0.5").split(",")])
+            levels = arguments.get("alpha", "0.5").split(",")
+            return common.quantile([float(level) for level in levels])
         if name == "Tweedie" and "variance_power" in arguments:
             return common.tweedie(arguments["variance_power"])
         return _OBJECTIVES.get(name)
@@ -106,14 +113,17 @@ class CatBoost(ModelAdapter):
         return params.get("group_id")
 
     def events(self, model: Any, y: Any) -> Any:
-        """Read them from the sign of a Cox model's time, or from the upper end of a range, where -1 is censored."""
+        """Read the events from the sign of a Cox model's time, or from a range's upper end, where -1 is censored."""
         name, _ = _loss(model)
         if name == "SurvivalAft":
-            return np.asarray(y)[:, 1] != -1
-        return np.ravel(y) > 0 if name == "Cox" else None
+            upper_ends = np.asarray(y)[:, 1]
+            return upper_ends != -1
+        if name == "Cox":
+            return np.ravel(y) > 0
+        return None
 
     def predict_with_offsets(self, model: Any, method: str, X: Any, offsets: Any) -> Any:
-        """Pass them as a pool's `baseline`."""
+        """Pass the offsets as the `baseline` of a CatBoost `Pool`."""
         columns = {
             "cat_features": model.get_cat_feature_indices(),
             "text_features": model.get_text_feature_indices(),
@@ -122,40 +132,51 @@ class CatBoost(ModelAdapter):
         return getattr(model, method)(_pool(X, baseline=offsets, **columns))
 
     def stops_early(self, model: Any, params: Mapping[str, Any], n_rows: int) -> bool:
-        """Look for a patience or another setting of the overfitting detector."""
-        given = {**model.get_params(), **params}
-        has_rows = common.first_value(given, ["eval_set", "eval_fraction"]) is not None
-        return common.takes_evaluation_set(model) and not has_rows and common.is_patient(given, _PATIENCE)
+        """Look for `early_stopping_rounds`, or another setting of the overfitting detector."""
+        settings = {**model.get_params(), **params}
+        has_evaluation_set = common.first_value(settings, ["eval_set", "eval_fraction"]) is not None
+        if not common.takes_evaluation_set(model) or has_evaluation_set:
+            return False
+        return common.switches_stopping_on(settings, _STOPPING_PARAMETERS)
 
     def most_rounds(self, model: Any) -> tuple[str, int]:
         """Return the rounds under the name that they were given by."""
-        given = model.get_params()
-        names = given.keys() & self.synonyms(model, "iterations")
-        return next(((name, given[name]) for name in names), ("iterations", _USUAL_ROUNDS))
+        settings = model.get_params()
+        names = list(settings.keys() & self.synonyms(model, "iterations"))
+        if not names:
+            return "iterations", _DEFAULT_ROUNDS
+        return names[0], settings[names[0]]
 
     def fit_with_stopping(self, model: Any, train: FitArguments, stop: FitArguments) -> dict[str, float]:
-        """Pass the rows as the evaluation set, which CatBoost weighs by class itself. Note its defaults."""
-        given = {**model.get_params(), **stop.params}
+        """Pass the rows as the evaluation set, which CatBoost weighs by class itself.
+
+        Beside the rounds, return the values that CatBoost chose by them, such as "chosen_learning_rate".
+        """
+        settings = {**model.get_params(), **stop.params}
         model.fit(train.X, train.y, eval_set=_evaluation_pool(model, stop), **train.params)
-        learnt = {"n_rounds": model.tree_count_ - _rounds_of(train.params.get("init_model"))}
+        n_inherited = _rounds_of(train.params.get("init_model"))
+        learnt = {"n_rounds": model.tree_count_ - n_inherited}
+
         used = model.get_all_params() | {"learning_rate": model.learning_rate_}
         for name in _CHOSEN_BY_ROUNDS:
-            if name in used and self.synonyms(model, name).isdisjoint(given):
+            if name in used and self.synonyms(model, name).isdisjoint(settings):
                 learnt[f"chosen_{name}"] = used[name]
         return learnt
 
     def boosting(self, model: Any, params: Mapping[str, Any]) -> Boosting | None:
-        """Say so if no round changes an earlier one, and it has a rate, which it would else pick by the rounds."""
-        given = model.get_params()
+        """Describe its rounds, unless one may change an earlier one, or it would pick its learning rate by them."""
+        settings = model.get_params()
         if not common.fits_as_usual(model, "catboost"):
             return None
         if self.stops_early(model, params, 0):
             return Boosting("iterations", "learning_rate", stops_by_itself=True)
-        has_a_rate = common.first_value(given, self.synonyms(model, "learning_rate")) is not None
-        is_plain = params.keys() <= {"sample_weight", "baseline", "verbose", "silent", *_KINDS_OF_COLUMN}
-        if not has_a_rate or not is_plain or any(re.search(_NOT_FOR_CURVES, name) for name in given):
+
+        has_a_rate = common.first_value(settings, self.synonyms(model, "learning_rate")) is not None
+        has_plain_params = params.keys() <= {"sample_weight", "baseline", "verbose", "silent", *_KINDS_OF_COLUMN}
+        has_plain_rounds = not any(re.search(_NOT_FOR_CURVES, name) for name in settings)
+        if not has_a_rate or not has_plain_params or not has_plain_rounds:
             return None
-        return Boosting("iterations", "learning_rate", least_rounds=_SHORT_FIT)
+        return Boosting("iterations", "learning_rate", least_rounds=SHORT_FIT_ROUNDS)
 
     def fit_along_curve(
         self, model: Any, train: FitArguments, validation: FitArguments, curve: Curve, kept: dict[str, Any]
@@ -163,14 +184,23 @@ class CatBoost(ModelAdapter):
         """Follow the loss that it is trained on."""
 
         def after_iteration(state: Any) -> bool:
-            losses = next(iter(state.metrics["validation"].values()))
+            losses_by_metric = state.metrics["validation"]
+            losses = next(iter(losses_by_metric.values()))
             return curve.goes_on(losses[-1])
 
         _unset(model, ["eval_metric", "custom_metric", "custom_loss", "metric_period"])
-        options = {"use_best_model": False, "callbacks": [SimpleNamespace(after_iteration=after_iteration)]}
-        model.fit(train.X, train.y, eval_set=_evaluation_pool(model, validation), **options, **train.params)
+        model.fit(
+            train.X,
+            train.y,
+            eval_set=_evaluation_pool(model, validation),
+            use_best_model=False,
+            callbacks=[SimpleNamespace(after_iteration=after_iteration)],
+            **train.params,
+        )
+
         model.shrink(curve.best_rounds)
-        model._init_params[self.most_rounds(model)[0]] = curve.best_rounds  # a fitted model refuses `set_params`
+        rounds_name, _ = self.most_rounds(model)
+        model._init_params[rounds_name] = curve.best_rounds  # A fitted model refuses `set_params`.
 
     def prepare_refit(
         self, model: Any, params: dict[str, Any], learnt: Mapping[str, float], fold_rows: int, all_rows: int
@@ -178,20 +208,30 @@ class CatBoost(ModelAdapter):
         """Switch early stopping off, and keep the rounds and the defaults that the folds had."""
         if not learnt:
             return params
-        _unset(model, _PATIENCE)
+        _unset(model, _STOPPING_PARAMETERS)
         rounds_name, _ = self.most_rounds(model)
-        model.set_params(**{rounds_name: max(1, round(learnt["n_rounds"]))})
+        model.set_params(**{rounds_name: common.refit_rounds(learnt)})
+
         for name in _CHOSEN_BY_ROUNDS:
-            if (value := learnt.get(f"chosen_{name}")) is not None:
-                model.set_params(**{name: value if name == "learning_rate" else round(value)})
-        return {name: value for name, value in params.items() if name not in _PATIENCE}
+            value = learnt.get(f"chosen_{name}")
+            if value is None:
+                continue
+            if name != "learning_rate":  # The others are counts, and this is their mean over the folds.
+                value = round(value)
+            model.set_params(**{name: value})
+        return common.without(params, _STOPPING_PARAMETERS)
 
 
 def _loss(model: Any) -> tuple[str, dict[str, str]]:
-    """Return the parts of a loss such as "Quantile:alpha=0.9"."""
-    loss = common.first_value(model.get_params(), ["objective", "loss_function"], "")
-    name, _, arguments = str(loss).partition(":")
-    return name, dict(argument.split("=", 1) for argument in arguments.split(";") if "=" in argument)
+    """Return the name and the arguments of a model's loss, which is a text such as "Quantile:alpha=0.9"."""
+    loss = common.first_value(model.get_params(), ["objective", "loss_function"], default="")
+    name, _, assignments = str(loss).partition(":")
+    arguments = {}
+    for assignment in assignments.split(";"):
+        if "=" in assignment:
+            argument, value = assignment.split("=", 1)
+            arguments[argument] = value
+    return name, arguments
 
 
 def _rounds_of(model: Any) -> int:
@@ -202,14 +242,15 @@ def _rounds_of(model: Any) -> int:
 
 
 def _evaluation_pool(model: Any, rows: FitArguments) -> Any:
-    given = {**model.get_params(), **rows.params}
-    options = {name: given[name] for name in (*_KINDS_OF_COLUMN, "baseline", "group_id") if name in given}
-    return _pool(rows.X, rows.y, weight=given.get("sample_weight"), **options)
+    """Return some rows as a CatBoost `Pool`, with their weights and offsets, and the kinds of their columns."""
+    settings = {**model.get_params(), **rows.params}
+    options = {name: settings[name] for name in (*_KINDS_OF_COLUMN, "baseline", "group_id") if name in settings}
+    return _pool(rows.X, rows.y, weight=settings.get("sample_weight"), **options)
 
 
 def _unset(model: Any, names: Collection[str]) -> None:
     for name in names:
-        model._init_params.pop(name, None)  # CatBoost has no public way
+        model._init_params.pop(name, None)  # CatBoost has no public way to do this.
 
 
 def _pool(*arguments: Any, **options: Any) -> Any:
@@ -218,7 +259,10 @@ def _pool(*arguments: Any, **options: Any) -> Any:
 
 @functools.cache
 def _predicting_on_threads(catboost_class: Any, count: int) -> Any:
-    """Return a subclass for the search's own use, since CatBoost's predictions ignore the model's `thread_count`."""
+    """Return a subclass that predicts on `count` threads, since CatBoost's predictions ignore `thread_count`.
+
+    It is for the search's own use. It has the same name as its parent, and is pickled as that.
+    """
 
     def _predict(
         self: Any,
@@ -232,7 +276,8 @@ def _predicting_on_threads(catboost_class: Any, count: int) -> Any:
     ) -> Any:
         return catboost_class._predict(self, data, prediction_type, ntree_start, ntree_end, count, *args, **kwargs)
 
-    def __reduce__(self: Any) -> tuple[Any, ...]:  # a scorer may pickle the model, to measure its size
+    def __reduce__(self: Any) -> tuple[Any, ...]:  # A scorer may pickle the model, to measure its size.
         return catboost_class, (), self.__getstate__()
 
-    return type(catboost_class.__name__, (catboost_class,), {"_predict": _predict, "__reduce__": __reduce__})
+    methods = {"_predict": _predict, "__reduce__": __reduce__}
+    return type(catboost_class.__name__, (catboost_class,), methods)

@@ -1,4 +1,4 @@
-"""XGBoost."""
+"""The adapter for XGBoost."""
 
 import importlib
 import os
@@ -13,8 +13,8 @@ from tuner_plugins.models import common
 from tuner_plugins.models.binning import XGBoostBins
 from tuner_plugins.scorers import squared_log_error
 
-_USUAL_ROUNDS = 100
-_SYNONYMS = [  # XGBoost has no table to ask
+_DEFAULT_ROUNDS = 100
+_SYNONYMS = [  # XGBoost has no table to ask.
     {"learning_rate", "eta"},
     {"gamma", "min_split_loss"},
     {"reg_alpha", "alpha"},
@@ -22,7 +22,15 @@ _SYNONYMS = [  # XGBoost has no table to ask
     {"random_state", "seed"},
     {"n_jobs", "nthread"},
 ]
-_FOR_EVALUATION = {"sample_weight": "sample_weight_eval_set", "base_margin": "base_margin_eval_set", "qid": "eval_qid"}
+# With one of these, later rounds may change earlier ones.
+_CHANGES_EARLIER_ROUNDS = ("rate_drop", "one_drop", "process_type")
+# With one of these, the user has their own say in when a fit ends, or it reports no loss.
+_NOT_FOR_CURVES = ("callbacks", "early_stopping_rounds", "disable_default_eval_metric")
+_EVALUATION_NAMES = {
+    "sample_weight": "sample_weight_eval_set",
+    "base_margin": "base_margin_eval_set",
+    "qid": "eval_qid",
+}
 _OBJECTIVES = {
     "reg:absoluteerror": common.ABSOLUTE_ERROR,
     "reg:squaredlogerror": Objective(make_scorer(squared_log_error, greater_is_better=False)),
@@ -48,26 +56,28 @@ class XGBoost(ModelAdapter):
 
     def synonyms(self, model: Any, name: str) -> set[str]:
         """Return the wrapper's name and the library's."""
-        return common.group_of(name, _SYNONYMS)
+        return common.synonyms_of(name, _SYNONYMS)
 
     def set_threads(self, model: Any, count: int) -> None:
         """Set `n_jobs`."""
         common.set_n_jobs(self, model, count)
 
     def objective(self, model: Any, tuned: Collection[str]) -> Objective | None:
-        """Follow the `objective`."""
-        given = model.get_params(deep=False)
-        name = str(given.get("objective"))
-        if name.startswith("rank:") and not common.comes_from(model, "xgboost", "XGBRanker"):  # which has a `score`
+        """Return the metric that matches the `objective`."""
+        settings = model.get_params(deep=False)
+        name = str(settings.get("objective"))
+        # An XGBRanker needs no metric from here, since it has a `score` of its own.
+        if name.startswith("rank:") and not common.comes_from(model, "xgboost", "XGBRanker"):
             common.refuse_ranking()
         if name.startswith("survival:"):
             common.refuse_survival()
         if name == "reg:expectileerror":
             common.refuse("an expectile", "make_scorer of the asymmetric squared error, and greater_is_better=False")
+
         if name == "reg:quantileerror":
-            return common.quantile(common.first_value(given, ["quantile_alpha"], 0.5))
+            return common.quantile(common.first_value(settings, ["quantile_alpha"], default=0.5))
         if name == "reg:tweedie":
-            return common.tweedie(common.first_value(given, ["tweedie_variance_power"], 1.5))
+            return common.tweedie(common.first_value(settings, ["tweedie_variance_power"], default=1.5))
         return _OBJECTIVES.get(name)
 
     def queries(self, model: Any, X: Any, params: Mapping[str, Any]) -> Any:
@@ -78,78 +88,89 @@ class XGBoost(ModelAdapter):
             raise ValueError(
                 "XGBoost's group lists the sizes of the queries, which no longer hold in a fold: pass qid."
             )
-        return X["qid"] if "qid" in getattr(X, "columns", ()) else params.get("qid")
+        if "qid" in getattr(X, "columns", ()):
+            return X["qid"]
+        return params.get("qid")
 
     def events(self, model: Any, y: Any) -> Any:
-        """Read them from the sign: a Cox model takes a negative time as censored."""
-        return np.ravel(y) > 0 if model.get_params(deep=False).get("objective") == "survival:cox" else None
+        """Read the events from the sign of y: a Cox model takes a negative time as censored."""
+        objective = model.get_params(deep=False).get("objective")
+        if objective != "survival:cox":
+            return None
+        return np.ravel(y) > 0
 
     def predict_with_offsets(self, model: Any, method: str, X: Any, offsets: Any) -> Any:
-        """Pass them as `base_margin`."""
+        """Pass the offsets as `base_margin`."""
         return getattr(model, method)(X, base_margin=offsets)
 
     def stops_early(self, model: Any, params: Mapping[str, Any], n_rows: int) -> bool:
-        """Look for a patience or a callback."""
+        """Look for `early_stopping_rounds`, or for a callback that stops early."""
         if not common.takes_evaluation_set(model) or params.get("eval_set") is not None:
             return False
-        given = model.get_params(deep=False)
-        has_stopper = any(map(common.is_stopper, given.get("callbacks") or ()))
-        return has_stopper or common.is_patient(given, ["early_stopping_rounds"])
+        settings = model.get_params(deep=False)
+        if common.has_stopping_callback(settings):
+            return True
+        return common.switches_stopping_on(settings, ["early_stopping_rounds"])
 
     def most_rounds(self, model: Any) -> tuple[str, int]:
         """Return `n_estimators`."""
-        return "n_estimators", model.get_params(deep=False).get("n_estimators") or _USUAL_ROUNDS
+        n_rounds = model.get_params(deep=False).get("n_estimators")
+        if not n_rounds:
+            n_rounds = _DEFAULT_ROUNDS
+        return "n_estimators", n_rounds
 
     def fit_with_stopping(self, model: Any, train: FitArguments, stop: FitArguments) -> dict[str, float]:
         """Pass the rows as the evaluation set, weighted as the training rows are."""
-        self._fit_beside(model, train, stop)
-        return {"n_rounds": model.best_iteration + 1 - _rounds_of(train.params.get("xgb_model"))}
+        self._fit_with_evaluation_set(model, train, stop)
+        n_rounds = model.best_iteration + 1  # The iterations are counted from 0.
+        n_inherited = _rounds_of(train.params.get("xgb_model"))
+        return {"n_rounds": n_rounds - n_inherited}
 
     def boosting(self, model: Any, params: Mapping[str, Any]) -> Boosting | None:
-        """Say so for plain trees, unless the user has their own say in the rounds, or has no loss to follow."""
-        given = model.get_params(deep=False)
-        is_special = any(map(given.get, ("rate_drop", "one_drop", "process_type"))) or callable(given.get("objective"))
+        """Describe the rounds of plain trees, unless the user has their own say in them, or no loss can be followed."""
+        settings = model.get_params(deep=False)
+        if settings.get("booster") not in (None, "gbtree"):
+            return None
+        if any(settings.get(name) for name in _CHANGES_EARLIER_ROUNDS):
+            return None
+        if callable(settings.get("objective")):
+            return None
         is_a_forest = common.comes_from(model, "xgboost", "XGBRFClassifier", "XGBRFRegressor")
-        if given.get("booster") not in (None, "gbtree") or is_special or is_a_forest:
+        if is_a_forest or not common.fits_as_usual(model, "xgboost"):
             return None
-        if not common.fits_as_usual(model, "xgboost"):
-            return None
+
         if self.stops_early(model, params, 0):
             return Boosting("n_estimators", "learning_rate", stops_by_itself=True)
-        has_a_say = any(map(given.get, ("callbacks", "early_stopping_rounds", "disable_default_eval_metric")))
-        is_plain = not has_a_say and params.keys() <= {"sample_weight", "base_margin", "verbose"}
-        return Boosting("n_estimators", "learning_rate") if is_plain else None
+        if any(settings.get(name) for name in _NOT_FOR_CURVES):
+            return None
+        has_plain_params = params.keys() <= {"sample_weight", "base_margin", "verbose"}
+        return Boosting("n_estimators", "learning_rate") if has_plain_params else None
 
     def fit_along_curve(
         self, model: Any, train: FitArguments, validation: FitArguments, curve: Curve, kept: dict[str, Any]
     ) -> None:
         """Follow the objective's own loss, for which lower is better."""
-
-        def after_iteration(self: Any, booster: Any, epoch: int, log: Any) -> bool:
-            (losses,) = log["validation_0"].values()
-            return not curve.goes_on(losses[-1])
-
-        callback = importlib.import_module("xgboost.callback").TrainingCallback
-        follower = type("Follower", (callback,), {"after_iteration": after_iteration})()
-        metric = model.eval_metric
+        callback = _curve_callback(curve)
+        original_metric = model.eval_metric
         bins = kept.get("xgboost")
-        if bins is None or not bins.serve(model):
+        if bins is None or not bins.can_serve(model):
             kept.clear()
-            bins = kept["xgboost"] = XGBoostBins(model)
-        model.set_params(callbacks=[follower], eval_metric=None)
-        bins.fit(model, lambda: self._fit_beside(model, train, validation))
-        # A slice of the booster would forget how to recode categories.
-        model.get_booster().set_attr(best_iteration=str(curve.best_rounds - 1))
-        vars(model).update(callbacks=None, eval_metric=metric, n_estimators=curve.best_rounds)
+            bins = XGBoostBins(model)
+            kept["xgboost"] = bins
 
-    def _fit_beside(self, model: Any, train: FitArguments, stop: FitArguments) -> None:
-        aside = dict(stop.params)
-        positive_weight = model.get_params(deep=False).get("scale_pos_weight")
-        is_binary = np.ndim(train.y) == 1 and len(np.unique(train.y)) == 2
-        if is_binary and positive_weight not in (None, 1):
-            aside["sample_weight"] = common.weighted(aside, np.where(np.ravel(stop.y) == 1, positive_weight, 1.0))
-        evaluation = {theirs: [aside[ours]] for ours, theirs in _FOR_EVALUATION.items() if ours in aside}
-        model.fit(train.X, train.y, eval_set=[(stop.X, stop.y)], **{"verbose": False} | train.params | evaluation)
+        model.set_params(callbacks=[callback], eval_metric=None)
+        with bins.used_by(model):
+            self._fit_with_evaluation_set(model, train, validation)
+
+        # The later rounds stay, but go unused. A slice of the booster would forget how to recode categories.
+        model.get_booster().set_attr(best_iteration=str(curve.best_rounds - 1))
+        vars(model).update(callbacks=None, eval_metric=original_metric, n_estimators=curve.best_rounds)
+
+    def _fit_with_evaluation_set(self, model: Any, train: FitArguments, evaluation: FitArguments) -> None:
+        """Fit with some rows as the evaluation set, whose positive class is weighted as in the training rows."""
+        row_params = _weighted_as_in_training(model, train.y, evaluation)
+        params = {"verbose": False} | train.params | common.for_evaluation_set(row_params, _EVALUATION_NAMES)
+        model.fit(train.X, train.y, eval_set=[(evaluation.X, evaluation.y)], **params)
 
     def prepare_refit(
         self, model: Any, params: dict[str, Any], learnt: Mapping[str, float], fold_rows: int, all_rows: int
@@ -157,10 +178,38 @@ class XGBoost(ModelAdapter):
         """Switch early stopping off, and run the rounds that the folds found."""
         if not learnt:
             return params
-        model.set_params(n_estimators=max(1, round(learnt["n_rounds"])), early_stopping_rounds=None)
-        if callbacks := model.get_params(deep=False).get("callbacks"):
-            model.set_params(callbacks=[one for one in callbacks if not common.is_stopper(one)] or None)
+        model.set_params(n_estimators=common.refit_rounds(learnt), early_stopping_rounds=None)
+
+        callbacks = model.get_params(deep=False).get("callbacks")
+        if callbacks:
+            remaining = [callback for callback in callbacks if not common.is_stopping_callback(callback)]
+            model.set_params(callbacks=remaining if remaining else None)
         return params
+
+
+def _weighted_as_in_training(model: Any, training_y: Any, rows: FitArguments) -> dict[str, Any]:
+    """Return some rows' fit parameters, with the model's `scale_pos_weight` worked into their weights."""
+    positive_weight = model.get_params(deep=False).get("scale_pos_weight")
+    is_binary = np.ndim(training_y) == 1 and len(np.unique(training_y)) == 2
+    if not is_binary or positive_weight in (None, 1):
+        return rows.params
+
+    is_positive = np.ravel(rows.y) == 1
+    factors = np.where(is_positive, positive_weight, 1.0)
+    return rows.params | {"sample_weight": common.scaled_weights(rows.params, factors)}
+
+
+def _curve_callback(curve: Curve) -> Any:
+    """Return a callback that tells the curve each round's loss, and ends the fit when the curve says so."""
+
+    def after_iteration(self: Any, booster: Any, epoch: int, log: Any) -> bool:
+        (losses,) = log["validation_0"].values()
+        return not curve.goes_on(losses[-1])
+
+    # The class is made here because XGBoost, which has its parent, may not be installed.
+    parent = importlib.import_module("xgboost.callback").TrainingCallback
+    callback_class = type("CurveCallback", (parent,), {"after_iteration": after_iteration})
+    return callback_class()
 
 
 def _rounds_of(model: Any) -> int:

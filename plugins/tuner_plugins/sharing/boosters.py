@@ -1,11 +1,15 @@
-"""LightGBM, XGBoost and CatBoost, whose first n rounds are the model with n rounds."""
+"""LightGBM, XGBoost and CatBoost.
+
+In plain boosting a round depends only on the rounds before it, so the first n rounds of a fit are the model with n
+rounds. Each shortcut's `applies` rules out the settings under which that isn't so, such as dart and early stopping.
+"""
 
 import functools
 import math
 import re
 from collections.abc import Callable, Sequence
 from numbers import Integral, Real
-from typing import Any, TypeVar, cast
+from typing import Any, NamedTuple, TypeVar, cast
 
 import joblib
 import numpy as np
@@ -13,20 +17,35 @@ import pandas as pd
 
 from tuner_core import SharedFit
 from tuner_plugins.models.binning import LightGBMBins, XGBoostBins
-from tuner_plugins.sharing.models import changed, is_exactly
-from tuner_plugins.sharing.reuse import BySize, Fitter, Reuse, Rows
-from tuner_plugins.sharing.rounds import lightgbm_sums, xgboost_sums
+from tuner_plugins.models.catboost import SHORT_FIT_ROUNDS
+from tuner_plugins.sharing.estimators import copy_with, is_exactly
+from tuner_plugins.sharing.reuse import Fitter, PredictionsBySize, ReusingShortcut
+from tuner_plugins.sharing.row_cache import CachedRows
+from tuner_plugins.sharing.staged_predictions import predict_lightgbm_staged, predict_xgboost_staged
 
-T = TypeVar("T")
+_Bins = TypeVar("_Bins", LightGBMBins, XGBoostBins)
 
-_XGBOOST_DEPTH = 6  # its default
-_MOST_BINNED = 2**26  # values in a worker's bins, which take one to four bytes each
-_LEAST_SAVED = 500  # rows through a tree, which cost about as much as reading that tree's leaves
-_COST_OF_ADDING_UP = 1.4  # plain passes through all the trees
-_CATBOOST_SHORT = 200  # with fewer rounds, CatBoost takes other defaults
+_MAX_BINNED_VALUES = 2**26  # A worker keeps the bins of so many values, which take one to four bytes each.
+_STAGED_PASSES = 1.4  # Staged predictions cost as much as so many plain passes through all the trees.
+_MIN_ROWS_SAVED = 500  # To read a tree's leaves costs about as much as to send so many rows through it.
+_XGBOOST_DEFAULT_DEPTH = 6
+
+# These find LightGBM's other names for the rounds, the kind of boosting and early stopping, and then for bagging.
+_LIGHTGBM_UNSHAREABLE = r"iter|round|n_tree|num_tree|boost(ing)?$|early_stop"
+_LIGHTGBM_BAGGING = r"bag|goss|sample_strat|sub_row"
+# With one of these parameters, later rounds may change earlier ones, or the fit may stop early.
+_XGBOOST_UNSHAREABLE = ("early_stopping_rounds", "callbacks", "rate_drop", "one_drop", "process_type")
+_CATBOOST_UNSHAREABLE = (
+    r"^od_|early_stop|best_model|shrink|monotone|langevin|posterior|snapshot|callback|task_type|eval_frac"
+)
 
 
-class _Binned(Reuse):
+class _CachedBins(NamedTuple):
+    bins: Any
+    n_values: int
+
+
+class _BinningShortcut(ReusingShortcut):
     """A booster whose bins each worker keeps, for later candidates on the same rows."""
 
     size_parameter = "n_estimators"
@@ -34,31 +53,61 @@ class _Binned(Reuse):
     quicker_from = 0
 
     @functools.cached_property
-    def _kept(self) -> dict[str, tuple[Any, int]]:
-        """Bins with their number of values, by a hash of the rows. The latest come last."""
+    def _cached_bins(self) -> dict[str, _CachedBins]:
+        """Bins by a hash of their data, with those used last at the end. Each worker's copy makes its own dict."""
         return {}
 
-    def _bins_for(self, model: Any, rows: tuple[Any, ...], make: Callable[[], T]) -> T:
-        """Return the bins of some X, y and fit parameters, which `make` makes if need be."""
-        key = joblib.hash(rows)
-        n_values = getattr(rows[0], "nnz", None) or math.prod(np.shape(rows[0]))
-        bins, _ = self._kept.pop(key, (None, 0))
-        if bins is None or not bins.serve(model):
-            while self._kept and n_values + sum(count for _, count in self._kept.values()) > _MOST_BINNED:
-                del self._kept[next(iter(self._kept))]
-            bins = make()
-        self._kept[key] = bins, n_values
-        return cast(T, bins)
+    def _bins_for(self, model: Any, X: Any, y: Any, params: dict[str, Any], make_bins: Callable[[], _Bins]) -> _Bins:
+        """Return the bins of some training data, and call `make_bins` if there are none that the model can use."""
+        key = joblib.hash((X, y, params))
+        n_values = _count_values(X)
+        cached = self._cached_bins.pop(key, None)
+        if cached is not None and cached.bins.can_serve(model):
+            bins = cached.bins
+        else:
+            self._make_room(n_values)
+            bins = make_bins()
+
+        self._cached_bins[key] = _CachedBins(bins, n_values)
+        return cast(_Bins, bins)
+
+    def _make_room(self, n_values: int) -> None:
+        """Drop the bins that were used longest ago, until there is room for so many values or none are left."""
+        cache = self._cached_bins
+        while cache:
+            n_cached = sum(cached.n_values for cached in cache.values())
+            if n_cached + n_values <= _MAX_BINNED_VALUES:
+                return
+            oldest_key = next(iter(cache))
+            del cache[oldest_key]
 
 
-def _pays_to_add_up(X: Any, sizes: Sequence[int]) -> bool:
-    """Tell whether one pass through the trees saves more than it costs to set up."""
-    passes_saved = sum(set(sizes)) / max(sizes) - _COST_OF_ADDING_UP
-    return int(np.shape(X)[0]) * passes_saved > _LEAST_SAVED
+def _count_values(X: Any) -> int:
+    """Return the number of values in X. Of a sparse matrix, only the stored ones count."""
+    n_stored: int | None = getattr(X, "nnz", None)
+    if n_stored:
+        return n_stored
+    return math.prod(np.shape(X))
 
 
-class LightGBM(_Binned):
-    """The bins and `n_estimators` of plain boosting, a `max_depth` that it never reached, and an idle `subsample`."""
+def _staging_pays(X: Any, sizes: Sequence[int]) -> bool:
+    """Tell whether one pass through the trees for all sizes saves more than it costs to set up."""
+    separate_passes = sum(set(sizes)) / max(sizes)
+    passes_saved = separate_passes - _STAGED_PASSES
+    n_rows = int(np.shape(X)[0])
+    return n_rows * passes_saved > _MIN_ROWS_SAVED
+
+
+def _has_parameter_like(estimator: Any, pattern: str) -> bool:
+    return any(re.search(pattern, name) for name in estimator.get_params())
+
+
+class LightGBM(_BinningShortcut):
+    """Shares LightGBM's bins, and a fit among `n_estimators`, unreached values of `max_depth` and idle `subsample`s.
+
+    The first rounds are the smaller model, a depth that no tree reached has ruled out no split, and `subsample` does
+    nothing without a `subsample_freq`. Bins are reused only across parameters that play no part in binning.
+    """
 
     sometimes_ignored = ("subsample",)
 
@@ -66,41 +115,47 @@ class LightGBM(_Binned):
         """Tell whether it is LightGBM, with no other name for the rounds, kind of boosting or early stopping set."""
         if not is_exactly(estimator, "lightgbm", "LGBMClassifier", "LGBMRegressor"):
             return False
-        special = r"iter|round|n_tree|num_tree|boost(ing)?$|early_stop"
-        return estimator.boosting_type == "gbdt" and not any(re.search(special, key) for key in estimator.get_params())
+        return estimator.boosting_type == "gbdt" and not _has_parameter_like(estimator, _LIGHTGBM_UNSHAREABLE)
 
-    def meaning(self, estimator: Any) -> Any:
-        """Return `subsample`, unless no `subsample_freq` switches it on."""
-        share = estimator.subsample
-        has_other_names = any(re.search("bag|goss|sample_strat|sub_row", name) for name in estimator.get_params())
-        is_a_share = isinstance(share, Real) and 0 < float(share) <= 1
-        is_idle = is_a_share and estimator.subsample_freq == 0 and not has_other_names
-        return ("idle" if is_idle else [share]) if isinstance(estimator.max_depth, Integral | None) else None
+    def effective_settings(self, estimator: Any) -> Any:
+        """Return `subsample`, unless it is valid and nothing switches it on. Leave an invalid depth to a plain fit."""
+        if not isinstance(estimator.max_depth, Integral | None):
+            return None
+
+        subsample = estimator.subsample
+        is_valid = isinstance(subsample, Real) and 0 < float(subsample) <= 1
+        if is_valid and estimator.subsample_freq == 0 and not _has_parameter_like(estimator, _LIGHTGBM_BAGGING):
+            return "idle"
+        return [subsample]
 
     def stays_below(self, fitted: Any, limit: float) -> bool:
-        """Tell whether all trees are shallower. If one isn't, it is mostly the first, which is quicker to read."""
+        """Tell whether all trees are shallower than the limit."""
         booster = fitted.booster_
-        if fitted.num_leaves is None:  # it then follows the depth
+        if fitted.num_leaves is None:  # The number of leaves then follows from `max_depth`.
             return False
-        return all(_deepest(booster.model_to_string(num_iteration=rounds)) < limit for rounds in (1, -1))
+        # If a tree is too deep, it is mostly the first, which is quicker to read than all of them.
+        if _greatest_depth(booster.model_to_string(num_iteration=1)) >= limit:
+            return False
+        return _greatest_depth(booster.model_to_string(num_iteration=-1)) < limit
 
-    def fitter(self, estimators: Sequence[Any], X: Any, y: Any, params: dict[str, Any]) -> Fitter:
-        """Fit without the wrapper's last step."""
+    def make_fitter(self, estimators: Sequence[Any], X: Any, y: Any, params: dict[str, Any]) -> Fitter:
+        """Fit on the bins that an earlier candidate has left."""
         return lambda estimator: SharedFit(self._fit(estimator, X, y, params))
 
     def _fit(self, estimator: Any, X: Any, y: Any, params: dict[str, Any]) -> Any:
-        """Have the wrapper set up one round, and run the rounds here.
+        """Have LightGBM's scikit-learn wrapper set up the fit, and run the rounds here.
 
-        Its own fit would end by writing the booster out and reading it back, which takes a fifth of a small fit.
+        The wrapper would end by writing the booster out as text and reading it back, which takes a fifth of a small
+        fit. That text rounds `sigmoid`, so a model that sets it has to take the same step.
         """
-        if callable(estimator.objective) or "sigmoid" in estimator.get_params():  # which the text would round
+        if callable(estimator.objective) or "sigmoid" in estimator.get_params():
             return estimator.fit(X, y, **params)
 
-        def fit_first(model: Any, callbacks: list[Any]) -> None:
+        def fit_with_callbacks(model: Any, callbacks: list[Any]) -> None:
             model.fit(X, y, callbacks=callbacks, **params)
 
-        bins = self._bins_for(estimator, (X, y, params), lambda: LightGBMBins(estimator, fit_first))
-        booster = bins.start(estimator)
+        bins = self._bins_for(estimator, X, y, params, lambda: LightGBMBins(estimator, fit_with_callbacks))
+        booster = bins.start_booster(estimator)
         for _ in range(estimator.n_estimators):
             booster.update()
         return estimator
@@ -109,108 +164,178 @@ class LightGBM(_Binned):
         """Say no if a round found no split: that leaves no tree, so the first trees aren't the first rounds."""
         return bool(fitted.booster_.current_iteration() == fitted.n_estimators)
 
-    def by_size(self, fitted: Any, rows: Rows, method: str, sizes: Sequence[int]) -> BySize:
-        """Ask the one booster for its first rounds. The wrapper's checks take as long, so they are made only once."""
-        X, params = rows.X, fitted.get_params()
-        is_plain = isinstance(X, pd.DataFrame) or (isinstance(X, np.ndarray) and X.dtype.kind == "f")
-        if not is_plain or callable(params["objective"]) or any(name.startswith("pred") for name in params):
+    def by_size(self, fitted: Any, rows: CachedRows, method: str, sizes: Sequence[int]) -> PredictionsBySize:
+        """Ask the one booster for its first rounds, and pass over the wrapper where it only checks the rows."""
+        X = rows.X
+        if _needs_wrapper(fitted, X):
             return lambda size: getattr(fitted, method)(X, num_iteration=size)
-        getattr(fitted, method)(X, num_iteration=1)
-        options = {"raw_score": method == "decision_function", "num_threads": fitted.booster_.params["num_threads"]}
 
-        sums = None
+        # The wrapper's checks take as long as the predictions, so they are made only once, by this call.
+        getattr(fitted, method)(X, num_iteration=1)
+        options = {
+            "raw_score": method == "decision_function",
+            "num_threads": fitted.booster_.params["num_threads"],
+        }
+
+        staged = None
         sizes = [size for size in sizes if size <= fitted.n_estimators]
-        if _pays_to_add_up(X, sizes) and self.can_shrink(fitted, min(sizes)):
-            sums = lightgbm_sums(fitted.booster_, X, sizes, options)
+        if _staging_pays(X, sizes) and self.can_shrink(fitted, min(sizes)):
+            staged = predict_lightgbm_staged(fitted.booster_, X, sizes, options)
 
         @functools.cache
-        def at_size(size: int) -> Any:
-            values = sums[size] if sums else fitted.booster_.predict(X, num_iteration=size, **options)
-            if method == "decision_function" or not hasattr(fitted, "classes_"):
-                return values
-            chances = values if values.ndim == 2 else np.vstack((1 - values, values)).T
-            return chances if method == "predict_proba" else fitted.classes_[chances.argmax(axis=1)]
+        def predictions_at(size: int) -> Any:
+            values = staged[size] if staged else fitted.booster_.predict(X, num_iteration=size, **options)
+            return _as_wrapper_gives(fitted, method, values)
 
-        return at_size
+        return predictions_at
 
     def shrink(self, fitted: Any, size: int) -> Any:
         """Keep the first rounds."""
-        booster = type(fitted.booster_)(model_str=fitted.booster_.model_to_string(num_iteration=size))
-        booster.pandas_categorical = fitted.booster_.pandas_categorical  # the text holds only what JSON can
-        booster.params = fitted.booster_.params | {"num_iterations": size}
-        return changed(fitted, _Booster=booster)
+        full = fitted.booster_
+        booster = type(full)(model_str=full.model_to_string(num_iteration=size))
+        booster.pandas_categorical = full.pandas_categorical  # The text holds only the categories that JSON can.
+        booster.params = full.params | {"num_iterations": size}
+        return copy_with(fitted, _Booster=booster)
 
     def derive(self, fitted: Any, candidate: Any) -> Any:
-        """Change the values where `get_params` reads them, too."""
-        return changed(super().derive(fitted, candidate), _other_params=dict(candidate._other_params))
+        """Also take the candidate's `_other_params`, which `get_params` reads in preference to the attributes."""
+        model = super().derive(fitted, candidate)
+        return copy_with(model, _other_params=dict(candidate._other_params))
 
 
-def _deepest(model: str) -> int:
-    """Return the depth of the deepest tree in a LightGBM model's text, where children come after their parents."""
-    deepest = 0
-    for lefts, rights in re.findall(r"left_child=(.*)\nright_child=(.*)", model):
-        depths = {"0": 1}
-        for node, children in enumerate(zip(lefts.split(), rights.split(), strict=True)):
-            depths |= dict.fromkeys(children, depths[str(node)] + 1)
-        deepest = max(deepest, max(depths.values()) - 1)
-    return deepest
+def _needs_wrapper(fitted: Any, X: Any) -> bool:
+    """Tell whether LightGBM's wrapper may do more than check X: convert it, or predict in a way of the user's."""
+    params = fitted.get_params()
+    is_float_array = isinstance(X, np.ndarray) and X.dtype.kind == "f"
+    if not is_float_array and not isinstance(X, pd.DataFrame):
+        return True
+    has_prediction_options = any(name.startswith("pred") for name in params)
+    return has_prediction_options or callable(params["objective"])
 
 
-class XGBoost(_Binned):
-    """The bins and `n_estimators` of XGBoost's tree booster, and a `max_depth` that it never reached."""
+def _as_wrapper_gives(fitted: Any, method: str, values: Any) -> Any:
+    """Turn the predictions of a LightGBM booster into what a method of its wrapper returns."""
+    if method == "decision_function" or not hasattr(fitted, "classes_"):
+        return values
+
+    probabilities = values
+    if values.ndim != 2:  # Of two classes, the booster gives only the second one's probability.
+        probabilities = np.vstack((1 - values, values)).T
+    if method == "predict_proba":
+        return probabilities
+    return fitted.classes_[probabilities.argmax(axis=1)]
+
+
+def _greatest_depth(model_text: str) -> int:
+    """Return the depth of the deepest tree in a LightGBM model's text.
+
+    For each tree, two lines list the left and the right children of nodes 0, 1 and so on. Node 0 is the root, and
+    children come after their parents.
+    """
+    greatest = 0
+    for left_line, right_line in re.findall(r"left_child=(.*)\nright_child=(.*)", model_text):
+        depths = {"0": 0}
+        children = zip(left_line.split(), right_line.split(), strict=True)
+        for node, (left, right) in enumerate(children):
+            child_depth = depths[str(node)] + 1
+            depths[left] = child_depth
+            depths[right] = child_depth
+        greatest = max(greatest, max(depths.values()))
+    return greatest
+
+
+class XGBoost(_BinningShortcut):
+    """Shares XGBoost's bins, and a fit among `n_estimators` and unreached values of `max_depth`.
+
+    The first rounds are the smaller model, and a depth that no tree reached has ruled out no split. Bins are reused
+    only across parameters that play no part in binning.
+    """
 
     def applies(self, estimator: Any) -> bool:
         """Tell whether it is XGBoost, where later rounds can't change earlier ones and the fit can't stop early."""
         if not is_exactly(estimator, "xgboost", "XGBClassifier", "XGBRegressor"):
             return False
         params = estimator.get_params()
-        special = ("early_stopping_rounds", "callbacks", "rate_drop", "one_drop", "process_type")
-        return params["booster"] in (None, "gbtree") and not any(map(params.get, special))
+        if params["booster"] not in (None, "gbtree"):
+            return False
+        return not any(params.get(name) for name in _XGBOOST_UNSHAREABLE)
 
-    def meaning(self, estimator: Any) -> Any:
+    def effective_settings(self, estimator: Any) -> Any:
         """Leave an invalid depth to a plain fit."""
         depth = estimator.max_depth
-        return () if depth is None or (isinstance(depth, Integral) and int(depth) >= 0) else None
+        is_count = isinstance(depth, Integral) and int(depth) >= 0
+        return () if depth is None or is_count else None
 
     def limit(self, estimator: Any) -> float:
-        """Return the depth, where zero means any."""
-        return _XGBOOST_DEPTH if estimator.max_depth is None else estimator.max_depth or math.inf
+        """Return `max_depth`, where None means the default and zero means no limit."""
+        depth: float | None = estimator.max_depth
+        if depth is None:
+            return _XGBOOST_DEFAULT_DEPTH
+        return math.inf if depth == 0 else depth
 
     def stays_below(self, fitted: Any, limit: float) -> bool:
-        """Tell whether all trees are shallower. Some ways of growing them prune, and so hide how deep they grew."""
-        params, booster = fitted.get_params(), fitted.get_booster()
+        """Tell whether all trees are shallower than the limit."""
+        params = fitted.get_params()
+        booster = fitted.get_booster()
+        # Some ways of growing trees prune them, and so hide how deep they grew.
         if params["tree_method"] == "exact" or params.get("updater") or params["multi_strategy"]:
             return False
-        too_deep = "\n" + "\t" * int(limit)  # a node's line is indented by its depth
-        return not any(too_deep in tree for part in (booster[:1], booster) for tree in part.get_dump())
 
-    def fitter(self, estimators: Sequence[Any], X: Any, y: Any, params: dict[str, Any]) -> Fitter:
+        # The first round is quicker to read than all of them, and may settle the matter.
+        if _reaches_depth(booster[:1], limit):
+            return False
+        return not _reaches_depth(booster, limit)
+
+    def make_fitter(self, estimators: Sequence[Any], X: Any, y: Any, params: dict[str, Any]) -> Fitter:
         """Fit on the bins that an earlier candidate has left."""
 
         def fit(estimator: Any) -> SharedFit:
-            bins = self._bins_for(estimator, (X, y, params), lambda: XGBoostBins(estimator))
-            bins.fit(estimator, lambda: estimator.fit(X, y, **params))
+            bins = self._bins_for(estimator, X, y, params, lambda: XGBoostBins(estimator))
+            with bins.used_by(estimator):
+                estimator.fit(X, y, **params)
             return SharedFit(estimator)
 
         return fit
 
-    def by_size(self, fitted: Any, rows: Rows, method: str, sizes: Sequence[int]) -> BySize:
+    def by_size(self, fitted: Any, rows: CachedRows, method: str, sizes: Sequence[int]) -> PredictionsBySize:
         """Ask the one booster for its first rounds."""
         sizes = [size for size in sizes if size <= self.size(fitted)]
-        if min(sizes) > 0 and _pays_to_add_up(rows.X, sizes):
-            return xgboost_sums(fitted, rows.X, method, list(set(sizes))).__getitem__
-        return functools.cache(lambda size: getattr(fitted, method)(rows.X, iteration_range=(0, size)))
+        if min(sizes) > 0 and _staging_pays(rows.X, sizes):
+            staged = predict_xgboost_staged(fitted, rows.X, method, set(sizes))
+            return staged.__getitem__
+
+        @functools.cache
+        def predictions_at(size: int) -> Any:
+            return getattr(fitted, method)(rows.X, iteration_range=(0, size))
+
+        return predictions_at
 
     def shrink(self, fitted: Any, size: int) -> Any:
         """Keep the first rounds, unless there are categories: a slice of a booster forgets how to recode them."""
         booster = fitted.get_booster()
-        if "c" in (booster.feature_types or ()):
+        column_types = booster.feature_types
+        if column_types and "c" in column_types:
             return None
-        return changed(fitted, _Booster=booster[:size])
+        return copy_with(fitted, _Booster=booster[:size])
 
 
-class CatBoost(Reuse):
-    """CatBoost's rounds, under one of their names."""
+def _reaches_depth(booster: Any, depth: float) -> bool:
+    """Tell whether any tree of an XGBoost booster has a node at this depth."""
+    line_start = "\n" + "\t" * int(depth)  # In a dump, a node's line is indented by its depth.
+    return any(line_start in tree for tree in booster.get_dump())
+
+
+class CatBoost(ReusingShortcut):
+    """Shares a fit of CatBoost with fewer rounds.
+
+    CatBoost picks its learning rate and some other defaults by the number of rounds. So the first rounds are the
+    smaller model only if the rate is set, and if both fits are short or both are long.
+
+    Parameters
+    ----------
+    size_parameter : str
+        The name under which the rounds are tuned, of the several that CatBoost has for them.
+    """
 
     def __init__(self, size_parameter: str) -> None:
         self.size_parameter: str = size_parameter
@@ -219,12 +344,14 @@ class CatBoost(Reuse):
         """Tell whether it is CatBoost, where later rounds can't change earlier ones and the fit can't stop early."""
         if not is_exactly(estimator, "catboost", "CatBoostClassifier", "CatBoostRegressor"):
             return False
-        special = r"^od_|early_stop|best_model|shrink|monotone|langevin|posterior|snapshot|callback|task_type|eval_frac"
-        return not any(re.search(special, name) for name in estimator.get_params())
+        return not _has_parameter_like(estimator, _CATBOOST_UNSHAREABLE)
 
-    def meaning(self, estimator: Any) -> Any:
-        """Take only those with a learning rate. Without one, CatBoost picks it by the number of rounds."""
-        return () if any(map(estimator.get_params().get, ("learning_rate", "eta"))) else None
+    def effective_settings(self, estimator: Any) -> Any:
+        """Leave a candidate without a learning rate to a plain fit."""
+        params = estimator.get_params()
+        if params.get("learning_rate") or params.get("eta"):
+            return ()
+        return None
 
     def size(self, estimator: Any) -> int:
         """Return the number of rounds."""
@@ -232,16 +359,19 @@ class CatBoost(Reuse):
 
     def can_shrink(self, fitted: Any, size: int) -> bool:
         """Tell whether both sizes get the same defaults."""
-        return (size < _CATBOOST_SHORT) == (self.size(fitted) < _CATBOOST_SHORT)
+        is_short = size < SHORT_FIT_ROUNDS
+        was_short = self.size(fitted) < SHORT_FIT_ROUNDS
+        return is_short == was_short
 
-    def by_size(self, fitted: Any, rows: Rows, method: str, sizes: Sequence[int]) -> BySize:
+    def by_size(self, fitted: Any, rows: CachedRows, method: str, sizes: Sequence[int]) -> PredictionsBySize:
         """Ask the one model for its first rounds."""
         return lambda size: getattr(fitted, method)(rows.X, ntree_end=size)
 
     def derive(self, fitted: Any, candidate: Any) -> Any:
         """Keep the first rounds of a copy."""
+        size = self.size(candidate)
         model = fitted.copy()
-        model.shrink(self.size(candidate))
-        model._init_params[self.size_parameter] = self.size(candidate)
-        model.get_feature_importance(type="PredictionValuesChange")  # which renews `feature_importances_`
+        model.shrink(size)
+        model._init_params[self.size_parameter] = size
+        model.get_feature_importance(type="PredictionValuesChange")  # This renews `feature_importances_`.
         return model

@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Iterator, Sequence
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -10,82 +10,129 @@ from sklearn import get_config
 from sklearn.utils.validation import validate_data
 
 from tuner_core import SharedFit
-from tuner_plugins.sharing.models import changed, is_exactly
-from tuner_plugins.sharing.reuse import SeenRows
+from tuner_plugins.sharing.estimators import copy_with, is_exactly
+from tuner_plugins.sharing.row_cache import RowCache
 
 
 class OneHot:
-    """`OneHotEncoder` on columns of text."""
+    """Shares the sorting and looking up of texts among the candidates of a `OneHotEncoder`.
+
+    Each text gets a code, which is its position among the column's sorted categories. The codes have the same order and
+    the same counts as the texts, and an encoder's output depends on nothing else.
+    """
 
     quicker_from = 3000
 
     def parameters(self, estimator: Any) -> Collection[str]:
         """Return the parameters that act on the categories once they are found."""
-        is_known = is_exactly(estimator, "sklearn", "OneHotEncoder")
-        return ["min_frequency", "max_categories", "drop", "handle_unknown"] if is_known else []
+        if not is_exactly(estimator, "sklearn", "OneHotEncoder"):
+            return []
+        return ["min_frequency", "max_categories", "drop", "handle_unknown"]
 
     def group(self, estimator: Any) -> str | None:
-        """Take those that name no category, and give no frame, whose columns would be named after the numbers."""
-        output = getattr(estimator, "_sklearn_output_config", {}).get("transform", get_config()["transform_output"])
-        names_none = isinstance(estimator.categories, str) and isinstance(estimator.drop, str | None)
-        return "" if names_none and output == "default" else None
+        """Take those that name no category, and give no frame, whose columns would be named after the codes."""
+        own_config = getattr(estimator, "_sklearn_output_config", {})
+        output = own_config.get("transform", get_config()["transform_output"])
+        names_no_category = isinstance(estimator.categories, str) and isinstance(estimator.drop, str | None)
+        return "" if names_no_category and output == "default" else None
 
     def fit(self, estimators: Sequence[Any], X: Any, y: Any, **params: Any) -> Iterator[SharedFit | None]:
-        """Encode the numbers, and then give each encoder the texts that they stand for."""
-        columns = _columns_of_text(X)
+        """Fit each encoder on the codes, and give a copy of it the texts that they stand for."""
+        columns = _text_columns(X)
         if columns is None:
             yield from [None] * len(estimators)
             return
-        numbering = _Numbering(columns)
-        codes = numbering.codes(columns)
-        for estimator in estimators:
-            output = estimator.fit_transform(codes)
-            model = changed(estimator, categories_=numbering.categories)
-            validate_data(model, X, skip_check_array=True)
-            yield SharedFit(model, predict=partial(numbering.transform, estimator, model), output=output)
+
+        coder = _CategoryCoder(columns)
+        codes = coder.codes(columns)
+        for code_encoder in estimators:
+            output = code_encoder.fit_transform(codes)
+            text_encoder = copy_with(code_encoder, categories_=coder.categories)
+            validate_data(text_encoder, X, skip_check_array=True)  # This notes the names of the columns.
+            transform = partial(coder.transform, code_encoder, text_encoder)
+            yield SharedFit(text_encoder, predict=transform, output=output)
 
 
-_Column = tuple[Any, Any]  # a column's distinct values, and each row's place among them
+class _TextColumn(NamedTuple):
+    """A column's distinct values, and each row's position among them. NaN comes last, so its position is -1."""
+
+    values: Any
+    positions: Any
 
 
-class _Numbering:
-    """Each column's categories in scikit-learn's order: sorted, with NaN last."""
+class _CategoryCoder:
+    """Turns texts into codes, by the categories of the training rows.
 
-    def __init__(self, columns: Sequence[_Column]) -> None:
-        self.categories = [
-            np.array(sorted(values, key=lambda value: (value != value, value)), object) for values, _ in columns
-        ]
-        self._seen = SeenRows()
+    Attributes
+    ----------
+    categories : list of ndarray
+        Each column's categories in scikit-learn's order: sorted, with NaN last.
+    """
 
-    def codes(self, columns: Sequence[_Column]) -> Any:
-        """Return the number of each value, or -1 for one that is unknown."""
-        pairs = zip(self.categories, columns, strict=True)
-        return np.array([pd.Index(known, object).get_indexer(values)[places] for known, (values, places) in pairs]).T
+    def __init__(self, columns: Sequence[_TextColumn]) -> None:
+        self.categories = []
+        for column in columns:
+            in_order = sorted(column.values, key=_nan_last)
+            self.categories.append(np.array(in_order, dtype=object))
+        self._row_cache = RowCache()
 
-    def transform(self, encoder: Any, model: Any, method: str, X: Any) -> Any:
-        """Return what an encoder of the numbers makes of other rows, if those are text too."""
+    def codes(self, columns: Sequence[_TextColumn]) -> Any:
+        """Return the code of each row's value in each column, or -1 for a value that the training rows lack."""
+        codes_by_column = []
+        for categories, column in zip(self.categories, columns, strict=True):
+            codes_of_values = pd.Index(categories, dtype=object).get_indexer(column.values)
+            codes_by_column.append(codes_of_values[column.positions])
+        return np.array(codes_by_column).T
 
-        def number() -> Any:
-            validate_data(model, X, reset=False, skip_check_array=True)
-            columns = _columns_of_text(X)
+    def transform(self, code_encoder: Any, text_encoder: Any, method: str, X: Any) -> Any:
+        """Return what a candidate makes of other rows, or None unless those are text too."""
+
+        def compute_codes() -> Any:
+            validate_data(text_encoder, X, reset=False, skip_check_array=True)
+            columns = _text_columns(X)
             return None if columns is None else self.codes(columns)
 
-        codes = self._seen.of(X).once("codes", number)
-        return None if codes is None else encoder.transform(codes)
+        codes = self._row_cache.entry_for(X).compute_once("codes", compute_codes)
+        return None if codes is None else code_encoder.transform(codes)
 
 
-def _columns_of_text(X: Any) -> list[_Column] | None:
-    """Return the columns, if they hold nothing but text and NaN. scikit-learn treats other missing values otherwise."""
-    if not isinstance(X, pd.DataFrame) and not (isinstance(X, np.ndarray) and X.ndim == 2 and X.dtype == object):
+def _nan_last(value: Any) -> tuple[bool, Any]:
+    is_nan = value != value
+    return is_nan, value
+
+
+def _text_columns(X: Any) -> list[_TextColumn] | None:
+    """Return the columns of X, or None unless all of them are text."""
+    if isinstance(X, pd.DataFrame):
+        raw_columns = (column for _, column in X.items())
+    elif isinstance(X, np.ndarray) and X.ndim == 2 and X.dtype == object:
+        raw_columns = (column for column in X.T)
+    else:
         return None
+
     columns = []
-    for column in (one for _, one in X.items()) if isinstance(X, pd.DataFrame) else X.T:
-        if column.dtype.kind != "O":
+    for raw_column in raw_columns:
+        column = _as_text_column(raw_column)
+        if column is None:
             return None
-        places, values = pd.factorize(column)
-        values = list(values)
-        missing = np.asarray(column[places < 0], object) if places.min() < 0 else ()
-        if not values or {*map(type, values)} != {str} or not {*map(type, missing)} <= {float}:
-            return None
-        columns.append((np.array([*values, np.nan] if len(missing) else values, object), places))
+        columns.append(column)
     return columns
+
+
+def _as_text_column(column: Any) -> _TextColumn | None:
+    """Find a column's distinct values, or return None unless it holds some text, and nothing else but NaN."""
+    if column.dtype.kind != "O":
+        return None
+    positions, distinct = pd.factorize(column)
+    values = list(distinct)
+    has_missing = positions.min() < 0
+    if set(map(type, values)) != {str}:
+        return None
+
+    if has_missing:
+        # pandas also counts None and its own NA as missing, but scikit-learn treats those otherwise.
+        missing = np.asarray(column[positions < 0], dtype=object)
+        if set(map(type, missing)) != {float}:
+            return None
+        values.append(np.nan)
+    return _TextColumn(np.array(values, dtype=object), positions)

@@ -1,4 +1,8 @@
-"""Grow chosen trees of a forest, with the forest's own draws of seeds and rows."""
+"""Grow single trees, and chosen trees of a forest, just as their own fits would.
+
+On small data, scikit-learn spends as long on checking the rows as on growing a tree. So only a group's first tree is
+fitted in the usual way, which checks them. The others are grown by `LeanGrower`, where that is possible.
+"""
 
 import copy
 import time
@@ -14,81 +18,181 @@ from sklearn import config_context
 from sklearn.utils import check_array, check_random_state
 from sklearn.utils.class_weight import compute_sample_weight
 
-from tuner_plugins.sharing.models import changed, values_of
+from tuner_plugins.sharing.estimators import copy_with, values_of
+
+_MAX_SEED = np.iinfo(np.int32).max  # A forest draws its trees' seeds below this.
 
 
-class ForestGrower:
-    """Grows the trees of one group.
+class LeanGrower:
+    """Fits trees without scikit-learn's checks, on data that is converted once.
+
+    Parameters
+    ----------
+    fitted : estimator
+        A tree or forest that has accepted X and y.
+    X, y : array-like
+        The training rows and their targets.
 
     Attributes
     ----------
-    forest : estimator
-        A forest of one tree, which has checked the data and has every fitted attribute.
+    y : ndarray
+        The targets. A classifier's labels are replaced by their positions in its `classes_`.
+    generator : RandomState
+        It is seeded anew for each tree, which is far quicker than making another.
+    """
+
+    def __init__(self, fitted: Any, X: Any, y: Any) -> None:
+        self._X = check_array(X, accept_sparse="csc", dtype=np.float32, order="F", ensure_all_finite=False)
+        if sparse.issparse(self._X):
+            self._X.sort_indices()
+            values = self._X.data
+        else:
+            values = self._X
+        self._has_missing = bool(np.isnan(values).any())
+
+        self.y = np.ravel(y)
+        if hasattr(fitted, "classes_"):
+            # scikit-learn looks for an array's distinct values in its type's metadata before it sorts it.
+            codes = np.arange(len(fitted.classes_))
+            dtype = np.dtype(np.intp, metadata={"unique": codes})
+            self.y = np.searchsorted(fitted.classes_, self.y).view(dtype)
+
+        self.generator = np.random.RandomState(0)
+
+    @staticmethod
+    def can_serve(fitted: Any) -> bool:
+        """Tell whether a model has one output, and hands its trees the rows without encoding categories first."""
+        return fitted.n_outputs_ == 1 and getattr(fitted, "is_categorical_", None) is None
+
+    def grow(self, tree: Any, weights: Any) -> Any:
+        """Fit a tree whose parameters are known to be valid, and return it."""
+        random_state = tree.random_state
+        if isinstance(random_state, Integral):
+            self.generator.seed(int(random_state))
+            tree.random_state = self.generator
+
+        # A tree finds the columns with missing values only while it checks its input.
+        with config_context(skip_parameter_validation=True, assume_finite=not self._has_missing):
+            tree.fit(self._X, self.y, weights, check_input=self._has_missing)
+        tree.random_state = random_state
+        return tree
+
+
+class TreeGrower:
+    """Grows the trees of one group of single trees, given the training rows and the fit parameters."""
+
+    def __init__(self, X: Any, y: Any, params: dict[str, Any]) -> None:
+        self._X = X
+        self._y = y
+        self._params = params
+        self._lean: LeanGrower | None = None
+        self._names: dict[str, Any] = {}  # The names of the columns and classes, which a lean fit doesn't see.
+
+    def grow(self, estimator: Any) -> Any:
+        """Return a candidate's unpruned tree."""
+        tree = copy_with(estimator, ccp_alpha=0.0)
+        if self._lean is not None:
+            grown = self._lean.grow(tree, self._params.get("sample_weight"))
+            vars(grown).update(self._names)
+            return tree
+
+        tree.fit(self._X, self._y, **self._params)
+        self._names.update(values_of(tree, ["feature_names_in_", "classes_"]))
+        weighs_by_label = isinstance(tree.class_weight, dict | list)  # A lean fit has codes in place of the labels.
+        if LeanGrower.can_serve(tree) and not weighs_by_label:
+            self._lean = LeanGrower(tree, self._X, self._y)
+        return tree
+
+
+class ForestGrower:
+    """Grows chosen trees for one group of forests, with the seeds and the rows that the forest would draw for them.
+
+    Attributes
+    ----------
+    template : estimator or None
+        A forest of one tree, which has checked the data and has every fitted attribute. The first `grow` fits it.
     """
 
     def __init__(self, estimators: Sequence[Any], X: Any, y: Any, params: dict[str, Any]) -> None:
-        count = max(estimator.n_estimators for estimator in estimators)
-        self._seeds = (
-            check_random_state(estimators[0].random_state).randint(np.iinfo(np.int32).max, size=count).tolist()
-        )
-        self._X, self._y, self._params = X, y, params
+        n_trees = max(estimator.n_estimators for estimator in estimators)
+        generator = check_random_state(estimators[0].random_state)
+        self._seeds = generator.randint(_MAX_SEED, size=n_trees).tolist()
+        self._X = X
+        self._y = y
+        self._params = params
         self._lean: LeanGrower | None = None
-        self.forest: Any = None
+        self.template: Any = None
 
-    def grow(self, estimator: Any, places: Sequence[int]) -> Iterator[tuple[Any, float]]:
-        """Yield a candidate's unpruned trees at these places, each with the seconds that it took."""
-        seeds = [self._seeds[place] for place in places]
-        estimator = changed(estimator, ccp_alpha=0.0)
-        if self.forest is None:
-            yield from self._by_forest(estimator, seeds[:1])
+    def grow(self, estimator: Any, positions: Sequence[int]) -> Iterator[tuple[Any, float]]:
+        """Yield a candidate's unpruned trees at these positions, each with the seconds that it took."""
+        seeds = [self._seeds[position] for position in positions]
+        estimator = copy_with(estimator, ccp_alpha=0.0)
+        if self.template is None:
+            yield from self._grow_by_forest(estimator, seeds[:1])
             seeds = seeds[1:]
             if self._may_be_lean():
-                self._lean = LeanGrower(self.forest, self._X, self._y)
-        if seeds:
-            yield from self._directly(self._lean, estimator, seeds) if self._lean else self._by_forest(estimator, seeds)
+                self._lean = LeanGrower(self.template, self._X, self._y)
+
+        if not seeds:
+            return
+        if self._lean is None:
+            yield from self._grow_by_forest(estimator, seeds)
+        else:
+            yield from self._grow_leanly(self._lean, estimator, seeds)
 
     def _may_be_lean(self) -> bool:
-        """Tell whether the forest would use one thread, and hand its trees the weights that `_weights` gives."""
-        forest = self.forest
+        """Tell whether the forest would use one thread, and hand its trees the weights that `_row_weights` gives."""
+        forest = self.template
         # From scikit-learn 1.9 a forest keeps its weights, and draws its rows by them.
-        knows_weights = hasattr(forest, "_sample_weight") or (not self._params and forest.class_weight is None)
+        keeps_weights = hasattr(forest, "_sample_weight")
+        is_unweighted = not self._params and forest.class_weight is None
         is_serial = effective_n_jobs(forest.n_jobs) == 1 and not forest.verbose
-        return knows_weights and is_serial and LeanGrower.can_serve(forest)
+        return (keeps_weights or is_unweighted) and is_serial and LeanGrower.can_serve(forest)
 
-    def _directly(self, lean: "LeanGrower", estimator: Any, seeds: list[int]) -> Iterator[tuple[Any, float]]:
-        unfitted = changed(self.forest.estimator_, **values_of(estimator, estimator.estimator_params))
-        drawer = changed(self.forest, estimators_=[SimpleNamespace(random_state=lean.random)])
+    def _grow_leanly(self, lean: LeanGrower, estimator: Any, seeds: list[int]) -> Iterator[tuple[Any, float]]:
+        tree_params = values_of(estimator, estimator.estimator_params)
+        unfitted = copy_with(self.template.estimator_, **tree_params)
+        # A forest's `estimators_samples_` draws each tree's rows from that tree's `random_state`, and reads nothing
+        # else of it. So this forest gives the rows for whichever seed the generator has just been given.
+        stand_in_tree = SimpleNamespace(random_state=lean.generator)
+        sampling_forest = copy_with(self.template, estimators_=[stand_in_tree])
+
         for seed in seeds:
-            start, tree = time.perf_counter(), copy.copy(unfitted)
-            lean.random.seed(seed)
+            start = time.perf_counter()
+            tree = copy.copy(unfitted)
             tree.random_state = seed
-            yield lean.grow(tree, _weights(drawer, lean.y)), time.perf_counter() - start
+            lean.generator.seed(seed)
+            tree = lean.grow(tree, _row_weights(sampling_forest, lean.y))
+            yield tree, time.perf_counter() - start
 
-    def _by_forest(self, estimator: Any, seeds: list[int]) -> Iterator[tuple[Any, float]]:
+    def _grow_by_forest(self, estimator: Any, seeds: list[int]) -> Iterator[tuple[Any, float]]:
+        """Fit a real forest of just the trees with these seeds."""
         start = time.perf_counter()
-        forest = changed(estimator, n_estimators=len(seeds), random_state=_Dealer(seeds))
+        forest = copy_with(estimator, n_estimators=len(seeds), random_state=_FixedSeeds(seeds))
         trees = forest.fit(self._X, self._y, **self._params).estimators_
         if [tree.random_state for tree in trees] != seeds:
             raise ValueError("the forest draws its trees' seeds in another way.")
-        if self.forest is None:
-            self.forest = forest
-        seconds = (time.perf_counter() - start) / len(seeds)
-        return ((tree, seconds) for tree in trees)
+        if self.template is None:
+            self.template = forest
+
+        seconds_per_tree = (time.perf_counter() - start) / len(seeds)
+        return ((tree, seconds_per_tree) for tree in trees)
 
 
-def _weights(forest: Any, y: Any) -> Any:
-    """Return the weights of the rows for a forest's only tree."""
+def _row_weights(forest: Any, y: Any) -> Any:
+    """Return the weights that a forest of one tree gives it. With a bootstrap, they count how often a row is drawn."""
     if not forest.bootstrap:
         return getattr(forest, "_sample_weight", None)
-    (rows,) = forest.estimators_samples_
-    counts = np.bincount(rows, minlength=len(y)).astype(float)
+
+    (drawn_rows,) = forest.estimators_samples_
+    weights = np.bincount(drawn_rows, minlength=len(y)).astype(float)
     if forest.class_weight == "balanced_subsample":
-        counts *= compute_sample_weight("balanced", y, indices=rows)
-    return counts
+        weights *= compute_sample_weight("balanced", y, indices=drawn_rows)
+    return weights
 
 
-class _Dealer(np.random.RandomState):
-    """Hands a forest the seeds that its trees are to have."""
+class _FixedSeeds(np.random.RandomState):
+    """A generator whose `randint` returns some seeds in turn, so that a forest gives those to its trees."""
 
     def __init__(self, seeds: Sequence[int]) -> None:
         super().__init__(0)
@@ -96,42 +200,3 @@ class _Dealer(np.random.RandomState):
 
     def randint(self, *arguments: Any, **options: Any) -> Any:
         return next(self._seeds)
-
-
-class LeanGrower:
-    """Fits trees directly, on data that is converted once. On small data, scikit-learn spends as long on checks.
-
-    Parameters
-    ----------
-    fitted : estimator
-        A tree or forest that has accepted the data.
-    """
-
-    @staticmethod
-    def can_serve(fitted: Any) -> bool:
-        """Tell whether the trees get the data as it is, with one output."""
-        return fitted.n_outputs_ == 1 and getattr(fitted, "is_categorical_", None) is None
-
-    def __init__(self, fitted: Any, X: Any, y: Any) -> None:
-        self._X = check_array(X, accept_sparse="csc", dtype=np.float32, order="F", ensure_all_finite=False)
-        if sparse.issparse(self._X):
-            self._X.sort_indices()
-        self._has_missing = bool(np.isnan(self._X.data if sparse.issparse(self._X) else self._X).any())
-        self.y = np.ravel(y)
-        if hasattr(fitted, "classes_"):
-            # scikit-learn looks for an array's distinct values in its type's metadata before it sorts it.
-            kind = np.dtype(np.intp, metadata={"unique": np.arange(len(fitted.classes_))})
-            self.y = np.searchsorted(fitted.classes_, self.y).view(kind)
-        # Seeding one generator anew is far quicker than making another.
-        self.random = np.random.RandomState(0)
-
-    def grow(self, tree: Any, weights: Any) -> Any:
-        """Fit a tree whose parameters are valid."""
-        seed = tree.random_state
-        if isinstance(seed, Integral):
-            self.random.seed(int(seed))
-            tree.random_state = self.random
-        with config_context(skip_parameter_validation=True, assume_finite=not self._has_missing):
-            tree.fit(self._X, self.y, weights, check_input=self._has_missing)
-        tree.random_state = seed
-        return tree

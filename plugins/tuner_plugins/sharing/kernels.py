@@ -1,7 +1,8 @@
 """An SVM's kernel by matrix products, with the very values that libsvm would work out pair by pair.
 
-The two round differently in the last digit. libsvm then cuts each value to 32 bits, except on the diagonal, so only the
-diagonal and the few values that lie between two such numbers need its own arithmetic.
+The two ways round differently in the last digits. But libsvm then cuts each value to 32 bits, except on the diagonal,
+and that nearly always hides the difference. A value is *doubtful* if it lies so near the midpoint between two 32-bit
+numbers that the difference might decide which it becomes. Only those and the diagonal need libsvm's own arithmetic.
 """
 
 import math
@@ -12,9 +13,9 @@ from scipy import sparse
 from scipy.linalg.blas import ddot
 
 _EPSILON = float(np.finfo(float).eps)
-_BLOCK = 2**16  # values that are worked on at once, which fit into the processor's cache
-_MIN_ROWS = 64  # fewer make a slow product
-_MAX_DOUBTFUL = 1e-3  # of the values, above which working them out one by one would take too long
+_BLOCK_VALUES = 2**16  # So many values are worked on at once, since they fit into the processor's cache.
+_MIN_BLOCK_ROWS = 64  # Fewer rows make a slow product.
+_MAX_DOUBTFUL_SHARE = 1e-3  # To work out more of the values one by one would take too long.
 
 
 class Points:
@@ -23,30 +24,47 @@ class Points:
     def __init__(self, X: Any) -> None:
         self.X = X
         if sparse.issparse(X):
-            self.squares = X.multiply(X) @ np.ones(X.shape[1])
+            self.squared_lengths = X.multiply(X) @ np.ones(X.shape[1])
         else:
-            self.squares = np.einsum("ij,ij->i", X, X)
+            self.squared_lengths = np.einsum("ij,ij->i", X, X)
 
     def dot(self, first: int, second: int) -> float:
-        """Return the product of two rows, summed in libsvm's order."""
-        X = self.X
-        if not sparse.issparse(X):
-            return float(ddot(X[first], X[second]))
+        """Return the dot product of two rows, given their numbers, summed in libsvm's order."""
+        if not sparse.issparse(self.X):
+            return float(ddot(self.X[first], self.X[second]))
         if first == second:
-            return float(self.squares[first])
-        one, other = (slice(*X.indptr[row : row + 2]) for row in (first, second))
-        _, here, there = np.intersect1d(X.indices[one], X.indices[other], assume_unique=True, return_indices=True)
-        return float(np.cumsum(X.data[one][here] * X.data[other][there])[-1]) if len(here) else 0.0
+            return float(self.squared_lengths[first])
+
+        first_columns, first_values = self._stored_entries(first)
+        second_columns, second_values = self._stored_entries(second)
+        common, in_first, in_second = np.intersect1d(
+            first_columns, second_columns, assume_unique=True, return_indices=True
+        )
+        if not len(common):
+            return 0.0
+        terms = first_values[in_first] * second_values[in_second]
+        return float(np.cumsum(terms)[-1])  # Unlike `sum`, `cumsum` adds strictly from left to right.
 
     @property
-    def rounding(self) -> float:
-        """A generous bound on a product's error, as a share of the two rows' lengths."""
-        n_terms = np.diff(self.X.indptr).max(initial=1) if sparse.issparse(self.X) else self.X.shape[1]
+    def relative_error(self) -> float:
+        """A generous bound on the error of a dot product, as a share of the product of the two rows' lengths."""
+        is_sparse = sparse.issparse(self.X)
+        n_terms = np.diff(self.X.indptr).max(initial=1) if is_sparse else self.X.shape[1]
+        # The rounding errors of a sum partly cancel, and so grow with the root of the number of its terms.
         return (4 + math.sqrt(n_terms)) * _EPSILON
+
+    def _stored_entries(self, row: int) -> tuple[Any, Any]:
+        """Return the columns and the values of a sparse row."""
+        entries = slice(self.X.indptr[row], self.X.indptr[row + 1])
+        return self.X.indices[entries], self.X.data[entries]
 
 
 class Kernel(NamedTuple):
-    """One of libsvm's four kernels."""
+    """One of libsvm's four kernels. The small whole numbers in its bounds on errors are margins for further rounding.
+
+    For two rows x and z, "linear" is x·z, "rbf" is exp(-gamma |x - z|²), "sigmoid" is tanh(gamma x·z + coef0), and
+    "poly" is (gamma x·z + coef0) ** degree.
+    """
 
     name: str
     gamma: float
@@ -59,84 +77,137 @@ class Kernel(NamedTuple):
         return cls(svm.kernel, float(gamma), int(svm.degree), float(svm.coef0))
 
     def matrix(self, points: Points) -> Any:
-        """Return the matrix on which libsvm takes the same steps as on the points, or None if that is in doubt."""
-        n_rows, squares = len(points.squares), points.squares
-        matrix, allowed = np.empty((n_rows, n_rows)), n_rows + _MAX_DOUBTFUL * n_rows**2 / 2
-        rounding, largest = points.rounding, squares.max()
-        for rows in blocks(n_rows, n_rows):
-            rest = slice(rows.start, None)
-            products = _products(points.X[rows], points.X[rest])
-            if self.name == "rbf":
-                values = self._from_products(products, squares[rows], squares[rest])
-                error = values * (2 * self.gamma * rounding * (squares[rows, None] + largest) + 4 * _EPSILON)
-            else:
-                # A product of zero is nearly always one of rows with nothing in common.
-                shifted = products + rounding * np.sqrt(squares[rows, None] * largest) * (products != 0)
-                values = self._from_products(products)
-                error = np.abs(self._from_products(shifted) - values) + (4 + self.degree) * _EPSILON * np.abs(values)
-            doubtful = (values - error).astype(np.float32) != (values + error).astype(np.float32)
-            if doubtful.any():
-                places = np.argwhere(doubtful).tolist()
-                if (allowed := allowed - len(places)) < 0:
+        """Return the matrix on which libsvm takes the same steps as on the points, or None if too much is doubtful."""
+        n_rows = len(points.squared_lengths)
+        matrix = np.empty((n_rows, n_rows))
+        max_doubtful = n_rows + _MAX_DOUBTFUL_SHARE * n_rows**2 / 2
+        n_doubtful = 0
+        relative_error = points.relative_error
+        largest_square = points.squared_lengths.max()
+
+        for rows in row_blocks(n_rows, n_rows):
+            # The matrix is symmetric, so only the columns from the diagonal onwards are worked out.
+            columns = slice(rows.start, None)
+            values, is_doubtful = self._block(points, rows, columns, relative_error, largest_square)
+            if is_doubtful.any():
+                doubtful_entries = np.argwhere(is_doubtful).tolist()
+                n_doubtful += len(doubtful_entries)
+                if n_doubtful > max_doubtful:
                     return None
-                for row, column in places:
-                    values[row, column] = self._exactly(points, rows.start + row, rows.start + column)
-            matrix[rows, rest] = values
-            matrix[rest, rows] = values.T
-        np.fill_diagonal(matrix, 1.0 if self.name == "rbf" else [self._exactly(points, i, i) for i in range(n_rows)])
+                for row, column in doubtful_entries:
+                    values[row, column] = self._as_libsvm(points, rows.start + row, columns.start + column)
+
+            matrix[rows, columns] = values
+            matrix[columns, rows] = values.T
+
+        np.fill_diagonal(matrix, self._diagonal(points))
         return matrix
 
     def between(self, first: Points, rows: slice, second: Points) -> Any:
-        """Return the values between some of the first points and all of the second, to within `error`."""
-        return self._from_products(_products(first.X[rows], second.X), first.squares[rows], second.squares)
+        """Return the values between some rows of the first points and all of the second, to within `max_error`."""
+        products = _dot_products(first.X[rows], second.X)
+        return self._from_products(products, first.squared_lengths[rows], second.squared_lengths)
 
-    def error(self, first: Points, second: Points) -> float:
-        """Return a bound on how far a value from `between` is from libsvm's, with room for summing them."""
-        largest = max(first.squares.max(), second.squares.max(initial=0))
+    def max_error(self, first: Points, second: Points) -> float:
+        """Return a bound on how far a value from `between` is from libsvm's, with room for summing such values."""
+        # No dot product is larger than the largest squared length.
+        largest_square = max(first.squared_lengths.max(), second.squared_lengths.max(initial=0))
         if self.name in ("rbf", "sigmoid"):
-            return float(first.rounding * (4 * self.gamma * largest + abs(self.coef0) + 16))
-        bound = self._replace(coef0=abs(self.coef0))._from_products(np.array([largest]))[0]
-        return float(first.rounding * (self.degree + 16) * bound)
+            # Neither function is steeper than 1 here, so the error is at most that of its argument.
+            scale = 4 * self.gamma * largest_square + abs(self.coef0) + 16
+            return float(first.relative_error * scale)
+
+        # A power multiplies the relative error by its degree.
+        upper_kernel = self._replace(coef0=abs(self.coef0))
+        (largest_value,) = upper_kernel._from_products(np.array([largest_square]))
+        return float(first.relative_error * (self.degree + 16) * largest_value)
+
+    def _block(
+        self, points: Points, rows: slice, columns: slice, relative_error: float, largest_square: float
+    ) -> tuple[Any, Any]:
+        """Return a block of the matrix, and a mask of its doubtful values."""
+        squares = points.squared_lengths
+        row_squares = squares[rows, None]
+        products = _dot_products(points.X[rows], points.X[columns])
+
+        if self.name == "rbf":
+            values = self._from_products(products, squares[rows], squares[columns])
+            # An error in the exponent is a relative error in the value.
+            exponent_error = 2 * self.gamma * relative_error * (row_squares + largest_square)
+            error = values * (exponent_error + 4 * _EPSILON)
+            return values, _is_doubtful(values, error)
+
+        # See how far the values move if the products are off by as much as they can be. A product of zero is nearly
+        # always one of rows with nothing in common, which has no error.
+        product_error = relative_error * np.sqrt(row_squares * largest_square)
+        shifted_products = products + product_error * (products != 0)
+        values = self._from_products(products)
+        error = np.abs(self._from_products(shifted_products) - values)
+        error += (4 + self.degree) * _EPSILON * np.abs(values)
+        return values, _is_doubtful(values, error)
 
     def _from_products(self, products: Any, row_squares: Any = None, column_squares: Any = None) -> Any:
-        """Turn products into the kernel's values, in place."""
+        """Turn dot products into the kernel's values, overwriting them. Only "rbf" needs the squared lengths."""
         if self.name == "linear":
             return products
-        if self.name == "rbf":
+        if self.name == "rbf":  # This uses |x - z|² = |x|² + |z|² - 2 x·z.
             products *= 2 * self.gamma
             products -= self.gamma * row_squares[:, None]
             products -= self.gamma * column_squares
             return np.exp(products, out=products)
+
         products *= self.gamma
         products += self.coef0
-        return np.tanh(products, out=products) if self.name == "sigmoid" else _power(products, self.degree)
+        if self.name == "sigmoid":
+            return np.tanh(products, out=products)
+        return _power(products, self.degree)
 
-    def _exactly(self, points: Points, first: int, second: int) -> float:
-        product = points.dot(first, second)
+    def _diagonal(self, points: Points) -> float | list[float]:
         if self.name == "rbf":
-            return math.exp(-self.gamma * (points.dot(first, first) + points.dot(second, second) - 2 * product))
+            return 1.0
+        n_rows = len(points.squared_lengths)
+        return [self._as_libsvm(points, row, row) for row in range(n_rows)]
+
+    def _as_libsvm(self, points: Points, first: int, second: int) -> float:
+        """Return the value for two rows, by libsvm's own arithmetic."""
+        product = points.dot(first, second)
         if self.name == "linear":
             return product
-        shifted = self.gamma * product + self.coef0
-        return math.tanh(shifted) if self.name == "sigmoid" else float(_power(shifted, self.degree))
+        if self.name == "rbf":
+            squared_distance = points.dot(first, first) + points.dot(second, second) - 2 * product
+            return math.exp(-self.gamma * squared_distance)
+
+        argument = self.gamma * product + self.coef0
+        if self.name == "sigmoid":
+            return math.tanh(argument)
+        return float(_power(argument, self.degree))
 
 
-def blocks(n_rows: int, n_columns: int) -> list[slice]:
-    """Divide a matrix's rows into parts that are quick to work on."""
-    step = max(_MIN_ROWS, _BLOCK // max(n_columns, 1))
+def row_blocks(n_rows: int, n_columns: int) -> list[slice]:
+    """Divide a matrix's rows into blocks that are quick to work on."""
+    step = max(_MIN_BLOCK_ROWS, _BLOCK_VALUES // max(n_columns, 1))
     return [slice(start, start + step) for start in range(0, n_rows, step)]
 
 
-def _products(first: Any, second: Any) -> Any:
-    return (second @ first.T).toarray().T if sparse.issparse(first) else first @ second.T
+def _is_doubtful(values: Any, error: Any) -> Any:
+    """Mark the values that might become another 32-bit number if they were off by `error`."""
+    return (values - error).astype(np.float32) != (values + error).astype(np.float32)
+
+
+def _dot_products(first: Any, second: Any) -> Any:
+    """Return a dense array of the dot product of each row of `first` with each row of `second`."""
+    if sparse.issparse(first):
+        return (second @ first.T).toarray().T
+    return first @ second.T
 
 
 def _power(base: Any, degree: int) -> Any:
-    """Multiply in libsvm's order."""
-    result = base * 0 + 1
+    """Raise a number or an array to a power by repeated squaring, which is libsvm's order of multiplying."""
+    result = base * 0 + 1  # This is a one, or an array of ones.
     while degree:
         if degree % 2:
             result = result * base
         degree //= 2
-        base = base * base if degree else base
+        if degree:
+            base = base * base
     return result

@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from joblib import effective_n_jobs
@@ -10,133 +10,214 @@ from scipy import sparse
 from scipy.spatial import KDTree
 from sklearn.utils import _safe_indexing
 
-from tuner_plugins.sharing.models import changed, is_exactly
-from tuner_plugins.sharing.reuse import MAX_PREDICTION_BYTES, ByCandidate, Reuse, Rows
+from tuner_plugins.sharing.estimators import copy_with, is_exactly
+from tuner_plugins.sharing.reuse import MAX_PREDICTION_BYTES, PredictionsByCandidate, ReusingShortcut
+from tuner_plugins.sharing.row_cache import CachedRows
 
-_SPARE = 4  # neighbours past the largest k, to see where a tie ends
-_LEAF = 40
-_MAX_NEIGHBOURS = 2 * 10**7  # of all rows together
+_SPARE_NEIGHBOURS = 4  # So many are found past the largest k, to see where a tie ends.
+_MAX_NEIGHBOURS = 2 * 10**7  # No query finds more than this for all its rows together.
+_LEAF_SIZE = 40
+
+_METRICS_WITHOUT_P = ("euclidean", "manhattan", "chebyshev", "cosine")
+_MINKOWSKI_NAMES = {1: "manhattan", 2: "euclidean"}
+
+# Values that differ by less than these shares count as tied, since another way of rounding might swap them.
+_TIED_FLOAT64_DISTANCES = 1e-12
+_TIED_FLOAT32_DISTANCES = 1e-6
+_TIED_VOTES = 1e-9
 
 
-class Neighbours(Reuse):
-    """`n_neighbors` and `weights` of the neighbour classifier and regressor, and the names of one metric."""
+class Neighbours(ReusingShortcut):
+    """Shares one query among all `n_neighbors` and `weights` of the neighbour classifier and regressor.
+
+    The k nearest neighbours are the first k of any wider query, unless the k-th ties with the next. A separate query
+    might then pick the other. So a row is *doubtful* if such a tie could change its prediction, and the candidate
+    itself is asked about it. The query is also shared among the different names of one metric.
+    """
 
     size_parameter = "n_neighbors"
     sometimes_ignored = ("weights", "metric", "p")
-    sharing_work = ("algorithm", "leaf_size")  # which change only how ties fall
+    partly_shared = ("algorithm", "leaf_size")  # These change only how ties fall.
 
     def applies(self, estimator: Any) -> bool:
-        """Tell whether it is one of the two."""
+        """Tell whether it is the neighbour classifier or regressor."""
         return is_exactly(estimator, "sklearn", "KNeighborsClassifier", "KNeighborsRegressor")
 
-    def meaning(self, estimator: Any) -> Any:
-        """Return the metric by its own name. The weights play no part in the fit."""
-        metric, power = estimator.metric, estimator.p
+    def effective_settings(self, estimator: Any) -> Any:
+        """Return the metric, by the same name however it was asked for. The weights play no part in the fit."""
+        metric = estimator.metric
         if not isinstance(metric, str) or callable(estimator.weights) or estimator.n_neighbors is None:
             return None
-        if estimator.metric_params or metric not in ("minkowski", "euclidean", "manhattan", "chebyshev", "cosine"):
-            return metric, power
-        return {1: "manhattan", 2: "euclidean"}.get(power, [power]) if metric == "minkowski" else metric
+        if not estimator.metric_params:
+            if metric in _METRICS_WITHOUT_P:
+                return metric
+            if metric == "minkowski":
+                return _MINKOWSKI_NAMES.get(estimator.p, [estimator.p])
+        return metric, estimator.p
 
     def can_shrink(self, fitted: Any, size: int) -> bool:
         """Say no where "auto" might pick a tree in place of brute force, and so break ties differently."""
-        return not (fitted.algorithm == "auto" and size < fitted.n_samples_fit_ // 2 <= fitted.n_neighbors)
+        if fitted.algorithm != "auto":
+            return True
+        brute_force_from = fitted.n_samples_fit_ // 2
+        return not size < brute_force_from <= fitted.n_neighbors
 
-    def predictions(self, fitted: Any, rows: Rows, method: str, candidates: Sequence[Any]) -> ByCandidate | None:
-        """Query once, and keep running totals along the neighbours."""
-        X, sizes = rows.X, [candidate.n_neighbors for candidate in candidates]
-        width = min(max(sizes) + _SPARE, fitted.n_samples_fit_)
-        if fitted._y.ndim != 1 or fitted.metric == "precomputed" or max(sizes) > width:
+    def predictions(
+        self, fitted: Any, rows: CachedRows, method: str, candidates: Sequence[Any]
+    ) -> PredictionsByCandidate | None:
+        """Query once, and predict for each candidate from its first neighbours."""
+        X = rows.X
+        largest_k = max(candidate.n_neighbors for candidate in candidates)
+        width = min(largest_k + _SPARE_NEIGHBOURS, fitted.n_samples_fit_)
+        if largest_k > width or not _can_share_query(fitted, X, width):
             return None
-        if np.shape(X)[0] * width > _MAX_NEIGHBOURS:
+
+        nearest = _cached_nearest(fitted, rows, width)
+        if not np.isfinite(nearest.distances).all():  # Missing values, for one, leave the order of neighbours open.
             return None
-        if fitted._y.dtype != np.float64 and fitted._y.dtype.kind not in "iu":  # whose means round in other ways
-            return None
-        way = "brute" if fitted._fit_method == "brute" else "tree"  # whose distances round differently
-        if way not in rows.known or rows.known[way][1].shape[1] < width:
-            rows.known[way] = _nearest(fitted, rows, width)
-        distances, index = (one[:, :width] for one in rows.known[way])
-        if not np.isfinite(distances).all():  # as with missing values, which leave the order of neighbours open
-            return None
-        ambiguous = _ambiguous(distances, fitted._y[index], width == fitted.n_samples_fit_)
-        query = functools.cache(lambda weighted: _Query(fitted, distances, index, ambiguous, weighted))
+        has_all_rows = width == fitted.n_samples_fit_
+        has_open_tie = _find_open_ties(nearest.distances, fitted._y[nearest.indices], has_all_rows)
+
+        @functools.cache
+        def predictor(by_distance: bool) -> _Predictor:
+            return _Predictor(fitted, nearest, has_open_tie, by_distance)
 
         @functools.cache
         def predict(k: int, weights: str | None) -> Any:
-            answers, doubtful = query(weights == "distance").answer(k, method)
-            if doubtful.any():
-                model = getattr(changed(fitted, n_neighbors=k, weights=weights), method)
-                if fitted._fit_method == "brute":  # whose rounding depends on the rows asked together
-                    return model(X)
-                answers[doubtful] = model(_safe_indexing(X, np.flatnonzero(doubtful)))
-            return answers
+            predictions, is_doubtful = predictor(weights == "distance").predict(k, method)
+            if not is_doubtful.any():
+                return predictions
+
+            own_method = getattr(copy_with(fitted, n_neighbors=k, weights=weights), method)
+            if fitted._fit_method == "brute":  # Its rounding depends on which rows are asked together.
+                return own_method(X)
+            predictions[is_doubtful] = own_method(_safe_indexing(X, np.flatnonzero(is_doubtful)))
+            return predictions
 
         return lambda candidate: predict(candidate.n_neighbors, candidate.weights)
 
 
-def _nearest(fitted: Any, rows: Rows, width: int) -> tuple[Any, Any]:
-    """Return the distances and places of the nearest training rows. SciPy's tree finds them several times sooner."""
+def _can_share_query(fitted: Any, X: Any, width: int) -> bool:
+    """Tell whether a query for `width` neighbours fits into memory, and `_Predictor` can work with the targets."""
+    targets = fitted._y
+    if targets.ndim != 1 or fitted.metric == "precomputed":
+        return False
+    if np.shape(X)[0] * width > _MAX_NEIGHBOURS:
+        return False
+    # The means of other types round in other ways.
+    return bool(targets.dtype == np.float64 or targets.dtype.kind in "iu")
+
+
+class _Nearest(NamedTuple):
+    """For each row, the distances and the numbers of its nearest training rows, nearest first."""
+
+    distances: Any
+    indices: Any
+
+
+def _cached_nearest(fitted: Any, rows: CachedRows, width: int) -> _Nearest:
+    """Return the `width` nearest training rows, from an earlier query if that was wide enough."""
+    # Brute force and the trees round their distances differently, so each has its own query.
+    key = "brute" if fitted._fit_method == "brute" else "tree"
+    if key not in rows.cached or rows.cached[key].indices.shape[1] < width:
+        rows.cached[key] = _query(fitted, rows, width)
+
+    distances, indices = rows.cached[key]
+    return _Nearest(distances[:, :width], indices[:, :width])
+
+
+def _query(fitted: Any, rows: CachedRows, width: int) -> _Nearest:
+    """Find the nearest training rows, with SciPy's tree if possible, which is several times quicker."""
     if fitted._fit_method == "brute" or fitted.effective_metric_ != "euclidean" or sparse.issparse(rows.X):
-        distances, index = fitted.kneighbors(rows.X, width)
-        return distances, index
-    X, training = rows.checked(fitted).astype(float), fitted._fit_X.astype(float)
-    tree = KDTree(training, leafsize=_LEAF, balanced_tree=False)
-    index = tree.query(X, range(1, width + 1), workers=effective_n_jobs(fitted.n_jobs))[1]
-    # Summed as scikit-learn does, for the same last digits.
-    squares = sum((column[:, None] - known[index]) ** 2 for column, known in zip(X.T, training.T, strict=True))
-    return np.sqrt(squares), index
+        distances, indices = fitted.kneighbors(rows.X, width)
+        return _Nearest(distances, indices)
+
+    X = rows.validated(fitted).astype(float)
+    training = fitted._fit_X.astype(float)
+    tree = KDTree(training, leafsize=_LEAF_SIZE, balanced_tree=False)
+    scipy_distances, indices = tree.query(X, range(1, width + 1), workers=effective_n_jobs(fitted.n_jobs))
+
+    # The distances are summed again column by column, as scikit-learn does, to get the same last digits.
+    del scipy_distances
+    squares = np.zeros(indices.shape)
+    for column, training_column in zip(X.T, training.T, strict=True):
+        squares += (column[:, None] - training_column[indices]) ** 2
+    return _Nearest(np.sqrt(squares), indices)
 
 
-class _Query:
-    """The neighbours of some rows, nearest first."""
+def _find_open_ties(distances: Any, targets: Any, has_all_rows: bool) -> Any:
+    """Mark where a row's k-th neighbour ties with the next, in a run of ties whose targets may differ.
 
-    def __init__(self, fitted: Any, distances: Any, index: Any, ambiguous: Any, weighted: bool) -> None:
-        targets = fitted._y[index]
+    The result, like both arrays, has a row for each row and a column for each k. `has_all_rows` says that no training
+    row lies beyond the last column.
+    """
+    tolerance = _TIED_FLOAT64_DISTANCES if distances.dtype == np.float64 else _TIED_FLOAT32_DISTANCES
+    ties_with_next = distances[:, 1:] <= distances[:, :-1] * (1 + tolerance)
+    # The last neighbour may tie with one that wasn't found, and which may have any target.
+    has_unseen_next = np.full(len(distances), not has_all_rows)
+    ties_with_next = np.column_stack([ties_with_next, has_unseen_next])
+    is_open = np.column_stack([targets[:, 1:] != targets[:, :-1], has_unseen_next])
+    is_open &= ties_with_next
+
+    # One pair of unlike targets makes its whole run of ties open, so spread the marks both ways along each run.
+    width = ties_with_next.shape[1]
+    for column in range(1, width):
+        is_open[:, column] |= is_open[:, column - 1] & ties_with_next[:, column]
+    for column in reversed(range(width - 1)):
+        is_open[:, column] |= is_open[:, column + 1] & ties_with_next[:, column]
+    return is_open
+
+
+class _Predictor:
+    """Predicts from the first k neighbours of one query, with uniform weights or with weights `by_distance`."""
+
+    def __init__(self, fitted: Any, nearest: _Nearest, has_open_tie: Any, by_distance: bool) -> None:
         self._classes = getattr(fitted, "classes_", None)
-        self._ambiguous, self._weighted = ambiguous, weighted
-        weights = np.ones(distances.shape)
-        if self._weighted:
-            with np.errstate(divide="ignore"):
-                weights = 1 / distances
-            exact = np.isinf(weights)
-            weights = np.where(exact[:, :1], exact, weights)  # as in scikit-learn, exact matches take all the weight
-        self._weights, self._targets = weights, targets
-        self._running_votes = None
-        if self._classes is not None and weights.nbytes * len(self._classes) <= MAX_PREDICTION_BYTES:
-            is_for_class = targets.T[..., None] == np.arange(len(self._classes))
-            votes = is_for_class * weights.T[..., None]
+        self._has_open_tie = has_open_tie
+        self._by_distance = by_distance
+        self._targets = fitted._y[nearest.indices]
+        self._weights = _weights_by_distance(nearest.distances) if by_distance else np.ones(nearest.distances.shape)
+
+        self._running_votes = None  # Its axes are k, the row and the class.
+        if self._classes is not None and self._weights.nbytes * len(self._classes) <= MAX_PREDICTION_BYTES:
+            is_for_class = self._targets.T[..., None] == np.arange(len(self._classes))
+            votes = is_for_class * self._weights.T[..., None]
             self._running_votes = np.cumsum(votes, axis=0, out=votes)
 
-    def answer(self, k: int, method: str) -> tuple[Any, Any]:
-        """Return the predictions with k neighbours, and the rows for which a separate query might differ."""
-        doubtful = self._ambiguous[:, k - 1]
+    def predict(self, k: int, method: str) -> tuple[Any, Any]:
+        """Return the predictions with k neighbours, and a mask of the doubtful rows."""
+        is_doubtful = self._has_open_tie[:, k - 1]
         if self._classes is None:
-            weights, targets = self._weights[:, :k], self._targets[:, :k]
-            return (targets * weights).sum(axis=1) / weights.sum(axis=1), doubtful
+            weights = self._weights[:, :k]
+            weighted_sums = (self._targets[:, :k] * weights).sum(axis=1)
+            return weighted_sums / weights.sum(axis=1), is_doubtful
+
         votes = self._votes(k, len(self._classes))
         if method == "predict_proba":
-            return votes / votes.sum(axis=1, keepdims=True), doubtful
-        if self._weighted:  # a close vote may turn on the order of a sum
-            doubtful = doubtful | ((votes >= votes.max(axis=1, keepdims=True) * (1 - 1e-9)).sum(axis=1) > 1)
-        return self._classes.take(votes.argmax(axis=1)), doubtful
+            return votes / votes.sum(axis=1, keepdims=True), is_doubtful
+
+        if self._by_distance:  # A close vote may turn on the order of a sum.
+            nearly_most = votes.max(axis=1, keepdims=True) * (1 - _TIED_VOTES)
+            n_leaders = (votes >= nearly_most).sum(axis=1)
+            is_doubtful = is_doubtful | (n_leaders > 1)
+        return self._classes.take(votes.argmax(axis=1)), is_doubtful
 
     def _votes(self, k: int, n_classes: int) -> Any:
         """Return each row's votes by class. They are counted afresh where those of every k were too many to keep."""
         if self._running_votes is not None:
             return self._running_votes[k - 1]
+
+        # Each pair of a row and a class gets a bin of its own.
         n_rows = len(self._targets)
-        places = np.arange(n_rows)[:, None] * n_classes + self._targets[:, :k]
-        votes = np.bincount(places.ravel(), self._weights[:, :k].ravel(), minlength=n_rows * n_classes)
+        bins = np.arange(n_rows)[:, None] * n_classes + self._targets[:, :k]
+        votes = np.bincount(bins.ravel(), self._weights[:, :k].ravel(), minlength=n_rows * n_classes)
         return votes.reshape(n_rows, n_classes)
 
 
-def _ambiguous(distances: Any, targets: Any, complete: bool) -> Any:
-    """Mark, for each row and k, a tie at the k-th place whose members may have different targets."""
-    tied = distances[:, 1:] <= distances[:, :-1] * (1 + (1e-12 if distances.dtype == np.float64 else 1e-6))
-    tied = np.column_stack([tied, np.full(len(tied), not complete)])  # the last may tie with one unseen
-    mixed = tied & np.column_stack([targets[:, 1:] != targets[:, :-1], tied[:, -1]])
-    for column in range(1, tied.shape[1]):
-        mixed[:, column] |= mixed[:, column - 1] & tied[:, column]
-    for column in reversed(range(tied.shape[1] - 1)):
-        mixed[:, column] |= mixed[:, column + 1] & tied[:, column]
-    return mixed
+def _weights_by_distance(distances: Any) -> Any:
+    """Return the inverse distances. As in scikit-learn, a row's exact matches take all the weight if it has any."""
+    with np.errstate(divide="ignore"):
+        weights = 1 / distances
+    is_exact_match = np.isinf(weights)
+    has_exact_match = is_exact_match[:, :1]  # It would be the nearest.
+    return np.where(has_exact_match, is_exact_match, weights)

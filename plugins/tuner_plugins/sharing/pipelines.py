@@ -4,29 +4,30 @@ from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 from tuner_core import Part
-from tuner_plugins.sharing.models import is_exactly
+from tuner_plugins.sharing.estimators import is_exactly
 
 
 class Pipeline:
-    """scikit-learn's `Pipeline`."""
+    """Takes scikit-learn's `Pipeline` apart into its steps."""
 
     library = "sklearn"
 
     def parts(self, estimator: Any, fit_params: Collection[str]) -> Sequence[Part] | None:
-        """Return the steps that do something, unless the pipeline has more to do than run them."""
+        """Return the steps that do something, or None if the pipeline is invalid or has more to do than run them."""
         if not is_exactly(estimator, self.library, "Pipeline") or hasattr(estimator, "_skl_callbacks"):
             return None
         if not _has_distinct_steps(estimator) or not self._has_valid_steps(estimator):
             return None
-        parts: list[Part] = []
+
+        parts = []
+        previous_name = ""  # This stands for the pipeline's own input.
         for name, step in estimator.steps:
             if not _is_skipped(step):
-                parts.append(Part(name, step, (parts[-1].name if parts else "",), self._resamples(step)))
-        for name in fit_params:
-            step_name, _, own = name.partition("__")
-            # The pipeline would send a parameter that is listed in `transform_input` through its earlier steps.
-            if step_name not in [part.name for part in parts] or own in (estimator.transform_input or ()):
-                return None
+                parts.append(Part(name, step, inputs=(previous_name,), resamples=self._resamples(step)))
+                previous_name = name
+
+        if not all(_goes_straight_to_a_step(name, estimator, parts) for name in fit_params):
+            return None
         return parts
 
     def assemble(self, estimator: Any, fitted: Mapping[str, Any]) -> Any:
@@ -35,10 +36,12 @@ class Pipeline:
         return estimator
 
     def _has_valid_steps(self, pipeline: Any) -> bool:
-        *earlier, last = (step for _, step in pipeline.steps)
-        return hasattr(last, "fit") and all(_is_skipped(step) or self._may_come_early(step) for step in earlier)
+        *earlier_steps, last_step = [step for _, step in pipeline.steps]
+        if not hasattr(last_step, "fit"):
+            return False
+        return all(_is_skipped(step) or self._may_precede_last(step) for step in earlier_steps)
 
-    def _may_come_early(self, step: Any) -> bool:
+    def _may_precede_last(self, step: Any) -> bool:
         return hasattr(step, "transform")
 
     def _resamples(self, step: Any) -> bool:
@@ -46,20 +49,35 @@ class Pipeline:
 
 
 class ResamplingPipeline(Pipeline):
-    """imbalanced-learn's pipeline, whose samplers change the training rows and let the others pass."""
+    """Takes apart imbalanced-learn's pipeline, whose samplers change the training rows and let the others pass."""
 
     library = "imblearn"
 
-    def _may_come_early(self, step: Any) -> bool:
-        return hasattr(step, "transform") != self._resamples(step) and not hasattr(step, "steps")
+    def _may_precede_last(self, step: Any) -> bool:
+        """Accept a transformer or a sampler, but no step that is both, and no pipeline."""
+        transforms = hasattr(step, "transform")
+        return transforms != self._resamples(step) and not hasattr(step, "steps")
 
     def _resamples(self, step: Any) -> bool:
         return hasattr(step, "fit_resample")
 
 
 def _has_distinct_steps(pipeline: Any) -> bool:
-    return 0 < len(pipeline.steps) == len({name for name, _ in pipeline.steps})
+    """Tell whether a pipeline has any steps, and no two with the same name."""
+    names = {name for name, _ in pipeline.steps}
+    return len(names) > 0 and len(names) == len(pipeline.steps)
 
 
 def _is_skipped(step: Any) -> bool:
-    return step is None or (isinstance(step, str) and step == "passthrough")
+    if isinstance(step, str):
+        return step == "passthrough"
+    return step is None
+
+
+def _goes_straight_to_a_step(fit_param: str, pipeline: Any, parts: Sequence[Part]) -> bool:
+    """Tell whether a fit parameter, such as "model__sample_weight", reaches one of the parts unchanged."""
+    step_name, _, own_name = fit_param.partition("__")
+    if step_name not in [part.name for part in parts]:
+        return False
+    # The pipeline would send a parameter that is listed in `transform_input` through its earlier steps.
+    return not pipeline.transform_input or own_name not in pipeline.transform_input

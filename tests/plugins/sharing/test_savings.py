@@ -24,7 +24,7 @@ from comparing import against_no_sharing, against_scikit_learn
 from optional import CatBoostClassifier
 from spellings import expecting_deprecated_probability
 from tuner_core import GridSearchCV, tune
-from tuner_plugins.sharing import shelf
+from tuner_plugins.sharing import tree_cache
 from tuner_plugins.sharing.kernels import Kernel, Points
 
 pytestmark = pytest.mark.filterwarnings("ignore")
@@ -86,7 +86,7 @@ def test_an_invalid_value_fails_as_in_scikit_learn(model, grid):
 @pytest.mark.parametrize("memory", [2**27, 0])
 @pytest.mark.parametrize("n_jobs", [None, 2])
 def test_a_forest_grows_only_the_trees_that_differ(monkeypatch, memory, n_jobs):
-    monkeypatch.setattr(shelf, "_MEMORY", memory)
+    monkeypatch.setattr(tree_cache, "_MAX_BYTES", memory)
     forest, fold = ensemble.RandomForestClassifier(30, random_state=0), [(np.arange(400), np.arange(400, 440))]
     depths = [tree.get_depth() for tree in forest.fit(X[:400], Y[:400]).estimators_]
     limit = int(np.median(depths))

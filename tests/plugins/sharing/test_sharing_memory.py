@@ -13,7 +13,7 @@ from xgboost import XGBClassifier, XGBModel, XGBRegressor
 
 from comparing import against_scikit_learn, expecting_fallbacks
 from tuner_core import GridSearchCV
-from tuner_plugins.sharing import neighbours, reuse, svm_answers
+from tuner_plugins.sharing import neighbours, reuse, svm_predictions
 from tuner_plugins.sharing.trees import Forest
 
 pytestmark = pytest.mark.filterwarnings("ignore")
@@ -38,7 +38,7 @@ CASES = [
 
 @pytest.fixture(autouse=True)
 def _room_for_three_answers(monkeypatch):
-    for module in (reuse, neighbours, svm_answers):
+    for module in (reuse, neighbours, svm_predictions):
         monkeypatch.setattr(module, "MAX_PREDICTION_BYTES", 3 * ANSWER_BYTES)
 
 

@@ -307,7 +307,7 @@ def test_trees_that_encode_categories_themselves(model, categorical, kind):
 @pytest.mark.parametrize("library", [(LGBMRegressor, LGBMClassifier), (XGBRegressor, XGBClassifier)])
 @pytest.mark.parametrize("n_classes", [0, 2, 3])
 def test_boosters_share_bins_and_one_pass_through_their_trees_bit_for_bit(library, n_classes, monkeypatch, caplog):
-    monkeypatch.setattr("tuner_plugins.sharing.boosters._LEAST_SAVED", 0)
+    monkeypatch.setattr("tuner_plugins.sharing.boosters._MIN_ROWS_SAVED", 0)
     rng = np.random.default_rng(0)
     X = rng.normal(size=(400, 4))
     y = X[:, 0] + rng.normal(size=400)
