@@ -12,7 +12,7 @@ from .engine.backend import Backend, Pool, Report
 from .features.feature import Feature, FinalModel, Needs
 from .features.search import Search
 from .finish.holdout import Comparison, Holdout
-from .finish.rivals import Workers
+from .finish.workers import Workers
 from .hooks.specs import hookimpl
 from .model.scoring import Metric
 from .model.validation import Decision, Validation

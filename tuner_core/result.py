@@ -138,7 +138,7 @@ class Result(ResultFields):
         list of Trial
             The best by the selecting metric first. It includes trials outside the limits.
         """
-        return tradeoffs.front(self.trials, tradeoffs.measures(self))
+        return tradeoffs.pareto_front(self.trials, tradeoffs.measures(self))
 
     def plot(self, kind: str = "history", **options: Any) -> "Figure":
         """Draw the search.
@@ -200,4 +200,4 @@ class Result(ResultFields):
     def _repr_html_(self) -> str:
         from tuner_core.views import pages
 
-        return pages.fragment(self)
+        return pages.summary_html(self)

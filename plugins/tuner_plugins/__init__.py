@@ -14,8 +14,8 @@ from tuner_plugins.backends.local import Auto, Joblib
 from tuner_plugins.backends.serial import Serial
 from tuner_plugins.features.ensemble import Ensemble
 from tuner_plugins.features.findings.baseline import Baseline
+from tuner_plugins.features.findings.better_run import BetterRun
 from tuner_plugins.features.findings.edges import Edge
-from tuner_plugins.features.findings.stored import BetterRun
 from tuner_plugins.features.findings.surprise import Surprise
 from tuner_plugins.features.findings.ties import NoEffect, Tie
 from tuner_plugins.features.findings.tuples import Pairs
@@ -33,15 +33,15 @@ from tuner_plugins.schedulers.halving import Halving
 from tuner_plugins.schedulers.race import Race
 from tuner_plugins.schedulers.rotate import Rotate
 from tuner_plugins.sharing.boosters import CatBoost, LightGBM, XGBoost
-from tuner_plugins.sharing.boosting import GradientBoosting, HistGradientBoosting
 from tuner_plugins.sharing.branches import ColumnTransformer, FeatureUnion
 from tuner_plugins.sharing.categories import OneHot
-from tuner_plugins.sharing.columns import BestColumns, Components
+from tuner_plugins.sharing.columns import BestColumns, PCAComponents
+from tuner_plugins.sharing.ensembles import AdaBoost, Bagging
 from tuner_plugins.sharing.linear import Descent, Lasso, Logistic, Ridge
-from tuner_plugins.sharing.members import AdaBoost, Bagging
+from tuner_plugins.sharing.mlp import MLP
 from tuner_plugins.sharing.neighbours import Neighbours
-from tuner_plugins.sharing.networks import Perceptrons
 from tuner_plugins.sharing.pipelines import Pipeline, ResamplingPipeline
+from tuner_plugins.sharing.sklearn_boosting import GradientBoosting, HistGradientBoosting
 from tuner_plugins.sharing.svms import SupportVectors
 from tuner_plugins.sharing.text import Vectoriser
 from tuner_plugins.sharing.trees import Forest, Tree
@@ -139,10 +139,10 @@ def tuner_shortcuts() -> dict[str, Callable[[], Shortcut]]:
         "lasso": Lasso,
         "logistic": Logistic,
         "descent": Descent,
-        "mlp": Perceptrons,
+        "mlp": MLP,
         "vectoriser": Vectoriser,
         "one_hot": OneHot,
-        "pca": Components,
+        "pca": PCAComponents,
         "best_columns": BestColumns,
     }
 

@@ -157,7 +157,7 @@ def test_scikit_learns_own_tests(tmp_path):
     assert passed >= 0.95 * built > 50
 
 
-# docs/scikit-learn.md explains these.
+# docs/reference/scikit-learn.md explains these.
 KNOWN_DIFFERENCES = {
     "test_search_cv_results_none_param",
     "test_unsupported_sample_weight_scorer",

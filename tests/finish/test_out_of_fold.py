@@ -12,7 +12,7 @@ from sklearn.model_selection import KFold, cross_val_predict
 from models import Toy, notes
 from spellings import penalties
 from tuner_core import SearchCV, tune
-from tuner_core.engine import kept
+from tuner_core.engine import history
 
 X, CODES = load_iris(return_X_y=True)
 Y = np.array(["a", "b", "c"])[CODES]
@@ -60,14 +60,14 @@ def test_memory_is_bounded_and_the_ensemble_does_not_depend_on_it(monkeypatch):
         result = tune(Ridge(), space, X[:, 1:], X[:, 0], refit="ensemble", backend="serial")
         return result.members, result.oof_predictions().tolist()
 
-    expected, sizes, add = search(), [], kept.KeptPredictions.add
+    expected, sizes, add = search(), [], history.KeptPredictions.add
 
     def watched(self, *arguments):
         add(self, *arguments)
         sizes.append(sum(one["predict"].nbytes for trial in self.by_trial.values() for one in trial.values()))
 
-    monkeypatch.setattr(kept, "MEMORY", 20_000)
-    monkeypatch.setattr(kept.KeptPredictions, "add", watched)
+    monkeypatch.setattr(history, "PREDICTIONS_MEMORY", 20_000)
+    monkeypatch.setattr(history.KeptPredictions, "add", watched)
     assert search() == expected
     assert max(sizes) < 20_000 < 40 * 120 * 8
 

@@ -26,7 +26,7 @@ from sklearn.tree import DecisionTreeRegressor
 
 from models import TWO_JOBS, Shift, Toy, When, X, Y, fitting_pids, notes, only_in_workers
 from tuner_core import GridSearchCV, Report, WorkerError, hookimpl, load, tune
-from tuner_core.probes.readings import Reading, figures_of
+from tuner_core.probes.probe import Reading, figures_of
 from tuner_plugins.backends.serial import Serial
 
 ROWS, TARGETS = make_regression(80, 4, noise=5, random_state=0)

@@ -122,7 +122,7 @@ def in_place(self, fitted, size):
             {"predictions": lambda self, fitted, rows, *_: lambda size: fitted.predict(rows.X)},
             "changes a score of .*: by its predict",
         ),
-        ({"shrink": in_place, "by_size": lambda *_: None}, "changes a score"),
+        ({"shrink": in_place, "predictions_by_size": lambda *_: None}, "changes a score"),
         ({"fit": lambda self, *data: islice(Forest().fit(*data), 2)}, "yields too few"),
         ({"fit": lambda self, estimators, X, y, **params: [None for _ in estimators]}, "nothing but None"),
         ({"fit": lambda self, estimators, X, y, **ignored: Forest().fit(estimators, X, y)}, "changes a score"),

@@ -18,7 +18,7 @@ from comparing import against_no_sharing, against_scikit_learn, offering
 from models import Toy
 from tuner_core import GridSearchCV, Report, SharedFit, tune
 from tuner_plugins.sharing import linear
-from tuner_plugins.sharing.growing import LeanGrower
+from tuner_plugins.sharing.growing import UncheckedTreeFitter
 from tuner_plugins.sharing.kernels import Kernel
 from tuner_plugins.sharing.trees import Forest
 
@@ -138,7 +138,7 @@ def test_the_check_has_enough_rows_for_a_gram_matrix(monkeypatch):
 
 
 def test_the_check_has_a_candidate_that_needs_its_own_tree(monkeypatch):
-    spoilt(monkeypatch, LeanGrower, "grow", lambda tree, *_: tree.fit(X, 1 - Y))
+    spoilt(monkeypatch, UncheckedTreeFitter, "grow", lambda tree, *_: tree.fit(X, 1 - Y))
     against_scikit_learn(DecisionTreeClassifier(random_state=0), {"max_depth": [None, 20, 10, 1]}, X, Y, fallbacks=1)
 
 
@@ -150,7 +150,7 @@ def test_a_lasso_without_coefficients_proves_nothing(monkeypatch, alphas):
 
 def test_trees_without_a_split_prove_nothing(monkeypatch):
     spoilt(monkeypatch, Forest, "shrink", lambda _, __, fitted, size: fitted)
-    monkeypatch.setattr(Forest, "by_size", lambda *_: None)
+    monkeypatch.setattr(Forest, "predictions_by_size", lambda *_: None)
     forest = RandomForestRegressor(min_samples_leaf=40, max_features=1, bootstrap=False, random_state=0)
     against_scikit_learn(forest, {"n_estimators": [2, 4]}, X, Y, fallbacks=1)
 

@@ -15,10 +15,10 @@ from sklearn.utils.validation import check_is_fitted
 
 from tuner_core.hooks.registry import Registry
 from tuner_core.model.building import configure, final_step, is_skipped
-from tuner_core.model.fitting import arguments
+from tuner_core.model.fitting import X_and_y
 from tuner_core.model.predictions import Predictions
 from tuner_core.model.scoring import Metric
-from tuner_core.prepare.models import is_list
+from tuner_core.prepare.models import is_model_list
 from tuner_core.prepare.scorers import scorer_of
 from tuner_core.result import Result
 from tuner_core.space.reading import as_dimension
@@ -122,7 +122,7 @@ class BaseSearch(MetaEstimatorMixin, BaseEstimator):  # type: ignore[misc]
         model = self.best_estimator_
         if Metric(metric_name, scorer).reads_predictions_only:
             model = Predictions(model, X)  # As in the search, the scorer then gets the classes in sorted order.
-        score = scorer(model, *arguments(X, y), **params)
+        score = scorer(model, *X_and_y(X, y), **params)
         if isinstance(score, Mapping):  # One scoring function may return several metrics.
             return score[metric_name]
         return score
@@ -178,7 +178,7 @@ class BaseSearch(MetaEstimatorMixin, BaseEstimator):  # type: ignore[misc]
         """Return what a notebook draws within the search: its one model, or a list of models side by side."""
         name = "best_estimator_" if hasattr(self, "best_estimator_") else "estimator"
         estimator = getattr(self, name)
-        if is_list(estimator) and estimator:
+        if is_model_list(estimator) and estimator:
             steps = [(f"model {number}", model) for number, model in enumerate(estimator, 1)]
             return FeatureUnion(steps)._sk_visual_block_()
         return Pipeline([(name, estimator)])._sk_visual_block_()
@@ -189,7 +189,7 @@ class BaseSearch(MetaEstimatorMixin, BaseEstimator):  # type: ignore[misc]
         That is usually the estimator. Of a list of models, it is the first. If a pipeline's last step is only a
         placeholder, such as "passthrough", it is the pipeline with the first model that the space has for that step.
         """
-        if is_list(self.estimator) and self.estimator:
+        if is_model_list(self.estimator) and self.estimator:
             return self.estimator[0]
         prefix, last_step = final_step(self.estimator)
         if not is_skipped(last_step):

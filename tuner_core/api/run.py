@@ -19,7 +19,7 @@ from tuner_core.process import interrupts
 from tuner_core.result import Result
 from tuner_core.sending.importing import refuse_search_on_import
 from tuner_core.store.database import Store
-from tuner_core.worker.reference import DriverReadings
+from tuner_core.worker.driver_readings import DriverReadings
 
 
 @contextmanager
@@ -99,7 +99,7 @@ def _blank_result(problem: Problem) -> Result:
 def _model_name(problem: Problem) -> str:
     """Return what the summary calls the estimator, such as "SVC" or "3 models"."""
     if problem.job.chooses_model:
-        return counted(len(models.labels(problem.space)), "model")
+        return counted(len(models.model_labels(problem.space)), "model")
     prefix, model = final_step(problem.job.estimator)
     is_last_step_searched = prefix.removesuffix("__") in problem.space.dimensions
     if is_last_step_searched:
@@ -139,7 +139,7 @@ def _open_store(problem: Problem, result: Result, driver_readings: DriverReading
 
     with closing(store):
         result.store_changed = store.changed
-        result.advice = store.earlier.get("advice")
+        result.advice = store.previous_summary.get("advice")
         result.earlier_runs = store.earlier_runs
         try:
             yield store

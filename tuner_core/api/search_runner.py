@@ -23,8 +23,8 @@ from tuner_core.result import Result
 from tuner_core.store.database import Store
 from tuner_core.trials.ranking import tied_for_best
 from tuner_core.trials.trial import MODEL, Trial
+from tuner_core.worker.driver_readings import DriverReadings
 from tuner_core.worker.job import Job
-from tuner_core.worker.reference import DriverReadings
 
 logger = logging.getLogger("tuner_core")
 
@@ -129,6 +129,7 @@ class SearchRunner:
                 self.progress,
                 dispatcher,
                 self._features,
+                problem.tries_every_candidate,
             )
 
             try:
@@ -144,7 +145,7 @@ class SearchRunner:
         A difference that one probe has shown may also have touched trials whose own probes showed nothing.
         """
         if self._store:
-            self._store.take_back()
+            self._store.discard_outcomes()
         self._start_afresh()
         _copy_history(self._problem, self.history, self._result)
 
@@ -171,7 +172,7 @@ def _copy_history(problem: Problem, history: History, result: Result) -> None:
     if problem.job.keeps is not None:
         result.out_of_fold = OutOfFold.of(problem.job, history.predictions.by_trial, problem.positions)
     if problem.job.chooses_model:
-        labels = models.labels(problem.space)
+        labels = models.model_labels(problem.space)
         result.models = [_trials_of_model(key, label, problem, result) for key, label in labels.items()]
 
 

@@ -12,6 +12,16 @@ from tuner_core.basics.values import printable_lines
 logger = logging.getLogger("tuner_core")
 
 
+def _escape_logged_traceback(record: logging.LogRecord) -> bool:
+    """Give a log record its traceback as text in which control characters, as from a user's error, are escaped."""
+    if record.exc_info:
+        record.exc_text = printable_lines(logging.Formatter().formatException(record.exc_info))
+    return True
+
+
+logger.addFilter(_escape_logged_traceback)
+
+
 @public
 class SearchInterrupted(KeyboardInterrupt):
     """Ctrl-C ended the search.
@@ -117,7 +127,7 @@ def _is_printable(value: object) -> bool:
     return printable_lines(str(value)) == str(value)
 
 
-def unknown(what: str, name: object, known: Iterable[str]) -> str:
+def unknown_name_message(what: str, name: object, known: Iterable[str]) -> str:
     """Return a message that `name` is not one of `known`, with the nearest of those. `what` is a noun, as "metric"."""
     known_names = sorted(known)
     typed = str(name).strip().lower()

@@ -36,6 +36,7 @@ class ScikitLearnPolicy(Policy):
     """
 
     takes_several_models = False
+    tries_every_candidate = True
 
     def __init__(self, options: Options, make_metrics: Callable[[Registry], list[Metric]], refit: Any) -> None:
         super().__init__(options)

@@ -1,12 +1,11 @@
-"""The trials of a search and their outcomes, in memory and in the store."""
+"""The trials of a search, their outcomes in memory and in the store, and the leaders' out-of-fold predictions."""
 
 import math
 import time
-from collections.abc import Callable, Iterable, Sequence
-from typing import NamedTuple
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any, NamedTuple
 
 from tuner_core.adapters.curves import ROUNDS_KEPT, BestRounds
-from tuner_core.engine.kept import KeptPredictions
 from tuner_core.model.rows import n_bytes
 from tuner_core.process.fit_warnings import WarningCounts
 from tuner_core.space.space import Params, Space
@@ -16,6 +15,9 @@ from tuner_core.trials.trial import Limit, Trial, TrialLog
 from tuner_core.worker.job import Job
 
 Listener = Callable[[Trial, Outcome, float], None]
+
+PREDICTIONS_MEMORY = 2**26  # Predictions may take this many bytes, or as many as the data if that is larger.
+_ARRAY_OVERHEAD = 400  # Python needs about this many bytes to hold one array.
 
 
 class CurveParameter(NamedTuple):
@@ -211,3 +213,44 @@ class History:
         self.metric = column.removeprefix("test_")
         for log in self._logs:
             log.metric = self.metric
+
+
+class KeptPredictions:
+    """Holds what cells have predicted. When it is full, it drops the trials least likely to be finalists.
+
+    Attributes
+    ----------
+    by_trial : dict
+        The predictions by a trial's number, a split and a method.
+    """
+
+    def __init__(self, trials: Sequence[Trial], data_bytes: int) -> None:
+        self._trials = trials
+        self._most_bytes = max(PREDICTIONS_MEMORY, data_bytes)
+        self._n_bytes = 0
+        self.by_trial: dict[int, dict[int, Mapping[str, Any]]] = {}
+
+    def add(self, trial: Trial, outcome: Outcome, fraction: float) -> None:
+        """Keep an outcome's predictions, if its model had all training rows."""
+        if not outcome.predictions or fraction != 1:
+            return
+        by_split = self.by_trial.setdefault(trial.number, {})
+        by_split[outcome.split] = outcome.predictions
+        self._n_bytes += _bytes_of(outcome.predictions)
+        if self._n_bytes > self._most_bytes:
+            self._make_room()
+
+    def _make_room(self) -> None:
+        """Drop the failed trials and then the worst, until half of the memory is free, so that sorting is rare."""
+        trials = [self._trials[number] for number in self.by_trial]
+        trials.sort(key=lambda trial: (trial.status != "failed", trial.mean_score))
+        for trial in trials:
+            if self._n_bytes <= self._most_bytes / 2:
+                return
+            by_split = self.by_trial.pop(trial.number)
+            for predictions in by_split.values():
+                self._n_bytes -= _bytes_of(predictions)
+
+
+def _bytes_of(predictions: Mapping[str, Any]) -> int:
+    return sum(_ARRAY_OVERHEAD + int(array.nbytes) for array in predictions.values())

@@ -54,8 +54,9 @@ class Loop:
     Parameters
     ----------
     features : FeatureCalls or None
-        None makes it the search of a drop-in, such as `GridSearchCV`. As in scikit-learn, that has no features, and
-        tries every candidate even if all fail alike.
+        None for a drop-in, such as `GridSearchCV`, whose search no feature takes part in.
+    tries_every_candidate : bool
+        Whether the search goes on even if all its candidates fail alike, as scikit-learn's does.
     """
 
     def __init__(
@@ -68,6 +69,7 @@ class Loop:
         progress: Progress,
         dispatcher: Dispatcher,
         features: FeatureCalls | None,
+        tries_every_candidate: bool,
     ) -> None:
         self._job = job
         self._space = space
@@ -82,7 +84,7 @@ class Loop:
         self._time_budget = TimeBudget(job.time_budget, history, finalists.n_complete)
 
         common_failure = CommonFailure(space, history)
-        if features is not None:  # A drop-in's is told of no outcome, so it never ends the search.
+        if not tries_every_candidate:
             history.listeners.append(common_failure.add_outcome)
         self._rounds = RoundRunner(job, sharing, history, dispatcher, self._time_budget, common_failure)
 

@@ -159,7 +159,7 @@ class ProbeChooser:
         if curve:
             smaller = smaller | {curve.parameter: _SMALL_SIZE}
         smaller = self._job.share_of_resource(fraction) | smaller
-        return ProbeFit(trial.params, smaller, rehearsal_fraction=self._job.share_of_rows(fraction))
+        return ProbeFit(trial.params, smaller, warm_up_fraction=self._job.share_of_rows(fraction))
 
     def _whole_fit(self, outcome: Outcome, fraction: float) -> ProbeFit:
         """Return the fit that gave an outcome."""

@@ -25,8 +25,7 @@ from tuner_core.basics.errors import WorkerError
 from tuner_core.basics.values import as_text
 from tuner_core.engine.history import History
 from tuner_core.engine.probe_choice import ProbeChooser, ProbeState
-from tuner_core.probes.probe import Probe, ProbeFit
-from tuner_core.probes.readings import Reading
+from tuner_core.probes.probe import Probe, ProbeFit, Reading
 from tuner_core.probes.sample import is_small
 from tuner_core.probes.traits import Traits, candidate_trait, failure_trait, is_all_scikit_learn
 from tuner_core.sharing.planner import SharingPlanner
@@ -34,9 +33,9 @@ from tuner_core.space.space import Space
 from tuner_core.store.database import Store
 from tuner_core.trials.outcomes import MOST_KILLS, Outcome
 from tuner_core.trials.trial import Trial
+from tuner_core.worker.driver_readings import DriverReadings
 from tuner_core.worker.failures import headline_of, kind_of_failure, lacked_memory
 from tuner_core.worker.job import Job
-from tuner_core.worker.reference import DriverReadings
 
 # A whole cell is probed once that takes no longer than these seconds, plus this share of the fits so far.
 _WHOLE_CELL_SECONDS = 0.5

@@ -12,7 +12,7 @@ from tuner_core.adapters.curves import BestRounds
 from tuner_core.basics.errors import PluginError, blame
 from tuner_core.contracts.protocols import Sampler, Scheduler
 from tuner_core.engine.history import CurveParameter, History
-from tuner_core.sharing.free_values import free_values
+from tuner_core.sharing.grouping import free_values
 from tuner_core.sharing.planner import SharingPlanner
 from tuner_core.space.flat import FlatView
 from tuner_core.space.space import Params, Space

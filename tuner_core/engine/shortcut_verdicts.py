@@ -72,6 +72,6 @@ class ShortcutVerdicts:
         affected_trials = set()
         for graph in self._round_graphs:
             for node in graph.nodes:
-                if node.group and node.group.way in disputed:
+                if node.group and node.group.check_key in disputed:
                     affected_trials.add(graph.number)
         return [outcome for outcome in self._recorded_since_a_pass if outcome.trial in affected_trials]

@@ -10,8 +10,7 @@ import itertools
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
-from tuner_core.engine import kept
-from tuner_core.engine.history import History
+from tuner_core.engine.history import PREDICTIONS_MEMORY, History
 from tuner_core.sharing.graph import TrialGraph
 from tuner_core.sharing.order import bundles
 from tuner_core.trials.evidence import most_promising
@@ -178,7 +177,7 @@ class WorkAhead:
     def _hide(self, outcome: Outcome) -> None:
         if outcome.predictions:
             self._hidden_bytes += sum(int(array.nbytes) for array in outcome.predictions.values())
-        if self._hidden_bytes > kept.MEMORY:  # Predictions are made again if they turn out to be needed.
+        if self._hidden_bytes > PREDICTIONS_MEMORY:  # Predictions are made again if they turn out to be needed.
             outcome.predictions = None
         self._hidden[outcome.trial, outcome.split] = outcome
 

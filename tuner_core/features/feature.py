@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 from tuner_core.contracts.records import Finding, Line
 from tuner_core.features.search import Search
 from tuner_core.finish.holdout import Holdout
-from tuner_core.finish.rivals import Workers
-from tuner_core.model.responses import Array
+from tuner_core.finish.workers import Workers
+from tuner_core.model.predictions import Array
 from tuner_core.model.validation import Decision
 from tuner_core.options.definitions import Options
 from tuner_core.result import Result

@@ -12,8 +12,8 @@ from tuner_core.features.feature import Feature, FinalModel, Needs
 from tuner_core.features.search import Search
 from tuner_core.finish.holdout import Holdout
 from tuner_core.finish.retraining import Recipe
-from tuner_core.finish.rivals import CallOnWorker, Workers
-from tuner_core.model.responses import RESPONSE
+from tuner_core.finish.workers import CallOnWorker, Workers
+from tuner_core.model.predictions import RESPONSE
 from tuner_core.prepare.problem import Problem, plan_stages
 from tuner_core.prepare.sharing_plugins import make_sharing
 from tuner_core.prepare.splitting.layout import Dataset

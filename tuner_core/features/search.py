@@ -15,9 +15,8 @@ from tuner_core.engine.final_fit import best_split, fit_final, learnt_by
 from tuner_core.finish.out_of_fold import OutOfFold
 from tuner_core.finish.retraining import Member
 from tuner_core.model.building import configure, is_pairwise, last_model
-from tuner_core.model.predictions import Predictions
-from tuner_core.model.responses import RESPONSE, Array, response_method
-from tuner_core.model.rows import Data, Index, fresh, same_rows, spread_rows
+from tuner_core.model.predictions import RESPONSE, Array, Predictions, response_method
+from tuner_core.model.rows import Data, Index, deep_copy, same_rows, spread_rows
 from tuner_core.model.scoring import GroundTruth, Metric
 from tuner_core.model.snapshots import copy_if_possible, is_stateless
 from tuner_core.model.validation import Validation
@@ -26,7 +25,7 @@ from tuner_core.prepare.problem import Problem
 from tuner_core.process.generators import seeded_generators
 from tuner_core.space.space import Params
 from tuner_core.trials.trial import Trial
-from tuner_core.worker.fold import Fold
+from tuner_core.worker.cache import Fold
 
 _ROWS_PER_CLASS = 4  # So many rows of a class let a metric tell a few mistakes from none, and from all.
 
@@ -111,7 +110,7 @@ class Search:
 
     def writes_into_rows(self, model: Any, X: Any) -> bool:
         """Tell whether a model from `refit` has changed the rows that it was fitted on, or does so to predict `X`."""
-        rows = fresh(X)
+        rows = deep_copy(X)
         model.predict(rows)
         if not same_rows(rows, X):
             return True
@@ -134,8 +133,8 @@ class Search:
         """Tell whether a copy of a fitted model gives other predictions when it is asked again."""
         predict = getattr(copy_if_possible(model), response_method(model))
         with self._seeded_and_silent():
-            first = np.asarray(predict(fresh(X)))
-            second = np.asarray(predict(fresh(X)))
+            first = np.asarray(predict(deep_copy(X)))
+            second = np.asarray(predict(deep_copy(X)))
             return not same_rows(first, second)
 
     def some_rows(self, count: int, trial: Trial) -> tuple[Any, Any]:

@@ -7,8 +7,7 @@ from typing import Any
 import numpy as np
 from sklearn.metrics import confusion_matrix, precision_recall_fscore_support
 
-from tuner_core.model.predictions import Predictions
-from tuner_core.model.responses import Array, response_method
+from tuner_core.model.predictions import Array, Predictions, response_method
 from tuner_core.model.rows import Data
 
 logger = logging.getLogger("tuner_core")

@@ -10,7 +10,7 @@ import pandas as pd
 
 from tuner_core.adapters.adapter import using_adapters
 from tuner_core.model.building import configure, is_pairwise
-from tuner_core.model.responses import METHODS, RESPONSE, Array, response_method
+from tuner_core.model.predictions import METHODS, RESPONSE, Array, response_method
 from tuner_core.model.rows import Data, Index
 from tuner_core.prepare.inputs import read_data
 from tuner_core.process.fit_warnings import warn
@@ -85,7 +85,7 @@ class OutOfFold:
 
         by_method = by_split.get(split, {})
         if method not in by_method:
-            made_again = self._made_again(trial, split, method)
+            made_again = self._predict_again(trial, split, method)
             by_method = {**made_again, **by_method}
             by_split[split] = by_method
         return FoldPredictions(by_method[method], by_method["classes_"])
@@ -116,7 +116,7 @@ class OutOfFold:
             return table.fillna(0.0)  # A fold may lack a class.
         return table
 
-    def _made_again(self, trial: Trial, split: int, method: str) -> Mapping[str, Array]:
+    def _predict_again(self, trial: Trial, split: int, method: str) -> Mapping[str, Array]:
         """Fit a trial on a split in this process, and return its predictions by method."""
         if self._job is None:
             raise ValueError(

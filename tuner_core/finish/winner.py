@@ -10,7 +10,7 @@ from tuner_core.basics.values import as_text, counted
 from tuner_core.contracts.records import Finding
 from tuner_core.contracts.result_fields import ResultFields
 from tuner_core.prepare.problem import Problem
-from tuner_core.process.fit_warnings import warn, without_figures
+from tuner_core.process.fit_warnings import warn, without_numbers
 from tuner_core.trials.evidence import most_promising
 from tuner_core.trials.ranking import can_win
 from tuner_core.trials.trial import Limit, Trial
@@ -175,7 +175,7 @@ def _commonest_causes(errors: Sequence[str]) -> list[str]:
     examples: dict[str, str] = {}
     for error, n_fits in Counter(errors).items():
         message = _message_line(error).rstrip(".")
-        cause = without_figures(message)
+        cause = without_numbers(message)
         n_fits_by_cause[cause] += n_fits
         if len(message) >= _LONGEST_CAUSE:
             message = f"{message[:_LONGEST_CAUSE]}…"

@@ -13,7 +13,7 @@ from typing import Any
 import pluggy
 
 from tuner_core.adapters.adapter import using_adapters
-from tuner_core.basics.errors import PluginError, blame, unknown
+from tuner_core.basics.errors import PluginError, blame, unknown_name_message
 from tuner_core.basics.values import signature_of
 from tuner_core.contracts.records import Event
 from tuner_core.hooks import calls, specs
@@ -116,7 +116,7 @@ class Registry:
         catalogue = self.catalogue(kind)
         providers = catalogue.get(name, [])
         if not providers:
-            message = unknown(kind, name, catalogue)
+            message = unknown_name_message(kind, name, catalogue)
             for owner, reason in self.broken.items():
                 message += f" The plugin {owner} failed to load: {reason}."
             raise ValueError(message)
@@ -195,7 +195,7 @@ def _check_arguments(label: str, factory: Callable[..., Any], arguments: Mapping
         return
     for name in arguments:
         if name not in parameters:
-            raise ValueError(unknown(f"argument of {label}:", name, parameters))
+            raise ValueError(unknown_name_message(f"argument of {label}:", name, parameters))
 
 
 def _path_state() -> tuple[tuple[str, int], ...]:

@@ -108,7 +108,7 @@ def _overrule_synonyms(model: Any, params: Mapping[str, Any]) -> None:
             adapter_of(part).overrule_synonyms(part, names)
 
 
-def one_thread(model: Any) -> None:
+def limit_to_one_thread(model: Any) -> None:
     """Limit to one thread each part of an unfitted model that sets its own number of threads. This works in place."""
     if not adapters_in_use():
         return

@@ -11,7 +11,7 @@ from tuner_core.model.building import is_pairwise, last_model, prefixed, within
 from tuner_core.model.early_stopping import fit_stopping, stops_early
 from tuner_core.model.folds import Folds
 from tuner_core.model.rows import Data
-from tuner_core.model.weights import weigh
+from tuner_core.model.weights import params_with_weights
 
 
 def fit(model: Any, data: Data, path: str = "") -> Any:
@@ -19,14 +19,14 @@ def fit(model: Any, data: Data, path: str = "") -> Any:
     params = _params_for_one_fit(model, within(path, data.fit_params))
     routing = nullcontext()
     if data.weights is not None:
-        params, needs_routing = weigh(model, data.weights, params)
+        params, needs_routing = params_with_weights(model, data.weights, params)
         routing = config_context(enable_metadata_routing=needs_routing)
 
     with routing:
         if path:  # A pipeline hands its steps a y even when that is None.
             model.fit(data.X, data.y, **params)
         else:
-            model.fit(*arguments(data.X, data.y), **params)
+            model.fit(*X_and_y(data.X, data.y), **params)
     return model
 
 
@@ -44,7 +44,7 @@ def fit_parameters(models: Sequence[Any], data: Data, path: str) -> dict[str, An
     params = within(path, data.fit_params)
     if data.weights is not None:
         for model in models:
-            params, _ = weigh(model, data.weights, within(path, data.fit_params))
+            params, _ = params_with_weights(model, data.weights, within(path, data.fit_params))
     return params
 
 
@@ -62,7 +62,7 @@ def fit_on_split(model: Any, data: Data, folds: Folds, split: int | None) -> Non
         fit(model, data.take(train_rows, columns))
 
 
-def arguments(X: Any, y: Any) -> tuple[Any, ...]:
+def X_and_y(X: Any, y: Any) -> tuple[Any, ...]:
     """Return (X, y), or (X,) for methods that may not take a y."""
     if y is None:
         return (X,)

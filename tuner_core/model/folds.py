@@ -28,7 +28,7 @@ class Folds:
     ----------
     splits : list of (ndarray, ndarray)
         Training and validation rows.
-    turn : ndarray
+    subsample_rank : ndarray
         Each row's place in the order in which rows join a subsample. The lowest come first.
     classes : ndarray or None
         Each row's class code, if subsamples are stratified.
@@ -42,7 +42,7 @@ class Folds:
     """
 
     splits: Splits
-    turn: Index
+    subsample_rank: Index
     classes: Index | None
     stops: Splits | None = None
     shape: FoldShape | None = None
@@ -83,7 +83,7 @@ class Folds:
 
     def _joining_order(self, rows: Index) -> Index:
         """Return the places within `rows`, in the order in which they join a subsample."""
-        return np.argsort(self.turn[rows], kind="stable")
+        return np.argsort(self.subsample_rank[rows], kind="stable")
 
 
 def _first_of_each_class(places: Index, classes: Index, fraction: float) -> Index:

@@ -1,16 +1,24 @@
-"""A fitted model's predictions for some rows: each made once, with the classes in order and any offsets added."""
+"""A fitted model's predictions for some rows: each made once, with the classes in order and any offsets added.
+
+A model's *response* is its finest kind of prediction: probabilities, else decision values, else what `predict` gives.
+That is what ensembles average and thresholds cut.
+"""
 
 from collections.abc import Callable, Mapping
 from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 from sklearn.pipeline import Pipeline
 
 from tuner_core.adapters.adapter import adapter_of
-from tuner_core.model.responses import METHODS, Array
-from tuner_core.model.rows import Data, fresh
+from tuner_core.model.rows import Data, deep_copy
 
+Array = NDArray[Any]
+
+RESPONSE = "response"  # This stands for whichever method `response_method` picks.
+METHODS = ("predict_proba", "decision_function", "predict")  # The finest comes first.
 _WRAPPED_METHODS = (*METHODS, "predict_log_proba")
 
 
@@ -65,7 +73,7 @@ class Predictions:
             predicted = self._quick(method) if self._quick else None
             if predicted is None:
                 predict = getattr(self.model_, method)
-                predicted = predict(fresh(self.X_))
+                predicted = predict(deep_copy(self.X_))
             self._made[method] = self._by_sorted_class(method, predicted)
         return self._made[method]
 
@@ -116,7 +124,7 @@ class Predictions:
         def method(X: Any, *args: Any, **kwargs: Any) -> Any:
             is_plain_call = X is self.X_ and not args and not kwargs
             if is_plain_call and name in METHODS:
-                return fresh(self._predict(name))
+                return deep_copy(self._predict(name))
             predict = getattr(self.model_, name)
             return self._by_sorted_class(name, predict(X, *args, **kwargs))
 
@@ -133,10 +141,25 @@ def _has_one_column(shape: tuple[int, ...]) -> bool:
 
 def _predict_with_offsets(model: Any, rows: Data, method: str) -> Any:
     """Take the rows through any pipelines, and have the last step's adapter predict them with their offsets."""
-    X = fresh(rows.X)
+    X = deep_copy(rows.X)
     while isinstance(model, Pipeline):
         *steps, (_, model) = model.steps
         for _, step in steps:
             if hasattr(step, "transform"):  # A sampler lets the rows pass.
                 X = step.transform(X)
     return adapter_of(model).predict_with_offsets(model, method, X, rows.offsets)
+
+
+def response_method(model: Any) -> str:
+    """Return the name of the method that gives a model's finest predictions."""
+    for method in METHODS:
+        if hasattr(model, method):
+            return method
+    return "predict"
+
+
+def ranking_scores(model: Any, X: Any) -> Any:
+    """Return the values by which scikit-learn's ROC AUC ranks the rows, for a model of two classes."""
+    if hasattr(model, "decision_function"):
+        return model.decision_function(X)
+    return model.predict_proba(X)[:, 1]

@@ -12,7 +12,7 @@ import numpy as np
 from scipy.special import xlogy
 from sklearn import metrics
 
-from tuner_core.model.responses import Array, ranking_scores
+from tuner_core.model.predictions import Array, ranking_scores
 from tuner_core.model.targets import Targets, label_kind
 
 QuickMetric = Callable[[Targets, Any, Any], float | None]  # It takes the targets, a model and X.

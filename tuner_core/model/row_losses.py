@@ -10,8 +10,7 @@ from typing import Any
 import numpy as np
 from scipy.stats import rankdata
 
-from tuner_core.model.predictions import Predictions
-from tuner_core.model.responses import Array, ranking_scores
+from tuner_core.model.predictions import Array, Predictions, ranking_scores
 
 N_BLOCKS = 32  # So many sums tell a variance to within a quarter, and are small to store.
 

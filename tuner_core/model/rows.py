@@ -59,8 +59,8 @@ class Data:
 
     def copy(self) -> "Data":
         """Return a copy, through which a fit can't change these rows."""
-        X = self.X.copy() if self._is_flat_frame else fresh(self.X)
-        return self._derive(X, fresh)
+        X = self.X.copy() if self._is_flat_frame else deep_copy(self.X)
+        return self._derive(X, deep_copy)
 
     @cached_property
     def _is_flat_frame(self) -> bool:
@@ -123,7 +123,7 @@ def take(values: Any, rows: Index) -> Any:
     taken = _safe_indexing(values, rows)
     # The new container may still hold the caller's objects.
     if isinstance(taken, list | np.ndarray):
-        return fresh(taken)
+        return deep_copy(taken)
     return _with_own_cells(taken)
 
 
@@ -138,7 +138,7 @@ def spread_rows(y: Any, total: int, count: int) -> Index:
     return np.sort(order[places])
 
 
-def fresh(values: Any) -> Any:
+def deep_copy(values: Any) -> Any:
     """Return a deep copy that keeps the memory layout."""
     if type(values) is np.ndarray and _array_holds_atoms(values):
         return values.copy(order="K")

@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 from sklearn.metrics import accuracy_score, make_scorer, r2_score
 
-from tuner_core.model.fitting import arguments
+from tuner_core.model.fitting import X_and_y
 from tuner_core.model.predictions import Predictions
 from tuner_core.model.quick_metrics import QUICK_METRICS, QuickMetric, quick_form_of
-from tuner_core.model.rows import Data, Index, fresh
+from tuner_core.model.rows import Data, Index, deep_copy
 from tuner_core.model.targets import Targets
 
 _MADE_SCORER = type(make_scorer(max))  # scikit-learn doesn't export this class.
@@ -148,13 +148,13 @@ class GroundTruth:
         y, params = self._copy_of_truth(metric)
         X = predictions.X_
         if metric.reads_predictions_only:
-            return metric.scorer(predictions, *arguments(X, y), **params)
+            return metric.scorer(predictions, *X_and_y(X, y), **params)
         if metric.scorer is not None:
-            return metric.scorer(predictions.model_, *arguments(fresh(X), y), **params)
+            return metric.scorer(predictions.model_, *X_and_y(deep_copy(X), y), **params)
 
         standard = standard_score(predictions)
         if standard is None:
-            return predictions.model_.score(*arguments(fresh(X), y), **params)
+            return predictions.model_.score(*X_and_y(deep_copy(X), y), **params)
         return _STANDARD_METRICS[standard](y, predictions.predict(X), **params)
 
     def _copy_of_truth(self, metric: Metric) -> tuple[Any, Mapping[str, Any]]:

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from pandas.api.types import infer_dtype
 
-from tuner_core.model.responses import Array
+from tuner_core.model.predictions import Array
 
 
 class Labels(NamedTuple):

@@ -5,8 +5,7 @@ from typing import Any, Protocol
 import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 
-from tuner_core.model.predictions import Predictions
-from tuner_core.model.responses import Array
+from tuner_core.model.predictions import Array, Predictions
 from tuner_core.model.rows import n_rows
 from tuner_core.model.scoring import GroundTruth, Metric
 

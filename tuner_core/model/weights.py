@@ -41,7 +41,7 @@ _NEED_ROUTING = {
 }
 
 
-def weigh(model: Any, weights: Any, params: Mapping[str, Any]) -> tuple[dict[str, Any], bool]:
+def params_with_weights(model: Any, weights: Any, params: Mapping[str, Any]) -> tuple[dict[str, Any], bool]:
     """Return a model's fit parameters with the weights among them, and whether its fit needs routing.
 
     Requests are set on the model in place. A model that would lose the weights raises a ValueError.

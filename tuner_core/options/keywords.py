@@ -5,7 +5,7 @@ import inspect
 from collections.abc import Callable, Collection, Iterable
 from typing import Any, ParamSpec, Protocol, TypeVar, cast
 
-from tuner_core.basics.errors import unknown
+from tuner_core.basics.errors import unknown_name_message
 from tuner_core.options.definitions import DECLARATIONS
 
 Keywords = ParamSpec("Keywords")
@@ -47,7 +47,7 @@ def check_names(given: Iterable[str], known: Collection[str], what: str) -> None
             continue
         if name in _HINTS:
             raise ValueError(f"Unknown {what} {name!r}. {_HINTS[name]}")
-        raise ValueError(unknown(what, name, known))
+        raise ValueError(unknown_name_message(what, name, known))
 
 
 def with_keywords_of(

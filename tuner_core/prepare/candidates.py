@@ -12,7 +12,7 @@ from tuner_core.model.rows import Data, n_columns
 from tuner_core.options.definitions import Options
 from tuner_core.prepare import spaces
 from tuner_core.prepare.auto_space import DataSize, make_space
-from tuner_core.prepare.models import is_list, joint_space, labels, pipeline_for
+from tuner_core.prepare.models import is_model_list, joint_space, model_labels, pipeline_for
 from tuner_core.prepare.policy import Policy
 from tuner_core.prepare.splitting.cv import DEFAULT_FOLDS
 from tuner_core.prepare.start_from import make_starts
@@ -63,7 +63,7 @@ class Candidates(NamedTuple):
 def copy_estimator(estimator: Any, policy: Policy, seed: int | None) -> tuple[Any, list[Any] | None]:
     """Return a seeded copy of the estimator, and None. For a list of models, return their pipeline and their copies."""
     listed_models = None
-    if policy.takes_several_models and is_list(estimator):
+    if policy.takes_several_models and is_model_list(estimator):
         listed_models = clone(list(estimator))
         estimator = pipeline_for(listed_models)
     else:
@@ -89,7 +89,7 @@ def read_candidates(
 
     starts = make_starts(estimator, space, options, call)
     with_starts = _with_starts(space, starts)
-    if listed_models and labels(with_starts).keys() != labels(space).keys():
+    if listed_models and model_labels(with_starts).keys() != model_labels(space).keys():
         raise ValueError("A setting in start_from is for a model that isn't listed: list that too, exactly as before.")
 
     models = spaces.models_in(estimator, with_starts, data.X)

@@ -14,7 +14,7 @@ from tuner_core.model.building import final_step
 from tuner_core.model.routing import routing_enabled, routing_of, weight_request
 from tuner_core.model.rows import Data, n_columns, n_rows
 from tuner_core.model.scoring import Metric
-from tuner_core.model.weights import weigh
+from tuner_core.model.weights import params_with_weights
 from tuner_core.options.definitions import Options
 from tuner_core.prepare.scorers import accepts_weights, scorer_of
 from tuner_core.prepare.splitting.layout import Dataset, Layout
@@ -132,7 +132,7 @@ def _route_by_name(data: Data, metadata: Mapping[str, Any], estimator: Any) -> t
 def refuse_unweighted(data: Data, models: Sequence[Any], metrics: Sequence[Metric], task: str | None) -> None:
     """Refuse a model or a metric that would have to ignore the weights."""
     for model in models:
-        weigh(clone(model), data.weights, data.fit_params)
+        params_with_weights(clone(model), data.weights, data.fit_params)
     for metric in metrics:
         if not accepts_weights(metric, models, data, task):
             raise ValueError(

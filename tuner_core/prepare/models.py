@@ -14,7 +14,7 @@ from sklearn.pipeline import Pipeline
 from tuner_core.basics.values import is_estimator
 from tuner_core.hooks.registry import Registry
 from tuner_core.model.building import final_step, within
-from tuner_core.model.responses import response_method
+from tuner_core.model.predictions import response_method
 from tuner_core.model.scoring import Metric
 from tuner_core.prepare import scorers, spaces
 from tuner_core.prepare.auto_space import DataSize, offered_space
@@ -26,7 +26,7 @@ MODEL_PREFIX = f"{MODEL}__"
 CALIBRATED_PREFIX = f"{MODEL}__estimator__"
 
 
-def is_list(estimator: Any) -> bool:
+def is_model_list(estimator: Any) -> bool:
     """Tell whether the user gave several models."""
     return isinstance(estimator, list | tuple)
 
@@ -113,7 +113,7 @@ def pipeline_fit_params(params: Mapping[str, Any]) -> dict[str, Any]:
     return renamed
 
 
-def labels(space: Space) -> dict[str, str]:
+def model_labels(space: Space) -> dict[str, str]:
     """Return a short name for each model, by the space's name for it. Those of one class are numbered."""
     class_names = {}
     for alternative in space.alternatives:

@@ -20,6 +20,7 @@ class Policy:
     """The choices that `prepare` leaves open: everything is seeded, and what could mislead is refused."""
 
     takes_several_models = True
+    tries_every_candidate = False  # A search whose candidates all fail alike ends early.
 
     def __init__(self, options: Options) -> None:
         self.options = options

@@ -21,7 +21,7 @@ from tuner_core.model.scoring import Metric
 from tuner_core.options.definitions import Options
 from tuner_core.prepare import inputs, scorers, spaces
 from tuner_core.prepare.candidates import Candidates, copy_estimator, read_candidates
-from tuner_core.prepare.models import labels, pipeline_fit_params, refuse_misled_calibration
+from tuner_core.prepare.models import model_labels, pipeline_fit_params, refuse_misled_calibration
 from tuner_core.prepare.policy import Policy
 from tuner_core.prepare.row_arguments import refuse_score_without_queries
 from tuner_core.prepare.selection import Selector, make_selector
@@ -63,6 +63,8 @@ class Problem:
         A digest of the call, if it starts from its own store.
     features : list of Feature
         The optional parts, in the order of calling. They fill in `limits` and `n_finalists`.
+    tries_every_candidate : bool
+        Whether the search goes on even if all its candidates fail alike.
     """
 
     job: Job
@@ -81,6 +83,7 @@ class Problem:
     scales: dict[str, str]
     call: str | None
     features: Sequence[Any]
+    tries_every_candidate: bool
     limits: Sequence[Limit] = ()
     n_finalists: int = 1
 
@@ -89,7 +92,7 @@ class Problem:
         """The trials that must be complete at the end."""
         if not self.job.chooses_model:
             return Finalists(self.n_finalists)
-        n_models = len(labels(self.space))
+        n_models = len(model_labels(self.space))
         return Finalists(self.n_finalists, MODEL, n_models)
 
 
@@ -159,6 +162,7 @@ def _prepare(
         scales=candidates.scales(),
         call=call,
         features=features,
+        tries_every_candidate=policy.tries_every_candidate,
     )
     return problem, test
 

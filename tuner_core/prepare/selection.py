@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import Any
 
-from tuner_core.basics.errors import unknown
+from tuner_core.basics.errors import unknown_name_message
 from tuner_core.basics.values import is_number
 from tuner_core.space.space import Space, dimensions_named
 from tuner_core.trials.ranking import tied_for_best
@@ -30,7 +30,7 @@ def make_selector(select: Any, space: Space) -> Selector:
         )
     for name in simpler:
         if name not in space.dimensions:
-            raise ValueError(unknown("parameter in select:", name, space.dimensions))
+            raise ValueError(unknown_name_message("parameter in select:", name, space.dimensions))
     return partial(_one_standard_error, simpler, space)
 
 

@@ -9,7 +9,7 @@ from dataclasses import replace
 from typing import Any
 
 from tuner_core.adapters.adapter import Boosting, adapter_of
-from tuner_core.basics.errors import blame, unknown
+from tuner_core.basics.errors import blame, unknown_name_message
 from tuner_core.basics.values import is_count, is_estimator
 from tuner_core.contracts.records import Facts, ModelFacts, Stage
 from tuner_core.engine.proposals import CheckedStage
@@ -157,7 +157,7 @@ def _highest_resource(name: str, estimator: Any, space: Space) -> Any:
         )
     params = estimator.get_params()
     if name not in params:
-        raise ValueError(unknown("resource", name, params))
+        raise ValueError(unknown_name_message("resource", name, params))
     highest = params[name]
     if not is_count(highest):
         raise ValueError(f"To halve over {name!r}, set it to a whole number in the estimator, not {highest!r}.")

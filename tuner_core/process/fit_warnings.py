@@ -1,20 +1,52 @@
-"""Carry warnings from wherever a fit runs to the driver, to be shown once each."""
+"""Carry warnings from wherever a fit runs to the driver, to be shown once each.
+
+`warnings.catch_warnings` swaps the filters of the whole process, and scikit-learn calls it in nearly every fit. Two
+such blocks that end out of order leave their filters behind, so the last search to end puts everything back.
+"""
 
 import re
 import sys
+import threading
 import warnings
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from types import FunctionType
 from typing import Any
 
+from tuner_core.basics.errors import make_printable
 from tuner_core.basics.values import counted, printable_lines
-from tuner_core.process.warning_routes import this_thread
+from tuner_core.process.concurrency import SharedContext
 
 # An entry of `warnings.filters`: action, message, category, module and line. An importable category is given by name.
 Filter = tuple[str, Any, Any, Any, int]
 
 _INTERNAL_MODULES = ("tuner_core", "contextlib")
+
+
+class _ThreadState(threading.local):
+    # While this is a list, the thread's warnings are added to it instead of being shown.
+    log: list[tuple[type[Warning], str]] | None = None
+
+
+this_thread = _ThreadState()
+
+
+@SharedContext
+def routed_warnings() -> Iterator[None]:
+    """Add each warning to `this_thread.log`. Those of a thread without a log are shown as usual."""
+    original_show = warnings.showwarning
+
+    def show(message: Warning | str, category: type[Warning], *location: Any) -> None:
+        if this_thread.log is not None:
+            this_thread.log.append((category, str(message)))
+            return
+        if isinstance(message, Warning):
+            make_printable(message)
+        original_show(message, category, *location)
+
+    with warnings.catch_warnings():
+        warnings.showwarning = show  # type: ignore[assignment]
+        yield
 
 
 def current_filters() -> list[Filter]:
@@ -79,7 +111,7 @@ class WarningCounts:
 
     def add(self, category: str, message: str) -> None:
         """Count one cell's warning."""
-        cause = (category, without_figures(message))
+        cause = (category, without_numbers(message))
         self._counts[cause] += 1
         self._first_messages.setdefault(cause, message)
 
@@ -113,7 +145,7 @@ def _stacklevel_of_user() -> int:
     return level
 
 
-def without_figures(message: str) -> str:
+def without_numbers(message: str) -> str:
     """Return a message with its numbers blanked, so that messages with one cause compare equal."""
     return re.sub(r"\s*-?\d[-+\d\s.,e]*", "#", message)
 

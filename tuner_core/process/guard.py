@@ -4,8 +4,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from tuner_core.basics.errors import make_printable
+from tuner_core.process.fit_warnings import routed_warnings
 from tuner_core.process.native_threads import kept_native_threads
-from tuner_core.process.warning_routes import routed_warnings
 
 
 @contextmanager

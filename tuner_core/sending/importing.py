@@ -39,7 +39,7 @@ _this_process = _ProcessState()
 _this_thread = _ThreadState()
 
 
-def has_served() -> bool:
+def has_had_job() -> bool:
     """Tell whether this process has had a job."""
     return _this_process.initial_modules is not None
 

@@ -141,7 +141,7 @@ class UserCode:
         return self._numbers[id(value)]
 
 
-def home_of(value: Any) -> str | None:
+def own_module_of(value: Any) -> str | None:
     """Return the name of the user's module that a function, class or module belongs to, or None for anything else."""
     kind = type(value)  # A proxy may fail on `isinstance`.
     if issubclass(kind, ModuleType):
@@ -161,7 +161,7 @@ class _CollectingPickler(Pickler):
         self._add = add
 
     def reducer_override(self, value: Any) -> Any:
-        if home_of(value) or type(value) is object:  # A sentinel gets a number too, to keep its identity.
+        if own_module_of(value) or type(value) is object:  # A sentinel gets a number too, to keep its identity.
             return _numbered, (self._add(value),)
         return super().reducer_override(value)
 

@@ -13,7 +13,7 @@ import cloudpickle
 from tuner_core.basics.own_code import own_modules
 from tuner_core.basics.values import ATOMS
 from tuner_core.sending.module_values import ValueCollector, Values
-from tuner_core.sending.picklers import home_of
+from tuner_core.sending.picklers import own_module_of
 
 _MAX_SETTING_LENGTH = 1000  # This counts items or characters.
 
@@ -71,13 +71,13 @@ def describe_project(code: Sequence[Any], is_thorough: bool) -> Project:
 
     collector = ValueCollector(sends_large_tables=is_thorough)
     values = {name: collector.collect(modules[name]) for name in sources}
-    holds_script_code = any(home_of(item) == "__main__" for item in code)
+    holds_script_code = any(own_module_of(item) == "__main__" for item in code)
     settings = _script_settings() if holds_script_code else {}
     return Project(digests, sources, values, settings, is_thorough)
 
 
 @contextmanager
-def whole_if_fileless() -> Iterator[None]:
+def fileless_modules_by_value() -> Iterator[None]:
     """Have the code of a module whose file is gone pickled whole, as the script's is, since no worker can import it."""
     with _cloudpickle_registry_lock, ExitStack() as stack:
         for name, module in own_modules().items():

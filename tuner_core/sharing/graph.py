@@ -18,7 +18,7 @@ class ShortcutGroup(NamedTuple):
         Equal for the nodes of one group.
     name : str
         How the log names the shortcut.
-    way : str
+    check_key : str
         The key of the shortcut's check. It names the shortcut, the model's class and its solver, and all groups for
         which it is equal share one verdict.
     size : int
@@ -32,7 +32,7 @@ class ShortcutGroup(NamedTuple):
     key: str
     shortcut: Shortcut
     name: str
-    way: str
+    check_key: str
     size: int
     by_size_alone: bool
     order: tuple[Any, ...]

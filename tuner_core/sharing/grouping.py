@@ -1,6 +1,8 @@
-"""Find which candidates of one part a shortcut can fit together."""
+"""Find which candidates of one part a shortcut can fit together, and which smaller sizes come free with a fit."""
 
+import bisect
 import logging
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from tuner_core.basics.values import is_count
@@ -9,13 +11,17 @@ from tuner_core.model.building import configure
 from tuner_core.model.early_stopping import stops_early
 from tuner_core.model.folds import FoldShape
 from tuner_core.sharing.faults import skipping
-from tuner_core.sharing.graph import ShortcutGroup
+from tuner_core.sharing.graph import Node, ShortcutGroup
 from tuner_core.space.space import Params, Space
 
 logger = logging.getLogger("tuner_core")
 
 # These parameters choose which code fits a model, so a shortcut is checked anew for each of their values.
 _SOLVER_PARAMETERS = ("kernel", "solver", "svd_solver", "tree_method")
+
+# The smaller sizes, as shares of the candidate's own. More of them cost predictions, and gained nothing.
+_SHARES = (0.68, 0.44, 0.26, 0.13)
+_GRID_POINTS = 50
 
 
 def varying_parameters(name: str, shortcuts: dict[str, Shortcut], estimator: Any) -> frozenset[str]:
@@ -34,7 +40,7 @@ class _Membership(NamedTuple):
     common : str
         What it has in common with the rest of its group.
     check_key, order
-        The `way` and the `order` of its `ShortcutGroup`.
+        The `check_key` and the `order` of its `ShortcutGroup`.
     """
 
     common: str
@@ -122,7 +128,7 @@ class Grouper:
             key=f"{name}:{self._part_key}({membership.common})<{sources_key}>",
             shortcut=shortcut,
             name=name,
-            way=membership.check_key,
+            check_key=membership.check_key,
             size=size,
             by_size_alone=covered <= {size_parameter},
             order=membership.order,
@@ -160,3 +166,32 @@ class Grouper:
         check_key = repr([name, type(estimator).__name__, *solvers])
         order = tuple(shortcut.order(estimator)) if hasattr(shortcut, "order") else ()
         return _Membership(common, check_key, order)
+
+
+def free_values(root: Node, space: Space) -> list[Params]:
+    """Return some candidates of the space that differ from the one at `root` only in a smaller size, largest first."""
+    model_node = root.last
+    group = model_node.group
+    if not group or not group.size:
+        return []
+    name = model_node.path + getattr(group.shortcut, "size_parameter", "")
+    sizes = _sizes_in_space(space, root.params, name)
+
+    # Each share is rounded up to a size that the space has.
+    own_size = root.params[name]
+    positions = {bisect.bisect_left(sizes, share * own_size) for share in _SHARES}
+    candidates = []
+    for position in sorted(positions, reverse=True):
+        if position < len(sizes) and sizes[position] < own_size:
+            candidates.append({**root.params, name: sizes[position]})
+    return candidates
+
+
+def _sizes_in_space(space: Space, params: Params, name: str) -> Sequence[int]:
+    """Return, in rising order, the whole numbers that a candidate's alternative of the space has for a parameter."""
+    index = space.alternative_of(params) or 0
+    dimension = space.alternatives[index][name]
+    grid = dimension.grid(_GRID_POINTS)
+    if isinstance(grid, range) and grid.step > 0:  # It is in order already.
+        return grid
+    return sorted(filter(is_count, grid))

@@ -1,4 +1,4 @@
-"""Open a store's SQLite file, or refuse it. docs/resuming.md gives the format."""
+"""Open a store's SQLite file, or refuse it. docs/reference/resuming.md gives the format."""
 
 import json
 import os

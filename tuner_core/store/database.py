@@ -9,8 +9,7 @@ from contextlib import contextmanager
 from typing import Any
 
 from tuner_core.basics.errors import SearchError
-from tuner_core.probes.probe import ProbeFit
-from tuner_core.probes.readings import Reading
+from tuner_core.probes.probe import ProbeFit, Reading
 from tuner_core.store import probes
 from tuner_core.store.connection import Location, open_to_write, refusing
 from tuner_core.store.encoding import dumps, to_cell, to_course, to_outcome
@@ -18,8 +17,8 @@ from tuner_core.store.identity import VERSIONS, Identity
 from tuner_core.store.reading import latest_summary, winning_scores
 from tuner_core.trials.outcomes import Outcome
 from tuner_core.trials.trial import Trial
+from tuner_core.worker.driver_readings import DriverReadings
 from tuner_core.worker.job import Job
-from tuner_core.worker.reference import DriverReadings
 
 # Commits may wait for the disk for this share of a search's time, plus these seconds.
 _SYNC_SHARE = 0.1
@@ -117,7 +116,7 @@ class Store:
         with self._transaction() as db:
             db.execute("INSERT OR IGNORE INTO problems (fingerprints) VALUES (?)", (fingerprints,))
             (self._problem,) = db.execute("SELECT id FROM problems WHERE fingerprints = ?", (fingerprints,)).fetchone()
-            self.earlier = latest_summary(db, self._problem)
+            self.previous_summary = latest_summary(db, self._problem)
             self.earlier_runs = winning_scores(db, self._problem)
             row = (self._problem, time.time(), dumps(summary))
             self._run = db.execute("INSERT INTO runs (problem, started, summary) VALUES (?, ?, ?)", row).lastrowid
@@ -132,7 +131,7 @@ class Store:
         self.probes[probe_id] = fit
         return probe_id
 
-    def take_back(self) -> None:
+    def discard_outcomes(self) -> None:
         """Delete this run's trials and the outcomes that it has written, as its workers have proved wrong."""
         with self._transaction() as db:
             db.executemany(_DELETE_CELL, self._written_cells)

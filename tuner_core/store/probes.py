@@ -8,16 +8,15 @@ from typing import Any
 
 import numpy as np
 
-from tuner_core.probes.probe import ProbeFit
-from tuner_core.probes.readings import Reading
+from tuner_core.probes.probe import ProbeFit, Reading
 from tuner_core.store.identity import Identity
-from tuner_core.worker.reference import DriverReadings
+from tuner_core.worker.driver_readings import DriverReadings
 
 
 def to_row(fit: ProbeFit, reading: Reading, identity: Identity) -> tuple[str, str]:
     """Return a probe's fit and its reading as they are stored."""
     params = {name: _to_stored(value, identity) for name, value in fit.params.items()}
-    stored = {"params": params, "smaller": fit.smaller, "cell": fit.cell, "rehearsal": fit.rehearsal_fraction}
+    stored = {"params": params, "smaller": fit.smaller, "cell": fit.cell, "rehearsal": fit.warm_up_fraction}
     return json.dumps(stored), json.dumps(reading._asdict())
 
 

@@ -6,8 +6,8 @@ from sklearn.model_selection import ParameterGrid
 
 from tuner_core.contracts.protocols import Decomposer
 from tuner_core.model.building import configure
-from tuner_core.model.fitting import arguments
-from tuner_core.model.rows import fresh
+from tuner_core.model.fitting import X_and_y
+from tuner_core.model.rows import deep_copy
 from tuner_core.model.scoring import Metric
 from tuner_core.options.definitions import Options
 from tuner_core.prepare.policy import Policy
@@ -18,8 +18,7 @@ from tuner_core.testing import examples
 from tuner_core.testing.examples import Grid
 from tuner_core.testing.rules import TOLERANCE, must_not_raise, require, require_instance
 from tuner_core.worker.builder import PartBuilder
-from tuner_core.worker.cache import FoldCache
-from tuner_core.worker.fold import Fold
+from tuner_core.worker.cache import Fold, FoldCache
 from tuner_core.worker.graph_fit import GraphFit
 from tuner_core.worker.groups import Groups
 from tuner_core.worker.separate_fit import are_close, methods_of
@@ -103,15 +102,15 @@ def _compare(graph_fit: GraphFit, whole_model: Any, fold: Fold, X_test: Any) -> 
     assembled_model = graph_fit.whole_model(is_only_user=True)
 
     for method in methods_of(whole_model):
-        expected = getattr(whole_model, method)(fresh(X_test))
+        expected = getattr(whole_model, method)(deep_copy(X_test))
         from_parts = getattr(predictions, method)(predictions.X_)
         _require_same(from_parts, expected, f"{method} of the parts")
-        from_assembled = getattr(assembled_model, method)(fresh(X_test))
+        from_assembled = getattr(assembled_model, method)(deep_copy(X_test))
         _require_same(from_assembled, expected, f"{method} of the assembled model")
 
     if hasattr(whole_model, "score"):
         own_score = fold.truth("test").score(Metric("score", None), predictions)
-        expected = whole_model.score(*arguments(fresh(X_test), fold.side("test").y))
+        expected = whole_model.score(*X_and_y(deep_copy(X_test), fold.side("test").y))
         _require_same(own_score, expected, "the last part's own score")
 
 

@@ -11,7 +11,7 @@ from sklearn.utils.validation import has_fit_parameter
 
 from tuner_core.contracts.protocols import SharedFit, Shortcut
 from tuner_core.model.building import configure, seed_unset
-from tuner_core.model.rows import fresh, n_rows
+from tuner_core.model.rows import deep_copy, n_rows
 from tuner_core.space.space import Params
 from tuner_core.testing import examples
 from tuner_core.testing.examples import Grid
@@ -100,7 +100,7 @@ def _groups(shortcut: Any, model: Any, candidates: Sequence[Params]) -> list[lis
 def _check_group(shortcut: Shortcut, group: Sequence[Any], X: Any, y: Any, fit_params: Mapping[str, Any]) -> bool:
     """Compare one group's shared fits with separate ones, and tell whether the shortcut gave any."""
     copies = [_seeded_copy(estimator, {}) for estimator in group]
-    yielded = shortcut.fit(copies, fresh(X), fresh(y), **fit_params)
+    yielded = shortcut.fit(copies, deep_copy(X), deep_copy(y), **fit_params)
 
     # All models are made before any is compared, so that it shows if making a later one changes an earlier one.
     shared_fits = list(itertools.islice(yielded, len(group)))

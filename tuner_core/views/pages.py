@@ -46,7 +46,7 @@ _TEMPLATES = jinja2.Environment(
 )
 
 
-def fragment(result: ResultFields) -> str:
+def summary_html(result: ResultFields) -> str:
     """Return the summary as HTML."""
     template = _TEMPLATES.get_template("summary.html")
     return template.render(_summary_variables(result))

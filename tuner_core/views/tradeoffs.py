@@ -70,7 +70,7 @@ def is_negated_metric(result: ResultFields, name: str) -> bool:
     return name in result.negated_metrics
 
 
-def front(trials: list[Trial], by: list[Measure]) -> list[Trial]:
+def pareto_front(trials: list[Trial], by: list[Measure]) -> list[Trial]:
     """Return the Pareto front of the complete trials, the best on the first measure first.
 
     A trial is left out if another is at least as good on every measure, and better on one.

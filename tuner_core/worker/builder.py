@@ -8,7 +8,7 @@ from sklearn.base import BaseEstimator
 
 from tuner_core.adapters.cloning import clone
 from tuner_core.basics.values import ATOMS
-from tuner_core.model.building import one_thread, parts_by_path, with_params
+from tuner_core.model.building import limit_to_one_thread, parts_by_path, with_params
 from tuner_core.sharing.graph import Node
 
 _MAX_KEPT_MODELS = 1000
@@ -38,7 +38,7 @@ class PartBuilder:
         model = self._clone_template(node)
         model = with_params(model, node.params, self._seed)
         if self._pinned:
-            one_thread(model)
+            limit_to_one_thread(model)
 
         if _allows_shallow_copy(model):
             if len(self._models_by_key) >= _MAX_KEPT_MODELS:

@@ -3,14 +3,14 @@
 import logging
 import math
 import time
+import warnings
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from tuner_core.basics.values import ATOMS
-from tuner_core.model.predictions import Predictions
-from tuner_core.model.responses import RESPONSE, Array, response_method
+from tuner_core.model.predictions import RESPONSE, Array, Predictions, response_method
 from tuner_core.model.row_losses import block_losses
 from tuner_core.model.rows import take
 from tuner_core.model.scoring import Metric, standard_score
@@ -19,9 +19,8 @@ from tuner_core.process.generators import seeded_generators
 from tuner_core.sharing.graph import TrialGraph
 from tuner_core.trials.outcomes import Outcome
 from tuner_core.worker.builder import PartBuilder
-from tuner_core.worker.cache import FoldCache
+from tuner_core.worker.cache import FoldCache, Side
 from tuner_core.worker.failures import is_machines_fault, traceback_of
-from tuner_core.worker.fold import Side
 from tuner_core.worker.graph_fit import GraphFit
 from tuner_core.worker.groups import Groups
 from tuner_core.worker.job_fields import JobFields
@@ -184,7 +183,10 @@ class Cell:
         predictions = self._model_predictions(side)
         X = self._cache.fold.side(side).X if metric.is_function else predictions.X_
         rows = Validation(truth, X, np.asarray(predictions.classes_))
-        self._decision_setting, score = decision.choose(rows, _response(predictions))
+        response = _response(predictions)
+        # The metric is tried on made-up labels, such as all alike, which draw warnings that the model hasn't caused.
+        with warnings.catch_warnings(action="ignore"):
+            self._decision_setting, score = decision.choose(rows, response)
         if not metric.is_function:
             return score
 

@@ -1,10 +1,13 @@
 """Turn an estimator's error into text, and tell from it what kind of failure it was."""
 
+import os
 import re
 import traceback
+from pathlib import Path
 
 from tuner_core.basics.values import printable_lines
 
+_OWN_FOLDER = f"{Path(__file__).parents[1]}{os.sep}"
 _OUT_OF_MEMORY = re.compile(
     r"MemoryError|bad[ _]alloc|out of memory|(can't|cannot|could not|failed to) allocate", re.IGNORECASE
 )
@@ -16,7 +19,7 @@ _ERROR_LINE = re.compile(r"^(?!Traceback)\S.*", re.MULTILINE)
 def traceback_of(error: BaseException) -> str:
     """Return an error's traceback, without Tuner's own frames."""
     all_frames = traceback.extract_tb(error.__traceback__)
-    frames = [frame for frame in all_frames if "tuner_core" not in frame.filename]
+    frames = [frame for frame in all_frames if not frame.filename.startswith(_OWN_FOLDER)]
 
     lines = ["Traceback (most recent call last):\n"]
     lines += traceback.format_list(frames)

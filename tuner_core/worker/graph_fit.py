@@ -8,12 +8,11 @@ from typing import Any
 from tuner_core.model.early_stopping import fit_stopping
 from tuner_core.model.fitting import fit
 from tuner_core.model.predictions import Predictions
-from tuner_core.model.rows import Data, fresh
+from tuner_core.model.rows import Data, deep_copy
 from tuner_core.model.snapshots import private_copy
 from tuner_core.sharing.graph import Node, TrialGraph
 from tuner_core.worker.builder import PartBuilder
-from tuner_core.worker.cache import FoldCache
-from tuner_core.worker.fold import Side
+from tuner_core.worker.cache import FoldCache, Side
 from tuner_core.worker.groups import Groups, MemberFit
 from tuner_core.worker.parts import CannotShare, Parts
 from tuner_core.worker.separate_fit import model_of_shared_fit
@@ -103,7 +102,7 @@ class GraphFit:
         node = self._node
         curve = self._graph.curve
         side: Side = "test" if curve else "stop"
-        X = fresh(self.parts.rows_to_score(node.source, side))
+        X = deep_copy(self.parts.rows_to_score(node.source, side))
         validation = replace(self._fold.side(side).copy(), X=X)
         kept = self.parts.kept_for(node)
         self.learnt = fit_stopping(model, data, validation, node.path, curve, kept)
@@ -131,7 +130,7 @@ class GraphFit:
             return member.shared.predict(method, rows)
 
         def plainly() -> Any:
-            return getattr(self._own_model(), method)(fresh(X))
+            return getattr(self._own_model(), method)(deep_copy(X))
 
         return self._groups.shortcut_or_plain(self._node, by_shortcut, plainly)
 

@@ -8,12 +8,12 @@ from typing import Any, NamedTuple, TypeVar
 
 from tuner_core.contracts.protocols import SharedFit
 from tuner_core.model.fitting import fit_parameters
-from tuner_core.model.rows import Data, fresh
+from tuner_core.model.rows import Data, deep_copy
 from tuner_core.process.generators import GeneratorState
 from tuner_core.sharing.faults import fault_note
 from tuner_core.sharing.graph import Node, ShortcutGroup
 from tuner_core.worker.builder import PartBuilder
-from tuner_core.worker.fold import Side
+from tuner_core.worker.cache import Side
 from tuner_core.worker.shortcuts import Shortcuts
 from tuner_core.worker.task import Unit
 
@@ -31,7 +31,7 @@ class ScoredRows:
     def of(self, side: Side, fetch_rows: Callable[[], Any]) -> Any:
         """Return the copy of one side's rows, which are fetched only once."""
         if side not in self._rows:
-            self._rows[side] = fresh(fetch_rows())
+            self._rows[side] = deep_copy(fetch_rows())
         return self._rows[side]
 
 
@@ -170,7 +170,7 @@ class Groups:
         estimators = self._builder.build_group(nodes)
         params = fit_parameters(estimators, fit_data, nodes[0].path)
         shortcut = shortcuts.own_copy(group)
-        fits = shortcut.fit(estimators, data.X, fresh(data.y), **params)
+        fits = shortcut.fit(estimators, data.X, deep_copy(data.y), **params)
         return GroupFit(nodes, data, fits, shortcuts.is_seeded)
 
     def skip(self, node: Node) -> None:

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 
-from tuner_core.process.warning_routes import routed_warnings
+from tuner_core.process.fit_warnings import routed_warnings
 from tuner_core.worker.job_fields import JobFields
 from tuner_core.worker.worker import Worker
 

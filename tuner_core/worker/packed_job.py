@@ -11,9 +11,9 @@ from typing import Any, NamedTuple
 from tuner_core.basics.errors import SearchError, WorkerError
 from tuner_core.process.generators import unseed_generators
 from tuner_core.process.pandas_options import current_options, set_options
-from tuner_core.sending.importing import has_other_code, has_served, importing
-from tuner_core.sending.picklers import PickledValue, Unpickler, UserCode, home_of
-from tuner_core.sending.project import Project, describe_project, whole_if_fileless
+from tuner_core.sending.importing import has_had_job, has_other_code, importing
+from tuner_core.sending.picklers import PickledValue, Unpickler, UserCode, own_module_of
+from tuner_core.sending.project import Project, describe_project, fileless_modules_by_value
 from tuner_core.trials.outcomes import Outcome
 from tuner_core.worker.job import Job
 from tuner_core.worker.task import Task
@@ -54,7 +54,7 @@ class PackedJob:
         self._code = UserCode()
         try:
             fields = self._code.collect(vars(job))
-            with whole_if_fileless():
+            with fileless_modules_by_value():
                 code = self._code.pickled()
         except Exception as error:
             raise WorkerError(
@@ -85,7 +85,7 @@ class PackedJob:
         """Tell whether an earlier job has left this process unfit for a job, as by importing other code."""
         header = parts[0]
         is_second_try, digests = pickle.loads(header)
-        if not has_served():
+        if not has_had_job():
             return False
         return bool(is_second_try) or has_other_code(digests)
 
@@ -111,7 +111,7 @@ class PackedJob:
 def _name_in_script(code: UserCode) -> None:
     """Let the script's functions and classes be found by their names, as when a fit pickles one."""
     for item in code.items:
-        if home_of(item) == "__main__" and getattr(item, "__qualname__", "").isidentifier():
+        if own_module_of(item) == "__main__" and getattr(item, "__qualname__", "").isidentifier():
             vars(sys.modules["__main__"]).setdefault(item.__qualname__, item)
 
 

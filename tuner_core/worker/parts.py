@@ -9,15 +9,14 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tuner_core.model.building import within
-from tuner_core.model.rows import Data, fresh, n_bytes, same_rows
+from tuner_core.model.rows import Data, deep_copy, n_bytes, same_rows
 from tuner_core.model.snapshots import Snapshot, is_stateless
 from tuner_core.process.generators import GeneratorState
 from tuner_core.sharing.faults import fault_note
 from tuner_core.sharing.graph import Node
 from tuner_core.worker import cache
 from tuner_core.worker.builder import PartBuilder
-from tuner_core.worker.cache import FittedPart, FoldCache, PartKey
-from tuner_core.worker.fold import Side
+from tuner_core.worker.cache import FittedPart, FoldCache, PartKey, Side
 from tuner_core.worker.groups import Groups, ScoredRows
 from tuner_core.worker.separate_fit import model_of_shared_fit
 
@@ -216,8 +215,8 @@ class Parts:
     def _transform_plainly(self, node: Node, part: FittedPart, side: Side) -> Any:
         """Transform the rows to score. If that has any other effect, undo it and raise CannotShare."""
         rows = self.rows_to_score(node.source, side)
-        rows_copy = fresh(rows)
-        X = self._as_input(node, rows_copy, lambda source: fresh(self.rows_to_score(source, side)))
+        rows_copy = deep_copy(rows)
+        X = self._as_input(node, rows_copy, lambda source: deep_copy(self.rows_to_score(source, side)))
 
         state_before = _snapshot(part.model)
         generators = GeneratorState.now()

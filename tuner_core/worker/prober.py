@@ -14,16 +14,14 @@ from sklearn.pipeline import Pipeline
 
 from tuner_core.basics.own_code import is_own_or_script
 from tuner_core.basics.values import is_estimator
-from tuner_core.model.building import components, configure, final_step, is_pairwise, one_thread, seed_unset
+from tuner_core.model.building import components, configure, final_step, is_pairwise, limit_to_one_thread, seed_unset
 from tuner_core.model.fitting import fit_on_split
 from tuner_core.model.folds import Folds
-from tuner_core.model.predictions import Predictions
-from tuner_core.model.responses import response_method
+from tuner_core.model.predictions import Predictions, response_method
 from tuner_core.model.routing import routing_enabled
 from tuner_core.model.rows import Data
 from tuner_core.model.scoring import GroundTruth, Metric
-from tuner_core.probes.probe import ProbeFit
-from tuner_core.probes.readings import SCORE, Reading, arithmetic, figures_of
+from tuner_core.probes.probe import SCORE, ProbeFit, Reading, arithmetic, figures_of
 from tuner_core.probes.sample import is_small, nudged, small_sample, whole_cell
 from tuner_core.process import interrupts
 from tuner_core.process.fit_warnings import WarningRecorder
@@ -111,7 +109,7 @@ class _Measurement:
         model = configure(job.estimator, fit.params | fit.smaller, seed)
         if job.seed is None:
             seed_unset(model, seed)
-        one_thread(model)
+        limit_to_one_thread(model)
         fit_on_split(model, job.data, self._rows, 0)
         return model
 
@@ -205,7 +203,7 @@ class _WarmUp:
             return
         self._settings_done.add(settings)
 
-        rows = whole_cell(job.folds, 0, fit.rehearsal_fraction)
+        rows = whole_cell(job.folds, 0, fit.warm_up_fraction)
         fit_on_split(model, _without_steps(job.data, dropped_paths), rows, 0)
 
     def _settings(self, fit: ProbeFit, ignored_paths: tuple[str, ...]) -> frozenset[tuple[str, str]]:

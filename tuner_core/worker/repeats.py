@@ -13,7 +13,7 @@ from tuner_core.model.rows import n_bytes
 from tuner_core.sharing.graph import TrialGraph
 from tuner_core.trials.outcomes import Outcome
 from tuner_core.worker import cache
-from tuner_core.worker.fold import Fold, FoldKey, Side
+from tuner_core.worker.cache import Fold, FoldKey, Side
 from tuner_core.worker.job_fields import JobFields
 from tuner_core.worker.parts import CannotShare, Parts
 

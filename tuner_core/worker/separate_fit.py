@@ -7,7 +7,7 @@ import numpy as np
 from scipy import sparse
 
 from tuner_core.contracts.protocols import SharedFit
-from tuner_core.model.rows import fresh
+from tuner_core.model.rows import deep_copy
 
 _METHODS = ("predict", "predict_proba", "decision_function", "transform")
 
@@ -20,9 +20,9 @@ class SeparateFit:
         self._X_training = X
         self._output = None
         if hasattr(estimator, "fit_transform"):
-            self._output = estimator.fit_transform(fresh(X), fresh(y), **params)
+            self._output = estimator.fit_transform(deep_copy(X), deep_copy(y), **params)
         else:
-            estimator.fit(fresh(X), fresh(y), **params)
+            estimator.fit(deep_copy(X), deep_copy(y), **params)
         self._latest_X: Any = None
         self._latest_results: dict[str, Any] = {}
 
@@ -38,7 +38,7 @@ class SeparateFit:
             return "by its output, fit_transform differs"
 
         for method, expected in self._results(X).items():
-            by_model = None if model is None else getattr(model, method)(fresh(X))
+            by_model = None if model is None else getattr(model, method)(deep_copy(X))
             by_predict = shared.predict(method, X) if shared.predict else None
             if by_model is not None and not are_close(by_model, expected, tolerance):
                 return f"by its model, {method} differs"
@@ -54,14 +54,14 @@ class SeparateFit:
         if output is None:
             if model is None:
                 return False
-            output = model.transform(fresh(self._X_training))
+            output = model.transform(deep_copy(self._X_training))
         return not are_close(output, self._output, tolerance)
 
     def _results(self, X: Any) -> dict[str, Any]:
         """Return the result of each method for some rows. Those for the latest rows are kept."""
         if X is not self._latest_X:
             model = self._model
-            self._latest_results = {method: getattr(model, method)(fresh(X)) for method in methods_of(model)}
+            self._latest_results = {method: getattr(model, method)(deep_copy(X)) for method in methods_of(model)}
             self._latest_X = X
         return self._latest_results
 

@@ -9,7 +9,7 @@ from tuner_core.basics.values import is_count
 from tuner_core.contracts.protocols import SharedFit
 from tuner_core.model.building import seed_unset
 from tuner_core.model.fitting import fit_parameters
-from tuner_core.model.rows import Data, fresh, n_rows, spread_rows, take
+from tuner_core.model.rows import Data, deep_copy, n_rows, spread_rows, take
 from tuner_core.process.generators import GeneratorState
 from tuner_core.sharing.faults import fault_note
 from tuner_core.sharing.graph import Node, ShortcutGroup
@@ -111,7 +111,7 @@ class ShortcutCheck:
         try:
             training = data.take(spread_rows(data.y, len(data), count))
             scored_rows = spread_rows(None, n_rows(X_scored) or 0, count)
-            sample = _Sample(training, take(X_scored, scored_rows), fresh(training.X), generators)
+            sample = _Sample(training, take(X_scored, scored_rows), deep_copy(training.X), generators)
             return self._compare(sample, has_all_rows=count == len(data))
         except Exception:  # The estimator itself may raise anything, as when these rows are too few.
             logger.debug("The check of a shortcut failed on %d rows.", count, exc_info=True)

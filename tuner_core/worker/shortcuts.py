@@ -23,7 +23,7 @@ _SAVED_BY_QUICKER_FIT = 0.5
 class Shortcuts:
     """One worker's shortcuts, and the verdicts of their checks.
 
-    A verdict holds for all groups with the same `way`, which is called the check's key here. Each task brings the
+    A verdict holds for all groups with the same `check_key`, which is called the check's key here. Each task brings the
     verdicts that the driver knows, and each outcome takes new ones back, so that other workers needn't check again.
     """
 
@@ -57,9 +57,9 @@ class Shortcuts:
 
     def own_copy(self, group: ShortcutGroup) -> Shortcut:
         """Return this worker's copy of a group's shortcut, which may remember things from one fold to the next."""
-        if group.way not in self._copies:
-            self._copies[group.way] = copy.copy(group.shortcut)
-        return self._copies[group.way]
+        if group.check_key not in self._copies:
+            self._copies[group.check_key] = copy.copy(group.shortcut)
+        return self._copies[group.check_key]
 
     def may_gain(self, nodes: Sequence[Node]) -> bool:
         """Tell whether a group is worth its shortcut.
@@ -95,11 +95,11 @@ class Shortcuts:
 
     def needs_check(self, group: ShortcutGroup) -> bool:
         """Tell whether a group's shortcut has no verdict yet."""
-        return group.way not in self._verdicts
+        return group.check_key not in self._verdicts
 
     def is_trusted(self, group: ShortcutGroup) -> bool:
         """Tell whether a group's shortcut has passed its check."""
-        return self._verdicts.get(group.way, False)
+        return self._verdicts.get(group.check_key, False)
 
     def check(
         self,
@@ -116,6 +116,6 @@ class Shortcuts:
             self._inconclusive_groups.add(group.key)
             return []
 
-        self._verdicts[group.way] = verdict.passed
-        self._new_verdicts.append((group.way, verdict.passed))
+        self._verdicts[group.check_key] = verdict.passed
+        self._new_verdicts.append((group.check_key, verdict.passed))
         return [verdict.note] if verdict.note else []

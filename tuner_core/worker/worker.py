@@ -8,17 +8,15 @@ from collections.abc import Iterator
 from tuner_core.model.building import configure, is_pairwise
 from tuner_core.model.early_stopping import stops_early
 from tuner_core.model.rows import n_columns
-from tuner_core.probes.probe import Probe
-from tuner_core.probes.readings import Reading
+from tuner_core.probes.probe import Probe, Reading
 from tuner_core.process import interrupts
 from tuner_core.process.fit_warnings import WarningRecorder
 from tuner_core.sharing.graph import TrialGraph
 from tuner_core.trials.outcomes import Outcome
 from tuner_core.worker import cache
 from tuner_core.worker.builder import PartBuilder
-from tuner_core.worker.cache import FoldCache
+from tuner_core.worker.cache import Fold, FoldCache, FoldKey
 from tuner_core.worker.cell import Cell
-from tuner_core.worker.fold import Fold, FoldKey
 from tuner_core.worker.groups import Groups
 from tuner_core.worker.job_fields import JobFields
 from tuner_core.worker.prober import Prober

@@ -214,7 +214,7 @@ def _metric_name(name: str, chosen: Collection[str], offered: Collection[str]) -
 
 
 def _unknown_metric_message(name: str, metric_names: Sequence[str]) -> str:
-    short_names = {full_name.removeprefix("neg_") for full_name in metric_names}
+    short_names = sorted({full_name.removeprefix("neg_") for full_name in metric_names})
     known_names = [*short_names, *_TIMES]
 
     typed = str(name).strip().lower()

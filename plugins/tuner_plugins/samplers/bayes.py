@@ -6,7 +6,7 @@ import numpy as np
 
 from tuner_core import Evidence, Params, Space, Trial, compare_trials
 from tuner_plugins.arguments import check_whole
-from tuner_plugins.batches import LAST_BATCH, WIDE_BATCH, next_size, usual_size
+from tuner_plugins.samplers.batches import LAST_BATCH, WIDE_BATCH, next_size, usual_size
 from tuner_plugins.samplers.designs import Grid, LatinHypercube, new_candidates
 from tuner_plugins.samplers.gaussian import Array, GaussianProcess
 from tuner_plugins.samplers.unit_cube import allowed_points, draw_points, free_axes, model_inputs

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tuner_core import Dimension, Evidence, Int, Params, Space, Trial, compare_trials
-from tuner_plugins.batches import LAST_BATCH, next_size
+from tuner_plugins.samplers.batches import LAST_BATCH, next_size
 from tuner_plugins.samplers.bayes import Bayes
 from tuner_plugins.samplers.designs import LatinHypercube
 

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from tuner_core import Evaluate, Shape, Trial, compare_trials
-from tuner_plugins.batches import LAST_BATCH
+from tuner_plugins.samplers.batches import LAST_BATCH
 from tuner_plugins.schedulers.selection import best_families, until_one_completes
 
 _FOLD_SETS = 5  # With more folds than this, each says less, so they are taken several at a time.

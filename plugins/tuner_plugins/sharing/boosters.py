@@ -14,6 +14,7 @@ from typing import Any, NamedTuple, TypeVar, cast
 import joblib
 import numpy as np
 import pandas as pd
+from scipy import sparse
 
 from tuner_core import SharedFit
 from tuner_plugins.models.binning import LightGBMBins, XGBoostBins
@@ -84,9 +85,8 @@ class _BinningShortcut(ReusingShortcut):
 
 def _count_values(X: Any) -> int:
     """Return the number of values in X. Of a sparse matrix, only the stored ones count."""
-    n_stored: int | None = getattr(X, "nnz", None)
-    if n_stored:
-        return n_stored
+    if sparse.issparse(X):
+        return int(X.nnz)
     return math.prod(np.shape(X))
 
 
@@ -164,7 +164,9 @@ class LightGBM(_BinningShortcut):
         """Say no if a round found no split: that leaves no tree, so the first trees aren't the first rounds."""
         return bool(fitted.booster_.current_iteration() == fitted.n_estimators)
 
-    def by_size(self, fitted: Any, rows: CachedRows, method: str, sizes: Sequence[int]) -> PredictionsBySize:
+    def predictions_by_size(
+        self, fitted: Any, rows: CachedRows, method: str, sizes: Sequence[int]
+    ) -> PredictionsBySize:
         """Ask the one booster for its first rounds, and pass over the wrapper where it only checks the rows."""
         X = rows.X
         if _needs_wrapper(fitted, X):
@@ -297,7 +299,9 @@ class XGBoost(_BinningShortcut):
 
         return fit
 
-    def by_size(self, fitted: Any, rows: CachedRows, method: str, sizes: Sequence[int]) -> PredictionsBySize:
+    def predictions_by_size(
+        self, fitted: Any, rows: CachedRows, method: str, sizes: Sequence[int]
+    ) -> PredictionsBySize:
         """Ask the one booster for its first rounds."""
         sizes = [size for size in sizes if size <= self.size(fitted)]
         if min(sizes) > 0 and _staging_pays(rows.X, sizes):
@@ -363,7 +367,9 @@ class CatBoost(ReusingShortcut):
         was_short = self.size(fitted) < SHORT_FIT_ROUNDS
         return is_short == was_short
 
-    def by_size(self, fitted: Any, rows: CachedRows, method: str, sizes: Sequence[int]) -> PredictionsBySize:
+    def predictions_by_size(
+        self, fitted: Any, rows: CachedRows, method: str, sizes: Sequence[int]
+    ) -> PredictionsBySize:
         """Ask the one model for its first rounds."""
         return lambda size: getattr(fitted, method)(rows.X, ntree_end=size)
 

@@ -63,7 +63,7 @@ def _select_columns(model: Any, row_cache: RowCache, method: str, X: Any) -> Any
         return model.transform(checked)
 
 
-class Components:
+class PCAComponents:
     """Shares one decomposition among all `n_components` of PCA.
 
     The solvers "full" and "covariance_eigh" find all components whatever is asked for, and then keep the first. This

@@ -1,7 +1,7 @@
 """Grow single trees, and chosen trees of a forest, just as their own fits would.
 
 On small data, scikit-learn spends as long on checking the rows as on growing a tree. So only a group's first tree is
-fitted in the usual way, which checks them. The others are grown by `LeanGrower`, where that is possible.
+fitted in the usual way, which checks them. The others are grown by `UncheckedTreeFitter`, where that is possible.
 """
 
 import copy
@@ -23,7 +23,7 @@ from tuner_plugins.sharing.estimators import copy_with, values_of
 _MAX_SEED = np.iinfo(np.int32).max  # A forest draws its trees' seeds below this.
 
 
-class LeanGrower:
+class UncheckedTreeFitter:
     """Fits trees without scikit-learn's checks, on data that is converted once.
 
     Parameters
@@ -85,7 +85,7 @@ class TreeGrower:
         self._X = X
         self._y = y
         self._params = params
-        self._lean: LeanGrower | None = None
+        self._lean: UncheckedTreeFitter | None = None
         self._names: dict[str, Any] = {}  # The names of the columns and classes, which a lean fit doesn't see.
 
     def grow(self, estimator: Any) -> Any:
@@ -99,8 +99,8 @@ class TreeGrower:
         tree.fit(self._X, self._y, **self._params)
         self._names.update(values_of(tree, ["feature_names_in_", "classes_"]))
         weighs_by_label = isinstance(tree.class_weight, dict | list)  # A lean fit has codes in place of the labels.
-        if LeanGrower.can_serve(tree) and not weighs_by_label:
-            self._lean = LeanGrower(tree, self._X, self._y)
+        if UncheckedTreeFitter.can_serve(tree) and not weighs_by_label:
+            self._lean = UncheckedTreeFitter(tree, self._X, self._y)
         return tree
 
 
@@ -120,7 +120,7 @@ class ForestGrower:
         self._X = X
         self._y = y
         self._params = params
-        self._lean: LeanGrower | None = None
+        self._lean: UncheckedTreeFitter | None = None
         self.template: Any = None
 
     def grow(self, estimator: Any, positions: Sequence[int]) -> Iterator[tuple[Any, float]]:
@@ -131,7 +131,7 @@ class ForestGrower:
             yield from self._grow_by_forest(estimator, seeds[:1])
             seeds = seeds[1:]
             if self._may_be_lean():
-                self._lean = LeanGrower(self.template, self._X, self._y)
+                self._lean = UncheckedTreeFitter(self.template, self._X, self._y)
 
         if not seeds:
             return
@@ -147,9 +147,9 @@ class ForestGrower:
         keeps_weights = hasattr(forest, "_sample_weight")
         is_unweighted = not self._params and forest.class_weight is None
         is_serial = effective_n_jobs(forest.n_jobs) == 1 and not forest.verbose
-        return (keeps_weights or is_unweighted) and is_serial and LeanGrower.can_serve(forest)
+        return (keeps_weights or is_unweighted) and is_serial and UncheckedTreeFitter.can_serve(forest)
 
-    def _grow_leanly(self, lean: LeanGrower, estimator: Any, seeds: list[int]) -> Iterator[tuple[Any, float]]:
+    def _grow_leanly(self, lean: UncheckedTreeFitter, estimator: Any, seeds: list[int]) -> Iterator[tuple[Any, float]]:
         tree_params = values_of(estimator, estimator.estimator_params)
         unfitted = copy_with(self.template.estimator_, **tree_params)
         # A forest's `estimators_samples_` draws each tree's rows from that tree's `random_state`, and reads nothing

@@ -162,7 +162,9 @@ class _GramShortcut(ReusingShortcut):
             return None
         return lambda estimator: SharedFit(_fit_as_usual(estimator, X, y, weights))
 
-    def by_size(self, fitted: Any, rows: CachedRows, method: str, sizes: Sequence[int]) -> PredictionsBySize:
+    def predictions_by_size(
+        self, fitted: Any, rows: CachedRows, method: str, sizes: Sequence[int]
+    ) -> PredictionsBySize:
         """Multiply the rows, which are checked once, by the coefficients."""
         X = rows.validated(fitted, accept_sparse=["csr", "csc", "coo"])
         predictions = X @ fitted.coef_.T + fitted.intercept_

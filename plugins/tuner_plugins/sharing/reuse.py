@@ -139,7 +139,9 @@ class ReusingShortcut(ABC):
         own_values = {name: getattr(candidate, name) for name in self._varying_parameters(candidate)}
         return copy_with(model, **own_values)
 
-    def by_size(self, fitted: Any, rows: CachedRows, method: str, sizes: Sequence[int]) -> PredictionsBySize | None:
+    def predictions_by_size(
+        self, fitted: Any, rows: CachedRows, method: str, sizes: Sequence[int]
+    ) -> PredictionsBySize | None:
         """Return a function that gives the predictions at each of `sizes`, or None if shrinking is as quick."""
         if self.size_parameter:
             return None
@@ -152,7 +154,7 @@ class ReusingShortcut(ABC):
     ) -> PredictionsByCandidate | None:
         """Return a function that gives each candidate's predictions, or None to have its derived model asked."""
         sizes = [self.size(candidate) for candidate in candidates]
-        predictions_at = self.by_size(fitted, rows, method, sizes)
+        predictions_at = self.predictions_by_size(fitted, rows, method, sizes)
         if predictions_at is None:
             return None
         return lambda candidate: predictions_at(self.size(candidate))

@@ -87,7 +87,9 @@ class SupportVectors(ReusingShortcut):
 
         return fit
 
-    def by_size(self, fitted: Any, rows: CachedRows, method: str, sizes: Sequence[int]) -> PredictionsBySize | None:
+    def predictions_by_size(
+        self, fitted: Any, rows: CachedRows, method: str, sizes: Sequence[int]
+    ) -> PredictionsBySize | None:
         """Predict by matrix products, where that is possible."""
         if method == "predict_proba":
             return None

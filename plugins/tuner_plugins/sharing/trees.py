@@ -48,7 +48,9 @@ class _TreeShortcut(ReusingShortcut):
 
         return kind_of_features, min_split, -depth_limit(estimator), repr(max_features), estimator.ccp_alpha
 
-    def by_size(self, fitted: Any, rows: CachedRows, method: str, sizes: Sequence[int]) -> PredictionsBySize | None:
+    def predictions_by_size(
+        self, fitted: Any, rows: CachedRows, method: str, sizes: Sequence[int]
+    ) -> PredictionsBySize | None:
         """Ask each tree once, and take the running mean at each size. A forest adds up its trees in this order too."""
         # A model that encodes categories itself hands its trees another X.
         encodes_categories = getattr(fitted, "is_categorical_", None) is not None

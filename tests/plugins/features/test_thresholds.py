@@ -161,6 +161,6 @@ def test_a_function_may_return_several_scores():
 def test_advice_is_repeated_on_resume_without_a_fit(tmp_path, monkeypatch):
     options = {"scoring": "balanced_accuracy", "store": tmp_path / "run.db", "backend": "serial"}
     first = tune(LogisticRegression(), SPACE, X, Y, **options)
-    monkeypatch.delattr(OutOfFold, "_made_again")
+    monkeypatch.delattr(OutOfFold, "_predict_again")
     assert tune(LogisticRegression(), SPACE, X, Y, **options).findings == first.findings
     assert "threshold" in codes(first)

@@ -74,13 +74,13 @@ def test_many_sizes_are_predicted_a_few_at_a_time(model, name):
 
 def test_a_forest_keeps_only_labels_for_a_metric_of_labels(monkeypatch):
     passes = []
-    real = Forest.by_size
+    real = Forest.predictions_by_size
 
-    def by_size(self, fitted, rows, method, sizes):
+    def predictions_by_size(self, fitted, rows, method, sizes):
         passes.append(len(rows.X))
         return real(self, fitted, rows, method, sizes)
 
-    monkeypatch.setattr(Forest, "by_size", by_size)
+    monkeypatch.setattr(Forest, "predictions_by_size", predictions_by_size)
     assert peak_answers(FOREST, {"n_estimators": SIZES}, Y, "accuracy") < 20
     assert passes.count(2000) == 1
 

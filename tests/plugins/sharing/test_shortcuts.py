@@ -20,7 +20,7 @@ import tuner_core
 from comparing import FEATURES, LABELS, against_no_sharing, against_scikit_learn, assert_same_scores, offering
 from models import TWO_JOBS, Noisy, Toy, X, Y
 from tuner_core import GridSearchCV, SharedFit, tune
-from tuner_plugins.sharing.columns import Components
+from tuner_plugins.sharing.columns import PCAComponents
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 
@@ -271,7 +271,7 @@ def test_a_shared_pca_has_every_attribute_of_a_plain_one(shape, solver, whiten, 
     rows = np.random.default_rng(0).normal(size=shape).astype(dtype)
     counts = [None, 8, 7, 3, 1, 0.5, 1 - 1e-12]
     candidates = [PCA(count, svd_solver=solver, whiten=whiten) for count in counts]
-    fits = Components().fit(sklearn.clone(candidates), rows, None)
+    fits = PCAComponents().fit(sklearn.clone(candidates), rows, None)
     for candidate, shared in zip(candidates, fits, strict=True):
         if shared is None:
             assert (solver, shape) == ("covariance_eigh", (8, 12))

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from tuner_core.basics.errors import unknown
+from tuner_core.basics.errors import unknown_name_message
 from tuner_core.model.rows import n_rows
 
 _ISO_DATE = re.compile(r"\d{4}([-/])\d\d\1\d\d($|[T ]\d)")
@@ -143,7 +143,7 @@ def _named_location(X: Any, time: Any) -> TimeLocation | None:
         raise ValueError(f"X has {n_rows(X)} rows and time has {n_times}. Give time one value per row of X.")
     names = [str(name) for name in columns + levels if name is not None]
     if names:
-        raise ValueError(unknown("column or index level for time=:", str(time), names))
+        raise ValueError(unknown_name_message("column or index level for time=:", str(time), names))
     raise ValueError(f"time={time!r} names a column, but X has no names: pass a frame, or in tune an array of times.")
 
 

@@ -8,7 +8,7 @@ from typing import Any
 
 from matplotlib.figure import Figure
 
-from tuner_core.basics.errors import unknown
+from tuner_core.basics.errors import unknown_name_message
 from tuner_core.contracts.result_fields import ResultFields
 from tuner_core.space.nested import named_parts
 from tuner_core.views.plots.parameters import coverage, curve, importance, parameter_names
@@ -50,7 +50,7 @@ def _display_once(figure: Figure) -> None:
 def draw(result: ResultFields, kind: str, new_figure: Callable[..., Figure], ax: Any = None, **options: Any) -> Figure:
     """Draw a plot on `ax`, or on a figure that `new_figure` makes. The `options` go to the function in `PLOTS`."""
     if kind not in PLOTS:
-        raise ValueError(unknown("plot", kind, PLOTS))
+        raise ValueError(unknown_name_message("plot", kind, PLOTS))
     if not result.trials:
         raise ValueError("There are no trials to plot.")
 
@@ -76,7 +76,7 @@ def _with_selecting_metric(result: ResultFields, metric: str) -> ResultFields:
     known = metric_names(result.trials)
     name = metric if metric in known else f"neg_{metric}"
     if name not in known:
-        raise ValueError(unknown("metric", metric, known))
+        raise ValueError(unknown_name_message("metric", metric, known))
     if name == result.metric:
         return result
 

@@ -11,7 +11,7 @@ from sklearn.ensemble import RandomForestRegressor
 from sklearn.inspection import permutation_importance
 
 from tuner_core.adapters.curves import ROUNDS_KEPT
-from tuner_core.basics.errors import unknown
+from tuner_core.basics.errors import unknown_name_message
 from tuner_core.contracts.result_fields import ModelTrials, ResultFields
 from tuner_core.trials.trial import MODEL, PARTIAL, Trial
 from tuner_core.views.plots.axes import Array, ParameterAxis, hide_outliers, natural_scores, score_label
@@ -41,7 +41,7 @@ def parameter_names(result: ResultFields, params: str | Sequence[str] | None) ->
     names = [params] if isinstance(params, str) else list(params)
     for name in names:
         if name not in result.scales:
-            raise ValueError(unknown("parameter", name, result.scales))
+            raise ValueError(unknown_name_message("parameter", name, result.scales))
     return names
 
 

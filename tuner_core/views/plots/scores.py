@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from matplotlib.collections import LineCollection
 
-from tuner_core.basics.errors import unknown
+from tuner_core.basics.errors import unknown_name_message
 from tuner_core.basics.values import counted
 from tuner_core.contracts.result_fields import ResultFields
 from tuner_core.trials.ranking import can_win
@@ -26,7 +26,7 @@ from tuner_core.views.plots.points import (
     with_status,
 )
 from tuner_core.views.tables import winner_of
-from tuner_core.views.tradeoffs import Measure, front, measures
+from tuner_core.views.tradeoffs import Measure, measures, pareto_front
 
 _RATIO_FOR_LOG_SCALE = 30  # A second metric gets a log scale if its largest value is over so many times its smallest.
 
@@ -41,7 +41,7 @@ class _Point(NamedTuple):
 def history(result: ResultFields, ax: Any, by: str = "trials") -> None:
     """Draw the scores in the order of the trials, or by time."""
     if by not in ("trials", "time"):
-        raise ValueError(unknown("value of by", by, ["trials", "time"]))
+        raise ValueError(unknown_name_message("value of by", by, ["trials", "time"]))
     order = family_order(result)
 
     def x_of(trials: Sequence[Trial]) -> list[float]:
@@ -167,7 +167,7 @@ def tradeoff(result: ResultFields, ax: Any, metric: str | None = None) -> None:
         return [second.value(trial) for trial in trials]
 
     heights = scatter_scores(result, ax, x_of)
-    unbeaten = front(result.trials, [first, second])
+    unbeaten = pareto_front(result.trials, [first, second])
     if unbeaten:
         y = [first.value(trial) for trial in unbeaten]
         ax.plot(x_of(unbeaten), y, zorder=0, label="unbeaten on both")
@@ -200,7 +200,7 @@ def _second_measure(result: ResultFields, others: list[Measure], metric: str | N
         by_name[measure.column.removeprefix("test_")] = measure
     if metric not in by_name:
         known = {measure.name for measure in others}
-        raise ValueError(unknown("metric to set against the first:", metric, known))
+        raise ValueError(unknown_name_message("metric to set against the first:", metric, known))
     return by_name[metric]
 
 

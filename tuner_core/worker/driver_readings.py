@@ -2,8 +2,7 @@
 
 from collections.abc import Iterator
 
-from tuner_core.probes.probe import ProbeFit
-from tuner_core.probes.readings import SCORE, Reading
+from tuner_core.probes.probe import SCORE, ProbeFit, Reading
 from tuner_core.worker.job_fields import JobFields
 from tuner_core.worker.prober import Prober
 

@@ -20,7 +20,9 @@ class _ScikitLearnBoosting(ReusingShortcut):
 
     limit_parameter = "max_depth"
 
-    def by_size(self, fitted: Any, rows: CachedRows, method: str, sizes: Sequence[int]) -> PredictionsBySize:
+    def predictions_by_size(
+        self, fitted: Any, rows: CachedRows, method: str, sizes: Sequence[int]
+    ) -> PredictionsBySize:
         """Go through the rounds once, and keep the predictions at each size."""
         wanted_sizes = set(sizes)
         predictions = {}

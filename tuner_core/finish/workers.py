@@ -12,7 +12,7 @@ from tuner_core.contracts.result_fields import ResultFields
 from tuner_core.finish.samples import Samples, SampleScores
 from tuner_core.finish.tested_model import TestedModel
 from tuner_core.finish.winner import leader_of
-from tuner_core.model.building import configure, one_thread
+from tuner_core.model.building import configure, limit_to_one_thread
 from tuner_core.model.fitting import fit_on_split
 from tuner_core.prepare.problem import Problem
 from tuner_core.prepare.splitting.layout import Dataset
@@ -60,7 +60,7 @@ def _fit_and_score(
     try:
         with seeded_generators(job.seed), warnings.catch_warnings(action="ignore"):
             model = configure(job.estimator, params, job.seed)
-            one_thread(model)
+            limit_to_one_thread(model)
             fit_on_split(model, job.data, job.folds, None)
             own_test = replace(test, data=test.data.copy())
             tested = TestedModel(job.unwrap(model), own_test, job.metrics[0], score_name, task)

@@ -25,7 +25,7 @@ _READ_BY_SOLVER = {
 }
 
 
-class Perceptrons(ReusingShortcut):
+class MLP(ReusingShortcut):
     """Shares a fit of an MLP with a smaller `max_iter`, and among values of parameters that its solver ignores.
 
     An epoch doesn't depend on how many may follow, so a copy of the network after n epochs is the model of
