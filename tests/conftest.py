@@ -34,6 +34,8 @@ def pytest_addoption(parser):
 
 def pytest_configure(config):
     os.environ["MPLBACKEND"] = "Agg"  # before any test file imports pyplot
+    # A booster's threads would spin while another test has the cores. The processes of `pytest -n` inherit this.
+    os.environ.setdefault("OMP_WAIT_POLICY", "passive")
     if config.getoption("--strict-deprecations"):
         deprecations.forbid(config)
     # Hundreds of processes import the package, perhaps without leave to keep its bytecode.

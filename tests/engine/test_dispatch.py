@@ -113,6 +113,7 @@ def test_a_laptop_does_no_speculative_work():
     assert in_steps(pool).n_fits == len(pool.reported)
 
 
+@pytest.mark.slow
 def test_a_large_budget_needs_no_more_rounds_and_its_batches_overlap():
     small, large = InStep(0), InStep(0)
     in_steps(small, n_trials=100)

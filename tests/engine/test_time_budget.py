@@ -44,6 +44,7 @@ def test_without_a_complete_trial_the_leader_is_refitted_and_a_finding_says_so(w
 
 
 @pytest.mark.parametrize("options", [{}, {"sampler": "sobol", "scheduler": "halving"}, {"sampler": "lhs"}])
+@pytest.mark.slow
 def test_endless_trials_use_all_the_time(options):
     result = tune(Toy(), {"a": Real(0, 9)}, X, Y, n_trials=math.inf, time_budget=1.5, backend="serial", **options)
     assert result.stopped == "time"

@@ -408,3 +408,11 @@ def test_any_error_is_made_printable_with_its_causes(error):
 def test_ordinary_text_is_left_alone():
     text = "Größe\u00a01\n\t日本\u3000語 C:\\data"
     assert printable_lines(text) == text
+
+
+def test_a_logged_traceback_cant_steer_the_terminal(caplog):
+    logging.getLogger("tuner_core").warning("It failed.", exc_info=ValueError(STEERING))
+    (record,) = caplog.records
+    text = logging.Formatter().format(record)
+    assert "ValueError" in text
+    assert not set(STEERING) & set(text)

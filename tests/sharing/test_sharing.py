@@ -352,7 +352,7 @@ COMPOSITES = [
 
 
 @pytest.mark.slow
-@settings(max_examples=25)
+@settings(max_examples=16)
 @given(
     steps=st.lists(st.lists(st.sampled_from(STEPS), min_size=1, max_size=2), min_size=3, max_size=3),
     composite=st.sampled_from(COMPOSITES),

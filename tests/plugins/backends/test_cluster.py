@@ -70,6 +70,7 @@ def test_a_local_cluster_listens_on_loopback_only_and_is_closed():
     assert dict(os.environ) == environment
 
 
+@pytest.mark.slow
 def test_the_current_client_and_a_scheduler_file(cluster):
     with Client(cluster.address) as client:
         assert table(backend=WARM) == table()
@@ -117,6 +118,7 @@ def test_a_missing_extra(monkeypatch):
         tune(Toy(), SPACE, X, Y, backend="dask")
 
 
+@pytest.mark.slow
 def test_a_library_that_the_workers_lack(cluster, tmp_path, monkeypatch, log):
     (folder := tmp_path / "site-packages").mkdir()
     (folder / "only_here.py").write_text("def choice(): pass")
@@ -147,6 +149,7 @@ def put(worker, status, client):
     wait_for(lambda: client.scheduler_info()["workers"][worker.address]["status"] == status.name)
 
 
+@pytest.mark.slow
 def test_tasks_are_untied_and_outnumber_the_threads():
     class Watcher(SchedulerPlugin):
         most, tied = 0, False
@@ -163,6 +166,7 @@ def test_tasks_are_untied_and_outnumber_the_threads():
     assert (watcher.most > 1, watcher.tied) == (True, False)
 
 
+@pytest.mark.slow
 def test_an_adaptive_cluster_grows_from_nothing():
     with cluster_of(0) as (cluster, _):
         cluster.adapt(minimum=0, maximum=2, interval="100ms")
@@ -261,6 +265,7 @@ def test_a_worker_dies_with_the_data_and_others_join_and_then_the_scheduler_is_l
         assert caught.value.result.best_params
 
 
+@pytest.mark.slow
 def test_a_fixed_cluster_that_has_lost_its_workers_ends_the_search(monkeypatch):
     monkeypatch.setattr("tuner_plugins.backends.dask.monitor._RESTART_SECONDS", 1)
     with cluster_of(1) as (cluster, _), pytest.raises(SearchError, match="lost its workers") as caught:
@@ -300,6 +305,7 @@ def test_so_does_a_queue_whose_jobs_have_all_ended(monkeypatch):
             table(backend=WARM)
 
 
+@pytest.mark.slow
 def test_tls_through_dasks_own_settings(tmp_path):
     import dask
     from distributed.security import Security

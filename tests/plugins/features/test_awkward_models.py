@@ -83,6 +83,7 @@ def same_search(order, shape, labels, writes, n_classes, ensemble, threshold, sc
 @example("reversed", "column", ("stay", "churn", "pause"), True, (2, True, "balanced_accuracy"), True, 0)
 @example("reversed", "flat", (7, -1, 3), True, (2, True, "balanced_accuracy"), False, 0)
 @example("seen", "table", (7, -1, 3), True, (3, False, "f1_macro"), True, 1)
+@pytest.mark.slow
 def test_the_features_agree_with_a_plain_reimplementation(order, shape, labels, writes, task, ensemble, seed):
     n_classes, threshold, scoring = task
     X, y, cv, result = same_search(order, shape, labels, writes, n_classes, ensemble, threshold, scoring, seed)

@@ -164,3 +164,9 @@ def test_advice_is_repeated_on_resume_without_a_fit(tmp_path, monkeypatch):
     monkeypatch.delattr(OutOfFold, "_predict_again")
     assert tune(LogisticRegression(), SPACE, X, Y, **options).findings == first.findings
     assert "threshold" in codes(first)
+
+
+@pytest.mark.filterwarnings("error")
+def test_the_thresholds_that_are_only_tried_draw_no_warning():
+    options = {"scoring": "precision", "limits": {"recall": {"min": 0.8}}, "threshold": True, "error_score": "raise"}
+    assert 0 < tune(LogisticRegression(), {}, X, Y, **options).threshold < 0.5

@@ -63,6 +63,7 @@ def peak_answers(model, grid, y, scoring):
 
 
 @pytest.mark.parametrize(("model", "name"), CASES, ids=lambda value: type(value).__name__)
+@pytest.mark.slow
 def test_many_sizes_are_predicted_a_few_at_a_time(model, name):
     y, scoring = problem(model)
     result = against_scikit_learn(model, {name: range(1, 8)}, X, y, scoring=scoring, cv=FOLD)
