@@ -34,7 +34,7 @@ from tuner_core.worker.task import JobFunction, Task, Unit
 
 logger = logging.getLogger("tuner_core")
 
-# A small probe in a task of its own is stopped after both these seconds, and this many times the slowest so far.
+# A small probe in a task of its own may take this many seconds, or this many times the slowest probe so far if longer.
 _LEAST_PROBE_TIMEOUT = 3.0
 _PROBE_TIMEOUT_FACTOR = 20
 
@@ -130,9 +130,9 @@ class Dispatcher:
             self.run(graphs, splits, fraction, deadline, should_pause)
 
     def call_on_worker(self, function: JobFunction, seconds: float) -> Any:
-        """Have a worker call a function of the job, whose first answer may take `seconds`.
+        """Have a worker call a generator function with the job. Its first answer may take up to `seconds`.
 
-        Return its last answer, or None if that was lost. Raise TimeoutError if it had to be given up.
+        Return the last answer that it yields, or None if that was lost. Raise TimeoutError if the call takes too long.
         """
         return self._tasks.call_on_worker(function, seconds)
 
@@ -245,7 +245,7 @@ class Dispatcher:
         return max(_LEAST_PROBE_TIMEOUT, _PROBE_TIMEOUT_FACTOR * self._slowest_probe_seconds)
 
     def _receive(self, report: Report, queue: UnitQueue) -> None:
-        """Deal with a report's outcomes, and with the end of its task if it tells of that."""
+        """Deal with a report's outcomes, and then with the end of its task, if the task is done."""
         running = self._tasks.by_id[report.task]
         outcomes = []
         for outcome in report.outcomes:
@@ -286,7 +286,7 @@ class Dispatcher:
             running.was_spent_on_a_probe = True
 
     def _accept(self, outcomes: Sequence[Outcome], fraction: float) -> None:
-        """Record the outcomes that wait for no probe. Those may include some that came earlier and were held."""
+        """Record these outcomes unless they must wait for a probe, and any earlier ones whose wait is now over."""
         admitted_by_fraction = self._probing.admit(outcomes, fraction)
         for admitted_fraction, admitted in admitted_by_fraction.items():
             recorded = [outcome for outcome in admitted if not outcome.exception]

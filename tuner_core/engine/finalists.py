@@ -1,4 +1,8 @@
-"""The trials that must be complete whatever the scheduler did: the best of each model, and enough for an ensemble."""
+"""The trials that must be complete whatever the scheduler did: the best of each model, and enough for an ensemble.
+
+A trial is "complete" once it has been scored on every fold, and "dropped" if the scheduler stopped short of that. Its
+`excess` says how far it lies outside the user's `limits`, such as one on the model's size.
+"""
 
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
@@ -19,7 +23,7 @@ class Finalists(NamedTuple):
     n_complete : int
         How many families must have a complete trial.
     model_parameter : str or None
-        The parameter that chooses among the models, if the user gave a list. Each must have a complete trial.
+        If the user gave a list of models, the parameter that chooses among them. Each must have a complete trial.
     n_models : int
         The length of that list.
     """
@@ -30,7 +34,7 @@ class Finalists(NamedTuple):
 
     @property
     def n_raced(self) -> int:
-        """The places that are left for the scheduler to fill, once each model but the best has had one."""
+        """How many of the complete trials the scheduler should deliver. Each model but the best gets one anyway."""
         return max(1, self.n_complete - self.n_models + 1)
 
     def missing(self, trials: Sequence[Trial], space: Space) -> list[Trial]:

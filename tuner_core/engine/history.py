@@ -21,7 +21,7 @@ _ARRAY_OVERHEAD = 400  # Python needs about this many bytes to hold one array.
 
 
 class CurveParameter(NamedTuple):
-    """A number of rounds that a trial leaves open, for the validation curve of its first fold to settle."""
+    """A booster's number of rounds, which a trial leaves open until its first fold's validation curve settles it."""
 
     parameter: str
     rounds: BestRounds
@@ -38,7 +38,7 @@ class History:
     Attributes
     ----------
     metric : str
-        The selecting metric.
+        The name of the metric that selects the winner.
     trials : list of Trial
         All trials, each at the place of its number.
     by_key : dict
@@ -61,7 +61,7 @@ class History:
         self._job = job
         self._store = store
         self._logs: list[TrialLog] = []
-        # By a trial's number: the very dict that holds its parameters, and the one that is to be settled in it.
+        # By a trial's number: the dict that holds its parameters, and which parameter its curve will write there.
         self._curves: dict[int, tuple[Params, CurveParameter]] = {}
         self._start = time.monotonic() if start is None else start
         self.metric = job.metrics[0].name

@@ -41,7 +41,7 @@ class FeatureCalls(Protocol):
         """Show the features all trials, after a batch."""
 
     def revise(self, trials: Sequence[Trial]) -> bool:
-        """Let the features correct their limits after the last fit, and tell whether any did.
+        """Let the features correct, after the last fit, how trials stand against the limits. Tell whether any did.
 
         For example, a leader's final model may turn out too large. Other trials may then have to be completed, after
         which this is called again, until it returns False.
@@ -137,7 +137,10 @@ class Loop:
             self._complete(family)
 
     def _run_endless_stage(self, index: int, stage: CheckedStage) -> None:
-        """Run a stage in passes, each with as many candidates as all before it, until the space is used up."""
+        """Run a stage whose `n_trials` is infinite, until the space, the patience or the time is used up.
+
+        It runs in passes, each with as many candidates as all the passes before it, up to `_LONGEST_PASS`.
+        """
         history = self._history
         usual_budget = replace(stage, n_trials=None).budget(self._space)
         n_proposed = 0
@@ -152,7 +155,7 @@ class Loop:
             if history.n_cells == n_cells_before:
                 break
 
-        # The rest of the time goes to the dropped trials. If any is left over, the time has run out.
+        # The rest of the time goes to the dropped trials. If one of them stays unfinished, the time has run out.
         self._complete_leaders()
         if any(trial.status == "dropped" and trial.fraction for trial in history.trials):
             raise OutOfTime

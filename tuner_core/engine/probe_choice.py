@@ -76,7 +76,8 @@ class ProbeChooser:
         self._space = space
         self._sharing = sharing
         self._history = history
-        self._numbers = itertools.count(-2, -1)  # Trials count up from 0, and a call on a worker has -1.
+        # Probes are numbered down from -2, as trials count up from 0 and a call on a worker has -1.
+        self._numbers = itertools.count(-2, -1)
         self._by_trait: dict[str, ProbeState] = {}
         self._n_retries: Counter[str] = Counter()
         self.by_number: dict[int, ProbeState] = {}
@@ -107,9 +108,10 @@ class ProbeChooser:
             self._add(self.small_fit(chosen, fraction), covered)
 
     def add_far_ends(self, trials: Sequence[Trial], fraction: float) -> list[tuple[Trial, ProbeState]]:
-        """Probe the far end of the numbers, and return each trial that stands for it with its probe.
+        """Add probes for the far end of the numeric ranges, and return each probe with its trial.
 
-        For each alternative of the space, that is the last trial which differs from the first in numbers alone.
+        Traits ignore numbers, so the grid {"C": [1, 10, 100]} would be probed only at 1. Its far end is 100: the last
+        trial that differs from the first in numbers alone. A space that is a list of dicts has a far end for each.
         """
         last_with_traits = {self.trial_traits[trial.number]: trial for trial in trials}
         first_of_alternative = {frozenset(trial.params): trial for trial in reversed(trials)}
@@ -144,7 +146,7 @@ class ProbeChooser:
         return self._add(self._whole_fit(outcome, fraction), [])
 
     def add_stored(self, fit: ProbeFit, failure: str | None) -> ProbeState:
-        """Add a probe from the store, for those of its traits that have none. `failure` is the kind that it ends in."""
+        """Add a probe from the store, for those of its traits that have none. `failure` is its kind of error."""
         if failure:
             traits = {failure_trait(failure)}
         else:

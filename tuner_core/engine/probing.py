@@ -3,15 +3,16 @@
 The user's code may depend on something that doesn't reach a worker, such as a cached setting. The worker's scores would
 then be wrong, without any error. Such things can't be listed, so they are looked for by their effect:
 
-1. Each task brings the probes for its trials' traits, and the worker runs them just before the cells that need them.
-   `probe_choice.py` says what a trait is, and which fits serve as probes.
-2. When a probe's reading comes back, the driver runs the same fit. If the two differ, it raises `WorkersDiffer`.
+1. A trial's *traits* are its values that aren't numbers, such as `kernel="rbf"`, and `probe_choice.py` picks a probe
+   for each trait. A task brings the probes for its trials' traits, and the worker runs them just before those trials.
+2. A probe comes back as a *reading*: a few figures that sum up its predictions and scores. The driver then runs the
+   same fit, and raises `WorkersDiffer` if its own reading differs.
 3. An outcome is *held* until the probes of all its traits are *settled*: each has either agreed or been given up. Then
    it is *admitted*, and may be recorded.
 
 Unless all the code is scikit-learn's, it may have settings that act only on high numbers or on many rows. So there are
-also *search-wide* probes, which every outcome waits for: the far end of the numbers, and one whole cell once that costs
-little.
+also *search-wide* probes, which every outcome waits for: a trial at the far end of the numeric ranges, and one cell at
+full size once that costs little.
 
 A store keeps the probes that agreed, and with each outcome the ids of those that it waited for. A later search runs
 them again before it reuses the outcome.
@@ -48,7 +49,7 @@ _ADVICE = (
 
 
 class WorkersDiffer(WorkerError):
-    """A worker's reading isn't the driver's.
+    """A worker's reading of a probe differs from the driver's.
 
     Attributes
     ----------
@@ -188,14 +189,14 @@ class ProbeTracker:
         return self._release(cells)
 
     def drop_search_wide_probes(self) -> None:
-        """Let outcomes go on the strength of their own traits' probes, as the time is up."""
+        """Have outcomes wait only for the probes of their own traits, as the time is up."""
         self._search_wide = []
         self._needs_far_ends = False
         self._needs_whole_cell = False
         self._should_review_held = True
 
     def _compare(self, state: ProbeState, reading: Reading) -> None:
-        """Raise WorkersDiffer if a reading isn't the driver's."""
+        """Raise WorkersDiffer if a reading differs from the driver's."""
         fit = state.probe.fit
         if self._is_in_driver:  # Then this is the driver's reading.
             self._reference.add(fit, reading)

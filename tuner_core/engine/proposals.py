@@ -1,4 +1,4 @@
-"""A stage as the engine takes it, and the asking of its sampler."""
+"""Ask a stage's sampler for batches of candidates, and turn those into trials."""
 
 import itertools
 import sys
@@ -18,15 +18,16 @@ from tuner_core.space.flat import FlatView
 from tuner_core.space.space import Params, Space
 from tuner_core.trials.trial import Trial
 
-Family = list[Trial]  # A proposed trial, followed by its free values.
+Family = list[Trial]  # A proposed trial, followed by the smaller sizes that its fits score for free.
 
 _DEFAULT_TRIALS = 60
 _SURE_TRIALS = 100  # Up to this many, a time budget has no effect on the size of batches.
 _LARGEST_PART = 10_000  # A longer batch reaches the scheduler in parts, so that fits start at once.
 
-# A sampler is exhausted once it proposes this many useless points in a row, plus one for each trial so far...
+# A proposal is useless if it is forbidden or has been tried. A sampler is exhausted once it makes this many useless
+# proposals in a row, plus one for each trial so far.
 _MOST_USELESS = 1000
-# ...or proposes only such points in this many batches.
+# It is also exhausted once this many batches in a row hold only useless proposals.
 _MOST_ASKS = 100
 
 
@@ -214,7 +215,10 @@ class Proposals:
 
 
 def _without_curve(proposal: Any) -> tuple[Params, CurveParameter | None]:
-    """Return a proposal with the most rounds in place of any `BestRounds`, and the parameter that had that."""
+    """Replace a proposal's `BestRounds` by the most rounds that it allows, and return also which parameter had it.
+
+    With `BestRounds`, a sampler leaves a booster's number of rounds to be found on the first fold.
+    """
     if not isinstance(proposal, dict):  # The caller refuses it, as not being in the space.
         return proposal, None
     for name, value in proposal.items():

@@ -1,4 +1,9 @@
-"""The cells of one round that are still to run, in units that share work. Nothing here fits or reads a clock."""
+"""The cells of one round that are still to run, in units that share work. Nothing here fits or reads a clock.
+
+A *bundle* is the trials that share their first fit, such as a pipeline's first step, and a unit is a bundle on one
+split. A *group* is the models within a bundle that a shortcut fits together. Cutting a unit in two keeps more workers
+busy, but both halves must then do the work that they shared.
+"""
 
 import heapq
 from collections.abc import Callable, Iterator, Sequence
@@ -69,7 +74,7 @@ class UnitQueue:
         return tuple(units)
 
     def spread_last_units(self, n_workers: int) -> None:
-        """Once fewer units are left than workers, divide their groups so that all finish together. Only once."""
+        """When there are first fewer units left than workers, cut up their groups, so that all finish together."""
         if self._has_spread or n_workers <= 1:
             return
         self._queue_new_units(n_workers)

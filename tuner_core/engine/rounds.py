@@ -88,9 +88,9 @@ class RoundRunner:
             self._history.end_round(trials)
 
     def _settle_curves(self, trials: list[Trial]) -> list[Trial]:
-        """Run the first fold of the trials that find their number of rounds there, as their other cells need it.
+        """Run the first fold of any boosters that find their number of boosting rounds there. Other folds need it.
 
-        Return all the trials but those that have failed on it.
+        Return all the trials but those that have just failed on that fold.
         """
         unsettled = [trial for trial in trials if self._history.open_curve(trial)]
         if not unsettled:
@@ -102,7 +102,7 @@ class RoundRunner:
     def _run_cells(
         self, trials: Sequence[Trial], splits: Sequence[int], fraction: float, deadline: Callable[[], Deadline]
     ) -> None:
-        """Run a round's cells. If a fold brings nothing but errors, pause to see whether all would fail."""
+        """Run a round's cells. If a fold brings only errors, pause to see whether every candidate would fail."""
         failure = self._common_failure
 
         def should_pause() -> bool:
@@ -114,6 +114,7 @@ class RoundRunner:
         if not splits_to_check:
             return
 
+        # A few trials that are unlike one another go first, and stand for the whole round.
         unlike = [self._graph_of(trial, fraction) for trial in failure.unlike(trials)]
         self._dispatcher.run(unlike, splits_to_check, fraction, deadline)
         if failure.is_certain():
@@ -121,7 +122,7 @@ class RoundRunner:
         self._dispatcher.run(graphs, splits, fraction, deadline)
 
     def _graph_of(self, trial: Trial, fraction: float) -> TrialGraph:
-        # If the fraction is one of a parameter, such as the number of trees, it is fitted with less of that.
+        # The fraction may apply to a parameter, such as the number of trees, in place of the rows.
         reduced_params = self._job.share_of_resource(fraction)
         if reduced_params:
             trial = trial.renamed(trial.number, trial.params | reduced_params, trial.key, trial.family, ())

@@ -10,9 +10,9 @@ class ShortcutVerdicts:
     """Collects the workers' verdicts on shortcuts, so that each task can tell its worker of them.
 
     A worker relies on a shortcut only once a check against a plain fit has passed. But until the first verdict arrives,
-    each worker makes a check of its own, so one may find a fault after another has gone ahead. Those checks are within
-    one round, and only that round is taken back. The check of a speculative task may fail later still: then nothing
-    more relies on the shortcut.
+    each worker makes a check of its own, so one may find a fault after another has gone ahead. The outcomes that may
+    have come from the shortcut are then taken back and run again. Those checks all fall within one round, so earlier
+    rounds are left alone. If a speculative task's check fails in a later round, the shortcut is just used no more.
 
     A check has a name, which stands for a shortcut together with the class and the solver that it works on.
 

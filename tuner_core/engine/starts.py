@@ -44,7 +44,8 @@ def earlier_trials(starts: Sequence[Start], trials: Sequence[Trial], space: Spac
     scored the same again on every fold.
     """
     by_key: dict[str, Trial] = {}
-    new_families: dict[tuple[int, int], int] = {}  # By the place of a start, and a family's number in its search.
+    # This maps a start's position, and a family's number in that start's search, to the family's number here.
+    new_families: dict[tuple[int, int], int] = {}
     for place, (start, trial) in enumerate(zip(starts, trials, strict=True)):
         if not start.winner or not _scores_alike(start.winner, trial):
             continue

@@ -41,7 +41,7 @@ class RunningTask:
     fit_seconds, probe_seconds : float
         The time that its cells have spent fitting, and that its probes have.
     was_spent_on_a_probe : bool
-        Whether a probe has killed its process, or was all that it had to do. Then it isn't lost for having no cell.
+        Whether it held only a probe, or a probe killed its process. Ending without a cell's outcome is then no loss.
     """
 
     task: Task
@@ -71,7 +71,7 @@ class TaskSizer:
     def note_speed(self, ended: RunningTask, seconds: float) -> None:
         """Learn from a task that has spent `seconds` on its cells, of which at least one has an outcome."""
         self._task_seconds = max(seconds, _TASK_SECONDS)
-        self._seconds_per_cell = max(seconds, 1e-6) / ended.n_outcomes  # It is divided by, so it mustn't be zero.
+        self._seconds_per_cell = max(seconds, 1e-6) / ended.n_outcomes  # `n_cells` divides by this.
         self._fit_seconds_per_cell = ended.fit_seconds / ended.n_outcomes
 
     def n_cells(self, cells_left: int, n_workers: int) -> int:
@@ -88,7 +88,7 @@ class TaskSizer:
         return max(1, int(n_cells))
 
     def is_worth_dividing(self, cells_left: int) -> bool:
-        """Tell whether the rest of a round is so slow that its groups should be spread over the workers."""
+        """Tell whether the rest of a round is so slow that even a shortcut's work should be divided among workers."""
         return self._fit_seconds_per_cell * cells_left > _SLOW_SECONDS
 
     def capacity(self, pool: Pool, seconds_left: float) -> int:
@@ -217,8 +217,8 @@ class RunningTasks:
         Return the function's last answer, or None if that was lost. Raise TimeoutError if its worker has stopped it
         for giving no answer within `seconds`, or if the pool doesn't report its end in time.
         """
-        # The wait allows for a worker to start. It is shorter if the call may be queued behind a fit that the time
-        # budget has abandoned.
+        # The wait allows for a worker to start. But a task that is still running has been abandoned by the time
+        # budget, and may block the call for long, so the wait is then shorter.
         longest_wait = 3 * seconds + _WORKER_START_SECONDS
         if self.n_requested > 0:
             longest_wait = 2 * seconds

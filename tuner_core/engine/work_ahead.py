@@ -25,7 +25,7 @@ _MOST_SPECULATIVE_SHARE = 0.8  # This leaves some workers free, as a speculative
 _SURVIVING_SHARE = 1 / 3  # About this share of the trials gets one fold more.
 _RANKINGS = 20  # The trials are ranked afresh when one in this many has a new score.
 _MOST_SPLITS_AHEAD = 8
-_MOST_ELIMINATIONS = 50  # This bounds the power of `_SURVIVING_SHARE`, which is divided by.
+_MOST_ELIMINATIONS = 50  # This caps the exponent of `_SURVIVING_SHARE`, so that the power never rounds to zero.
 
 
 class _Speculation(NamedTuple):
@@ -65,13 +65,13 @@ class WorkAhead:
 
         self._round_trials: set[int] = set()
         self._round_splits: Sequence[int] = ()
-        self._round_leaves_folds = False
+        self._round_leaves_folds = False  # Whether the round has all rows, but only some of the folds.
 
         # Both lists have the next to be taken at their end.
         self._of_next_batch: list[_Speculation] = []
         self._of_leaders: list[_Speculation] = []
         self._expects_candidates = False
-        self._rank_again_at = 0.0  # This is a number of outcomes.
+        self._rank_again_at = 0.0  # The leaders are ranked afresh once the history has this many outcomes.
 
     def begin_round(self, graphs: Sequence[TrialGraph], splits: Sequence[int], fraction: float) -> list[Outcome]:
         """Take note of a new round, and return the hidden outcomes that it asks for."""
@@ -196,7 +196,7 @@ class WorkAhead:
 
         for family, rank in self._ranks(len(families)).items():
             members = families[family]
-            if self._history.open_curve(members[0]):  # Its number of rounds isn't known yet.
+            if self._history.open_curve(members[0]):  # It is a booster whose number of rounds isn't known yet.
                 continue
             covered = self._covered_splits(members)
             next_splits = self._next_splits(covered)

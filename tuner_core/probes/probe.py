@@ -36,8 +36,9 @@ class ProbeFit:
         Parameters that overrule those to save time, as with fewer trees.
     cell : (int, float) or None
         A split and a fraction of its training rows. None stands for the search's small sample of rows.
-    rehearsal_fraction : float
-        The fraction of the first fold on which the user's own steps are fitted as a warm-up, before the sample.
+    warm_up_fraction : float
+        The fraction of the first fold on which the user's own steps are fitted before they see the sample, in case
+        they keep what they learn from their first rows.
     """
 
     params: Params
@@ -59,7 +60,8 @@ class Reading(NamedTuple):
     Attributes
     ----------
     figures : dict
-        Those of each step's output, of the predictions and of each score, in that order. What failed is left out.
+        By name, the figures of each step's output, of the predictions and of each score, in that order. What failed is
+        left out.
     arithmetic : int
         Equal on machines that round alike.
     error : str or None
@@ -74,7 +76,7 @@ class Reading(NamedTuple):
     is_transient: bool = False
 
     def distance(self, other: "Reading", name: str) -> float:
-        """Return the largest gap between some of these figures and another reading's, which may lack them."""
+        """Return the largest gap between the two readings' figures under `name`. It is infinite if `other` has none."""
         own_figures = self.figures[name]
         other_figures = other.figures.get(name, [])
         if len(own_figures) != len(other_figures):

@@ -20,7 +20,8 @@ Traits = frozenset[str]
 
 
 def traits_of(params: Params, name_of: Callable[[Any], str]) -> Traits:
-    """Return a candidate's values that aren't numbers, each with its name and its alternative of the space."""
+    """Return a trait for each of a candidate's values that isn't a number. `name_of` turns a value into text."""
+    # A space may be a list of dicts, its alternatives, which are told apart here by the names of their parameters.
     alternative = ",".join(sorted(params))
     traits = set()
     for name, value in params.items():

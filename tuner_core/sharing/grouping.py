@@ -1,4 +1,8 @@
-"""Find which candidates of one part a shortcut can fit together, and which smaller sizes come free with a fit."""
+"""Find which candidates of one part a shortcut can fit together, and which smaller sizes come free with a fit.
+
+Candidates form a *group* if they get the same rows, and differ only in parameters that the shortcut lets vary. One of
+those may be a *size*, such as a forest's `n_estimators`, whose smaller values can be cut from a fit with a larger one.
+"""
 
 import bisect
 import logging
@@ -19,7 +23,8 @@ logger = logging.getLogger("tuner_core")
 # These parameters choose which code fits a model, so a shortcut is checked anew for each of their values.
 _SOLVER_PARAMETERS = ("kernel", "solver", "svd_solver", "tree_method")
 
-# The smaller sizes, as shares of the candidate's own. More of them cost predictions, and gained nothing.
+# The smaller sizes that are scored for free, as shares of the candidate's own. More would cost predictions, and have
+# been found to gain nothing.
 _SHARES = (0.68, 0.44, 0.26, 0.13)
 _GRID_POINTS = 50
 
@@ -39,8 +44,10 @@ class _Membership(NamedTuple):
     ----------
     common : str
         What it has in common with the rest of its group.
-    check_key, order
-        The `check_key` and the `order` of its `ShortcutGroup`.
+    check_key : str
+        Equal for groups that share one check of the shortcut against plain fits.
+    order : tuple
+        Where it comes in its group.
     """
 
     common: str
@@ -188,7 +195,8 @@ def free_values(root: Node, space: Space) -> list[Params]:
 
 
 def _sizes_in_space(space: Space, params: Params, name: str) -> Sequence[int]:
-    """Return, in rising order, the whole numbers that a candidate's alternative of the space has for a parameter."""
+    """Return, in rising order, the whole numbers that the space offers a candidate for a parameter."""
+    # A space may be a list of dicts, its alternatives, and the candidate comes from one of them.
     index = space.alternative_of(params) or 0
     dimension = space.alternatives[index][name]
     grid = dimension.grid(_GRID_POINTS)

@@ -1,4 +1,9 @@
-"""Put candidates in the order in which they can share the most."""
+"""Put candidates in the order in which they can share the most.
+
+A *bundle* is the candidates that share their first fit, such as a pipeline's first step. A *group* is the nodes that
+a shortcut fits together. For each node, a graph's `keys` say with which nodes it shares work, and its `orders` say
+where it comes in its group. Candidates for which both are equal cost one fit together.
+"""
 
 import itertools
 from collections.abc import Iterator, Sequence
@@ -8,7 +13,7 @@ from tuner_core.sharing.graph import TrialGraph
 
 
 def bundles(graphs: Sequence[TrialGraph]) -> Iterator[tuple[TrialGraph, ...]]:
-    """Yield the candidates that share their first fit: depth first, and a group in its own order."""
+    """Yield each bundle, with its candidates in the order in which they should run."""
     by_first_key: dict[str, list[TrialGraph]] = {}
     for graph in graphs:
         by_first_key.setdefault(graph.keys[0], []).append(graph)
@@ -50,7 +55,7 @@ class _Cut(NamedTuple):
     n_shared_keys : int
         How many fits or groups the candidates on either side share.
     n_shared_order : int
-        If they share all of those, for how many values their orders agree.
+        If they share all of those: how many leading values their `orders` have in common.
     imbalance : int
         How many more candidates one half has than the other.
     """

@@ -88,7 +88,8 @@ class SharingPlanner:
 
     Decomposers take a candidate apart, as far as its parameters reach. Each part that remains becomes a node, with a
     key of the form `path(parameters)<keys of its inputs>`. So two candidates that differ only in a pipeline's last
-    step have equal keys for the earlier steps, and a worker fits those once.
+    step have equal keys for the earlier steps, and a worker fits those once. A node also gets a *group*, if a shortcut
+    can fit it together with similar nodes.
 
     Parameters
     ----------
@@ -134,7 +135,11 @@ class SharingPlanner:
         self._size_class_by_family: dict[int, int] = {}
 
     def graph_of(self, trial: Trial, curve: tuple[str, BestRounds] | None = None) -> TrialGraph:
-        """Return a trial's graph. With a `curve`, its model finds the value of that parameter, in a fit of its own."""
+        """Return a trial's graph.
+
+        `curve` names a booster's parameter for its rounds, if the fit is to find the best number of them. The model
+        then belongs to no group.
+        """
         if curve:
             return self._graph_along_curve(trial, *curve)
         if not self._share:
@@ -156,7 +161,10 @@ class SharingPlanner:
         return self._node("", Part("", self._estimator), params, (None,), place)
 
     def sizes_cut_to(self, size: int, params: Params) -> Params:
-        """Return the parameter that makes a candidate's model small, if a shortcut knows one, as for a forest."""
+        """Return the parameter that cuts a candidate's model down to `size`, as `n_estimators` does for a forest.
+
+        The result is empty if no shortcut knows such a parameter, or if the model is smaller already.
+        """
         try:
             path, model = final_step(configure(self._estimator, params, self._seed))
         except Exception:  # The user's estimator may raise anything. Its fit will say what is wrong.
@@ -189,7 +197,7 @@ class SharingPlanner:
         return graph._replace(curve=rounds)
 
     def _group_by_size_class(self, node: Node, family: int) -> None:
-        """Narrow a node's group to the families whose first trials have about the same size."""
+        """Divide a node's group by size, so that small models needn't wait for a huge one. A family stays together."""
         group = node.group
         if group is None:
             return

@@ -30,18 +30,25 @@ _CellId = tuple[int, str, float, int]  # The problem, the key, the fraction and 
 
 
 class Store:
-    """One run's access to a store.
+    """One run's access to a store. A *run* is one call of a search.
 
     Outcomes are filed under a *problem*: the fingerprints of all that scores depend on, besides a candidate's
     parameters. Fingerprints can miss something, such as a file that the estimator reads. So a problem's stored probes
-    are run again first, and if one now gives another reading, this run starts a new *variant* of the problem.
+    are run again first, and if one now gives another result, this run starts a new *variant* of the problem.
+
+    Parameters
+    ----------
+    summary : mapping
+        What is known of the run at its start. `summarise` replaces it.
+    reference : DriverReadings
+        Runs probes in this process. A probe's *reading* is a few figures that sum up its predictions and scores.
 
     Attributes
     ----------
     changed : list of str
         If the file holds other searches but not this one: which fingerprints differ from the nearest one's.
-    earlier : dict
-        The summary of this search's latest earlier run, if it has one.
+    previous_summary : dict
+        The summary of this problem's latest earlier run. It is empty if there is none.
     earlier_runs : list of (int, float)
         The place of each earlier run of this problem, and its winner's mean score.
     probes : dict
@@ -151,7 +158,7 @@ class Store:
             db.executemany("INSERT OR IGNORE INTO trials VALUES (?, ?, ?, ?, ?, NULL, 0)", rows)
 
     def update_params(self, trial: Trial) -> None:
-        """Write the parameters of an announced trial again, now that its rounds are known."""
+        """Write the parameters of an announced trial again, now that its boosting rounds are known."""
         row = (dumps(trial.params), self._run, trial.number)
         with self._transaction() as db:
             db.execute("UPDATE trials SET params = ? WHERE run = ? AND number = ?", row)
@@ -173,7 +180,7 @@ class Store:
     def _is_reusable(self, cell: Mapping[str, Any]) -> bool:
         """Tell whether a stored cell is what this search would get by running it."""
         are_probes_confirmed = all(probe_id in self.probes for probe_id in cell.get("probes", ()))
-        # Only a cell that timed out has a limit. With a longer one, it might succeed.
+        # A cell that timed out is stored with its time limit, as it might succeed under a longer one.
         present_limit = self._fit_timeout or math.inf
         had_enough_time = cell.get("limit", math.inf) >= present_limit
         lacks_row_losses = self._needs_row_losses and "row_losses" not in cell and "error" not in cell

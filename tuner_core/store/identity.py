@@ -49,7 +49,7 @@ class Identity:
         return "\n".join(lines)
 
     def settle(self) -> None:
-        """Let a later search of this process resume, although this one's fits changed the state of its code."""
+        """Let a later search in this process resume, even if this search's fits have changed the user's variables."""
         self._fingerprints.settle()
 
 

@@ -1,4 +1,8 @@
-"""Keep probes in a store, and tell by them whether its scores still hold."""
+"""Keep probes in a store, and tell by them whether its scores still hold.
+
+Each probe is stored with its *reading*: a few figures that sum up its predictions and scores. If a later search gets
+other figures from the same fit, something that the scores depend on has changed.
+"""
 
 import ast
 import json

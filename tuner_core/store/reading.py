@@ -1,4 +1,9 @@
-"""Read runs back from a store."""
+"""Read runs back from a store.
+
+A *run* is one call of a search. Runs with the same data, folds, estimator and scoring have the same *problem*, and
+share its cells. So when a run ends, it stores each trial's *course*: where the trial stood after each round, and which
+splits it had in this run.
+"""
 
 import json
 import sqlite3
@@ -14,7 +19,7 @@ _Cells = Iterable[tuple[float, int, str]]  # Each has a fraction of the rows, a 
 
 
 class Run(NamedTuple):
-    """One call's rows in a store. Runs with the same `problem` have the same data, folds, estimator and scoring."""
+    """What a store holds of one run. `problem` is the id of its problem, and `started` is by `time.time`."""
 
     problem: int
     started: float

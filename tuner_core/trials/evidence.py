@@ -18,8 +18,9 @@ from tuner_core.trials.trial import Trial
 _MOST_COMPARED = 5000  # Of more trials than this, `most_promising` compares only those that have come furthest.
 _LEAST_GAIN = 1e-3
 
-# A trial outside the limits loses this many spreads of the scores, plus up to the second number by its distance.
+# A trial outside the limits loses at least this many times the spread of the scores.
 _LEAST_PENALTY = 0.2
+# The trial furthest outside loses this many times the spread besides, and nearer ones lose less.
 _DISTANCE_PENALTY = 3
 
 
@@ -164,7 +165,10 @@ def _fold_shares(is_known: NDArray[np.bool_]) -> NDArray[np.float64]:
 
 
 def _penalised(merits: NDArray[np.float64], excess: NDArray[np.float64]) -> NDArray[np.float64]:
-    """Put the trials outside the limits behind the best one within, so that scores rise towards the bounds."""
+    """Return the merits, with each trial outside the limits put behind the best one within.
+
+    The greater a trial's `excess` over the limits, the more it loses, so that scores rise towards the bounds.
+    """
     is_outside = excess > 0
     if not is_outside.any():
         return merits
@@ -172,7 +176,8 @@ def _penalised(merits: NDArray[np.float64], excess: NDArray[np.float64]) -> NDAr
     within = merits[~is_outside]
     best = within.max() if len(within) else merits.min()
 
-    # The penalty is measured in the spread of the scores, so that it suits any metric. The first that isn't 0 counts.
+    # The penalty is in proportion to the spread of the scores, so that it suits any metric. Of three measures of that
+    # spread, the first that isn't 0 is taken.
     spread = 0
     if len(within) > 2:
         spread = best - np.median(within)

@@ -22,12 +22,20 @@ Standing = tuple[float, int, float]  # After a round: the fraction of the rows, 
 @public
 @dataclass
 class Limit:
-    """Bounds on the mean of a column, after it is multiplied by `sign`. `name` is what the user called that.
+    """Bounds that a trial must keep in order to win, such as on its time or on a second metric.
 
     Attributes
     ----------
+    name : str
+        What the user called the quantity that is bounded.
+    column : str
+        The column of a trial whose mean gives that quantity.
+    sign : int
+        The mean is multiplied by this, which is -1 if the column holds the quantity negated.
+    low, high : float
+        The bounds, which may be infinite.
     growth : dict
-        For a limit on the model itself: by a trial's number, the factor by which its final model exceeds that mean.
+        For a limit on the model itself: by a trial's number, the factor by which its final model exceeds the mean.
     usual_growth : float
         That factor for the trials that `growth` lacks.
     """

@@ -19,7 +19,8 @@ class PartBuilder:
     """Builds the parts of one search's estimator.
 
     scikit-learn's `clone` takes longer than a small fit. So a model that holds only immutable values, such as numbers
-    and strings, is built once and kept, and each fold gets a shallow copy of it.
+    and strings, is built once and kept, and each fold gets a shallow copy of it. If `pinned`, every model is limited
+    to one thread.
     """
 
     def __init__(self, estimator: Any, seed: int | None, pinned: bool) -> None:
@@ -47,7 +48,10 @@ class PartBuilder:
         return model
 
     def build_group(self, nodes: Sequence[Node]) -> list[Any]:
-        """Return a new model for each node of a group. Those that differ only in size are quicker to copy."""
+        """Return a new model for each of the nodes that a shortcut fits together.
+
+        If they differ only in a size, such as the number of trees, it is quicker to copy the first than to build each.
+        """
         first_model = self.build(nodes[0])
         size_parameter = _only_difference(nodes)
         if size_parameter is None or size_parameter not in getattr(first_model, "__dict__", ()):

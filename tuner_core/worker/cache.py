@@ -126,7 +126,7 @@ class FittedPart:
     Attributes
     ----------
     output : Data or None
-        The training rows after it. None if it failed, or if they were so large that the next part got them uncopied.
+        The training rows that it passes on. None if it failed, or if they were so large that the next part took them.
     error : Exception or None
         Why it failed. That is kept too, so that each candidate that uses it fails without another fit.
     seconds : float
@@ -138,13 +138,13 @@ class FittedPart:
     generators : GeneratorState or None
         Where it left the global generators, if it drew from them.
     transformed : dict
-        By side, the rows to score after it.
+        By side, what its `transform` has made of the rows to score.
     shortcut_transform : callable or None
         A shortcut's quicker transform. It takes a side and a function that fetches its rows, and may return None.
     is_repeatable : bool
         False once a transform has changed the model or drawn at random, so that its result can't serve other trials.
     kept : dict
-        What an adapter has worked out from the output.
+        What the next model's adapter has worked out from `output` and may reuse, such as binned rows.
     """
 
     model: Any = None
@@ -166,7 +166,7 @@ class FoldCache:
     Attributes
     ----------
     kept : dict
-        What an adapter has worked out from the fold's raw rows.
+        What a model's adapter has worked out from the fold's raw rows and may reuse, such as binned rows.
     """
 
     def __init__(self, fold: Fold) -> None:

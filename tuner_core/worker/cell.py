@@ -37,6 +37,9 @@ class Cell:
     `CannotShare`, and the cell shares less. If only its transform is unsafe, the cell scores a copy of the assembled
     model. Otherwise it starts again, with the graph's `fallback` or else with the estimator in one piece.
 
+    The job's first metric is the *selecting* one, which picks the winner. The job may also have a *decision*, which
+    turns a classifier's probabilities into labels by a *setting*, such as a threshold, that is chosen on each fold.
+
     Attributes
     ----------
     part_seconds : float
@@ -62,7 +65,7 @@ class Cell:
         self._repeats = repeats
         self._fit = GraphFit(graph, cache, groups, builder)
         self._predictions: dict[Side, Predictions] = {}
-        # Each scoring function has a whole model under its name. All other metrics share the one under None.
+        # Each scoring function has an assembled estimator under its name. All other metrics share the one under None.
         self._whole_models: dict[str | None, Any] = {}
         self._decision_setting: float | None = None
         self._error: BaseException | None = None
@@ -240,8 +243,9 @@ class Cell:
         return predictions
 
     def _whole_model(self) -> Any:
-        """Return the assembled estimator. Its last step is copied too, if something else in this cell uses that."""
+        """Return the fitted parts and the model, assembled into the estimator that the user knows."""
         job = self._job
+        # A scoring function may change the model that it gets. So that is a copy, unless nothing else will use it.
         has_functions = any(metric.is_function for metric in job.metrics)
         has_one_use = len(job.metrics) == 1 and not job.keeps and not job.decision
         model = self._fit.whole_model(is_only_user=has_one_use or not has_functions)

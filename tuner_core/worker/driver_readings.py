@@ -1,4 +1,7 @@
-"""Compare a reading from another process, or from an earlier one, with the same fit in this process."""
+"""Compare a probe's reading, from a worker or from a store, with that of the same fit in this process.
+
+A *reading* holds a few figures for each step's output, for the predictions and for each score, under their names.
+"""
 
 from collections.abc import Iterator
 
@@ -43,12 +46,13 @@ class DriverReadings:
             fails_here_too = any(repeat.error for repeat in self._repeated(fit, is_nudged=False))
             return None if fails_here_too else "its failure"
 
+        # `arithmetic` is a checksum that is equal on machines that round alike.
         rounds_otherwise = own.arithmetic != other.arithmetic
         tolerance = _TOLERANCE_BETWEEN_MACHINES if rounds_otherwise else _TOLERANCE
         if all(own.distance(other, name) <= tolerance for name in own.figures):
             return None
 
-        # Other last digits in X show how far the fit magnifies another machine's rounding.
+        # To *nudge* is to change the last digits of X. That shows how far the fit magnifies another machine's rounding.
         repeats = list(self._repeated(fit, is_nudged=rounds_otherwise))
         return _first_beyond_spread(own, other, repeats, tolerance)
 

@@ -21,6 +21,9 @@ from tuner_core.worker.separate_fit import model_of_shared_fit
 class GraphFit:
     """One trial's fit on one fold. Scorers get from it either the model's predictions, or the assembled estimator.
 
+    The model is either fitted *plainly*, on its own, or as a *member* of a group that a shortcut fits together. A
+    shortcut may then predict for the trial without ever making the trial's own model.
+
     Attributes
     ----------
     parts : Parts
@@ -57,7 +60,7 @@ class GraphFit:
             self.parts.add(node, is_seeded)
 
     def fit_model(self, scorers_may_draw: bool) -> None:
-        """Fit the model. If scorers may draw from seeded global generators, it leaves those as a plain fit would."""
+        """Fit the model. If `scorers_may_draw` from the seeded global generators, leave those as a plain fit would."""
         by_shortcut = partial(self._fit_by_shortcut, scorers_may_draw)
         model_seconds = self._groups.shortcut_or_plain(self._node, by_shortcut, self._fit_plainly)
         self.seconds = self.parts.seconds + model_seconds
@@ -98,7 +101,11 @@ class GraphFit:
         return seconds
 
     def _fit_with_early_stopping(self, model: Any, data: Data) -> None:
-        """Fit along a curve on the rows that are scored, or else stop by the rows that the fold has set aside."""
+        """Fit a model that watches its loss on validation rows.
+
+        With a `curve`, it finds its number of rounds on the test side. Otherwise it stops early by the training rows
+        that the fold has set aside.
+        """
         node = self._node
         curve = self._graph.curve
         side: Side = "test" if curve else "stop"

@@ -1,4 +1,8 @@
-"""Run the shortcuts of one unit. Whatever a shortcut can't do, or gets an error from, is left to a plain fit."""
+"""Run the shortcuts of one unit. Whatever a shortcut can't do, or gets an error from, is left to a plain fit.
+
+A *group* is the nodes that one shortcut fits together, such as forests of 100, 50 and 10 trees, and each of those is a
+*member*. There the first member costs a *real fit*, and the other two are cut from it.
+"""
 
 import logging
 import time
@@ -43,7 +47,7 @@ class GroupFit:
     waiting : list of str
         The keys of the nodes that it has yet to yield, the next one last.
     last_order : tuple
-        The `order` of the node that it yielded last.
+        The `order` of the node that it yielded last. A next node with the same `order` needs no real fit.
     data : Data
         The group's training rows. Only the shortcut may use their X, since it may write into it.
     generators : GeneratorState or None
@@ -80,7 +84,7 @@ class GroupFit:
             has_drawn = before is not None and before.has_moved()
             self.generators = GeneratorState.now() if has_drawn else None
         else:
-            # The latest real fit has answered for this node, so its time counts, in proportion to the sizes.
+            # This node came from the latest real fit, so that fit's time counts, in proportion to the sizes.
             size_ratio = group.size / self._real_fit_size if self._real_fit_size else 1
             seconds += self._real_fit_seconds * size_ratio
 

@@ -21,14 +21,15 @@ from tuner_core.process.native_threads import one_native_thread
 
 @dataclass(frozen=True)
 class JobFields:
-    """A `Job` without its `worker` method. A job makes its worker, so the worker's own files import this class instead.
+    """A `Job` without its `worker` method.
 
-    `Job` describes the fields that a backend reads. These are the others that need a word.
+    `job.py` imports the worker's files, so those import this class, to avoid a circular import. The fields that a
+    backend reads are described on `Job`.
 
     Attributes
     ----------
     metrics : sequence of Metric
-        The first is the selecting metric.
+        The first selects the winner.
     seed : int or None
         For the global generators, and for the estimators among a candidate's values.
     objects : sequence
@@ -84,7 +85,7 @@ class JobFields:
         return 1.0 if self.resource else fraction
 
     def share_of_resource(self, fraction: float) -> dict[str, int]:
-        """Return the parameter that a cell with this fraction has besides its trial's, if it has one."""
+        """Return the `resource` parameter at this fraction of its full value, or nothing if it isn't reduced."""
         if self.resource is None or fraction == 1:
             return {}
         name, full_value = self.resource
@@ -99,7 +100,7 @@ class JobFields:
 
     @contextmanager
     def settings(self) -> Iterator[None]:
-        """Apply the driver's settings, and pin threads: their number changes the last digits."""
+        """Apply the driver's settings. If `pinned`, keep to one thread, as the number of threads changes rounding."""
         with ExitStack() as stack:
             stack.enter_context(using_adapters(self.adapters))
             stack.enter_context(config_context(**self.sklearn_config))

@@ -82,7 +82,7 @@ class PackedJob:
 
     @staticmethod
     def needs_new_process(parts: Sequence[Any]) -> bool:
-        """Tell whether an earlier job has left this process unfit for a job, as by importing other code."""
+        """Tell whether an earlier job has left this process unfit for this one, as by importing other code."""
         header = parts[0]
         is_second_try, digests = pickle.loads(header)
         if not has_had_job():
@@ -144,7 +144,7 @@ def _pickle_with_exception(outcome: Outcome, error: BaseException, code: UserCod
 
 
 class _RebuiltError:
-    """Unpickles as an exception whose constructor doesn't take its own `args`, without calling that."""
+    """Unpickles as a copy of an exception, without calling the constructor, which may not accept the error's `args`."""
 
     def __init__(self, error: BaseException) -> None:
         self._error = error

@@ -32,7 +32,8 @@ class Parts:
     Each fit and each transform therefore gets a copy of its rows. Where that isn't enough to give the result of a plain
     fit, as when a transform is random, `CannotShare` is raised.
 
-    A `source` is the node that feeds another, where None stands for the fold's raw rows.
+    A `source` is the node that feeds another, where None stands for the fold's raw rows. A source may be a composite,
+    such as a nested pipeline, whose `last` node then gives its output.
 
     Attributes
     ----------
@@ -90,7 +91,7 @@ class Parts:
             return None
 
         if not shared.fitted and group_fit.generators:
-            # A fit of its own would have drawn the same numbers as the one that answers for it.
+            # The part was derived from another's fit, and a fit of its own would have drawn the same numbers.
             group_fit.generators.restore()
         output = shared.output
         if output is None:
@@ -138,7 +139,7 @@ class Parts:
         return output
 
     def kept_for(self, node: Node) -> dict[str, Any]:
-        """Return a place for what a node's fit works out from its rows. It lasts for as long as they are cached."""
+        """Return a dict in which a node's fit may keep work on its rows, such as binning, while they are cached."""
         if node.source is None:
             return self._cache.kept
         return self._fitted[node.source.last].kept

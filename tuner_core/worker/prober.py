@@ -1,4 +1,7 @@
-"""Run a probe's fits, in a worker or in the driver."""
+"""Run a probe's fits, in a worker or in the driver.
+
+The result is a *reading*: a few figures for each step's output, for the predictions and for each score.
+"""
 
 import logging
 import math
@@ -64,7 +67,7 @@ class Prober:
         """Run the warm-up, and return its traceback if it ran out of memory."""
         try:
             self._warm_up.run(fit)
-        except (Exception, SystemExit) as error:  # The user's code may raise anything. The probe tells its own errors.
+        except (Exception, SystemExit) as error:  # The user's code may raise anything. The probe runs regardless.
             failure = traceback_of(error)
             if lacked_memory(failure):
                 return failure
@@ -207,9 +210,10 @@ class _WarmUp:
         fit_on_split(model, _without_steps(job.data, dropped_paths), rows, 0)
 
     def _settings(self, fit: ProbeFit, ignored_paths: tuple[str, ...]) -> frozenset[tuple[str, str]]:
-        """Return, as text, the parameters under which a step might keep what it has learnt.
+        """Return, as text, the parameters whose values need a warm-up each: a step might keep its state by them.
 
-        The plain values of the final model are among those ignored, since each would cost a whole fit.
+        Those under `ignored_paths` count only if they hold one of the user's own estimators. The final model's path is
+        among those, since each of its values would cost a whole fit.
         """
         settings = set()
         for name, value in fit.params.items():

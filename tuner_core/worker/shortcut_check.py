@@ -1,4 +1,4 @@
-"""Check a shortcut against cheap plain fits: up to three candidates of a real group, on a few of its rows."""
+"""Check a shortcut against cheap plain fits, on a few rows and up to three of the candidates that it fits together."""
 
 import copy
 import logging
@@ -21,7 +21,7 @@ logger = logging.getLogger("tuner_core")
 # The first try takes a tenth of the rows, within these bounds.
 _FEWEST_ROWS = 60
 _MOST_ROWS = 300
-# To keep the fits cheap, the candidates get these sizes in turn, and this `max_iter`.
+# To keep the fits cheap, the candidates get these sizes in turn, such as numbers of trees, and this `max_iter`.
 _SIZES = (3, 2, 2)
 _MAX_ITER = 10
 _TOLERANCE = 1e-7  # A few rows round worse than many, and a real fault is far larger.
@@ -93,7 +93,8 @@ class ShortcutCheck:
         if any(self._size_parameter in node.params for node in nodes):
             chosen.append(first)  # This one will get a smaller size.
 
-        # The nearest relative is the likeliest to reuse the first fit, and the farthest to need one of its own.
+        # Relatives differ from the first node in more than size. They come in the shortcut's order, so the nearest is
+        # the likeliest to reuse the first fit, and the farthest to need one of its own.
         first_params = self._params_but_size(first)
         relatives = [node for node in nodes if self._params_but_size(node) != first_params]
         if relatives:
@@ -156,7 +157,10 @@ class ShortcutCheck:
         return iter(shortcut.fit(estimators, data.X, data.y, **params))
 
     def _positions_to_compare(self, shared_fits: dict[int, SharedFit]) -> list[int]:
-        """Return the fits that reused another, and the last even if it didn't. The first counts only if it is alone."""
+        """Return the positions of the fits that must be compared: those that reused another fit, and the last.
+
+        The first position is left out, unless there is only one candidate.
+        """
         is_alone = len(self._nodes) == 1
         later = [position for position in shared_fits if position > 0 or is_alone]
         required = []

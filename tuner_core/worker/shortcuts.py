@@ -23,8 +23,10 @@ _SAVED_BY_QUICKER_FIT = 0.5
 class Shortcuts:
     """One worker's shortcuts, and the verdicts of their checks.
 
-    A verdict holds for all groups with the same `check_key`, which is called the check's key here. Each task brings the
-    verdicts that the driver knows, and each outcome takes new ones back, so that other workers needn't check again.
+    A *group* is the nodes that a shortcut fits together. Before its first use, the shortcut is checked against plain
+    fits. The verdict holds for all groups with the same `check_key`, which names the shortcut, the model's class and
+    its solver. Each task brings the verdicts that the driver knows, and each outcome takes new ones back, so that other
+    workers needn't check again.
     """
 
     def __init__(self, job: JobFields) -> None:
@@ -81,9 +83,10 @@ class Shortcuts:
 
     def _saved_fits(self, members: Sequence[ShortcutGroup]) -> float:
         """Return about how many plain fits a shortcut saves on the members of one group."""
-        n_real_fits = len({member.order for member in members})
+        n_real_fits = len({member.order for member in members})  # Members with the same `order` cost one fit.
         n_free = len(members) - n_real_fits
 
+        # A shortcut may say from how many rows it speeds up even a single fit.
         quicker_from = getattr(members[0].shortcut, "quicker_from", None)
         if quicker_from is None:
             n_quicker = n_real_fits - 1  # All but the first may reuse some of its work.

@@ -9,19 +9,19 @@ from tuner_core.sharing.graph import TrialGraph
 # A function of the job. Each answer that it yields comes back as an outcome.
 JobFunction = Callable[[Any], Iterator[Any]]
 
-# The trial number that the outcomes of such a function have. Those of probes are lower still.
+# The outcomes of such a function have this in place of a trial's number. Those of probes have lower numbers still.
 CALL_NUMBER = -1
 
 
 class Unit(NamedTuple):
-    """A bundle of candidates that share work, on one split.
+    """A bundle on one split. A bundle is the candidates that share their first fit, such as a pipeline's first step.
 
     Attributes
     ----------
     bundle : int
         The bundle's place in its round.
     n_done : int
-        How many of its cells had been run when it was last given back.
+        How many of its cells earlier tasks have run. A unit that is left unfinished is queued again.
     shortcuts : bool
         Whether shortcuts may be used. False once one may have crashed or hung, so that each candidate is fitted alone.
     """

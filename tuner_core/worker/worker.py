@@ -28,7 +28,7 @@ logger = logging.getLogger("tuner_core")
 
 # A task starts no new unit after this long, which bounds what is lost if its process is killed.
 _TASK_SECONDS = 1.0
-# After this long a unit gives way to the other folds of its bundle, so that trials are complete early.
+# After this long a unit stops, so that its trials' other folds catch up and some trials are complete early.
 _UNIT_SECONDS = 2.0
 # But it may run this many times as long as its shared work took, so that doing that again adds at most a tenth.
 _SHARED_WORK_FACTOR = 10
@@ -76,7 +76,10 @@ class Worker:
                 return
 
     def _run_probes(self, probes: list[Probe], task: Task) -> Iterator[Outcome]:
-        """Yield the reading of each probe. It is taken once, but sent each time, as reports don't name their worker."""
+        """Yield the reading of each probe, which is the figures that the driver compares with its own.
+
+        A probe is fitted once, but its reading is sent each time, as the driver can't tell which worker ran a task.
+        """
         for probe in probes:
             start = time.perf_counter()
             if probe.number not in self._readings:
@@ -133,7 +136,7 @@ class Worker:
         next_graph = unit.graphs[position + 1]
 
         shared_seconds = cell.part_seconds
-        if next_graph.keys == graph.keys:
+        if next_graph.keys == graph.keys:  # Each of their nodes is the same, or is fitted by the same shortcut.
             if next_graph.orders == graph.orders:  # The next candidate then needs no fit.
                 return math.inf
             shared_seconds += cell.model_seconds
