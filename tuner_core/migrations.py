@@ -72,6 +72,7 @@ class _MovedModule(ModuleType):
 
 
 def _answer_to_old_names() -> None:
+    """Make each old module name lead to the module that has its classes now."""
     for old_name, new_name in _MOVED_MODULES.items():
         sys.modules[old_name] = _MovedModule(old_name, new_name)
     for old_name, new_name in _MODULES_THAT_BECAME_FOLDERS.items():

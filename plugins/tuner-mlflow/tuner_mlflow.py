@@ -102,7 +102,10 @@ class _SearchLogger:
             self._has_failed = True
 
     def _open_parent(self) -> None:
-        """Take the user's active run as the parent, if that has room, or else make one, which is never left active."""
+        """Take the user's active run as the parent, unless that would overwrite something in it.
+
+        Otherwise make a parent, nested in the user's run if there is one. It is never left as the active run.
+        """
         import mlflow
 
         self._client = mlflow.MlflowClient()

@@ -26,7 +26,7 @@ from tuner_core.space.reading import as_dimension
 logger = logging.getLogger("tuner_core")
 
 # A clone gets these parameters as they are. Plugins may be modules or observers, a backend may hold a connection, and
-# a start may be a fitted search.
+# `start_from` may hold a fitted search.
 _NOT_CLONED = ("plugins", "backend", "start_from")
 _TAGS_OF_MODEL = (
     "estimator_type",

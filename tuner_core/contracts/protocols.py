@@ -23,7 +23,7 @@ class Plan(Protocol):
     """Chooses the samplers and schedulers of a search for which the user has named none.
 
     A plan that depends on the data or the model may also have the method `for_search(facts)`. That is called first,
-    with the search's `Facts`, and returns the plan whose `stages` is then called.
+    with the search's `Facts`, and returns the plan whose `stages` is then called. It is skipped for a `narrow` stage.
     """
 
     def stages(self, space: Space, n_trials: int | None) -> Sequence[Stage]:
@@ -34,7 +34,7 @@ class Plan(Protocol):
         space : Space
             The parameters that are searched, with their values or ranges.
         n_trials : int or None
-            The most candidates that the stages may try together. None if the user has set no number, or `math.inf`.
+            The most candidates that the stages may try together. It is None if the user has set no finite number.
 
         Returns
         -------
@@ -117,7 +117,7 @@ class Scheduler(Protocol):
 
     - `count(shape)` returns the number of fits that it expects to ask for, for the progress bar.
     - `reads_row_losses = True` makes `Trial.row_losses` available, to compare two trials within one fold.
-    - `resource` names a whole-number parameter, such as "n_estimators". The `fraction` that it passes to `evaluate` is
+    - `resource` names a whole-number parameter, such as "n_estimators". The `fraction` that is passed to `evaluate` is
       then a share of the estimator's own value of that parameter, and not of the rows.
     """
 
@@ -273,8 +273,8 @@ class Shortcut(Protocol):
       fitted together. None has the candidate fitted separately.
     - `order(estimator)` returns a tuple by which the candidates of a group are sorted. Those with equal tuples come
       with the largest size first. They are expected to cost one fit together, and are never divided among workers.
-    - `quicker_from` is the number of rows from which it speeds up even a single fit. Without it, a group of one is
-      fitted without the shortcut.
+    - `quicker_from` is the number of rows from which the shortcut speeds up even a single fit. A shortcut that lacks
+      this attribute isn't used for a group of one.
     - `rounds_otherwise = True` says that its floating-point results differ from a separate fit's in the last digits.
       It is then left out where a score would show that.
     """

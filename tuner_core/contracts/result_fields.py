@@ -70,7 +70,7 @@ class ResultFields:
     advice: tuple[str, float | None] | None = None
     members: Sequence[tuple[float, int]] = ()  # Each member of an ensemble, as its weight and its index in `trials`.
     ensemble_cv_score: float | MaybeNone = None
-    predict_seconds: tuple[float, float] | None = None  # What a row takes an ensemble, and what it takes the winner.
+    predict_seconds: tuple[float, float] | None = None  # The time to predict one row: the ensemble's and the winner's.
     models: Sequence[ModelTrials] = ()
     out_of_fold: Any = None
     negated_metrics: Sequence[str] = ()

@@ -108,6 +108,6 @@ def _first_score(trial: Trial) -> float:
         _, _, score = rounds[0]
     else:
         score = trial.mean_score
-    if math.isnan(score) or trial.excess:
+    if math.isnan(score) or trial.excess:  # It has failed, or breaks a limit.
         return -math.inf
     return score

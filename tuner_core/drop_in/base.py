@@ -301,4 +301,4 @@ def _match_trials(candidates: Sequence[Params], problem: Problem, result: Result
 
 
 def _fit_on_all_rows(problem: Problem, trial: Trial) -> Any:
-    return fit_final(problem.job, trial, True, problem.job.data.copy())
+    return fit_final(problem.job, trial, refit=True, data=problem.job.data.copy())

@@ -17,7 +17,7 @@ from tuner_core.fingerprints.pieces import FingerprintPieces, OutlinePieces
 
 _PLAIN_TYPES = ATOMS | {date, Decimal}  # The repr of these says all about them.
 
-# By the fingerprint that a value had after a search of this process, the one that it had before that search.
+# This maps the fingerprint that a value had after a search in this process to the one that it had before that search.
 _BEFORE_FITS: dict[str, str] = {}
 
 
@@ -44,8 +44,8 @@ class Fingerprints:
     """The fingerprints of one search.
 
     Fits may fill a cache, count their calls or import a module. That changes the fingerprint of the code, though
-    nobody has edited it. So the state in which a search leaves a value gets the fingerprint that the value had before.
-    Any further change gets another.
+    nobody has edited it, and the next search couldn't resume. So `settle` notes each value's new fingerprint, and later
+    searches in this process replace it with the original. A change that is made after that is still seen.
     """
 
     def __init__(self) -> None:

@@ -86,7 +86,8 @@ def _paths_of(package: str) -> list[str]:
 
 def _hash_files(paths: Iterable[str]) -> str:
     """Return a hash of the names and contents of a package's code files."""
-    # The script is left out, as it holds the space. It may lie in the package, as with `python -m package.train`.
+    # The running script is left out, so that a search can resume after the space in it has been edited. The script may
+    # lie in the package, as with `python -m package.train`.
     script = namespace_of("__main__").get("__file__") or ""
     script = os.path.realpath(script)
 

@@ -280,8 +280,8 @@ def _code_pieces(code: CodeType) -> list[Any]:
     if "__firstlineno__" not in code.co_names:
         return [signature, names, code.co_exceptiontable, code.co_code, code.co_consts]
 
-    # From Python 3.13, the body of a class has its line number among its constants. So it goes instruction by
-    # instruction, without the one that loads this number.
+    # From Python 3.13, the body of a class has its line number among its constants. So its instructions are listed in
+    # place of the constants, without the instruction that loads this number.
     instructions = []
     for instruction, following in itertools.pairwise(dis.get_instructions(code)):
         if following.argval != "__firstlineno__":
@@ -305,7 +305,7 @@ def _unpicklable_pieces(value: Any) -> list[Any] | None:
         return []
     if value is _NUMPY_GENERATOR or value is _PYTHON_GENERATOR:  # These are seeded for each fit.
         return []
-    if value is os.environ:  # It is for the probes to tell what the environment changes.
+    if value is os.environ:  # If a changed variable affects the fits, the probes will show that.
         return []
     if isinstance(value, io.IOBase) and (value.closed or not value.readable()):
         return [getattr(value, "name", None)]  # Nothing can be read from this file, which may be a log.

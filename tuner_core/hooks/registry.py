@@ -199,16 +199,17 @@ def _check_arguments(label: str, factory: Callable[..., Any], arguments: Mapping
 
 
 def _path_state() -> tuple[tuple[str, int], ...]:
-    """Return each folder of `sys.path` with the time of its last change, which an install into it moves."""
+    """Return each folder of `sys.path` with the time of its last change. Installing a package changes that time."""
     folders = filter(os.path.isdir, sys.path)
     return tuple((folder, os.stat(folder).st_mtime_ns) for folder in folders)
 
 
 @functools.lru_cache(maxsize=1)
 def _entry_points(path_state: object) -> list[tuple[str, metadata.EntryPoint]]:
-    """Return the installed plugins' entry points, each after the name of its distribution, and sorted by that.
+    """Return a pair of a distribution's name and its entry point for each installed plugin, sorted by name.
 
-    A scan takes longer than a tiny search. `path_state` is only the cache's key, so it's repeated after an install.
+    The scan takes longer than a tiny search, so it is cached. `path_state` is only the cache's key: after an install it
+    differs, and the scan is repeated.
     """
     entry_points = []
     for entry_point in metadata.entry_points(group="tuner_core"):

@@ -1,6 +1,6 @@
 """The hooks that a plugin can implement. They run only in the process that called the search.
 
-All but `tuner_event` return a dict from a name to a factory, which is usually a class. A user who writes
+Most of them return a dict from a name to a factory, which is usually a class. A user who writes
 `scheduler={"name": "halving", "factor": 2}` gets what the factory called "halving" returns for `factor=2`.
 """
 

@@ -94,8 +94,8 @@ def _unseed_torch() -> None:
 @contextmanager
 def kept_generators() -> Iterator[None]:
     """Leave the generators as they were, also after searches that overlap in threads."""
-    # Each search also restores them for itself. If it runs within a fit, that fit must go on with the numbers that it
-    # was seeded for.
+    # Each search also restores the state that it found, because it may be running within a fit of another search. That
+    # fit must go on with the numbers that it was seeded for.
     with _restored_after_last_search, _restored_after_this_search():
         yield
 

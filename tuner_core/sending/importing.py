@@ -25,9 +25,9 @@ logger = logging.getLogger("tuner_core")
 class _ProcessState:
     """What this process has imported. Modules outlast a job, as an import may have changed a library for good."""
 
-    # The user's modules that it had before its first job. This is None until then.
+    # The user's modules that the process had before its first job. This is None until that job comes.
     initial_modules: set[str] | None = None
-    # By a module's name, the digest of the source that a job sent for it.
+    # This maps a module's name to the digest of the source that a job sent for it.
     digests: dict[str, str] = field(default_factory=dict)
 
 

@@ -20,8 +20,8 @@ from tuner_core.sending.value_pickles import LargeTable, sendable_form, with_pic
 
 logger = logging.getLogger("tuner_core")
 
-# By a member's name, its pickle, or None if it can't be sent. A class, a function and an object that holds something
-# unpicklable are sent member by member, and so have `Values` of their own.
+# This maps a member's name to its pickle, or to None if it can't be sent. A class, a function and an object that holds
+# something unpicklable are sent member by member, and so have `Values` of their own.
 Values: TypeAlias = dict[Any, "bytes | LargeTable | Values | None"]
 
 # These bound the dicts and objects that are sent member by member.

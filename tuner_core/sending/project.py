@@ -35,13 +35,13 @@ class Project(NamedTuple):
     digests : dict
         By name, a digest of each of the user's modules that the driver has imported.
     sources, values : dict
-        By name, the file and the values of each. Both are empty for a job that holds none of the user's code.
+        By name, each module's file and values. Both are empty for a job that holds none of the user's code.
     settings : dict
         The script's small, plain globals. A function is pickled with the globals that it names, but that misses one
         that is named only in a string, as in a pandas query.
     is_thorough : bool
-        Whether large tables are sent too, and workers import the modules that the job doesn't name. One of those may
-        register something with a library.
+        Whether large tables are sent too, and workers import all of the modules. Even a module that the job doesn't
+        name may matter, as its import may register something with a library.
     """
 
     digests: dict[str, str]
@@ -51,7 +51,7 @@ class Project(NamedTuple):
     is_thorough: bool
 
 
-# By a module's name, the spec that it had when its source was read, and that source. A reload makes a new spec.
+# This maps a module's name to its spec when it was read, and its source. A reload makes a new spec.
 _source_cache: dict[str, tuple[Any, Source]] = {}
 _cloudpickle_registry_lock = threading.Lock()
 

@@ -30,7 +30,7 @@ def sendable_form(value: Any) -> bytes | LargeTable | None:
     try:
         return _pickled(value, _LimitedFile())
     except _TooLarge:
-        # Other objects, such as a loaded network, may hold what differs in each process and makes no difference.
+        # Only tables are compared. Another large object, such as a loaded network, may differ harmlessly by process.
         is_table = type(value) in (dict, list, tuple, set, frozenset) or hasattr(type(value), "shape")
         if not is_table:
             return None

@@ -20,7 +20,7 @@ logger = logging.getLogger("tuner_core")
 
 
 def check_adapter(adapter: ModelAdapter, estimator: Any, X: Any = None, y: Any = None) -> None:
-    """Clone, pin and fit a model through an adapter. If it stops early, stop it and refit it as a search would.
+    """Clone and fit a model through an adapter, on one thread. If it stops early, stop and refit it as a search would.
 
     Parameters
     ----------
@@ -110,7 +110,7 @@ def _check_stopping(adapter: ModelAdapter, estimator: Any, model: Any, train: Da
     model.predict(stop.X)
     require(_reads_stopping_rows(adapter, estimator, train), "fit_with_stopping doesn't read the rows to stop by.")
 
-    # With a number that the model wouldn't run by itself, it shows whether `prepare_refit` sets the rounds.
+    # This number differs from the model's own, so that the caller can see whether `prepare_refit` sets the rounds.
     learnt["n_rounds"] = 1 if most_rounds == 2 else 2
     return learnt
 

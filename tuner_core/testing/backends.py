@@ -95,8 +95,8 @@ class _Tree(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
 def _make_task(task_id: int, split: int, depth_by_trial: dict[int, int | str]) -> Task:
     """Return a task that fits some trials on all the training rows of one split."""
     graphs = [TrialGraph.whole(trial, {"depth": depth}) for trial, depth in depth_by_trial.items()]
-    unit = Unit(0, 0, split, tuple(graphs))
-    return Task(task_id, 1.0, (unit,))
+    unit = Unit(bundle=0, n_done=0, split=split, graphs=tuple(graphs))
+    return Task(task_id, fraction=1.0, units=(unit,))
 
 
 def _compare(outcomes: Sequence[Outcome], expected_outcomes: Sequence[Outcome]) -> None:

@@ -55,8 +55,8 @@ def check_decomposer(decomposer: Decomposer, estimator: Any, grid: Grid, X: Any 
 
     # The candidates share the fitted parts of one fold, as they would on a worker.
     planner = _make_planner(decomposer, problem)
-    builder = PartBuilder(job.estimator, job.seed, False)
-    fold = Fold(job.data, job.folds, 0, 1.0, False, memory=0)
+    builder = PartBuilder(job.estimator, job.seed, pinned=False)
+    fold = Fold(job.data, job.folds, split=0, fraction=1.0, pairwise=False, memory=0)
     cache = FoldCache(fold)
 
     for params in ParameterGrid(grid):
@@ -70,7 +70,7 @@ def check_decomposer(decomposer: Decomposer, estimator: Any, grid: Grid, X: Any 
         whole_model = configure(job.estimator, params, job.seed).fit(train.X, train.y)
 
         with must_not_raise("decomposer"):
-            empty_unit = Unit(0, 0, 0, ())
+            empty_unit = Unit(bundle=0, n_done=0, split=0, graphs=())
             no_groups = Groups(empty_unit, builder, Shortcuts(job))
             graph_fit = GraphFit(graph, cache, no_groups, builder)
             graph_fit.fit_parts(is_seeded=False)

@@ -37,6 +37,7 @@ def check_plan(plan: Plan, plugins: Sequence[Any] = ()) -> None:
     spaces = [Space(spec) for spec in SPACES]
     for space, n_trials, n_rows in itertools.product(spaces, _BUDGETS, _ROW_COUNTS):
         models = [ModelFacts({})] * len(space.alternatives)
+        # `Facts.models` is a function that returns a list, as `models.copy` does.
         facts = Facts(n_rows, n_splits=5, n_finalists=1, has_limits=False, is_endless=False, models=models.copy)
         with must_not_raise("plan"):
             stages = make_stages(Options(plan=plan, n_trials=n_trials), space, facts, registry)

@@ -48,11 +48,11 @@ def leaderboard(result: ResultFields, n_rows: int) -> Leaderboard:
 
 
 def short_leaderboard(result: ResultFields) -> Leaderboard:
-    """Return the leaderboard of the summary: the few best trials, or of several models the best trial of each."""
+    """Return the summary's leaderboard: the few best trials, or each model's best trial if there are several models."""
     if result.models:
         return _leaderboard_of_models(result)
 
-    # Scores on fewer folds don't compare, so it ends with the complete trials, if there are any.
+    # Scores on fewer folds can't be compared, so only complete trials are listed, if there are any.
     complete = [trial for trial in result.trials if trial.status == "complete"]
     n_rows = _SHORT_N_ROWS
     if complete:
@@ -61,7 +61,7 @@ def short_leaderboard(result: ResultFields) -> Leaderboard:
 
 
 def _ranked_with_winner_first_of_ties(result: ResultFields) -> list[Trial]:
-    """Return the trials from best to worst, with the winner behind only those that can win and clearly score higher."""
+    """Return the trials from best to worst, with the winner ahead of all that tie with it or can't win."""
     trials = ranked(result.trials)
     winner = winner_of(result)
     if winner is None:

@@ -12,7 +12,10 @@ _HEADER = ["run", "started", "problem", "model", "metric", "trials", "CV score",
 
 
 def compare_runs(runs: Sequence[tuple[int, ResultFields]]) -> str:
-    """Return a table as text, given the number of each run's problem and its result."""
+    """Return a table as text. Each run is a pair of its problem's number and its result.
+
+    Runs of one problem have the same data, folds, estimator and scoring.
+    """
     rows = [_HEADER]
     for number, (problem, result) in enumerate(runs):
         rows.append(_row(number, problem, result))

@@ -25,6 +25,7 @@ def ranked(trials: Sequence[Trial]) -> list[Trial]:
         if trial.status == "failed":
             return (1,)
         n_folds = len(trial.splits)
+        # `excess` is how far a trial lies outside the search's limits.
         return 0, -trial.fraction, -n_folds, trial.excess, -trial.mean_score
 
     return sorted(trials, key=sort_key)

@@ -24,6 +24,7 @@ def show_param(result: ResultFields, trial: Trial, name: str, width: int = 40) -
     if not result.models or name != MODEL:
         return show_value(trial.params[name], width)
 
+    # The trials are in the order of their numbers, but a trial's number may not be its index.
     index = bisect.bisect_left(result.trials, trial.number, key=lambda other: other.number)
     label = next(model.label for model in result.models if index in model.places)
     return cut(printable(label), width)
@@ -65,7 +66,7 @@ def show_metric(result: ResultFields) -> str:
 
 
 def show_score(result: ResultFields, score: float) -> str:
-    """Return a score with about four digits, and an error with its natural sign."""
+    """Return a score with about four digits. A negated error, such as "neg_log_loss", is shown as the error itself."""
     # The winner's score chooses the format, so that all of a result's scores look alike.
     typical_score = score if result.cv_score is None else result.cv_score
     magnitude = abs(typical_score)

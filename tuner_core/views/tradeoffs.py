@@ -1,4 +1,4 @@
-"""The several measures of a search's trials, and the trials that trade them best."""
+"""The metrics and times by which trials can be compared, and the trials on their Pareto front."""
 
 from collections.abc import Mapping
 from typing import NamedTuple
@@ -22,7 +22,8 @@ class Measure(NamedTuple):
     sign : int
         What the column's values are multiplied by: -1 for a negated error, else 1.
     growth : mapping
-        If a limit on it is for the final model: by a trial's number, the factor by which that model exceeds the mean.
+        Empty unless there is a limit on the model's size. It then maps a trial's number to the size of its final model,
+        divided by the mean size on the folds.
     """
 
     name: str

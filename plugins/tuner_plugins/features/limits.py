@@ -21,9 +21,9 @@ class Limits(Feature):
     A limit holds for a trial's mean over the folds, but one on the model's size holds for the final model. That is
     fitted on more rows than a fold has, and so may be larger. Its growth is its size divided by the folds' mean.
 
-    Only a refit shows the growth, so few trials are measured. During the search the leader is, now and then, and other
-    trials of its kind are taken to grow alike. After the search the trial that would win is, again and again, until the
-    winner is one whose measured size keeps the limit.
+    Only a refit shows the growth, so few trials are measured. During the search, the leading trial is measured now and
+    then, and other trials of the same model are taken to grow alike. After the search, the trial that would win is
+    measured. If it is too large, the next best is measured, and so on until one keeps the limit.
     """
 
     order = 10
@@ -47,7 +47,7 @@ class Limits(Feature):
 
     def prepare(self, search: Search, needs: Needs) -> None:
         """Turn the option into bounds on the columns that trials record."""
-        self._needs = needs  # This is kept because a later feature may add a decision to it.
+        self._needs = needs  # A later feature may still set `needs.decision`, as the threshold does.
         if not search.options.limits:
             return
 
@@ -132,7 +132,7 @@ class Limits(Feature):
         self._growths_by_kind[_kind(trial)] = growths
 
     def _estimate_growths(self, trials: Sequence[Trial]) -> None:
-        """Take each trial that isn't measured to grow as the latest measured one of its kind, or else not at all."""
+        """Give each unmeasured trial the growth that was last measured for its kind, or 1 if none was."""
         no_growth = [1.0] * len(self._size_limits)
         for trial in trials:
             if trial in self._measured:

@@ -5,10 +5,10 @@ from typing import Any
 
 from tuner_core import Feature, Finding, Holdout, Result, Search, Trial, Workers
 
-# Its fit may take as long as ten of the search's slowest fits, and at least three seconds.
+# The untuned estimator gets as long as ten of the search's slowest fits, or three seconds if that is more.
 _SLOWEST_FITS = 10
 _LEAST_SECONDS = 3.0
-# But it may take only a tenth of a `time_budget`, or one second if that is more.
+# But it gets only a tenth of a `time_budget`, or one second if that is more.
 _SHARE_OF_BUDGET = 0.1
 _LEAST_SECONDS_OF_BUDGET = 1.0
 _MOST_TRIALS = 10_000  # The slowest fit is looked for among this many of the latest trials.
@@ -56,7 +56,7 @@ class Untuned(Feature):
         comparison = holdout.compare(self._untuned)
         result.untuned_score = comparison.score
         result.gain_interval = comparison.gain_interval
-        # Under limits, it may owe its lead to breaking them.
+        # If there are limits, the untuned estimator may owe its lead to breaking them.
         if comparison.is_behind and not result.limits:
             yield _IS_BETTER
 

@@ -155,7 +155,7 @@ def set_log_scale(ax: Any, which: str) -> None:
 
 
 def natural_scores(result: ResultFields, scores: Sequence[float]) -> Array:
-    """Return scores as people read them: an error with its natural sign."""
+    """Return scores as people read them: a negated error, such as "neg_log_loss", becomes the error itself."""
     if result.negated:
         scores = [-score for score in scores]
     return np.array(scores, dtype=float)

@@ -220,7 +220,7 @@ def importance(result: ResultFields, ax: Any) -> None:
 
 
 def _is_set_by_fits(name: str, trials: Sequence[Trial]) -> bool:
-    """Tell whether a parameter holds the rounds that the fits settled on, which follow a score and don't cause it."""
+    """Tell whether a parameter is a booster's number of rounds, found by its fits. That follows from the scores."""
     settled = [trial for trial in trials if ROUNDS_KEPT in trial.columns and name in trial.params]
     if not settled:
         return False
@@ -242,7 +242,10 @@ def _scores_to_explain(trials: Sequence[Trial], heights: dict[Trial, float]) -> 
 
 
 def _ranks_without_gaps(positions: Array, rng: np.random.Generator) -> Any:
-    """Return ranks, and random ones where a trial lacks the parameter. A gap would tell which alternative it is."""
+    """Return the ranks of a parameter's values, with a random one for each trial that lacks the parameter.
+
+    A missing value would tell the forest which alternative of the space a trial is from, and so seem important.
+    """
     is_absent = np.isnan(positions)
     if is_absent.all():
         return np.zeros(len(positions))

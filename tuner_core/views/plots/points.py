@@ -37,7 +37,7 @@ class RoundHeight(NamedTuple):
 
 
 def one_per_family(result: ResultFields) -> list[Trial]:
-    """Return a trial for each candidate that was proposed: itself, or the best of the values that came free with it."""
+    """Return the best trial of each family, in the order proposed. The winner always stands for its own family."""
     best_by_family = {}
     winner = winner_of(result)
     if winner is not None:
@@ -94,8 +94,10 @@ class _FoldCorrection:
     """Estimates a trial's mean score on all folds from its mean on some.
 
     Folds differ in how easy they are, so a trial that was dropped after an easy one would be drawn above the winner.
-    The best of `trials`, at `best_index` in the result, shows how easy each is. If it scored 0.9 on the first fold and
-    0.8 on average, then a score of 0.85 on the first fold alone counts as 0.75.
+    The trial at `best_index` in the result shows how easy each fold is. If it scored 0.9 on the first fold and 0.8 on
+    average, then a score of 0.85 on the first fold alone counts as 0.75.
+
+    The estimate for a dropped trial has a ceiling: the best mean among those of `trials` that can win.
     """
 
     def __init__(self, result: ResultFields, best_index: int | None, trials: Sequence[Trial]) -> None:
@@ -120,7 +122,7 @@ class _FoldCorrection:
 
 
 def _fold_corrections(result: ResultFields) -> dict[Trial, _FoldCorrection]:
-    """Return each trial's correction. It goes by the winner, or among several models by the best trial of each."""
+    """Return each trial's correction. It goes by the winner, or with several models by its own model's best trial."""
     by_winner = _FoldCorrection(result, result.best_index, result.trials)
     corrections = dict.fromkeys(result.trials, by_winner)
     for model in result.models:

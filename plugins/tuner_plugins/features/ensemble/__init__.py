@@ -35,7 +35,7 @@ class Ensemble(Feature):
         _refuse_metric(search)
         needs.n_finalists = max(needs.n_finalists, _FINALISTS)
         needs.keeps_responses = True
-        self._needs = needs  # This is kept because a later feature may add a decision to it.
+        self._needs = needs  # A later feature may still set `needs.decision`, as the threshold does.
 
     def finalise(self, search: Search, result: Result, model: FinalModel) -> FinalModel:
         """Pick the members, and return their average if there are several."""
@@ -47,8 +47,8 @@ class Ensemble(Feature):
 
         if len(members) > 1:
             score = picker.score(average(members))
-            # The members beat the winner's probabilities, but its own labels may be better than those give. So the
-            # average must also beat its score, unless that is accuracy, for which the Brier score has the last word.
+            # The average has beaten the winner's probabilities, but the winner's own `predict` may do better than its
+            # probabilities do. So the average must also beat the CV score, unless the Brier score replaces the metric.
             if score > result.cv_score or picker.uses_brier_score:
                 result.members = [(member.weight, result.trials.index(member.trial)) for member in members]
                 result.ensemble_cv_score = score
@@ -133,7 +133,7 @@ def _assemble(search: Search, result: Result, members: Sequence[Member]) -> Any:
 
 
 def _response(search: Search, member: Member, model: Any, X: Any) -> Any:
-    """Return what a refitted member should add to the average, worked out as it was for the folds."""
+    """Return a refitted member's predicted values or probabilities, calibrated as they were for the folds."""
     response = search.predict(model, X)
     if member.calibrator is None:
         return response

@@ -22,9 +22,9 @@ _LEAST_PROBABILITY = 1e-15  # This stands for zero, which has no logarithm.
 def fit_calibrator(decision_values: Array, codes: Array, weights: Array) -> Any:
     """Return a classifier that turns a table of decision values into probabilities.
 
-    Usually that is a logistic regression. With many classes, its coefficient for each pair of them would learn the rows
-    by heart. So unless it fits clearly better, a softmax with one factor for all decision values serves instead, as in
-    temperature scaling. That leaves the model's own labels as they are.
+    For two classes, that is a logistic regression. With more, a regression has a coefficient for each pair of classes,
+    and may overfit. So unless it fits clearly better, a softmax with one factor for all decision values serves instead,
+    as in temperature scaling. That leaves the model's own labels as they are.
 
     Parameters
     ----------
@@ -39,7 +39,7 @@ def fit_calibrator(decision_values: Array, codes: Array, weights: Array) -> Any:
     with config_context(enable_metadata_routing=False):
         regression.fit(decision_values, codes, logisticregression__sample_weight=weights)
     classes = regression.classes_
-    if decision_values.shape[1] != len(classes):
+    if decision_values.shape[1] != len(classes):  # A softmax needs a column for each class.
         return regression
 
     spread = decision_values.std()

@@ -21,7 +21,8 @@ Array = NDArray[Any]
 
 _MOST_MEMBERS = 5
 _PICKS = 10
-_MOST_FAMILIES = 12  # Each one's best trial is considered, at a fit per fold if its predictions weren't kept.
+# The best trial of this many families is considered. Each costs a fit per fold if its predictions weren't kept.
+_MOST_FAMILIES = 12
 _LEAST_PROBABILITY = 1e-3  # In the log loss, a smaller probability of the true class counts as this.
 _LEAST_GAIN = 1e-9  # A pick must improve the score by more than this share of it.
 
@@ -132,7 +133,7 @@ class Picker:
         if self._search.classes is not None:
             return self._as_classifying_member(trial, responses, n_classes=len(self._search.classes))
         if responses[0].ndim > 1:
-            raise ValueError("A vote would take its column for a table.")
+            raise ValueError("It predicts a table, where a vote needs a flat array.")
         return Member(trial, [response.astype(float) for response in responses])
 
     def _as_classifying_member(self, trial: Trial, responses: list[Array], n_classes: int) -> Member:
@@ -155,7 +156,7 @@ class Picker:
 
 
 def greedy_counts(responses: Sequence[list[Array]], score: Callable[[list[Array]], float]) -> Counter[int]:
-    """Return how often each candidate is picked, by its index. The picks after the best average on the way don't count.
+    """Return how often each candidate is picked, by its index. Only the picks up to the best-scoring average count.
 
     Parameters
     ----------
@@ -199,7 +200,7 @@ def average(members: Sequence[Member]) -> list[Array]:
 
 
 def _finalists(result: Result) -> list[Trial]:
-    """Return the winner, the best complete trial of each of the best other families, and that of each model."""
+    """Return the trials to pick from: the winner, and the best complete trial of each leading family and each model."""
     winner = result.trials[result.best_index]
     complete = [trial for trial in result.trials if trial.status == "complete"]
     complete.sort(key=lambda trial: -trial.mean_score)

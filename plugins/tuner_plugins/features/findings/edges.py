@@ -38,7 +38,7 @@ class Edge(Feature):
 
 
 class _RangeEnd(NamedTuple):
-    """One end of a parameter's range. `position` is where the dimension encodes it: 0 below, and 1 above."""
+    """One end of a parameter's range. `position` is 0 for the lower end and 1 for the upper, as in `encode`."""
 
     name: str
     dimension: Dimension
@@ -67,6 +67,7 @@ def _range_findings(search: Search, trials: Sequence[Trial], tied: Sequence[Tria
     if alternative_index is None:  # The winner came from `start_from`, and lies outside the space.
         return
 
+    # A trial with an `excess` breaks one of the search's limits.
     scored = [trial for trial in trials if trial.status != "failed" and not trial.excess]
     for name, dimension in search.space.alternatives[alternative_index].items():
         if not _is_range(dimension):
@@ -150,7 +151,7 @@ def _is_best_near_end(end: _RangeEnd, winner: Trial, trials: Sequence[Trial]) ->
 def _is_clearly_ahead(winner: Trial, others: Sequence[Trial]) -> bool:
     """Tell whether the winner is ahead of the median of other trials by more than the folds disagree.
 
-    Against the worst of them it would often be so by luck.
+    The median is used because the winner would often be clearly ahead of the worst trial by luck alone.
     """
     scores_by_split = defaultdict(list)
     for other in others:
@@ -162,10 +163,11 @@ def _is_clearly_ahead(winner: Trial, others: Sequence[Trial]) -> bool:
     median_scores = [np.median(scores) for scores in scores_by_split.values()]
     gains = np.subtract(winner_scores, median_scores)
 
-    # One gain has no spread. In its place serves the spread of the winner's own scores, if it has several.
+    # With one fold there is no spread to go by, so any gain that isn't tiny counts.
     if len(winner.splits) == 1:
         median_score = winner.mean_score - gains[0]
         return is_clear_gain(winner.mean_score, median_score)
+    # If the others share only one fold with the winner, the spread of the winner's own scores serves.
     if len(gains) == 1:
         return bool(gains[0] > 2 * winner.std_score)
 
@@ -201,13 +203,13 @@ def _is_number_of_columns(value: Any, X: Any) -> bool:
 
 
 def _declared_intervals(estimator: Any, parameter: str) -> list[Any]:
-    """Return the intervals of valid values that scikit-learn's estimators declare, though not in public."""
+    """Return the intervals of valid values that scikit-learn's estimators declare in a private attribute."""
     constraints = getattr(estimator, "_parameter_constraints", {}).get(parameter, ())
     return [constraint for constraint in constraints if hasattr(constraint, "closed")]
 
 
 def _is_customary_limit(end: _RangeEnd) -> bool:
-    """Tell whether parameters usually end at this value: below at 0, a count at 1, and a share above at 1."""
+    """Tell whether parameters usually go no further than this end: down to 0, a count down to 1, or a share up to 1."""
     value = end.value
     is_whole = isinstance(value, Integral)
     if not end.is_upper:

@@ -24,7 +24,7 @@ class Surprise(Feature):
     def report(self, search: Search, result: Result, holdout: Holdout | None) -> Iterator[Finding]:
         """Compare the gap with what the luck of the folds' rows and of the test rows could explain."""
         winner = result.trials[result.best_index]
-        # Without a task, a score may be a sum over the rows, and so depend on their number.
+        # If the model is neither a classifier nor a regressor, its score may be a sum that grows with the rows.
         if holdout is None or search.task is None or winner.status != "complete":
             return
         cv_score = result.cv_score if result.ensemble_cv_score is None else result.ensemble_cv_score

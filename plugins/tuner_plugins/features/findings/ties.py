@@ -40,7 +40,8 @@ class NoEffect(Feature):
             return
 
         complete = [trial for trial in result.trials if trial.status == "complete" and not trial.is_free]
-        # Such a parameter gives half of the trials the scores of another, so at most three quarters are distinct.
+        # This is a quick check. With such a parameter, half of the trials fall into groups of two or more with equal
+        # scores, so at most three quarters of the trials have distinct scores.
         distinct_scores = {trial.scores for trial in complete}
         if len(distinct_scores) > len(complete) * 3 / 4:
             return

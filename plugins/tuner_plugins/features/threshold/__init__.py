@@ -149,7 +149,10 @@ def _advice(result: Result, cuts: Cuts, validations: list[Validation], model: Fi
 
 
 def _score_if_worth_tuning(winner: Trial, cv_score: float, cuts: Cuts, folds: Folds) -> float | None:
-    """Return the score at the best threshold, if that keeps the limits and gains a standard error, or a large share."""
+    """Return the score at the best threshold, or None if that breaks a limit or gains too little.
+
+    The gain must exceed its standard error, or else a fixed share of the score.
+    """
     threshold, tuned_score = cuts.best(folds, _N_CUTS)
     tuned_fold_scores = [cuts.score_at(threshold, [fold]) for fold in folds]
     own_fold_scores = np.take(winner.scores, winner.splits)

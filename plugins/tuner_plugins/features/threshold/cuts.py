@@ -24,7 +24,7 @@ Array = NDArray[Any]
 # Each fold's rows come with a model's probabilities or decision values for them.
 Folds = Sequence[tuple[Validation, Array]]
 
-_BANDWIDTH = 0.6  # For a rare class of one row, the blur would be this share of the spread within a class.
+_BANDWIDTH = 0.6  # This is the constant factor in the width of the blur, which `_bandwidth` works out.
 _N_GRID_POINTS = 400  # The peak of the smoothed metric is looked for among this many thresholds.
 _N_CUTS_PER_FOLD = 12  # On a single fold, the metric is tried at this many scores of each class.
 _N_BISECTIONS = 10  # The threshold at which a limit begins to be broken is narrowed down this many times.
@@ -116,9 +116,9 @@ class Cuts:
         return float(allowed[credited_scores.argmax()]), float(credited_scores.max())
 
     def _allowed_thresholds(self, best: float, outer_thresholds: Array, thresholds: Array, folds: Folds) -> list[float]:
-        """Return those of some thresholds that keep the limits, or just the `best` one if none does.
+        """Return those of the given thresholds that keep the limits, or just `best` if none does.
 
-        If the best breaks a limit, they are joined by one that comes as near to it as the limits allow.
+        If `best` breaks a limit, one more is added, which comes as near to it as the limits allow.
         """
         tried = [best, *outer_thresholds, *thresholds]
         allowed = [threshold for threshold in tried if self.keeps_limits(threshold, folds)]
@@ -148,14 +148,14 @@ class Cuts:
 class _Scale:
     """Maps scores to positions at which each class is roughly bell-shaped, and back.
 
-    Decision values stay as they are. Probabilities become log-odds, after they have been drawn in from 0 and 1.
+    Decision values stay as they are. Probabilities are moved a small margin away from 0 and 1, and become log-odds.
     """
 
     def __init__(self, scores: Array, are_probabilities: bool) -> None:
         self._margin = None
         if are_probabilities:
-            # A forest gives exactly 0 and 1, whose log-odds are infinite. With the smallest gap to either as the
-            # margin, they lie one step beyond its other votes.
+            # A forest gives exactly 0 and 1, whose log-odds are infinite. The margin is the distance from there to the
+            # nearest other probability, so that 0 and 1 end up about one vote beyond the others.
             gaps = np.minimum(scores, 1 - scores)
             smallest_gap = gaps[gaps > 0].min(initial=0.1)
             self._margin = max(smallest_gap, 1e-12)
@@ -255,6 +255,8 @@ def _choose_cuts(scores_by_class: Sequence[Array], n_cuts: int) -> Array:
     for class_scores in scores_by_class:
         is_in_overlap = (low <= class_scores) & (class_scores <= high)
         cuts.append(_evenly_by_rank(class_scores[is_in_overlap], n_cuts))
+
+    # Further cuts span each class's whole range: many for the second class, and for the first its ends and its median.
     cuts.append(_evenly_by_rank(of_second_class, n_cuts))
     cuts.append(_evenly_by_rank(of_first_class, 3))
     return np.unique(np.concatenate(cuts))
@@ -285,7 +287,7 @@ def _bandwidth(scores_by_class: Sequence[Array], cut_positions: Array, scale: _S
     n_rare_rows = min(map(len, scores_by_class))
     bandwidth: float = _BANDWIDTH * spread * n_rare_rows**-0.2
 
-    # It is divided by, so it must stay above zero even if all the scores of each class are the same.
+    # Distances are divided by the bandwidth, so it must stay above zero even if each class has only one score.
     extent = np.ptp(cut_positions)
     if extent == 0:
         extent = 1
