@@ -6,6 +6,7 @@ from hypothesis import strategies as st
 from scipy import stats
 from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.compose import ColumnTransformer
+from sklearn.decomposition import PCA
 from sklearn.impute import SimpleImputer
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import KFold
@@ -139,12 +140,12 @@ def test_a_tight_rule_doesnt_keep_it_going():
     assert caught.value.result.n_fits <= 20
 
 
-@pytest.mark.parametrize("options", [{"where": lambda one: one["tol"] < 0.05}, {"scheduler": "halving"}])
-def test_a_rule_or_fewer_rows_dont_keep_it_going(options):
-    rows = pd.concat([X.assign(a=np.nan)] * 10)
-    with pytest.raises(ValueError, match="fail in the same way") as caught:
-        tune(LogisticRegression(), SPACE, rows, np.tile(Y, 10), sampler="random", **options)
-    assert caught.value.result.n_fits <= 20
+def test_an_error_on_a_share_of_the_rows_doesnt_end_the_search():
+    rows = np.random.default_rng(0).normal(size=(400, 80))
+    model = make_pipeline(PCA(70), SVC())
+    options = {"cv": 2, "sampler": "random", "n_trials": 12, "scheduler": {"name": "halving", "min_rows": 20}}
+    result = tune(model, {"svc__C": Real(0.1, 10)}, rows, rows[:, 0] > 0, **options)
+    assert result.best_estimator is not None
 
 
 def test_the_drop_in_tries_them_all():

@@ -3,6 +3,8 @@
 import inspect
 import re
 
+import dask
+
 from tuner_core import SearchCV, tune
 from tuner_core.options.definitions import DECLARATIONS
 
@@ -28,3 +30,9 @@ def test_search_cv_has_those_that_need_no_rows():
 def test_the_docstring_gives_each_default():
     shown = dict(re.findall(r"^(\w+) : .*default=(.*)$", inspect.getdoc(tune), re.MULTILINE))
     assert shown == {name: repr(default).replace("'", '"') for name, default in DEFAULTS.items()} | {"config": "None"}
+
+
+def test_dask_hands_a_search_over_whole():
+    search = SearchCV(None, {}, n_trials=3)
+    (returned,) = dask.compute({"search": search, "number": dask.delayed(1)}, scheduler="synchronous")
+    assert returned["search"] is search

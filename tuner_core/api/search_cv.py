@@ -20,7 +20,7 @@ from tuner_core.model.routing import request_weights, routing_enabled, weight_re
 from tuner_core.model.rows import n_rows
 from tuner_core.options.config import resolve
 from tuner_core.options.definitions import UNSET, CommonOptions, Options
-from tuner_core.options.keywords import with_checked_keywords
+from tuner_core.options.keywords import with_arguments_of
 from tuner_core.prepare.inputs import make_router
 from tuner_core.prepare.policy import Policy
 from tuner_core.prepare.problem import prepare
@@ -31,10 +31,16 @@ from tuner_core.result import Result
 from tuner_core.views.tables import cv_results, metric_names, status_columns
 
 
-@public
-@with_checked_keywords
 @dataclass(eq=False, repr=False)
-class SearchCV(CommonOptions, BaseSearch):
+class SearchCVArguments(CommonOptions):
+    """The arguments of `SearchCV`, which can't be a dataclass itself: dask would take it apart and lose its fit."""
+
+    estimator: Any
+    space: Any = None
+
+
+@public
+class SearchCV(BaseSearch):
     """Search and refit as a scikit-learn estimator, for nesting and pipelines. It holds out no test set.
 
     Parameters
@@ -63,11 +69,17 @@ class SearchCV(CommonOptions, BaseSearch):
         The trials, findings, summary and plots.
     """
 
-    estimator: Any
-    space: Any = None
+    space: Any
+    plugins: Any
 
     _routes_weights = True  # `model.routing` looks for this, where the model that is tuned is itself a search.
     _default_backend = UNSET
+
+    @with_arguments_of(SearchCVArguments)
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        arguments = SearchCVArguments(*args, **kwargs)
+        for name, value in vars(arguments).items():
+            setattr(self, name, value)
 
     @guarded()
     @kept_generators()
@@ -174,6 +186,11 @@ class SearchCV(CommonOptions, BaseSearch):
         if isinstance(self.plugins, list | tuple):
             state["plugins"] = [_picklable(plugin) for plugin in self.plugins]
         return state
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        # A search that an earlier release pickled lacks the newer options.
+        defaults = vars(SearchCVArguments(estimator=None))
+        super().__setstate__(defaults | state)
 
 
 def _picklable(plugin: Any) -> Any:

@@ -46,6 +46,8 @@ class CommonFailure:
         is_start = trial.number < self._history.n_starts
         if split in self._scored_splits or is_start or trial.is_free:
             return
+        if fraction < 1:  # The error may go away with more rows, which a halving scheduler goes on to try.
+            return
 
         error = _without_traceback(outcome.error)
         first_error = self._errors.setdefault(split, error)

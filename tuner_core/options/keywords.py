@@ -1,16 +1,15 @@
-"""Give `tune` its keywords, and answer a wrong keyword with the one that may be meant."""
+"""Give `tune` and `SearchCV` their keywords, and answer a wrong keyword with the one that may be meant."""
 
 import functools
 import inspect
 from collections.abc import Callable, Collection, Iterable
-from typing import Any, ParamSpec, Protocol, TypeVar, cast
+from typing import Any, Concatenate, ParamSpec, Protocol, TypeVar, cast
 
 from tuner_core.basics.errors import unknown_name_message
 from tuner_core.options.definitions import DECLARATIONS
 
 Keywords = ParamSpec("Keywords")
 Returned = TypeVar("Returned", covariant=True)
-Class = TypeVar("Class", bound=type)
 
 # What Optuna and scikit-learn call our options.
 _HINTS = {
@@ -56,27 +55,32 @@ def with_keywords_of(
     """Return a decorator that shows the fields of a dataclass in place of a function's `**options`."""
 
     def decorate(function: Callable[..., Returned]) -> SearchFunction[Keywords, Returned]:
-        signature = inspect.signature(function)
-        *positional, _ = signature.parameters.values()
-        keywords = inspect.signature(options_class).parameters.values()
-        checked: Any = _checking_keywords(function)
-        checked.__signature__ = signature.replace(parameters=[*positional, *keywords])
-        return cast("SearchFunction[Keywords, Returned]", checked)
+        wrapper = _with_parameters_of(options_class, function)
+        return cast("SearchFunction[Keywords, Returned]", wrapper)
 
     return decorate
 
 
-def with_checked_keywords(cls: Class) -> Class:
-    """Have a dataclass explain a wrong keyword, where Python would only refuse it."""
-    cls.__init__ = _checking_keywords(cls.__init__)  # type: ignore[misc]
-    return cls
+def with_arguments_of(
+    options_class: Callable[Keywords, Any],
+) -> Callable[[Callable[..., None]], Callable[Concatenate[Any, Keywords], None]]:
+    """Return a decorator that shows the fields of a dataclass in place of a constructor's `*args, **kwargs`."""
+    return functools.partial(_with_parameters_of, options_class)
 
 
-def _checking_keywords(function: Callable[..., Returned]) -> Callable[..., Returned]:
+def _with_parameters_of(options_class: Callable[..., Any], function: Callable[..., Any]) -> Any:
+    """Wrap a function so that its signature ends in the class's parameters, and a wrong keyword is explained."""
+
     @functools.wraps(function)
-    def checked(*args: Any, **kwargs: Any) -> Returned:
+    def wrapper(*args: Any, **kwargs: Any) -> Any:
         options = kwargs.keys() - {"estimator", "X", "y", "config"}
         check_names(options, DECLARATIONS, "option")
         return function(*args, **kwargs)
 
-    return checked
+    signature = inspect.signature(function)
+    parameters = [
+        parameter for parameter in signature.parameters.values() if parameter.kind is parameter.POSITIONAL_OR_KEYWORD
+    ]
+    parameters += inspect.signature(options_class).parameters.values()
+    wrapper.__signature__ = signature.replace(parameters=parameters)  # type: ignore[attr-defined]
+    return wrapper

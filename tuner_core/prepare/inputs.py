@@ -36,6 +36,8 @@ def read_data(X: Any, y: Any, weights: Any = None, groups: Any = None, where: st
 
     `where` goes into any message, to say which rows are meant, as in " in test=".
     """
+    if isinstance(groups, str):
+        raise ValueError(f"groups takes a value for each row, not a column's name: pass groups=X[{groups!r:.60}].")
     X = _sliceable(X)
     y = _sliceable(y)
     weights = _sliceable(weights)

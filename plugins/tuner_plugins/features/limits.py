@@ -59,6 +59,7 @@ class Limits(Feature):
                 needs.shares_work = False  # Shared work has only estimated times.
                 continue
             metric = metrics[_metric_name(name, chosen=metrics, offered=())]
+            _refuse_without_positive_class(metric, search)
             limit = _limit_on_metric(metric, name, low, high)
             self._limits.append(limit)
             if metric.measures_model and search.options.refit:
@@ -223,6 +224,18 @@ def _unknown_metric_message(name: str, metric_names: Sequence[str]) -> str:
         suggestions = [short_name for short_name in short_names if short_name.endswith(typed)]
     hint = f" Did you mean {suggestions[0]!r}?" if suggestions else ""
     return f"Unknown metric in limits: {name!r}.{hint} Known: {', '.join(sorted(known_names))}."
+
+
+def _refuse_without_positive_class(metric: Metric, search: Search) -> None:
+    """Refuse a limit that no trial could keep, because its metric scores the class 1 and there is none."""
+    if search.classes is None or metric.standard not in ("f1", "precision", "recall"):
+        return
+    labels = search.classes.tolist()
+    if len(labels) == 2 and 1 not in labels:
+        raise ValueError(
+            f"The limit on {metric.name!r} needs to know which of {labels!r:.80} is the positive class. Make scoring "
+            f"a dict, and add {metric.name!r}: make_scorer({metric.name}_score, pos_label=...) to it."
+        )
 
 
 def _limit_on_metric(metric: Metric, name: str, low: float, high: float) -> Limit:

@@ -197,3 +197,13 @@ def test_a_rule_may_reject_the_top_of_a_free_range():
     space = {"n_neighbors": Int(1, 50), "weights": ["uniform", "distance"], "p": [1, 2]}
     result = tune(KNeighborsClassifier(), space, X, Y, cv=2, where=lambda one: one["n_neighbors"] % 2, refit=False)
     assert result.best_params["n_neighbors"] % 2
+
+
+def test_a_limit_on_recall_asks_which_text_label_is_positive():
+    rows = np.random.default_rng(0).normal(size=(60, 2))
+    labels = np.where(rows[:, 0] > 0, "left", "stayed")
+    limits = {"recall": {"min": 0.5}}
+    with pytest.raises(ValueError, match=r"which of \['left', 'stayed'\] is the positive class"):
+        tune(GaussianNB(), {}, rows, labels, limits=limits)
+    scoring = {"accuracy": "accuracy", "recall": make_scorer(recall_score, pos_label="left")}
+    assert tune(GaussianNB(), {}, rows, labels, limits=limits, scoring=scoring).test_scores["recall"] > 0.5

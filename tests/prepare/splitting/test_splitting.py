@@ -213,3 +213,8 @@ def test_a_class_in_few_groups_reaches_every_fold(seed):
     y = (np.arange(500) % 10 < np.repeat([1, 1, 1, 5, 5, 5] + [0] * 44, 10)).astype(int)
     folds, test = rows_of(numbered(500), y, groups=groups, random_state=seed)
     assert all(y[rows].any() for rows in [test, *(check for _, check in folds)])
+
+
+def test_a_columns_name_is_refused_as_groups():
+    with pytest.raises(ValueError, match=r"pass groups=X\['patient'\]"):
+        tune(Toy(), {}, np.zeros((20, 1)), np.arange(20) % 2, groups="patient")

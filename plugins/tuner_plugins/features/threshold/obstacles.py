@@ -76,7 +76,7 @@ def _why_labels_get_no_score(search: Search, metric: Metric) -> str:
     labels = np.asarray(search.classes).tolist()
     if 1 not in labels and metric.standard in ("f1", "precision", "recall"):
         return (
-            f"can't score by {metric.name!r}, as no class is 1: name the positive class, as in "
+            f"can't score by {metric.name!r}, as no class is 1: say which of {labels!r:.80} is positive, as in "
             f"scoring=make_scorer({metric.name}_score, pos_label={labels[-1]!r}), with both from sklearn.metrics"
         )
     return (
