@@ -3,7 +3,6 @@
 `Search` is public, so what only `FeatureRunner` may use of it has a leading underscore.
 """
 
-import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
@@ -15,6 +14,7 @@ from tuner_core.engine.final_fit import best_split, fit_final, learnt_by
 from tuner_core.finish.out_of_fold import OutOfFold
 from tuner_core.finish.retraining import Member
 from tuner_core.model.building import configure, is_pairwise, last_model
+from tuner_core.model.fitting import seeded_and_silent
 from tuner_core.model.predictions import RESPONSE, Array, Predictions, response_method
 from tuner_core.model.rows import Data, Index, deep_copy, same_rows, spread_rows
 from tuner_core.model.scoring import GroundTruth, Metric
@@ -22,7 +22,6 @@ from tuner_core.model.snapshots import copy_if_possible, is_stateless
 from tuner_core.model.validation import Validation
 from tuner_core.prepare import scorers
 from tuner_core.prepare.problem import Problem
-from tuner_core.process.generators import seeded_generators
 from tuner_core.space.space import Params
 from tuner_core.trials.trial import Trial
 from tuner_core.worker.cache import Fold
@@ -123,7 +122,7 @@ class Search:
         """
         model_to_ask = model if is_stateless(model) else copy_if_possible(model)
         predictions = Predictions(model_to_ask, X)
-        with self._seeded_and_silent():
+        with seeded_and_silent(self._problem.job.seed):
             if not method:
                 method = response_method(model)
             predict = getattr(predictions, method)
@@ -132,7 +131,7 @@ class Search:
     def is_random(self, model: Any, X: Any) -> bool:
         """Tell whether a copy of a fitted model gives other predictions when it is asked again."""
         predict = getattr(copy_if_possible(model), response_method(model))
-        with self._seeded_and_silent():
+        with seeded_and_silent(self._problem.job.seed):
             first = np.asarray(predict(deep_copy(X)))
             second = np.asarray(predict(deep_copy(X)))
             return not same_rows(first, second)
@@ -196,17 +195,13 @@ class Search:
 
         Warnings are hidden meanwhile, since scoring averages and made-up labels draws some that no model has caused.
         """
+        job = self._problem.job
         self._out_of_fold = out_of_fold
         try:
-            with self._problem.job.settings(), self._seeded_and_silent():
+            with job.settings(), seeded_and_silent(job.seed):
                 yield
         finally:
             self._out_of_fold = None
-
-    @contextmanager
-    def _seeded_and_silent(self) -> Iterator[None]:
-        with seeded_generators(self._problem.job.seed), warnings.catch_warnings(action="ignore"):
-            yield
 
     def _sample(self, count: int) -> Data:
         """Return a copy of about `count` rows, evenly spread and with a few of every class."""

@@ -3,8 +3,7 @@
 import logging
 import math
 import warnings
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,6 +15,7 @@ from tuner_core.finish.interval import Interval, clip, interval, interval_by_fol
 from tuner_core.finish.samples import Samples, SampleScores
 from tuner_core.finish.tested_model import TestedModel
 from tuner_core.model.building import final_step
+from tuner_core.model.fitting import seeded_and_silent
 from tuner_core.model.scoring import Metric
 from tuner_core.model.snapshots import is_stateless, private_copy
 from tuner_core.prepare.problem import Problem
@@ -90,12 +90,12 @@ class Holdout:
 
     def score(self, model: Any) -> float:
         """Return a fitted model's score."""
-        with self._seeded_and_silent():
+        with seeded_and_silent(self._problem.job.seed):
             return self._test_other(model).score
 
     def compare(self, other: Any) -> Comparison:
         """Set a fitted model, or what `Workers.fit_rival` has returned, beside the final model."""
-        with self._seeded_and_silent():
+        with seeded_and_silent(self._problem.job.seed):
             other_scores = self._sample_scores_of(other)
             samples = self._samples
             winner_scores = self._winner_scores
@@ -184,11 +184,6 @@ class Holdout:
 
     def _test_other(self, model: Any) -> TestedModel:
         return TestedModel(model, self._test, self.metric, self._result.metric)
-
-    @contextmanager
-    def _seeded_and_silent(self) -> Iterator[None]:
-        with seeded_generators(self._problem.job.seed), warnings.catch_warnings(action="ignore"):
-            yield
 
 
 def _with_columns_of_best_fold(problem: Problem, result: ResultFields, test: Dataset) -> Dataset:

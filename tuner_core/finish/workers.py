@@ -2,7 +2,6 @@
 
 import logging
 import math
-import warnings
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
@@ -13,10 +12,9 @@ from tuner_core.finish.samples import Samples, SampleScores
 from tuner_core.finish.tested_model import TestedModel
 from tuner_core.finish.winner import leader_of
 from tuner_core.model.building import configure, limit_to_one_thread
-from tuner_core.model.fitting import fit_on_split
+from tuner_core.model.fitting import fit_on_split, seeded_and_silent
 from tuner_core.prepare.problem import Problem
 from tuner_core.prepare.splitting.layout import Dataset
-from tuner_core.process.generators import seeded_generators
 from tuner_core.space.space import Params
 from tuner_core.worker.job import Job
 from tuner_core.worker.task import JobFunction
@@ -58,7 +56,7 @@ def _fit_and_score(
     The time limit holds only until the first answer. So None is yielded as soon as the model has a test score.
     """
     try:
-        with seeded_generators(job.seed), warnings.catch_warnings(action="ignore"):
+        with seeded_and_silent(job.seed):
             model = configure(job.estimator, params, job.seed)
             limit_to_one_thread(model)
             fit_on_split(model, job.data, job.folds, None)

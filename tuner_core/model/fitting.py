@@ -1,7 +1,8 @@
 """Fit a model, with the weights and other metadata that are meant for it."""
 
-from collections.abc import Sequence
-from contextlib import nullcontext
+import warnings
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, nullcontext
 from typing import Any
 
 from sklearn import config_context
@@ -12,6 +13,7 @@ from tuner_core.model.early_stopping import fit_stopping, stops_early
 from tuner_core.model.folds import Folds
 from tuner_core.model.rows import Data
 from tuner_core.model.weights import params_with_weights
+from tuner_core.process.generators import seeded_generators
 
 
 def fit(model: Any, data: Data, path: str = "") -> Any:
@@ -60,6 +62,13 @@ def fit_on_split(model: Any, data: Data, folds: Folds, split: int | None) -> Non
         train_rows, _ = folds.splits[split]
         columns = train_rows if is_pairwise(model) else None
         fit(model, data.take(train_rows, columns))
+
+
+@contextmanager
+def seeded_and_silent(seed: int | None) -> Iterator[None]:
+    """Seed the global generators and hide warnings, around fits and predictions that the user didn't ask for."""
+    with seeded_generators(seed), warnings.catch_warnings(action="ignore"):
+        yield
 
 
 def X_and_y(X: Any, y: Any) -> tuple[Any, ...]:

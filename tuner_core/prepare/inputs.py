@@ -11,7 +11,7 @@ from sklearn.utils.metadata_routing import MetadataRouter, MethodMapping
 
 from tuner_core.adapters.cloning import clone
 from tuner_core.model.building import final_step
-from tuner_core.model.routing import routing_enabled, routing_of, weight_request
+from tuner_core.model.routing import TAKES_NO_WEIGHTS, routing_enabled, routing_of, weight_request
 from tuner_core.model.rows import Data, n_columns, n_rows
 from tuner_core.model.scoring import Metric
 from tuner_core.model.weights import params_with_weights
@@ -150,7 +150,7 @@ def weigh_scores(data: Data, metrics: Sequence[Metric]) -> Data:
     score_params = {}
     for metric in metrics:
         params = dict(data.score_params.get(metric.name, {}))
-        if not routing_enabled() or weight_request(metric.scorer, "score") in (True, None, ""):
+        if not routing_enabled() or weight_request(metric.scorer, "score") in (True, None, TAKES_NO_WEIGHTS):
             params.setdefault("sample_weight", data.weights)
         score_params[metric.name] = params
     return replace(data, score_params=score_params)

@@ -13,7 +13,7 @@ from sklearn.pipeline import Pipeline
 
 from tuner_core.basics.values import is_estimator
 from tuner_core.hooks.registry import Registry
-from tuner_core.model.building import final_step, within
+from tuner_core.model.building import final_step, prefixed, within
 from tuner_core.model.predictions import response_method
 from tuner_core.model.scoring import Metric
 from tuner_core.prepare import scorers, spaces
@@ -63,7 +63,7 @@ def joint_space(spec: Any, models: Sequence[Any], size: DataSize, scoring: Any, 
             model = _calibrated(model)
             prefix = CALIBRATED_PREFIX
         for alternative in space.alternatives:
-            alternatives.append({MODEL: [model]} | _with_prefix(prefix, alternative))
+            alternatives.append({MODEL: [model]} | prefixed(prefix, alternative))
     return Space(alternatives)
 
 
@@ -98,7 +98,7 @@ def as_listed(setting: Mapping[str, Any], space: Space) -> Mapping[str, Any]:
     for model in listed:
         if is_calibrator(model) and space.name_of(model.estimator) == name:
             own_params = within(MODEL_PREFIX, setting)
-            return {MODEL: model} | _with_prefix(CALIBRATED_PREFIX, own_params)
+            return {MODEL: model} | prefixed(CALIBRATED_PREFIX, own_params)
     return setting
 
 
@@ -150,7 +150,3 @@ def _class_name(model: Any) -> str:
     if is_calibrator(last):
         return f"calibrated {_class_name(last.estimator)}"
     return type(last).__name__
-
-
-def _with_prefix(prefix: str, params: Mapping[str, Any]) -> dict[str, Any]:
-    return {prefix + name: value for name, value in params.items()}
