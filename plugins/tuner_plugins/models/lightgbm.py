@@ -151,12 +151,10 @@ class LightGBM(ModelAdapter):
             params = train.params | {"callbacks": callbacks}
             self._fit_with_evaluation_set(template, train._replace(params=params), validation)
 
-        bins = kept.get("lightgbm")
-        if bins is None or not bins.can_serve(model):
-            kept.clear()
-            bins = LightGBMBins(model, fit_with_callbacks)
-            kept["lightgbm"] = bins
-        booster = bins.start_booster(model)
+        if "lightgbm" not in kept or not kept["lightgbm"].can_serve(model):
+            kept.clear()  # This frees the old bins before the new are made.
+            kept["lightgbm"] = LightGBMBins(model, fit_with_callbacks)
+        booster = kept["lightgbm"].start_booster(model)
 
         # A round that finds no split leaves no tree, so LightGBM's count of iterations may fall behind the rounds.
         iteration_by_round = []

@@ -152,14 +152,12 @@ class XGBoost(ModelAdapter):
         """Follow the objective's own loss, for which lower is better."""
         callback = _curve_callback(curve)
         original_metric = model.eval_metric
-        bins = kept.get("xgboost")
-        if bins is None or not bins.can_serve(model):
-            kept.clear()
-            bins = XGBoostBins(model)
-            kept["xgboost"] = bins
+        if "xgboost" not in kept or not kept["xgboost"].can_serve(model):
+            kept.clear()  # This frees the old bins before the new are made.
+            kept["xgboost"] = XGBoostBins(model)
 
         model.set_params(callbacks=[callback], eval_metric=None)
-        with bins.used_by(model):
+        with kept["xgboost"].used_by(model):
             self._fit_with_evaluation_set(model, train, validation)
 
         # The later rounds stay, but go unused. A slice of the booster would forget how to recode categories.

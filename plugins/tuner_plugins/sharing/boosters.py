@@ -61,16 +61,15 @@ class _BinningShortcut(ReusingShortcut):
     def _bins_for(self, model: Any, X: Any, y: Any, params: dict[str, Any], make_bins: Callable[[], _Bins]) -> _Bins:
         """Return the bins of some training data, and call `make_bins` if there are none that the model can use."""
         key = joblib.hash((X, y, params))
-        n_values = _count_values(X)
         cached = self._cached_bins.pop(key, None)
-        if cached is not None and cached.bins.can_serve(model):
-            bins = cached.bins
-        else:
+        if cached is None or not cached.bins.can_serve(model):
+            cached = None  # This frees the old bins before the new are made.
+            n_values = _count_values(X)
             self._make_room(n_values)
-            bins = make_bins()
+            cached = _CachedBins(make_bins(), n_values)
 
-        self._cached_bins[key] = _CachedBins(bins, n_values)
-        return cast(_Bins, bins)
+        self._cached_bins[key] = cached
+        return cast(_Bins, cached.bins)
 
     def _make_room(self, n_values: int) -> None:
         """Drop the bins that were used longest ago, until there is room for so many values or none are left."""
