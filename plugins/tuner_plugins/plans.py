@@ -1,12 +1,17 @@
-"""Plans: the stages of a search for which the user has named no sampler or scheduler."""
+"""Plans: the stages of a search for which the user has named no sampler or scheduler.
+
+A small space is searched whole. A larger one gets Bayesian optimisation, with one fold for each candidate. On large
+data it gets hill climbing instead, which moves one parameter at a time from the model's own setting. A booster climbs
+at a high learning rate, so that its fits are short, and its best setting is then fitted again at a low one.
+"""
 
 from tuner_core import Facts, Space, Stage
 from tuner_plugins.samplers.climb import Climb, LowRate
 from tuner_plugins.spaces import LARGE_DATA_ROWS
 
 _WHOLE_SPACE = 60  # By default, a space of up to this many points is searched whole.
-_MOST_ALTERNATIVES = 12  # With more, the starts of their climbs alone would be the whole search.
-_STEEP_RACE = {"name": "race", "factor": 8}  # With many rows, the first fold says nearly all.
+_MOST_ALTERNATIVES = 12  # With more dicts in a space, the first fits for each would use up a climb's budget.
+_STEEP_RACE = {"name": "race", "factor": 8}  # With many rows one fold says nearly all, so one in 8 goes on.
 
 
 class Recommended:
@@ -55,6 +60,7 @@ def _climbing_stages(facts: Facts, space: Space, n_trials: int | None) -> list[S
         Stage(climb, n_climbing, scheduler=_STEEP_RACE),
         Stage(low_rate, scheduler=_STEEP_RACE),
     ]
-    if facts.is_endless:  # With time to spare, the settings around the winner are searched at its low rate.
+    if facts.is_endless:
+        # The search goes on until `time_budget` is up, so the settings around the winner are tried at its low rate.
         stages.append(Stage("frugal", narrow=True, scheduler="rotate"))
     return stages

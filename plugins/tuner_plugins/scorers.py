@@ -91,7 +91,7 @@ class _InterningPickler(cloudpickle.Pickler):  # type: ignore[misc]
         self._first_seen: dict[tuple[type, Any], Any] = {}
 
     def persistent_id(self, value: Any) -> Any:
-        """Return the first object that was equal to a string or a dtype. None has a value pickled as usual."""
+        """Return the first object that was equal to a string or a dtype. For other values, return None."""
         if not isinstance(value, str | np.dtype):
             return None
         return self._first_seen.setdefault((type(value), value), value)

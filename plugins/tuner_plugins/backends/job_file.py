@@ -14,7 +14,8 @@ _INTEGER_BYTES = 8  # The header consists of 64-bit integers, which `struct` cal
 class JobFile:
     """A temporary file with the parts of a `PackedJob`. The system deletes it, even after a kill.
 
-    It starts with the number of parts and the size of each. The parts follow, with padding before each.
+    A part is a buffer of bytes. The file starts with the number of parts and the size of each. The parts follow, with
+    padding before each.
     """
 
     def __init__(self, parts: Sequence[Any], folder: str | None = None) -> None:

@@ -1,7 +1,8 @@
 """A fitting process that can be killed on its own, and the blame for its death.
 
 In a shared pool, one worker's death fails every task, and a running task can't be stopped. So each slot has a process
-to itself. That sends every outcome as it comes, so after a crash or a timeout the first cell without one is to blame.
+to itself. The process sends every outcome as it comes, so after a crash or a timeout, the cell to blame is the first
+that has no outcome.
 """
 
 import math

@@ -1,1 +1,1 @@
-"""Model adapters: what is particular to each library's models."""
+"""Model adapters: what is particular to each library's models. `ModelAdapter` documents each of their methods."""

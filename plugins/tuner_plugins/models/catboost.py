@@ -1,4 +1,11 @@
-"""The adapter for CatBoost."""
+"""The adapter for CatBoost.
+
+Besides naming its parameters and its objective, it gives a search two ways to find the number of boosting rounds:
+
+- If the user has switched early stopping on, `fit_with_stopping` gets rows to stop by. What it returns is averaged over
+  the folds, and reaches `prepare_refit` as `learnt`.
+- If `boosting` allows it, `fit_along_curve` tells a `Curve` each round's validation loss, until that says to stop.
+"""
 
 import functools
 import importlib
@@ -30,10 +37,10 @@ _SYNONYMS = [  # CatBoost has no table to ask.
     {"min_data_in_leaf", "min_child_samples"},
     {"loss_function", "objective"},
 ]
-# CatBoost picks these by the rounds that it is allowed, so a refit with fewer would get others.
+# CatBoost's defaults for these depend on `iterations`, so a refit with fewer rounds would get other values.
 _CHOSEN_BY_ROUNDS = ("learning_rate", "max_ctr_complexity", "leaf_estimation_iterations")
 SHORT_FIT_ROUNDS = 200  # With fewer rounds than this, CatBoost takes other defaults.
-# With a parameter that this finds, later rounds may change earlier ones, or the fit may stop early.
+# With a parameter whose name matches this, later rounds may change earlier ones, or the fit may stop early.
 _NOT_FOR_CURVES = "^od_|early_stop|best_model|shrink|monotone|langevin|posterior|callback|task_type|eval_frac"
 _KINDS_OF_COLUMN = ("cat_features", "text_features", "embedding_features")
 _OBJECTIVES = {"MAE": common.ABSOLUTE_ERROR, "MAPE": common.PERCENTAGE_ERROR, "Poisson": common.POISSON}
@@ -113,7 +120,7 @@ class CatBoost(ModelAdapter):
         return params.get("group_id")
 
     def events(self, model: Any, y: Any) -> Any:
-        """Read the events from the sign of a Cox model's time, or from a range's upper end, where -1 is censored."""
+        """Tell which rows of a survival model aren't censored, as a negative time or an upper end of -1 would be."""
         name, _ = _loss(model)
         if name == "SurvivalAft":
             upper_ends = np.asarray(y)[:, 1]
@@ -140,7 +147,7 @@ class CatBoost(ModelAdapter):
         return common.switches_stopping_on(settings, _STOPPING_PARAMETERS)
 
     def most_rounds(self, model: Any) -> tuple[str, int]:
-        """Return the rounds under the name that they were given by."""
+        """Return the name under which the user has set the number of rounds, and that number."""
         settings = model.get_params()
         names = list(settings.keys() & self.synonyms(model, "iterations"))
         if not names:
@@ -150,7 +157,7 @@ class CatBoost(ModelAdapter):
     def fit_with_stopping(self, model: Any, train: FitArguments, stop: FitArguments) -> dict[str, float]:
         """Pass the rows as the evaluation set, which CatBoost weighs by class itself.
 
-        Beside the rounds, return the values that CatBoost chose by them, such as "chosen_learning_rate".
+        Return "n_rounds", and the defaults that CatBoost derived from `iterations`, such as "chosen_learning_rate".
         """
         settings = {**model.get_params(), **stop.params}
         model.fit(train.X, train.y, eval_set=_evaluation_pool(model, stop), **train.params)
@@ -164,13 +171,14 @@ class CatBoost(ModelAdapter):
         return learnt
 
     def boosting(self, model: Any, params: Mapping[str, Any]) -> Boosting | None:
-        """Describe its rounds, unless one may change an earlier one, or it would pick its learning rate by them."""
+        """Name the rounds and the rate, or return None if a long fit's first rounds may differ from a short fit."""
         settings = model.get_params()
         if not common.fits_as_usual(model, "catboost"):
             return None
         if self.stops_early(model, params, 0):
             return Boosting("iterations", "learning_rate", stops_by_itself=True)
 
+        # Without a learning rate, CatBoost picks one by the number of rounds.
         has_a_rate = common.first_value(settings, self.synonyms(model, "learning_rate")) is not None
         has_plain_params = params.keys() <= {"sample_weight", "baseline", "verbose", "silent", *_KINDS_OF_COLUMN}
         has_plain_rounds = not any(re.search(_NOT_FOR_CURVES, name) for name in settings)
@@ -181,7 +189,7 @@ class CatBoost(ModelAdapter):
     def fit_along_curve(
         self, model: Any, train: FitArguments, validation: FitArguments, curve: Curve, kept: dict[str, Any]
     ) -> None:
-        """Follow the loss that it is trained on."""
+        """Run rounds for as long as the curve of the `loss_function` goes on, and keep those up to the best."""
 
         def after_iteration(state: Any) -> bool:
             losses_by_metric = state.metrics["validation"]

@@ -86,7 +86,7 @@ def argument_names(function: Any) -> tuple[str, ...]:
 
 
 def takes_evaluation_set(model: Any) -> bool:
-    """Tell whether `fit` names an `eval_set`. A subclass whose `fit` doesn't sees to its own early stopping."""
+    """Tell whether `fit` has an `eval_set` argument. A subclass without one has to arrange its own early stopping."""
     return "eval_set" in argument_names(model.fit)
 
 

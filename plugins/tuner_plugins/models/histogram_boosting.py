@@ -1,4 +1,11 @@
-"""The adapter for scikit-learn's histogram gradient boosting."""
+"""The adapter for scikit-learn's histogram gradient boosting.
+
+Besides naming its objective, it gives a search two ways to find the number of boosting rounds:
+
+- If the user has switched early stopping on, `fit_with_stopping` gets rows to stop by. What it returns is averaged over
+  the folds, and reaches `prepare_refit` as `learnt`.
+- If `boosting` allows it, `fit_along_curve` tells a `Curve` each round's validation loss, until that says to stop.
+"""
 
 from collections.abc import Collection, Mapping
 from typing import Any
@@ -41,7 +48,7 @@ class HistogramBoosting(ModelAdapter):
         return "max_iter", model.max_iter
 
     def boosting(self, model: Any, params: Mapping[str, Any]) -> Boosting | None:
-        """Describe its rounds, unless it is left to the number of rows whether it stops early."""
+        """Name the rounds and the rate. Return None for `early_stopping="auto"`, which depends on the rows."""
         if model.early_stopping is True and model.validation_fraction is not None:
             return Boosting("max_iter", "learning_rate", stops_by_itself=True)
 
@@ -63,7 +70,7 @@ class HistogramBoosting(ModelAdapter):
     def fit_along_curve(
         self, model: Any, train: FitArguments, validation: FitArguments, curve: Curve, kept: dict[str, Any]
     ) -> None:
-        """Let it stop in its own way, as it takes no callback, and read its curve afterwards."""
+        """Let the model stop early by itself, as it takes no callback, and tell the curve its losses afterwards."""
         original = {name: getattr(model, name) for name in ("early_stopping", "scoring", "n_iter_no_change", "tol")}
         patience = max(curve.least_rounds, round(_CURVE_PATIENCE / model.learning_rate))
         model.set_params(scoring="loss", n_iter_no_change=patience, tol=0)
@@ -78,7 +85,7 @@ class HistogramBoosting(ModelAdapter):
     def prepare_refit(
         self, model: Any, params: dict[str, Any], learnt: Mapping[str, float], fold_rows: int, all_rows: int
     ) -> dict[str, Any]:
-        """Run the rounds that the folds found. If they were too small to stop early, the refit mustn't either."""
+        """Run the rounds that the folds found. If the folds were too small to stop early, nor may the refit."""
         if learnt:
             model.set_params(early_stopping=False, max_iter=common.refit_rounds(learnt))
             return params

@@ -1,4 +1,11 @@
-"""The adapter for LightGBM."""
+"""The adapter for LightGBM.
+
+Besides naming its parameters and its objective, it gives a search two ways to find the number of boosting rounds:
+
+- If the user has switched early stopping on, `fit_with_stopping` gets rows to stop by. What it returns is averaged over
+  the folds, and reaches `prepare_refit` as `learnt`.
+- If `boosting` allows it, `fit_along_curve` tells a `Curve` each round's validation loss, until that says to stop.
+"""
 
 import copy
 import importlib
@@ -71,7 +78,7 @@ class LightGBM(ModelAdapter):
         return _OBJECTIVES.get(name)
 
     def queries(self, model: Any, X: Any, params: Mapping[str, Any]) -> None:
-        """Refuse the sizes of queries, which can't be sliced with the rows."""
+        """Refuse a ranker's `group`: it has the size of each query, and so can't be sliced with the rows."""
         if params.get("group") is not None:
             raise ValueError(
                 "LightGBM's group lists the sizes of the queries, which no longer hold in a fold. Put each row's query "
@@ -124,13 +131,13 @@ class LightGBM(ModelAdapter):
         """Pass the rows as the evaluation set, weighted as the training rows are."""
         self._fit_with_evaluation_set(model, train, stop)
         n_rounds = model.best_iteration_
-        if not n_rounds:  # Early stopping had no say, as with dart.
+        if not n_rounds:  # Early stopping was ignored, as it is with dart.
             n_rounds = model.n_iter_
         n_inherited = _rounds_of(train.params.get("init_model"))
         return {"n_rounds": n_rounds - n_inherited}
 
     def boosting(self, model: Any, params: Mapping[str, Any]) -> Boosting | None:
-        """Describe plain boosting's rounds, unless the user has their own say in them, or no loss can be followed."""
+        """Name the rounds and the rate, or return None unless it is plain boosting that reports a validation loss."""
         kind = str(self._value(model, "boosting_type")).lower()
         if not self._reports_a_loss(model) or kind not in ("gbdt", "goss"):
             return None
@@ -145,7 +152,7 @@ class LightGBM(ModelAdapter):
     def fit_along_curve(
         self, model: Any, train: FitArguments, validation: FitArguments, curve: Curve, kept: dict[str, Any]
     ) -> None:
-        """Follow the first metric of the evaluation set."""
+        """Run rounds for as long as the curve of the first metric goes on. `kept` holds bins for the next fit."""
 
         def fit_with_callbacks(template: Any, callbacks: list[Any]) -> None:
             params = train.params | {"callbacks": callbacks}

@@ -1,4 +1,11 @@
-"""The adapter for XGBoost."""
+"""The adapter for XGBoost.
+
+Besides naming its parameters and its objective, it gives a search two ways to find the number of boosting rounds:
+
+- If the user has switched early stopping on, `fit_with_stopping` gets rows to stop by. What it returns is averaged over
+  the folds, and reaches `prepare_refit` as `learnt`.
+- If `boosting` allows it, `fit_along_curve` tells a `Curve` each round's validation loss, until that says to stop.
+"""
 
 import importlib
 import os
@@ -24,7 +31,7 @@ _SYNONYMS = [  # XGBoost has no table to ask.
 ]
 # With one of these, later rounds may change earlier ones.
 _CHANGES_EARLIER_ROUNDS = ("rate_drop", "one_drop", "process_type")
-# With one of these, the user has their own say in when a fit ends, or it reports no loss.
+# With one of these, the user may decide when a fit ends, or the fit reports no loss.
 _NOT_FOR_CURVES = ("callbacks", "early_stopping_rounds", "disable_default_eval_metric")
 _EVALUATION_NAMES = {
     "sample_weight": "sample_weight_eval_set",
@@ -93,7 +100,7 @@ class XGBoost(ModelAdapter):
         return params.get("qid")
 
     def events(self, model: Any, y: Any) -> Any:
-        """Read the events from the sign of y: a Cox model takes a negative time as censored."""
+        """Tell which rows of a survival model aren't censored. A Cox model marks the others by a negative time."""
         objective = model.get_params(deep=False).get("objective")
         if objective != "survival:cox":
             return None
@@ -127,7 +134,7 @@ class XGBoost(ModelAdapter):
         return {"n_rounds": n_rounds - n_inherited}
 
     def boosting(self, model: Any, params: Mapping[str, Any]) -> Boosting | None:
-        """Describe the rounds of plain trees, unless the user has their own say in them, or no loss can be followed."""
+        """Name the rounds and the rate, or return None unless it is plain boosting that reports a validation loss."""
         settings = model.get_params(deep=False)
         if settings.get("booster") not in (None, "gbtree"):
             return None
@@ -149,7 +156,7 @@ class XGBoost(ModelAdapter):
     def fit_along_curve(
         self, model: Any, train: FitArguments, validation: FitArguments, curve: Curve, kept: dict[str, Any]
     ) -> None:
-        """Follow the objective's own loss, for which lower is better."""
+        """Run rounds for as long as the curve of the objective's loss goes on. `kept` holds bins for the next fit."""
         callback = _curve_callback(curve)
         original_metric = model.eval_metric
         if "xgboost" not in kept or not kept["xgboost"].can_serve(model):
@@ -204,7 +211,7 @@ def _curve_callback(curve: Curve) -> Any:
         (losses,) = log["validation_0"].values()
         return not curve.goes_on(losses[-1])
 
-    # The class is made here because XGBoost, which has its parent, may not be installed.
+    # The class is made only now, because its parent is XGBoost's, which may not be installed.
     parent = importlib.import_module("xgboost.callback").TrainingCallback
     callback_class = type("CurveCallback", (parent,), {"after_iteration": after_iteration})
     return callback_class()

@@ -1,4 +1,9 @@
-"""Model-based search: fit a Gaussian process to the scores so far, and try where it expects a gain."""
+"""Model-based search: fit a Gaussian process to the scores so far, and try where it expects a gain.
+
+The scores come as `Evidence`, which has the best trial of each family, and allows for some folds being easier than
+others. Its `merits` are those scores before any penalty for breaking the user's `limits`, such as one on a model's
+size. Further Gaussian processes estimate how likely a point is to keep those limits.
+"""
 
 from collections.abc import Iterable, Sequence
 
@@ -120,7 +125,7 @@ def _subsample(evidence: Evidence, rng: np.random.Generator) -> Evidence:
 
 
 def _warp(scores: Array) -> Array:
-    """Return standardised scores with the bad ones squeezed, which would hide the small differences among the good."""
+    """Return standardised scores. Bad ones are squeezed together, or they would hide differences among the good."""
     gaps = scores.max() - scores
     if not gaps.any():  # Only the limits tell the trials apart.
         return np.zeros(len(scores))
@@ -135,9 +140,10 @@ def _warp(scores: Array) -> Array:
 
 
 def _points_for_last_batch(space: Space, points: Array, evidence: Evidence, history: Sequence[Trial]) -> Array:
-    """Return the allowed points, with each parameter that has free values at its largest, unless none is allowed so.
+    """Return the allowed points, with each parameter such as `n_estimators` raised to its largest value.
 
-    The largest value brings the smaller ones with it, so it can't do worse.
+    A fit with the largest value also scores smaller ones for free, so it can't do worse. If `where` rejects all the
+    raised points, they are left as they were.
     """
     families = {trial.family for trial in evidence.trials}
     at_largest = points.copy()

@@ -1,4 +1,8 @@
-"""Samplers that lay their points out without looking at scores."""
+"""Samplers that lay their points out without looking at scores.
+
+A space that is a list of dicts has an *alternative* for each dict. Its `where` is the user's rule for which candidates
+are allowed.
+"""
 
 import itertools
 import math
@@ -39,7 +43,7 @@ class Grid:
         return size
 
     def propose(self, space: Space, n: int, history: Sequence[Trial], rng: np.random.Generator) -> Iterator[Params]:
-        """Yield the next `n` points. To be exhaustive, it includes those dropped earlier, and other searches'."""
+        """Yield the next `n` points. A grid is exhaustive, so it repeats dropped trials and other searches' trials."""
         # The trials of other searches have negative numbers.
         done = [trial for trial in history if trial.status != "dropped" and trial.number >= 0]
         return _untried(self.walk(space), space, n, done)
@@ -143,7 +147,7 @@ def _random_draws(space: Space, rng: np.random.Generator) -> Iterator[Params]:
         seen.add(key)
         yield params
 
-    # The last few points are too unlikely to wait for, so a finite space is walked. But that isn't done for a space
-    # that was too large to count, if `where` seems to have emptied it.
+    # The last few points are too unlikely to wait for, so a finite space is gone through point by point. That would
+    # take too long if the space was too large to count, and `where` seems to reject all of it.
     if space.size < math.inf and (space.is_counted or n_rejections == 0):
         yield from Grid().walk(Space(space.alternatives))

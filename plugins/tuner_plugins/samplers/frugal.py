@@ -23,7 +23,7 @@ class Frugal(Bayes):
     Alternatives, such as several models, are each searched on their own. The better ones get more of each batch.
     """
 
-    free_values = True
+    free_values = True  # A forest of 100 trees, say, is also scored at smaller sizes, which takes no further fit.
     _exploration = 1.3
     _extra_initial = 4  # Its few batches are wide, and so explore for themselves.
 
@@ -132,7 +132,7 @@ def _n_untried(space: Space, history: Sequence[Trial]) -> float:
 
 
 def _apportion(size: int, weights: NDArray[Any], n_tried: NDArray[Any], most: NDArray[Any]) -> list[int]:
-    """Return each alternative's share of a batch, so that its trials in all come near to being in proportion to weight.
+    """Share a batch out among the alternatives, so that their totals of trials become proportional to `weights`.
 
     This is the Sainte-Laguë method: candidates go one by one to the alternative that is furthest below its weight.
     One without any trial comes first, and none gets more than its entry of `most`.

@@ -1,7 +1,8 @@
 """The points of the unit cube that a Bayesian sampler chooses among, and how its Gaussian process sees them.
 
-`Space.decode` turns a point into a candidate. Each parameter has an axis of the cube, and in a space with several
-alternatives the first axis chooses among those.
+`Space.decode` turns a point into a candidate. Each parameter has an axis of the cube. A space that is a list of dicts
+has an *alternative* for each dict, and the first axis then chooses among those. A space's `where` is the user's rule
+for which candidates are allowed.
 """
 
 from collections.abc import Sequence
@@ -66,7 +67,7 @@ def allowed_points(space: Space, points: Array) -> Array:
 
 
 def free_axes(space: Space, history: Sequence[Trial], families: set[int]) -> list[int]:
-    """Return the axes along which one fit of some families has answered for other values too, as for `n_estimators`."""
+    """Return the axes of parameters such as `n_estimators`, of which these families scored other values for free."""
     # A family has the number of the trial that was proposed.
     proposed = {trial.number: trial.params for trial in history if trial.number in families}
     free_names = set()

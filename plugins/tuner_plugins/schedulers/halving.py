@@ -76,6 +76,7 @@ class Halving:
         n_rounds = math.ceil(math.log(shape.n_trials, self.factor) - 1e-9)
         n_cuts = max(0, n_rounds - 1)
 
+        # `n_units` is the estimator's own value of the resource, such as its epochs, of which a round needs one.
         least_fraction = 1 / shape.n_units if shape.n_units else self.min_rows / shape.n_rows
         first_fraction = max(self.factor**-n_cuts, least_fraction)
         if first_fraction >= 1:

@@ -1,4 +1,9 @@
-"""Racing: one fold at a time, dropping those behind."""
+"""Racing: one fold at a time, dropping those behind.
+
+One fold gives each trial a single score, which says nothing of its noise. So a worker also reports the trial's loss in
+each of up to 32 *blocks* of the fold's rows, which are the same for all trials. How the gap between a trial and the
+leader varies over the blocks shows how likely the trial is to overtake it.
+"""
 
 import math
 from collections.abc import Sequence
@@ -13,7 +18,7 @@ from tuner_plugins.schedulers.selection import best_families, until_one_complete
 
 _FINALISTS = 2
 _USUAL_FACTOR = 3
-# A leader that has erred in fewer blocks of rows than this has made too few mistakes to tell models apart by them.
+# If the leader has erred in fewer blocks than this, its mistakes are too few to tell models apart by.
 _LEAST_MISTAKES = 5
 # A trial goes on if its expected gain is over this share of the standard error of the leader's CV score.
 _LEAST_GAIN = 0.005

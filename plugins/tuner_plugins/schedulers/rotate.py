@@ -33,7 +33,7 @@ class Rotate:
         if not leaders or any(trial.status == "complete" for trial in history):
             return
 
-        # One trial on all folds shows how they differ in ease, and is a result to fall back on.
+        # No trial is complete yet. One on all folds shows which folds are easier, and is a result to fall back on.
         best_family = [trial for trial in leaders if trial.family == leaders[0].family]
         evaluate(best_family, range(shape.n_splits))
 
@@ -81,7 +81,8 @@ def _least_used_folds(batch: Sequence[Trial], history: Sequence[Trial], shape: S
     for folds in _fold_sets(shape):
         uses[folds] = sum(trial.has(folds[0], 1) for trial in recent)
 
-    # Workers may begin this batch early, while the one before it has yet to get what is now the least used.
+    # Workers may begin this batch speculatively, before the previous one is scored. That batch will get the folds
+    # that are now the least used, so its trials are counted for those.
     earlier = set(recent).difference(batch)
     n_waiting = sum(not trial.fraction for trial in earlier)
     least_used = min(uses, key=uses.__getitem__)
@@ -96,7 +97,8 @@ def _fold_sets(shape: Shape) -> list[range]:
 
 
 def _n_finalists(shape: Shape) -> int:
-    """Return how many families enter the final race: a sixth of the budget, and more than must be completed."""
+    """Return how many families enter the final race: a sixth of the budget, and at least six."""
+    # The search needs `n_finalists` complete trials, as for an ensemble, so the race starts with more than that.
     return max(6, shape.n_trials // 6, shape.n_finalists + 1)
 
 

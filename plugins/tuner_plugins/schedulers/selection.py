@@ -34,9 +34,10 @@ def best_families(trials: Sequence[Trial], scores: NDArray[np.float64], count: i
 
 
 def until_one_completes(candidates: Sequence[Trial]) -> Iterator[list[Trial]]:
-    """Yield the candidates for the caller to narrow down and finish, and again those dropped if no trial completes.
+    """Yield lists of trials for the caller to narrow down and finish, until one trial is complete.
 
-    The trials that a scheduler keeps may all fail on a later fold. Those that it had dropped then get another turn.
+    The first list has all the candidates. Those that the caller keeps may all fail on a later fold, and the next list
+    then has those that it had dropped.
     """
     trials = list(candidates)
     while trials:

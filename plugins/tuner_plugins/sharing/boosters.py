@@ -2,6 +2,7 @@
 
 In plain boosting a round depends only on the rounds before it, so the first n rounds of a fit are the model with n
 rounds. Each shortcut's `applies` rules out the settings under which that isn't so, such as dart and early stopping.
+A model's *size* is its number of rounds. Its *bins* are its training rows with each value replaced by a bin's number.
 """
 
 import functools
@@ -31,9 +32,9 @@ _STAGED_PASSES = 1.4  # Staged predictions cost as much as so many plain passes 
 _MIN_ROWS_SAVED = 500  # To read a tree's leaves costs about as much as to send so many rows through it.
 _XGBOOST_DEFAULT_DEPTH = 6
 
-# These find LightGBM's other names for the rounds, the kind of boosting and early stopping, and then for bagging.
+# This matches LightGBM's other names for the rounds, the kind of boosting and early stopping.
 _LIGHTGBM_UNSHAREABLE = r"iter|round|n_tree|num_tree|boost(ing)?$|early_stop"
-_LIGHTGBM_BAGGING = r"bag|goss|sample_strat|sub_row"
+_LIGHTGBM_BAGGING = r"bag|goss|sample_strat|sub_row"  # This matches its other parameters for sampling rows.
 # With one of these parameters, later rounds may change earlier ones, or the fit may stop early.
 _XGBOOST_UNSHAREABLE = ("early_stopping_rounds", "callbacks", "rate_drop", "one_drop", "process_type")
 _CATBOOST_UNSHAREABLE = (
@@ -51,7 +52,7 @@ class _BinningShortcut(ReusingShortcut):
 
     size_parameter = "n_estimators"
     limit_parameter = "max_depth"
-    quicker_from = 0
+    quicker_from = 0  # The shortcut speeds up even a single fit, on any number of rows.
 
     @functools.cached_property
     def _cached_bins(self) -> dict[str, _CachedBins]:
@@ -90,7 +91,7 @@ def _count_values(X: Any) -> int:
 
 
 def _staging_pays(X: Any, sizes: Sequence[int]) -> bool:
-    """Tell whether one pass through the trees for all sizes saves more than it costs to set up."""
+    """Tell whether to predict for all `sizes` in one pass through the trees saves more than it costs to set up."""
     separate_passes = sum(set(sizes)) / max(sizes)
     passes_saved = separate_passes - _STAGED_PASSES
     n_rows = int(np.shape(X)[0])
@@ -117,7 +118,7 @@ class LightGBM(_BinningShortcut):
         return estimator.boosting_type == "gbdt" and not _has_parameter_like(estimator, _LIGHTGBM_UNSHAREABLE)
 
     def effective_settings(self, estimator: Any) -> Any:
-        """Return `subsample`, unless it is valid and nothing switches it on. Leave an invalid depth to a plain fit."""
+        """Return `subsample`, or "idle" where it has no effect. Leave an invalid depth to a plain fit."""
         if not isinstance(estimator.max_depth, Integral | None):
             return None
 

@@ -21,7 +21,7 @@ class OneHot:
     the same counts as the texts, and an encoder's output depends on nothing else.
     """
 
-    quicker_from = 3000
+    quicker_from = 3000  # From this many rows, the shortcut speeds up even a single fit.
 
     def parameters(self, estimator: Any) -> Collection[str]:
         """Return the parameters that act on the categories once they are found."""
@@ -30,7 +30,10 @@ class OneHot:
         return ["min_frequency", "max_categories", "drop", "handle_unknown"]
 
     def group(self, estimator: Any) -> str | None:
-        """Take those that name no category, and give no frame, whose columns would be named after the codes."""
+        """Return "" for a candidate that can be fitted on codes, so that all such share one group, and else None.
+
+        It can't if a parameter names categories, or if it outputs a frame, whose columns would be named after codes.
+        """
         own_config = getattr(estimator, "_sklearn_output_config", {})
         output = own_config.get("transform", get_config()["transform_output"])
         names_no_category = isinstance(estimator.categories, str) and isinstance(estimator.drop, str | None)

@@ -30,11 +30,11 @@ class BestColumns:
         return list(values_of(estimator, ["k", "percentile"]))
 
     def group(self, estimator: Any) -> str | None:
-        """Leave an invalid value to a plain fit."""
+        """Put all valid candidates into one group. None leaves an invalid one to fail in a plain fit."""
         return "" if has_valid_params(estimator) else None
 
     def fit(self, estimators: Sequence[Any], X: Any, y: Any, **params: Any) -> Iterator[SharedFit | None]:
-        """Score the columns once. A `k` above their number has a fit of its own, for the warning."""
+        """Score the columns once. A `k` above their number gets a plain fit, so that scikit-learn warns of it."""
         fitted = estimators[0].fit(X, y, **params)
         row_cache = RowCache()
 
@@ -75,7 +75,7 @@ class PCAComponents:
         return ["n_components"] if is_exactly(estimator, "sklearn", "PCA") else []
 
     def group(self, estimator: Any) -> str | None:
-        """Take those that ask for a count or a share of the variance, and don't overwrite their rows."""
+        """Put into one group the candidates that ask for a count or a share of the variance, and leave X as it is."""
         if not has_valid_params(estimator) or not estimator.copy:
             return None
         return None if estimator.n_components in ("mle", 0) else ""
@@ -96,7 +96,8 @@ class PCAComponents:
                 complete_output = complete.fit_transform(X, y, **params)
             model = _first_components(complete, estimator)
 
-            # The other solver's output is a product, whose last digits depend on its width. So it can't be cut.
+            # "covariance_eigh" transforms by a matrix product, whose last digits depend on the number of components.
+            # So only the output of "full" can be cut.
             output = None
             if solver == "full":
                 output = _safe_indexing(complete_output, slice(model.n_components_), axis=1)

@@ -85,22 +85,22 @@ class TreeGrower:
         self._X = X
         self._y = y
         self._params = params
-        self._lean: UncheckedTreeFitter | None = None
-        self._names: dict[str, Any] = {}  # The names of the columns and classes, which a lean fit doesn't see.
+        self._unchecked_fitter: UncheckedTreeFitter | None = None
+        self._names: dict[str, Any] = {}  # The names of the columns and classes, which an unchecked fit doesn't see.
 
     def grow(self, estimator: Any) -> Any:
         """Return a candidate's unpruned tree."""
         tree = copy_with(estimator, ccp_alpha=0.0)
-        if self._lean is not None:
-            grown = self._lean.grow(tree, self._params.get("sample_weight"))
-            vars(grown).update(self._names)
+        if self._unchecked_fitter is not None:
+            self._unchecked_fitter.grow(tree, self._params.get("sample_weight"))
+            vars(tree).update(self._names)
             return tree
 
         tree.fit(self._X, self._y, **self._params)
         self._names.update(values_of(tree, ["feature_names_in_", "classes_"]))
-        weighs_by_label = isinstance(tree.class_weight, dict | list)  # A lean fit has codes in place of the labels.
+        weighs_by_label = isinstance(tree.class_weight, dict | list)  # An unchecked fit sees only the labels' codes.
         if UncheckedTreeFitter.can_serve(tree) and not weighs_by_label:
-            self._lean = UncheckedTreeFitter(tree, self._X, self._y)
+            self._unchecked_fitter = UncheckedTreeFitter(tree, self._X, self._y)
         return tree
 
 
@@ -120,7 +120,7 @@ class ForestGrower:
         self._X = X
         self._y = y
         self._params = params
-        self._lean: UncheckedTreeFitter | None = None
+        self._unchecked_fitter: UncheckedTreeFitter | None = None
         self.template: Any = None
 
     def grow(self, estimator: Any, positions: Sequence[int]) -> Iterator[tuple[Any, float]]:
@@ -130,17 +130,17 @@ class ForestGrower:
         if self.template is None:
             yield from self._grow_by_forest(estimator, seeds[:1])
             seeds = seeds[1:]
-            if self._may_be_lean():
-                self._lean = UncheckedTreeFitter(self.template, self._X, self._y)
+            if self._may_skip_checks():
+                self._unchecked_fitter = UncheckedTreeFitter(self.template, self._X, self._y)
 
         if not seeds:
             return
-        if self._lean is None:
+        if self._unchecked_fitter is None:
             yield from self._grow_by_forest(estimator, seeds)
         else:
-            yield from self._grow_leanly(self._lean, estimator, seeds)
+            yield from self._grow_unchecked(self._unchecked_fitter, estimator, seeds)
 
-    def _may_be_lean(self) -> bool:
+    def _may_skip_checks(self) -> bool:
         """Tell whether the forest would use one thread, and hand its trees the weights that `_row_weights` gives."""
         forest = self.template
         # From scikit-learn 1.9 a forest keeps its weights, and draws its rows by them.
@@ -149,20 +149,22 @@ class ForestGrower:
         is_serial = effective_n_jobs(forest.n_jobs) == 1 and not forest.verbose
         return (keeps_weights or is_unweighted) and is_serial and UncheckedTreeFitter.can_serve(forest)
 
-    def _grow_leanly(self, lean: UncheckedTreeFitter, estimator: Any, seeds: list[int]) -> Iterator[tuple[Any, float]]:
+    def _grow_unchecked(
+        self, fitter: UncheckedTreeFitter, estimator: Any, seeds: list[int]
+    ) -> Iterator[tuple[Any, float]]:
         tree_params = values_of(estimator, estimator.estimator_params)
         unfitted = copy_with(self.template.estimator_, **tree_params)
         # A forest's `estimators_samples_` draws each tree's rows from that tree's `random_state`, and reads nothing
         # else of it. So this forest gives the rows for whichever seed the generator has just been given.
-        stand_in_tree = SimpleNamespace(random_state=lean.generator)
+        stand_in_tree = SimpleNamespace(random_state=fitter.generator)
         sampling_forest = copy_with(self.template, estimators_=[stand_in_tree])
 
         for seed in seeds:
             start = time.perf_counter()
             tree = copy.copy(unfitted)
             tree.random_state = seed
-            lean.generator.seed(seed)
-            tree = lean.grow(tree, _row_weights(sampling_forest, lean.y))
+            fitter.generator.seed(seed)
+            tree = fitter.grow(tree, _row_weights(sampling_forest, fitter.y))
             yield tree, time.perf_counter() - start
 
     def _grow_by_forest(self, estimator: Any, seeds: list[int]) -> Iterator[tuple[Any, float]]:

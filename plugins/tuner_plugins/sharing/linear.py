@@ -127,7 +127,7 @@ class _CentredData:
 class _GramShortcut(ReusingShortcut):
     """Models that need only the Gram matrix, which holds the products of the columns and is free of the penalty."""
 
-    quicker_from = 200
+    quicker_from = 200  # From this many rows, the shortcut speeds up even a single fit.
 
     @abstractmethod
     def make_solver(self, first: Any, X: Any, y: Any, weights: Any) -> _Solver | None:
@@ -152,10 +152,10 @@ class _GramShortcut(ReusingShortcut):
         return fit
 
     def _fitter_without_matrix(self, estimators: Sequence[Any], X: Any, y: Any, weights: Any) -> Fitter | None:
-        """Return what makes the usual fits, if those can be reused for another `max_iter`.
+        """Return a fitter of ordinary fits if the candidates differ in `max_iter`, since those can still be reused.
 
-        Otherwise the shortcut steps back altogether. Its check would pass on mere plain fits, and would then count for
-        the Gram matrix too, which it never tried.
+        Otherwise return None, so that the shortcut isn't used at all. A worker trusts a shortcut once it has matched a
+        plain fit, and ordinary fits would earn that trust for the Gram matrix without having tried it.
         """
         limits = {self.limit(estimator) for estimator in estimators}
         if len(limits) <= 1:
@@ -201,7 +201,7 @@ class Ridge(_GramShortcut):
         return is_exactly(estimator, "sklearn", "Ridge")
 
     def effective_settings(self, estimator: Any) -> Any:
-        """Take only those that solve the normal equations, with one positive penalty for all outputs."""
+        """Return None, for a plain fit, unless it solves the normal equations with a single positive `alpha`."""
         if estimator.solver not in ("auto", "cholesky") or estimator.positive:
             return None
         has_one_penalty = np.ndim(estimator.alpha) == 0
@@ -248,14 +248,14 @@ class Lasso(_GramShortcut, _IterativeShortcut):
     """
 
     partly_shared = ("alpha", "l1_ratio")
-    rounds_otherwise = True
+    rounds_otherwise = True  # Its results may differ from a plain fit's in the last digits.
 
     def applies(self, estimator: Any) -> bool:
         """Tell whether it is the lasso or the elastic net."""
         return is_exactly(estimator, "sklearn", "Lasso", "ElasticNet")
 
     def effective_settings(self, estimator: Any) -> Any:
-        """Take only those that go through the columns in turn, with some L1 penalty."""
+        """Return None, for a plain fit, unless it goes through the columns in turn and has some L1 penalty."""
         if estimator.selection != "cyclic" or estimator.precompute is not False:
             return None
         has_l1_penalty = estimator.alpha * estimator.l1_ratio > 0
@@ -277,7 +277,7 @@ class Lasso(_GramShortcut, _IterativeShortcut):
             weights = weights * (len(weights) / np.sum(weights))
 
         data = _CentredData(first, X, y, weights, order="F")
-        if data.X.dtype != np.float64:  # The other way of rounding would show in 32 bits.
+        if data.X.dtype != np.float64:  # In 32 bits, the Gram matrix's different rounding would show.
             return None
         gram = data.X.T @ data.X
         Xy = data.X.T @ data.y

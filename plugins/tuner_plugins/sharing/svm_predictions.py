@@ -96,7 +96,8 @@ def _decision_values(fitted: Any, X: Any) -> tuple[Any, float]:
         class_slices = [slice(start, stop) for start, stop in itertools.pairwise(class_bounds)]
     sums = _weighted_sums(kernel, points, vectors, duals, class_slices)
 
-    # A class has a row of coefficients for each other class, so those of the later classes lie one place earlier.
+    # A class's sums have a column for each other class, and none for itself. So among those of `first`, the column
+    # for the later class `second` is `second - 1`.
     by_pair = []
     for first, second in itertools.combinations(range(len(class_slices)), 2):
         by_pair.append(sums[first][:, second - 1] + sums[second][:, first])

@@ -44,7 +44,7 @@ class SupportVectors(ReusingShortcut):
     limit_parameter = "max_iter"
     sometimes_ignored = ("gamma", "degree", "coef0")
     partly_shared = ("C", "nu", "epsilon", "class_weight", "tol", "shrinking")
-    quicker_from = 200
+    quicker_from = 200  # From this many rows, the shortcut speeds up even a single fit.
 
     def __init__(self) -> None:
         self._needs_probabilities = False
@@ -62,7 +62,7 @@ class SupportVectors(ReusingShortcut):
 
     def stays_below(self, fitted: Any, limit: float) -> bool:
         """Tell whether the fit had converged in fewer iterations."""
-        if _has_probabilities(fitted):  # The fits behind them leave no count.
+        if _has_probabilities(fitted):  # The inner fits that calibrate them don't report their iterations.
             return False
         return bool(np.max(fitted.n_iter_) < limit)
 
@@ -111,7 +111,7 @@ def _has_probabilities(estimator: Any) -> bool:
 
 def _can_use_products(fitted: Any, X: Any, method: str) -> bool:
     """Tell whether `predict_by_products` can give what "predict" or "decision_function" would."""
-    # Such predictions blend the values of all pairs of classes, which it doesn't do.
+    # `break_ties`, and decision values for over two classes, blend the values of all pairs. Products don't give those.
     blends_pairs = getattr(fitted, "break_ties", False) if method == "predict" else len(fitted.classes_) > 2
     has_same_format = sparse.issparse(X) == sparse.issparse(fitted.support_vectors_)
     return has_same_format and len(fitted.support_) > 0 and not blends_pairs
@@ -166,7 +166,7 @@ class _MatrixFitter:
         return self._n_fits_left * support_share >= _MIN_KERNEL_USE
 
     def _make_matrix(self, estimator: Any) -> None:
-        """Try to make the matrix. It stays None for sparse rows with duplicate entries, or if too much is doubtful."""
+        """Try to make the matrix. It stays None if sparse rows have duplicate entries, or `Kernel` gives up."""
         start = time.perf_counter()
         # Validating sets attributes, so it is done with a copy. Of its results, only the rows are kept.
         X = validate_data(copy_with(estimator), self._X, self._y, **_LIBSVM_FORMAT)[0]

@@ -23,7 +23,7 @@ _Analyser = Callable[[Any], Any]  # It splits a text into its terms.
 _WEIGHTING = ("norm", "use_idf", "smooth_idf", "sublinear_tf")
 _AFTER_COUNTING = ("min_df", "max_df", "max_features", "binary", *_WEIGHTING)
 
-_MAX_OTHER_BYTES = 2**26  # So much is kept of the counts that other analysers have made.
+_MAX_OTHER_BYTES = 2**26  # The counts of analysers other than the one in use may take this much memory.
 _COUNT_BYTES = 8  # A count and its column take four bytes each.
 _DICT_ENTRY_BYTES = 120  # This is an estimate for each term and each text.
 _TEXTS_ANALYSED_TWICE = 20
@@ -37,7 +37,7 @@ class Vectoriser:
     just as scikit-learn's are, so that sums round alike and ties fall alike.
     """
 
-    quicker_from = 100
+    quicker_from = 100  # From this many rows, the shortcut speeds up even a single fit.
 
     def parameters(self, estimator: Any) -> Collection[str]:
         """Return the parameters that act on the counts."""
@@ -46,7 +46,7 @@ class Vectoriser:
         return list(values_of(estimator, _AFTER_COUNTING))
 
     def group(self, estimator: Any) -> str | None:
-        """Take those that learn their vocabulary from the texts themselves, and would neither warn nor fail."""
+        """Put into one group the candidates that learn their vocabulary from X, and would neither warn nor fail."""
         if not has_valid_params(estimator) or estimator.input != "content" or estimator.vocabulary is not None:
             return None
         if _is_tfidf(estimator) and estimator.dtype not in (np.float64, np.float32):

@@ -154,7 +154,7 @@ class TreeCache:
             self._turns[estimator_id] = turn
             self._last_turns[settings.max_features] = turn
 
-        # Both go by `max_features`, and the trees then by position.
+        # Both are keyed by `max_features`. The inner dicts of trees are keyed by position.
         self._trees: dict[int, dict[int, list[CachedTree]]] = {}
         self._bytes: Counter[int] = Counter()
 

@@ -35,9 +35,9 @@ class _TreeShortcut(ReusingShortcut):
         return "entropy" if criterion == "log_loss" else criterion
 
     def order(self, estimator: Any) -> tuple[Any, ...]:
-        """Put the loosest settings first, which the base class's order by texts wouldn't."""
+        """Put the settings that restrict a tree least first, since their trees may serve for the others."""
         max_features = estimator.max_features if estimator.max_features else 1.0
-        # "sqrt" and "log2" take turns, since they often come to the same number of columns.
+        # "sqrt" and "log2" are sorted together, since they often come to the same number of columns.
         kind_of_features = "named" if isinstance(estimator.max_features, str) else repr(max_features)
 
         min_split = estimator.min_samples_split
@@ -125,7 +125,7 @@ class Forest(_TreeShortcut):
     """
 
     size_parameter = "n_estimators"
-    quicker_from = 0
+    quicker_from = 0  # The shortcut speeds up even a single fit, on any number of rows.
 
     def applies(self, estimator: Any) -> bool:
         """Tell whether it is a forest without out-of-bag scores, which would be those of another forest."""

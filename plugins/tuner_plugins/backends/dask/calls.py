@@ -61,7 +61,7 @@ class WorkerCalls:
     async def run(self, request: bytes, priority: int) -> Answer:
         """Run a task wherever dask puts it, and submit it again whenever `move_stuck_tasks` names another worker."""
         preferred = []
-        if self._monitor.excluded:  # dask doesn't know that those can't take part.
+        if self._monitor.excluded:  # dask doesn't know of these, so it is pointed to the other workers.
             preferred = list(self._monitor.threads)
         resources = self._monitor.resources or None
 

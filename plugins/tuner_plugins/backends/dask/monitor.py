@@ -11,7 +11,7 @@ from tuner_core import SearchError
 logger = logging.getLogger("tuner_core")
 
 _RESTART_SECONDS = 60.0  # Lost workers have this long to be restarted.
-# A scheduler counts as lost if it doesn't answer for `worker_timeout`, or without one for the usual time.
+# A scheduler counts as lost once it has been silent for `worker_timeout`. These are the default and the minimum.
 _USUAL_SILENCE_SECONDS = 60.0
 _LEAST_SILENCE_SECONDS = 5.0
 
@@ -41,7 +41,7 @@ class ClusterMonitor:
         self._client = client
         self._worker_timeout = worker_timeout
         self._has_warned = False
-        self._cluster_class: str | None = None  # The scheduler knows it, if a cluster manager has started that.
+        self._cluster_class: str | None = None  # A cluster manager, such as "SLURMCluster", tells the scheduler this.
 
         self._last_answer_time = time.monotonic()
         self._last_time_with_workers = self._last_answer_time
@@ -71,7 +71,8 @@ class ClusterMonitor:
             self._has_warned = True
             logger.warning("None of the cluster's workers has the resources %s.", self.resources)
 
-        # `worker_timeout` asks for usable workers, which paused ones aren't. Without it, they only mustn't be lost.
+        # `worker_timeout` limits the time without usable workers, so paused ones don't count. By default they do count,
+        # since the search then gives up only on workers that are lost.
         counted = running if self._worker_timeout else list(capacities)
         if counted:
             self._last_time_with_workers = self._last_answer_time
@@ -132,13 +133,13 @@ class ClusterMonitor:
         adaptive = getattr(cluster, "_adaptive", None)
         if getattr(adaptive, "periodic_callback", None):
             return True
-        # A cluster keeps listing a job of several workers after it has ended. So only a job of which no worker has
-        # ever been seen counts as queued.
+        # A cluster keeps listing a batch job of several workers after it has ended. So a batch job counts as queued
+        # only if none of its workers has ever been seen.
         return any(names.isdisjoint(self._seen_names) for names in _requested_worker_names(cluster))
 
 
 def _requested_worker_names(cluster: Any) -> Iterator[set[str]]:
-    """Yield the names of the workers of each job that a cluster has asked its queue for."""
+    """Yield the names of the workers of each batch job that a cluster has submitted, as to SLURM."""
     requested = {str(name) for name in getattr(cluster, "requested", ())}
     specs = dict(getattr(cluster, "worker_spec", {}))
     for job_name, spec in specs.items():

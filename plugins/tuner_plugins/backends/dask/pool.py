@@ -28,8 +28,9 @@ _FIRST_REPORT_SECONDS = 4.0
 class ClusterPool(ThreadedPool):
     """Runs each task as a coroutine on the client's event loop.
 
-    No dask task depends on the data: dask would keep such tasks near it, and drop the copies of it between rounds. So a
-    worker that lacks the job says so, and is sent it once.
+    The job, which holds the data and the model, isn't an argument of the dask tasks that fit. If it were, dask would
+    keep those tasks near it, and drop the copies of it between rounds. Instead, a worker that lacks the job says so,
+    and is sent it once.
     """
 
     def __init__(self, client: Any, job: Job, monitor: ClusterMonitor, idle_seconds: float) -> None:
@@ -71,7 +72,7 @@ class ClusterPool(ThreadedPool):
         """Hand a task to the event loop."""
         packed_task = PackedTask.of(task, self._packed_job, self._fit_timeout)
         request = pickle.dumps((self._search_id, packed_task))
-        # A task without units may be a probe, for which outcomes are waiting. So it goes ahead of the backlog.
+        # A task without units may be a probe, and outcomes don't count until that has run. So it skips the backlog.
         priority = USUAL_PRIORITY if task.units else HIGH_PRIORITY
         coroutine = self._run(task.id, request, priority)
         self._client.loop.asyncio_loop.call_soon_threadsafe(self._schedule, coroutine)

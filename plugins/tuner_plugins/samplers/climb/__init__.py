@@ -1,4 +1,8 @@
-"""The recommended plan's samplers for large data, where each fit counts."""
+"""The recommended plan's samplers for large data, where each fit counts.
+
+`Climb` does hill climbing, with a `ModelClimb` for each *alternative*, which is one dict of a space that is a list of
+dicts. It holds a booster at a high learning rate, so that fits are short. `LowRate` then tries the best at a low rate.
+"""
 
 import math
 from collections.abc import Iterable, Iterator, Sequence
@@ -10,7 +14,7 @@ from tuner_core import ModelFacts, Params, Space, Trial
 from tuner_plugins.samplers.climb.model_climb import ModelClimb, Point, nearest_first
 from tuner_plugins.samplers.designs import LatinHypercube
 
-_CLIMBING_MODELS = 3  # Of several models, all get a start, and this many of the best go on.
+_CLIMBING_MODELS = 3  # Every model gets its first fits, and then only this many of the best go on.
 _STARTS_PER_MODEL = 2
 _STEPS_PER_AXIS = 4  # The default budget allows this many, on average.
 _RANDOM_BATCH = 6  # A batch of random settings has this size.

@@ -1,4 +1,6 @@
-"""The climb in one alternative of the space: the trials that lie in it, and the settings to try next.
+"""Hill climbing for one model: the trials so far, and the settings to try next.
+
+A space that is a list of dicts has a climb for each dict. Its `where` is the user's rule for the allowed settings.
 
 Each parameter is an axis, along which a position runs from 0 to 1. A round takes one step along every axis from the
 best point, the leader. The next round joins the steps that gained into one setting, and steps on from there.
@@ -142,7 +144,10 @@ class ModelClimb:
         return proposal
 
     def with_open_rounds(self, params: Params) -> Params | None:
-        """Leave a setting's rounds to its curve, or to its own early stopping. Return None if `where` rejects it."""
+        """Return a setting whose number of rounds the fit itself will settle, or None if `where` rejects it.
+
+        The fit goes by its validation curve, which `BestRounds` asks for, or else by the model's own early stopping.
+        """
         name = self.facts.rounds
         if name is None:
             return params if self.space.allows(params) else None
