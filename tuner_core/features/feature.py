@@ -1,4 +1,7 @@
-"""What a feature may do at each moment of a search."""
+"""What a feature may do at each moment of a search.
+
+A model's *responses*, or finest predictions, are its probabilities, else its decision values, else its `predict`.
+"""
 
 from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass, field
@@ -83,7 +86,8 @@ class Feature:
     def revise(self, search: Search, trials: Sequence[Trial]) -> bool:
         """Once the fits are over, correct the `growth` of a limit if need be, and return whether one was changed.
 
-        That changes which trials can win, so this is called again until it returns False.
+        `growth` is the factor by which a final model, as in its size, exceeds the models of the folds.
+        A correction changes which trials can win, so this is called again until it returns False.
         """
         return False
 

@@ -1,4 +1,4 @@
-"""Call the features of a search at each of its moments, from the last check to the test."""
+"""Call the features of a search at each of its moments, from before the first fit until after the test."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -43,7 +43,7 @@ class FeatureRunner:
             for feature in self._features:
                 with _named_in_errors(feature):
                     feature.prepare(self._search, needs)
-            self.problem = _meeting_needs(self.problem, needs)
+            self.problem = _with_needs_met(self.problem, needs)
         self._search._problem = self.problem
         return self.problem
 
@@ -107,7 +107,7 @@ class FeatureRunner:
                     _add_to_result(item, result)
 
 
-def _meeting_needs(problem: Problem, needs: Needs) -> Problem:
+def _with_needs_met(problem: Problem, needs: Needs) -> Problem:
     """Return the search as the features need it to be."""
     keeps = [RESPONSE] if needs.keeps_responses else []
     job = replace(problem.job, decision=needs.decision, keeps=keeps)

@@ -1,6 +1,7 @@
 """A search, as its features see it.
 
-`Search` is public, so what only `FeatureRunner` may use of it has a leading underscore.
+`Search` is public, so the members that are only for `FeatureRunner` have a leading underscore.
+A model's *finest predictions* are its probabilities, else its decision values, else what `predict` gives.
 """
 
 from collections.abc import Iterator, Sequence
@@ -26,7 +27,7 @@ from tuner_core.space.space import Params
 from tuner_core.trials.trial import Trial
 from tuner_core.worker.cache import Fold
 
-_ROWS_PER_CLASS = 4  # So many rows of a class let a metric tell a few mistakes from none, and from all.
+_ROWS_PER_CLASS = 4  # This many rows of a class let a metric tell a few mistakes from none, and from all.
 
 
 class Search:
@@ -137,7 +138,7 @@ class Search:
             return not same_rows(first, second)
 
     def some_rows(self, count: int, trial: Trial) -> tuple[Any, Any]:
-        """Return a copy of X and y for about so many rows, with every class, as a trial's refit takes them."""
+        """Return a copy of X and y for about `count` rows, with every class, as a trial's refit takes them."""
         data = self._sample(count)
         if self.options.refit == "best-fold" and is_pairwise(self.build(trial.params)):
             # The kernel needs a column for each row that the best fold was fitted on.
@@ -146,12 +147,12 @@ class Search:
         return data.X, data.y
 
     def examples(self, count: int) -> Validation:
-        """Return about so many rows, with every class, on which to try out what a metric needs."""
+        """Return about `count` rows, with every class, on which to try out what a metric needs."""
         data = self._sample(count)
         return Validation(GroundTruth(data), data.X, self.classes)
 
     def can_score_predictions(self, metric: Metric) -> bool:
-        """Tell whether a `Validation` may be asked: a model's own `score` must be accuracy or R² for that."""
+        """Tell whether a `Validation` can work out a metric. For a model's own `score`, that must be accuracy or R²."""
         if metric.scorer is not None:
             return True
         return all(scorers.scores_as_usual(model) for model in self.models)
@@ -159,7 +160,7 @@ class Search:
     def validation(self, split: int) -> Validation:
         """Return the rows that a fold scores."""
         job = self._problem.job
-        fold = Fold(job.data, job.folds, split, 1.0, False, memory=0)
+        fold = Fold(job.data, job.folds, split, fraction=1.0, pairwise=False, memory=0)
         if any(metric.is_function for metric in job.metrics):
             X = fold.side("test").X
         else:  # No scorer reads X, so row numbers stand in for it.

@@ -1,1 +1,1 @@
-"""After the search: choosing the winner, refitting it, testing it, and the findings."""
+"""After the search: the winner, its out-of-fold predictions, its test and that score's interval, and retraining."""

@@ -1,4 +1,8 @@
-"""Test the final model once, and say how far its score can be trusted."""
+"""Test the final model once, and say how far its score can be trusted.
+
+The model is scored again on *samples* of the test rows, such as random halves. The spread of those scores gives the
+interval. Another model is scored on the same samples, so that the gain over it gets an interval too.
+"""
 
 import logging
 import math
@@ -58,7 +62,7 @@ class Holdout:
     is_latest : bool
         Whether they were held out by time.
     metric : Metric
-        The selecting metric, in a form that suits any model. The winner's own `score` is lent to the others.
+        The selecting metric. If that is the winner's own `score` method, other models are scored by that method too.
     """
 
     def __init__(self, problem: Problem, result: ResultFields, test: Dataset, fit_again: Callable[[], Any]) -> None:
@@ -125,7 +129,7 @@ class Holdout:
             lowest, highest = metric_range(self._winner.metric, winner_scores, samples)
             ends = clip(ends, lowest - highest, highest - lowest)
         elif not np.isfinite(gain.halves).any():
-            # No sample shows how the gain varies, so the other must lie below all that the winner's score may be.
+            # No sample shows how the gain varies, so the other's score must lie below the winner's whole interval.
             test_interval = self._result.test_interval
             least_winner_score = min(test_interval) if test_interval else winner_scores.whole
             is_ahead = least_winner_score > other_scores.whole
@@ -152,10 +156,12 @@ class Holdout:
     def _winner_interval(self) -> Interval | None:
         """Return the winner's interval from the test rows, or from its folds if only those show how it varies."""
         layout = self._test.layout
+        # The user's own splitter may go by groups or a time that only it knows, and fail to divide the test rows.
         if layout.has_hidden_ties and self._samples.n_blocks == 1:
             return self._interval_from_folds()
 
-        # A regressor's folds may have met large errors that the test rows lack. Forward folds differ anyway, in size.
+        # A regressor's folds may have met large errors that the test rows lack. Folds in time order are no guide to
+        # that, as they differ in their number of training rows.
         fold_error = 0.0
         if self._problem.task == "regressor" and not layout.is_forward:
             fold_error = self._fold_error()
@@ -165,7 +171,7 @@ class Holdout:
         """Return the winner's interval if the user's own splitter can't divide the test rows into blocks."""
         splits = self._problem.job.folds.splits
         scored_rows = np.concatenate([rows for _, rows in splits])
-        if self._problem.task is None:  # Its score may be a sum over rows.
+        if self._problem.task is None:  # The score of such a model, as of KMeans, may be a sum over rows.
             return None
         if len(np.unique(scored_rows)) < len(scored_rows):  # Folds that share rows differ too little.
             return None
@@ -213,8 +219,8 @@ def _model_to_test(problem: Problem, model: Any, fit_again: Callable[[], Any]) -
 def _gain_interval(winner_scores: SampleScores, other_scores: SampleScores, samples: Samples) -> Interval | None:
     """Return the interval of the winner's gain over another model.
 
-    An interval allows for the unseen mistakes of the first model only, and the other one has them too. So the gain
-    may also be as high as the interval of the other's gain allows.
+    The interval of `a - b` allows for rare mistakes that the test rows lack, but only for those of `a`. The other model
+    may make them too. So the upper end is raised to minus the lower end of the reverse gain, if that is higher.
     """
     ends = interval(winner_scores - other_scores, samples)
     if ends is None:

@@ -9,6 +9,9 @@ on the samples of `samples.py`. On each side it is the largest of these:
 
 An allowance for the score's bias is added to that. `benchmarks/interval.py` measures how often the interval holds the
 true score, and is the check for any change to a figure here.
+
+The samples keep *blocks* whole: groups, stretches of time, or else single rows. A *halving* divides the blocks into two
+random halves. A *case* of a class is a block if every block has only one class, and otherwise a row.
 """
 
 import math
@@ -28,7 +31,7 @@ _ROUNDING = 1e-12  # A difference within this share of the score is taken for a 
 _LEAST_SCORED_SHARE = 0.9  # At least this share of the halvings must have a score for both halves.
 _MOST_BIAS = 1.5  # This is in standard errors. A larger bias is too uncertain to allow for.
 _FOLD_ERROR_RATIO = 1.3  # The folds' standard error counts once it is so many times that of the test rows.
-_HEAVY_MARGIN = 10  # Rare classes weigh far more than their rows if their margin is above this / the number of blocks.
+_HEAVY_MARGIN = 10  # Rare classes weigh heavily in a score if their margin, times the number of blocks, is above this.
 _BLOCKS_TO_INFER_RANGE = 10  # With fewer blocks, the halves' scores aren't taken to show a metric's range.
 
 # These match the start of a scorer's name.
@@ -151,7 +154,7 @@ def _half_sample_error(half_scores: Floats, first_half_shares: Floats) -> float:
 
 
 def _is_an_extreme(half_deviations: Floats, rounding: float) -> bool:
-    """Tell whether one half of every halving has the whole score, as it does for the largest error.
+    """Tell whether in every halving one half scores the same as all rows do, as happens with `max_error`.
 
     Such a score has no interval, because more rows will hold a yet more extreme one.
     """
@@ -181,7 +184,7 @@ def _critical_values(influence: Floats, has_classes: bool) -> _Margins:
     long_side = _abc_critical_value(plain_t, abs(acceleration))
     short_side = _abc_critical_value(heavy_tailed_t, -abs(acceleration))
 
-    # A wrong label can only be so wrong, but a few large errors in a number are a sign of larger ones. The square
+    # The cost of a wrong label is bounded, but in regression a few large errors are a sign of larger ones. The square
     # comes from measurement: without it, a squared error with outliers was covered under 90% of the time.
     if has_classes:
         long_side = max(long_side, heavy_tailed_t)

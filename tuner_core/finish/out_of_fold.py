@@ -1,4 +1,8 @@
-"""What trials predicted for the rows that they weren't fitted on. What wasn't kept is made again."""
+"""What trials predicted for the rows that they weren't fitted on.
+
+The search keeps only some of these predictions. If others are asked for, the trial is fitted on that fold again.
+A model's *response*, or finest prediction, is its probabilities, else its decision values, else what `predict` gives.
+"""
 
 import math
 from collections.abc import Mapping
@@ -34,7 +38,7 @@ class FoldPredictions(NamedTuple):
 
 
 class OutOfFold:
-    """The out-of-fold predictions of a search's trials. Without a job, as in a pickle, it can make none again.
+    """The out-of-fold predictions of a search's trials. Without a job, as in a pickle, it has only the kept ones.
 
     Parameters
     ----------
@@ -72,7 +76,7 @@ class OutOfFold:
             self._whole_X = X
 
     def keep_labels(self, trial: Trial, labels: Mapping[int, Array]) -> None:
-        """Replace what a trial's `predict` gave for some splits, whose other predictions are at hand."""
+        """Replace what a trial's `predict` gave for some splits, which must have kept predictions already."""
         by_split = self._kept[trial.number]
         for split, values in labels.items():
             by_split[split] = {**by_split[split], "predict": values}

@@ -42,7 +42,7 @@ class Recipe:
         The models within it that were fitted on the rows. What lies around them, such as a threshold or the
         weights of an ensemble, was settled out of fold.
     fold_rows : int or None
-        The training rows of a fold, for a model whose defaults depend on that.
+        The number of training rows in a fold, for a model whose defaults depend on that.
     fit_params : dict
         The fit parameters that suit any rows.
     needed : list of str
@@ -79,7 +79,7 @@ class Recipe:
         return recipe
 
     def to_plain(self) -> dict[str, Any]:
-        """Return the arguments that make it again. Objects such as callbacks and rows to stop by are left out."""
+        """Return the arguments for a copy of this recipe. Objects, such as callbacks, move to `needed`."""
         plain_params = {}
         needed = list(self.needed)
         for name, value in self.fit_params.items():
@@ -95,7 +95,8 @@ class Recipe:
         adapters = Registry().using_adapters() if self.adapters is None else using_adapters(self.adapters)
         with adapters, kept_generators():
             wrapper_pickle, n_members_held = _dump_without(model, self.members)
-            if n_members_held == 0 or n_members_held < len(self.members):  # A plugin has made its own model of them.
+            if n_members_held == 0 or n_members_held < len(self.members):
+                # A plugin has made a model of its own from the members, so that model is fitted as a whole.
                 return self._fit_again(model, {}, data)
 
             first_member, _ = self.members[0]

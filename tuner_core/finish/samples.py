@@ -24,9 +24,9 @@ Floats = NDArray[np.float64]
 Mask = NDArray[np.bool_]
 Rescore = Callable[[Index, Index], float]  # It scores some rows of X against some rows of y, and gives NaN if it fails.
 
-_N_DOUBLED = 4  # So many of the halvings are also scored with one half counted twice.
-_N_RARE_CLASSES = 2  # Mistakes are simulated in so many of the smallest classes.
-_N_MISTAKES = 3  # Each of those classes gets so many.
+_N_DOUBLED = 4  # This many of the halvings are also scored with one half counted twice.
+_N_RARE_CLASSES = 2  # Mistakes are simulated in this many of the smallest classes.
+_N_MISTAKES = 3  # Each of those classes gets this many.
 _FEWEST_TIME_BLOCKS = 5
 
 
@@ -124,7 +124,7 @@ class Samples:
         self._classes = _class_of_each_row(task, test)
         n_classes = int(self._classes.max()) + 1
         self.lacks_classes = _is_labelled(task, test) and n_classes < _count_classes(job)
-        block_class_pairs = np.unique(self._blocks * n_classes + self._classes)
+        block_class_pairs = np.unique(self._blocks * n_classes + self._classes)  # Each pair gets a number of its own.
         self.cases_are_blocks = len(block_class_pairs) == self.n_blocks
         self._cases = self._blocks if self.cases_are_blocks else np.arange(self._n_rows)
 
@@ -231,7 +231,7 @@ def _block_of_each_row(layout: Layout) -> Index:
 
 
 def _strata(layout: Layout) -> Index | None:
-    """Return the classes by which to stratify halves. They are if the hold-out was, so that both are biased alike."""
+    """Return the classes by which to stratify the halves, if the hold-out was stratified. Both then share a bias."""
     if layout.groups is None and layout.times is None:
         return layout.classes
     return None

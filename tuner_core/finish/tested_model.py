@@ -31,7 +31,7 @@ _QUICK_ROW_BUDGET = 20_000_000
 _RANKING_ROW_BUDGET = _QUICK_ROW_BUDGET // 4
 _SLOW_ROW_BUDGET = 500_000
 
-_CHECKED_SHARE = 0.7  # Two means of scoring are compared on about this share of the rows.
+_CHECKED_SHARE = 0.7  # Two ways of scoring are compared on about this share of the rows.
 _PREDICTING_METHODS = ("predict", "predict_proba", "predict_log_proba", "decision_function", "score_samples")
 _RANKING_METRICS = ("roc_auc", "average_precision")
 _USUAL_METRICS = {"classifier": "accuracy", "regressor": "r2"}
@@ -99,12 +99,13 @@ class TestedModel:
 
     @cached_property
     def _rescorer(self) -> _Rescorer | None:
-        """The quickest means to score samples, or None if the scorer doesn't give the same score twice."""
+        """The quickest way to score samples, or None if the scorer doesn't give the same score twice."""
         if self.metric.reads_predictions_only:
             return self._rescorer_of_predictions()
         return self._rescorer_of_model()
 
     def _rescorer_of_predictions(self) -> _Rescorer:
+        """Return the rescorer for a scorer from `make_scorer`, which asks for nothing but predictions."""
         rescore = partial(self._score_looked_up, self.metric, _ByRowNumber(self.predictions))
         if self.metric.standard in _RANKING_METRICS:
             return _Rescorer(_in_order_of_scores(rescore, self.predictions), _RANKING_ROW_BUDGET)
@@ -136,6 +137,7 @@ class TestedModel:
         return _Rescorer(by_predicting, row_budget=0)
 
     def _gives_test_score(self, rescore: Rescore) -> bool:
+        """Tell whether scoring all rows again gives the score that they had at first."""
         all_rows = np.arange(len(self._data))
         return _is_close(rescore(all_rows, all_rows), self.score)
 

@@ -74,7 +74,7 @@ def leader_of(result: ResultFields) -> Trial | None:
     if result.stopped != "time":
         return None
     for trial in most_promising(result.trials):
-        if not trial.excess:
+        if not trial.excess:  # It is within the user's limits.
             return trial
     return None
 

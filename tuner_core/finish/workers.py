@@ -1,4 +1,4 @@
-"""Score another model on the test rows, where the fits ran, so that the winner can be compared with it."""
+"""Fit and test another model, such as the untuned one, on a worker, so that the winner can be compared with it."""
 
 import logging
 import math
@@ -51,9 +51,10 @@ class Workers:
 def _fit_and_score(
     test: Dataset, score_name: str, task: str | None, params: Params, job: Job
 ) -> Iterator[SampleScores | None]:
-    """Fit a model on a worker, and yield its scores on the samples of the test rows last, or None if it fails.
+    """Fit and score a model on a worker. The last value yielded is its `SampleScores`, or None if it has failed.
 
-    The time limit holds only until the first answer. So None is yielded as soon as the model has a test score.
+    The time limit holds only until the first value is yielded. So None is yielded as soon as the model has a test
+    score, and the samples may then take as long as they need.
     """
     try:
         with seeded_and_silent(job.seed):

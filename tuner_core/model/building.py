@@ -56,9 +56,9 @@ def final_step(estimator: Any, path: str = "") -> tuple[str, Any]:
 
 
 def last_model(estimator: Any, path: str = "") -> tuple[str, Any]:
-    """Do as `final_step` does, also through wrappers that change y.
+    """Do as `final_step` does, and also look inside a `TransformedTargetRegressor`.
 
-    The path is that of the fit parameters, which such a wrapper passes on under their own names.
+    The path is the prefix of the model's fit parameters. That wrapper passes those on as they are, so it adds nothing.
     """
     path, last = final_step(estimator, path)
     if transforms_target(last):
@@ -67,7 +67,7 @@ def last_model(estimator: Any, path: str = "") -> tuple[str, Any]:
 
 
 def transforms_target(model: Any) -> bool:
-    """Tell whether a model is scikit-learn's wrapper that changes y."""
+    """Tell whether a model is scikit-learn's `TransformedTargetRegressor`."""
     return type(model).__name__ == "TransformedTargetRegressor" and comes_from(model, "sklearn")
 
 
@@ -102,7 +102,7 @@ def with_params(model: Any, params: Mapping[str, Any], seed: int | None) -> Any:
 
 
 def _overrule_synonyms(model: Any, params: Mapping[str, Any]) -> None:
-    """Make a candidate's values win over what its parts were given under other names."""
+    """Make a candidate's values count where a part also has a value under another name for that parameter."""
     for part, names in owners(model, params).values():
         if is_estimator(part) and has_adapter(part):
             adapter_of(part).overrule_synonyms(part, names)

@@ -1,6 +1,8 @@
-"""Bring the rows that were set aside to a model that stops early, and bring what its folds learnt to the refit.
+"""Fit a model that stops early, and prepare its refit from what the folds found, such as a booster's number of rounds.
 
-A pipeline hands its last step the validation rows as they are, without transforming them. So the steps are fitted
+Such a model watches its loss on the *rows to stop by*, which the search has set aside from the training rows.
+
+A pipeline would hand those rows to its last step as they are, without transforming them. So the steps are fitted
 here one by one, and the rows to stop by go through each, until both sets of rows reach the model and its adapter.
 """
 
@@ -51,7 +53,7 @@ def fit_stopping(
     path : str
         The prefix of the model's fit parameters in `data`.
     rounds : BestRounds or None
-        The numbers of rounds among which the model's curve picks the best. With None, it stops by its own rule.
+        The range in which to find the number of rounds with the lowest loss. With None, the model's own rule stops it.
     kept : dict or None
         What earlier fits on the same rows have left for the model's adapter.
     """
@@ -102,7 +104,7 @@ def _fit_step(step: Any, data: Data, stop: Data, params: Mapping[str, Any]) -> t
     """Fit a pipeline's step on `data`, and return both sets of rows as the next step gets them."""
     if is_skipped(step):
         return data, stop
-    if hasattr(step, "fit_resample"):  # A sampler changes only the rows that are fitted on.
+    if hasattr(step, "fit_resample"):  # A resampler, such as SMOTE, changes only the rows that are fitted on.
         X, y = step.fit_resample(data.X, data.y, **params)
         return replace(data, X=X, y=y), stop
 

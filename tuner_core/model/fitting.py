@@ -17,7 +17,10 @@ from tuner_core.process.generators import seeded_generators
 
 
 def fit(model: Any, data: Data, path: str = "") -> Any:
-    """Fit a model on rows that it may write into, and return it. With a `path`, it is a pipeline's last step."""
+    """Fit a model on rows that it may write into, and return it.
+
+    If the model is the last step of a pipeline, `path` is the prefix of its fit parameters, such as "svc__".
+    """
     params = _params_for_one_fit(model, within(path, data.fit_params))
     routing = nullcontext()
     if data.weights is not None:
@@ -33,7 +36,7 @@ def fit(model: Any, data: Data, path: str = "") -> Any:
 
 
 def _params_for_one_fit(model: Any, params: dict[str, Any]) -> dict[str, Any]:
-    """Return fit parameters in which the last model's adapter has copied those that a fit would change."""
+    """Return the fit parameters, with a copy in place of any that the model's adapter says a fit would change."""
     if not params:
         return params
     path, last = last_model(model)
@@ -42,7 +45,10 @@ def _params_for_one_fit(model: Any, params: dict[str, Any]) -> dict[str, Any]:
 
 
 def fit_parameters(models: Sequence[Any], data: Data, path: str) -> dict[str, Any]:
-    """Return the fit parameters of several like models. Each gets the routing requests that `fit` would give it."""
+    """Return the fit parameters, with the weights, for the models of one shortcut's group.
+
+    As in `fit`, any requests that metadata routing needs are set on each model in place.
+    """
     params = within(path, data.fit_params)
     if data.weights is not None:
         for model in models:

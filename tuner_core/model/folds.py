@@ -1,4 +1,8 @@
-"""The splits of a search, and the subsamples of their training rows."""
+"""The splits of a search, and the subsamples of their training rows.
+
+A scheduler may fit on a fraction of the training rows. The rows are put in one order for the whole search, and a
+subsample takes the first of them. So a larger subsample holds every smaller one.
+"""
 
 import math
 from dataclasses import dataclass
@@ -14,7 +18,7 @@ _ROWS_PER_CLASS = 5  # A subsample takes at least this many of each class, if th
 
 
 class FoldShape(NamedTuple):
-    """The training rows of the largest fold, and whether groups or time tie rows together."""
+    """The number of training rows in the largest fold, and whether groups or time tie rows together."""
 
     n_rows: int
     has_ties: bool
@@ -52,7 +56,7 @@ class Folds:
         return len(self.splits)
 
     def train(self, split: int, fraction: float, stops: bool = False) -> Index:
-        """Return a fraction of a split's training rows, in their own order. It holds every smaller fraction.
+        """Return a fraction of a split's training rows, in the order that the split has them.
 
         With `stops`, the rows that are set aside to stop by are left out.
         """
@@ -74,7 +78,7 @@ class Folds:
         return rows[np.sort(places)]
 
     def whole_queries(self, rows: Index, count: int) -> Index:
-        """Return the first `count` of some rows to join a subsample, with the rest of their queries."""
+        """Return the `count` rows that join a subsample first, and all other rows of their queries."""
         assert self.queries is not None
         order = self._joining_order(rows)
         first_rows = rows[order[:count]]

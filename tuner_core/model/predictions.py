@@ -1,7 +1,8 @@
 """A fitted model's predictions for some rows: each made once, with the classes in order and any offsets added.
 
 A model's *response* is its finest kind of prediction: probabilities, else decision values, else what `predict` gives.
-That is what ensembles average and thresholds cut.
+That is what ensembles average and thresholds cut. *Offsets* are values for each row, such as XGBoost's `base_margin`,
+that a model was fitted with and that must be added to its predictions too.
 """
 
 from collections.abc import Callable, Mapping
@@ -25,18 +26,18 @@ _WRAPPED_METHODS = (*METHODS, "predict_log_proba")
 class Predictions:
     """Stands in for a fitted model on the rows `X`.
 
-    Scorers take it for the model, as it passes on every attribute that it lacks. Its own public names end in an
-    underscore. Asked to predict the very object `X`, it asks the model once, and hands out copies of the result.
+    A scorer can use it as the model, since any attribute that it lacks is looked up on the model. When it is asked
+    about the very object `X`, it has the model predict only once, and hands out copies of the result.
 
-    Metrics take the classes to be sorted, with a column of probabilities for each. That holds here, whatever the model
-    itself does.
+    Metrics assume that the classes are sorted, with a column of probabilities for each. This class makes that so,
+    whatever order the model itself has.
 
     Parameters
     ----------
     quick : callable, optional
-        Takes a method's name, and returns its result if it knows that without asking the model, or else None.
+        Takes a method's name, and returns that method's result for `X`, or None if the model must be asked.
     build : callable, optional
-        Returns the model to ask, if `model` is only a similar one with the same attributes.
+        Returns the real model. `model` is then only a similar one, from which attributes such as `classes_` are read.
     """
 
     def __init__(
@@ -145,7 +146,7 @@ def _predict_with_offsets(model: Any, rows: Data, method: str) -> Any:
     while isinstance(model, Pipeline):
         *steps, (_, model) = model.steps
         for _, step in steps:
-            if hasattr(step, "transform"):  # A sampler lets the rows pass.
+            if hasattr(step, "transform"):  # A resampler, such as SMOTE, has none, and lets the rows pass.
                 X = step.transform(X)
     return adapter_of(model).predict_with_offsets(model, method, X, rows.offsets)
 

@@ -132,8 +132,8 @@ def _positives_by_threshold(targets: Targets, model: Any, X: Any) -> _Positives 
     if not _is_array_of_shape(scores, targets.y.shape) or not np.isfinite(scores).all():
         return None
 
-    # Sums of weights round differently if tied rows change places, so they need a stable sort. That is otherwise
-    # slower, unless the scores are in order already.
+    # Sums of weights round differently if tied rows change places, so weighted rows need a stable sort. Without
+    # weights, the quicker sort is taken, and that is the stable one only if the scores are in order already.
     if targets.weights is None:
         is_sorted = bool((scores[1:] >= scores[:-1]).all())
         order = np.argsort(scores, stable=is_sorted)[::-1]

@@ -1,4 +1,8 @@
-"""Read and set the requests for weights that scikit-learn's metadata routing follows."""
+"""Read and set the requests for weights that scikit-learn's metadata routing follows.
+
+Under routing, an estimator gets weights only if it has *requested* them, as with `set_fit_request(sample_weight=True)`.
+A *router* is a wrapper, such as a pipeline, that hands them on to the estimators within it.
+"""
 
 import copy
 from collections.abc import Iterator, Mapping
@@ -63,7 +67,7 @@ def _only_transforms(part: Any) -> bool:
 
 
 def _is_model(part: Any) -> bool:
-    """Tell whether a part is an estimator that can be fitted, and no sampler of rows."""
+    """Tell whether a part is an estimator that can be fitted, and is not a resampler such as SMOTE."""
     return is_estimator(part) and hasattr(part, "fit") and not hasattr(part, "fit_resample")
 
 
@@ -101,7 +105,7 @@ def routes_weights_itself(model: Any) -> bool:
 
 
 def _scoring_with_requests(scoring: Any, wants_weights: bool) -> Any:
-    """Return the `scoring` of an inner search as scorers that say whether they want weights. A name can't say so."""
+    """Return the `scoring` of an inner search as scorers that request or decline weights, which a name can't do."""
     if isinstance(scoring, list | tuple | set):
         scoring = {name: name for name in scoring}
     if isinstance(scoring, Mapping):

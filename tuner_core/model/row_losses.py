@@ -1,4 +1,4 @@
-"""What single rows take from a fold's score, so that two candidates can be compared row by row.
+"""How much each row lowers a fold's score, so that two candidates can be compared row by row.
 
 A fold's score is one number, which says nothing of how sure a lead is. The losses of the rows do, but are too many
 to keep. So they are summed in blocks, with every `N_BLOCKS`-th row in the same block.
@@ -12,14 +12,14 @@ from scipy.stats import rankdata
 
 from tuner_core.model.predictions import Array, Predictions, ranking_scores
 
-N_BLOCKS = 32  # So many sums tell a variance to within a quarter, and are small to store.
+N_BLOCKS = 32  # This many sums estimate a variance to about a quarter of its size, and are small to store.
 
 _LEAST_PROBABILITY = 1e-15  # This keeps the logarithm finite.
 _METRICS_OF_LABELS = ("accuracy", "f1", "precision", "recall", "jaccard", "matthews")
 
 
 def block_losses(metric: str, score: float, y: Any, predictions: Predictions, weights: Any) -> tuple[float, ...] | None:
-    """Return the losses of interleaved blocks of rows, in units of the score, or None if the metric has no such thing.
+    """Return the loss of each block of rows, in units of the score, or None if the metric has no loss for a row.
 
     For a metric that isn't a mean over rows, a related loss stands in, scaled to add up to the metric's own error.
     """

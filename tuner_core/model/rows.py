@@ -32,7 +32,7 @@ _BYTES_PER_SPARSE_VALUE = 12  # It has an index of four bytes too.
 class Data:
     """X and y, with weights for the model, its other fit parameters, and each metric's parameters.
 
-    `offsets` are those of the fit parameters that must be added to the predictions too.
+    `offsets` holds the values of a fit parameter, such as `base_margin`, that must be added to the predictions too.
     """
 
     X: Any
@@ -64,7 +64,7 @@ class Data:
 
     @cached_property
     def _is_flat_frame(self) -> bool:
-        """Whether X is a frame with no containers in its cells. That takes a scan, which its copies are spared."""
+        """Whether X is a frame with no containers in its cells. Then pandas' own copies will do."""
         if type(self.X) is not pd.DataFrame:
             return False
         columns = (self.X.iloc[:, place] for place in _object_columns(self.X))
@@ -81,7 +81,7 @@ class Data:
         fit_params = self._derive_params(self.fit_params, change)
 
         derived = Data(X, y, weights, fit_params, score_params, offsets)
-        if type(X) is pd.DataFrame:
+        if type(X) is pd.DataFrame:  # Filling in the cached property spares the copy a scan.
             vars(derived)["_is_flat_frame"] = self._is_flat_frame
         return derived
 

@@ -17,6 +17,7 @@ from tuner_core.model.targets import Targets
 
 _MADE_SCORER = type(make_scorer(max))  # scikit-learn doesn't export this class.
 _STANDARD_METRICS = {"accuracy": accuracy_score, "r2": r2_score}
+# These are the `score` methods of scikit-learn that are known to compute those metrics.
 _STANDARD_SCORES = {
     "ClassifierMixin.score": "accuracy",
     "DummyClassifier.score": "accuracy",
@@ -46,7 +47,7 @@ class Metric:
 
     @property
     def reads_predictions_only(self) -> bool:
-        """Whether the scorer came from `make_scorer`, and so can't tell a last step from its pipeline."""
+        """Whether the scorer came from `make_scorer`, and so asks the model for nothing but predictions."""
         return type(self.scorer) is _MADE_SCORER
 
     @property
@@ -144,7 +145,7 @@ class GroundTruth:
         return quick_metric(targets, predictions, predictions.X_)
 
     def _call_scorer(self, metric: Metric, predictions: Predictions) -> Any:
-        """Return what the scorer does. One that may do more than predict gets the model itself, and a copy of X."""
+        """Return the scorer's result. A scorer that may do more than predict gets the model itself, and a copy of X."""
         y, params = self._copy_of_truth(metric)
         X = predictions.X_
         if metric.reads_predictions_only:

@@ -90,15 +90,16 @@ def _is_plain(value: Any) -> bool:
 
 
 class _Writer(pickle.Pickler):
-    """Writes a place in the list `references` for each object that is kept by reference."""
+    """A pickler that appends some objects to the list `references`, and writes only their places in that list."""
 
     def __init__(self, file: io.BytesIO) -> None:
         super().__init__(file, pickle.HIGHEST_PROTOCOL)
         self.references: list[Any] = []
 
     def persistent_id(self, value: Any) -> int | None:
+        # If this returns None, the value is pickled as usual. A bare `object()` is a sentinel, so it must not be.
         if type(value) is float:
-            if value == value:  # Only a NaN is kept, since a dict finds it by identity alone.
+            if value == value:  # Of floats, only a NaN is kept by reference: a dict finds it by identity alone.
                 return None
         elif type(value) is not object and not isinstance(value, _BY_REFERENCE):
             return None

@@ -13,7 +13,7 @@ from tuner_core.model.scoring import GroundTruth, Metric
 class Validation:
     """Some rows with known answers, such as those that a fold scores.
 
-    A metric that needs more of a model than the predictions that it is given raises an error.
+    No real model is at hand. So a metric raises an error if it needs more than the given predictions.
 
     Attributes
     ----------
@@ -48,9 +48,9 @@ class Validation:
 
 
 class Decision(Protocol):
-    """Takes over from a classifier's own `predict`, with a setting that is chosen on each fold. It runs in workers.
+    """Gives a classifier's labels in place of its `predict`, by a setting such as a threshold. It runs in workers.
 
-    A response is a table of probabilities, or else the decision values.
+    The setting is chosen on each fold. A response is a table of probabilities, or else the decision values.
     """
 
     def choose(self, rows: Validation, response: Array) -> tuple[float, float]:

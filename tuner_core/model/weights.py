@@ -1,6 +1,6 @@
 """Bring weights to every model within a model, or say why that can't be done.
 
-There are two means. The keyword `sample_weight` passes through most wrappers, but not into a pipeline within one.
+There are two ways. The keyword `sample_weight` passes through most wrappers, but not into a pipeline within one.
 Metadata routing does, but some models, such as AdaBoost, take no part in it. A fit switches it on or off as needed.
 """
 
@@ -24,7 +24,7 @@ from tuner_core.model.routing import (
 )
 from tuner_core.model.signatures import fit_takes_weights, names_weights, takes_weights
 
-# No signature or router shows these traits. The classes are named, since importing them all would slow every start.
+# These classes treat weights in ways that no signature shows. They are named, since to import them all is slow.
 _ADA_BOOST = {"AdaBoostClassifier", "AdaBoostRegressor"}
 _DRAW_ROWS_BY_WEIGHT = {"BaggingClassifier", "BaggingRegressor"}
 _NEED_ROUTING = {
@@ -72,8 +72,8 @@ def _is_instance(model: Any, class_names: set[str]) -> bool:
     return any(cls.__name__ in class_names for cls in type(model).__mro__)
 
 
-def _leaves_weights_to(model: Any) -> list[Any]:
-    """Return the inner models that must take the weights. There are none if the model itself sees to them."""
+def _models_to_pass_weights_to(model: Any) -> list[Any]:
+    """Return the inner models that must take the weights. There are none if the wrapper applies them itself."""
     if _is_instance(model, _DRAW_ROWS_BY_WEIGHT):
         return []
     inner = [part for part in inner_models(model) if not is_frozen(part)]
@@ -95,7 +95,7 @@ def _weighted_parts(model: Any) -> Iterator[Any]:
     if is_frozen(model):  # It learns nothing, so it needs no weights.
         return
     yield model
-    for inner in _leaves_weights_to(model):
+    for inner in _models_to_pass_weights_to(model):
         yield from _weighted_parts(inner)
 
 
@@ -139,7 +139,7 @@ def _keyword_reaches(model: Any) -> bool:
         return True
     if _is_instance(model, _NEED_ROUTING):
         return False
-    inner = _leaves_weights_to(model)
+    inner = _models_to_pass_weights_to(model)
     # A wrapper that names the weights passes them only to a model that names them too.
     if inner and names_weights(model.fit) and not _all_name_weights(inner):
         return False
@@ -147,7 +147,7 @@ def _keyword_reaches(model: Any) -> bool:
 
 
 def _routing_reaches(model: Any, params: Mapping[str, Any]) -> bool:
-    """Tell whether routing brings the weights to every model that hasn't declined them, and the other parameters."""
+    """Tell whether routing delivers the other parameters, and the weights to each model that hasn't declined them."""
     for part in _weighted_parts(model):
         if not _takes_part_in_routing(part, is_outermost=part is model):
             return False
@@ -161,7 +161,7 @@ def _takes_part_in_routing(part: Any, is_outermost: bool) -> bool:
         return False
     if _scoring_functions(part) and not routes_weights_itself(part):
         return False
-    if _leaves_weights_to(part) or isinstance(part, Pipeline):
+    if _models_to_pass_weights_to(part) or isinstance(part, Pipeline):
         # A plain wrapper can pass on what it is given, but no router would give it anything.
         return isinstance(routing, MetadataRouter) or is_outermost
     if weight_request(part, "fit") != TAKES_NO_WEIGHTS:

@@ -47,7 +47,7 @@ def offered_space(estimator: Any, size: DataSize, registry: Registry) -> Space |
                 continue
             with blame(registry.label("space", cls.__name__)):
                 alternatives = _offered_alternatives(cls.__name__, model, path, size, registry)
-                if all(alternatives):
+                if all(alternatives):  # Each dict of the space has something left to tune.
                     return Space(alternatives)
     return None
 
@@ -75,6 +75,7 @@ def _offered_alternatives(class_name: str, model: Any, path: str, size: DataSize
 
 
 def _known_names(model: Any) -> Collection[str]:
+    """Return the names of a model's parameters, from its adapter if that has a list of them."""
     return adapter_of(model).parameter_names(model) or model.get_params()
 
 
@@ -91,7 +92,7 @@ def _left_to_stopping(model: Any, n_rows: int) -> set[str]:
 
 
 def _wrapped_models(estimator: Any, path: str = "") -> Iterator[tuple[str, Any]]:
-    """Yield the last step and the models within it, from the outside in, each after the prefix of its parameters."""
+    """Yield the last step and the models within it, from the outside in, as pairs of a prefix and a model."""
     path, model = final_step(estimator, path)
     yield path, model
     if not is_estimator(model) or is_frozen(model):

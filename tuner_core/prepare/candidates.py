@@ -1,4 +1,8 @@
-"""Work out all that a search may try, from its estimator, its space and its starts, and check that as a whole."""
+"""Work out all that a search may try, from its estimator, its space and its starts, and check that as a whole.
+
+A *start* is a setting from `start_from`, which is tried first and may lie outside the space.
+An *alternative* is one dict of a space, which may be a list of dicts.
+"""
 
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -51,7 +55,7 @@ class Candidates(NamedTuple):
     adapters: list[ModelAdapter]
 
     def scales(self) -> dict[str, str]:
-        """Return how to draw each parameter. A start's None or text doesn't turn a range into categories."""
+        """Return each parameter's scale for plots. A start with None or text doesn't turn a range into categories."""
         without_starts = self.space.scales()
         scales = self.space_with_starts.scales()
         for name, scale in without_starts.items():

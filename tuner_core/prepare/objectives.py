@@ -62,7 +62,7 @@ def _common_objective(models: Sequence[Any], tuned: Collection[str]) -> Objectiv
 
 
 def _objectives(model: Any, tuned: Collection[str], path: str = "") -> list[Objective | None]:
-    """Return the objective of the last step, or those of the models that predict for it. None is no special one."""
+    """Return the objective of the last step, or those of the models that it wraps. None stands for an ordinary one."""
     path, last = final_step(model, path)
     if not is_estimator(last) or _is_scored_as_user_says(last):
         return [None]
@@ -70,7 +70,8 @@ def _objectives(model: Any, tuned: Collection[str], path: str = "") -> list[Obje
     if objective:
         return [objective]
 
-    # A wrapper may change y, which keeps a quantile what it is, but not a count. So only required objectives are kept.
+    # A wrapper may transform y. A quantile's loss still suits the model then, but a loss for counts doesn't. So only
+    # the required objectives are kept, which are those for which R² or accuracy would pick the wrong model.
     required: list[Objective | None] = []
     for name, predictor in _predictors(last):
         for inner in _objectives(predictor, tuned, f"{path}{name}__"):
@@ -105,7 +106,7 @@ def _reverses_target(wrapper: Any) -> bool:
 
 
 def _predictors(wrapper: Any) -> list[tuple[str, Any]]:
-    """Return the models whose predictions a wrapper hands on or averages, each after its name."""
+    """Return the models whose predictions a wrapper hands on or averages, as pairs of a name and a model."""
     if is_frozen(wrapper):
         return []
     params = wrapper.get_params(deep=False)
@@ -123,7 +124,7 @@ def _predictors(wrapper: Any) -> list[tuple[str, Any]]:
 def _as_seen_from(path: str, tuned: Collection[str]) -> set[str]:
     """Return the tuned names as the adapter of the step at `path` gets them.
 
-    The step's own lose their prefix. The others end in "__", so that none can be taken for one of its own.
+    The step's own names lose their prefix. The other names get "__" at the end, so that none can pass for the step's.
     """
     names = set()
     for name in tuned:

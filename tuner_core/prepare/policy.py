@@ -72,7 +72,7 @@ class Policy:
         return row_arguments.find_offsets(models, data.fit_params, metrics, has_test)
 
     def layout(self, data: Data, groups: Any, models: Sequence[Any]) -> Layout:
-        """Return what ties the rows together."""
+        """Return each row's group, time and class, which splitting must respect."""
         events = row_arguments.find_events(models, data.y)
         return read_layout(data.X, len(data), data.y, groups, self.options.time, models, events)
 
@@ -108,7 +108,7 @@ class Policy:
         if train.data.weights is not None:
             inputs.refuse_unweighted(train.data, models, metrics, task)
 
-        # A user who chose both the metric and the splitter is left to it.
+        # Rare classes aren't refused if the user chose both the metric and the splitter.
         if self._chooses_metric() or isinstance(cv.splitter, int):
             test_layout = None if test is None else test.layout
             refuse_rare_classes(train.layout, test_layout, folds, selecting.standard or "")

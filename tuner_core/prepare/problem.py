@@ -58,9 +58,9 @@ class Problem:
     positions : ndarray or None
         Where the job's rows are in X, unless they are all of it.
     scales : dict
-        How each parameter is best drawn.
+        The scale on which to plot each parameter.
     call : str or None
-        A digest of the call, if it starts from its own store.
+        A digest of the call, if `start_from` names the store that the search writes to.
     features : list of Feature
         The optional parts, in the order of calling. They fill in `limits` and `n_finalists`.
     tries_every_candidate : bool

@@ -42,7 +42,7 @@ def _score_method(model: Any) -> Any:
 
 
 def _scoring_model(model: Any) -> Any:
-    """Return the model whose `score` method answers for a pipeline, or for a wrapper such as RFE."""
+    """Return the inner model whose `score` is called, if this is a pipeline or a wrapper such as RFE."""
     _, model = final_step(model)
     if _passes_score_on(model) and getattr(model, "scoring", None) is None:
         return _scoring_model(model.estimator)
@@ -201,7 +201,7 @@ def accepts_weights(metric: Metric, models: Sequence[Any], data: Data, task: str
     if isinstance(score_or_error, TypeError) and "sample_weight" in str(score_or_error):
         return False
 
-    # A metric that is content with nonsense for weights never reads them.
+    # A metric that reads its weights fails when they are nonsense. If it doesn't fail, it ignores them.
     for is_wrong in (False, True):
         score_or_error = _try_scorer(metric, data, task, is_wrong, make_weights=lambda n_rows: object())
         if isinstance(score_or_error, Exception):

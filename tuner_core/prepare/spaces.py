@@ -2,6 +2,7 @@
 
 Building every candidate would take too long, so the checks go by examples: the first candidate of each alternative,
 and that candidate with each listed value that may make it another kind of model.
+An *alternative* is one dict of a space, which may be a list of dicts.
 """
 
 import difflib
@@ -39,7 +40,7 @@ def models_in(estimator: Any, space: Space, X: Any) -> list[Any]:
     """Return an example of each kind of model in the space, after checking every parameter's name."""
     # A square X may be a kernel matrix, and then a word such as "precomputed" changes the kind of model too.
     is_square = n_columns(X) == n_rows(X)
-    models = [_configure_or_explain(estimator, params) for params in _examples(space, every_word=is_square)]
+    models = [_configure_or_explain(estimator, params) for params in _examples(space, every_choice=is_square)]
     if not is_square and all(map(is_pairwise, models)):
         raise ValueError("X should be a square kernel matrix, as an array: this estimator takes precomputed values.")
     return models
@@ -52,8 +53,8 @@ def adapters_for(estimator: Any, space: Space) -> list[ModelAdapter]:
 
 
 def variants(estimator: Any, space: Space) -> list[Any]:
-    """Return models with each listed word, and each end of a range, for adapters to be asked about."""
-    settings = list(_examples(space, every_word=True))
+    """Return models for adapters to be asked about: with each non-numeric choice, and with each end of the ranges."""
+    settings = list(_examples(space, every_choice=True))
     settings += [values_at(1.0, alternative) for alternative in space.alternatives]
 
     models = []
@@ -63,10 +64,10 @@ def variants(estimator: Any, space: Space) -> list[Any]:
     return models
 
 
-def _examples(space: Space, every_word: bool) -> Iterator[Params]:
-    """Yield each alternative's first candidate, and then that with each other value from a list of estimators.
+def _examples(space: Space, every_choice: bool) -> Iterator[Params]:
+    """Yield each alternative's first candidate, and copies of it with each other value from a list of estimators.
 
-    With `every_word`, it does so for every list that holds anything but numbers.
+    With `every_choice`, there are such copies for every list that holds anything but numbers.
     """
     for alternative in space.alternatives:
         first = values_at(0.0, alternative)
@@ -74,7 +75,7 @@ def _examples(space: Space, every_word: bool) -> Iterator[Params]:
         for name, dimension in alternative.items():
             if not isinstance(dimension, Choice) or dimension.numeric:
                 continue
-            if every_word or _holds_estimator(dimension.values):
+            if every_choice or _holds_estimator(dimension.values):
                 for value in dimension.values[1:]:
                     yield first | {name: value}
 
@@ -141,7 +142,7 @@ def without_steps(name: str) -> str:
 
 def refuse_typos(estimator: Any, space: Space) -> None:
     """Catch the mistakes that a model which takes any name would accept: a typo, or two names for one thing."""
-    for params in _examples(space, every_word=False):
+    for params in _examples(space, every_choice=False):
         # Only the steps are set, since such a model would afterwards list a wrong name among its parameters.
         steps = {name: value for name, value in params.items() if _holds_estimator(value)}
         model = configure(estimator, steps, None)

@@ -1,6 +1,7 @@
 """Turn `plan`, `sampler`, `scheduler`, `n_trials` and `stages` into the stages that the engine runs.
 
 This also gathers what a plan may know of the models, and adds to the job what the stages' schedulers need.
+An *alternative* is one dict of a space, which may be a list of dicts.
 """
 
 import math
@@ -223,8 +224,9 @@ def _curve_range(rounds: Dimension, boosting: Boosting, job: Job) -> tuple[int, 
     """Return the fewest and the most rounds that one long fit can be scored at, or None if that can't be done."""
     if not isinstance(rounds, Int) or rounds.step:
         return None
-    if any(metric.measures_model for metric in job.metrics):  # A curve may leave a larger model than a plain fit.
+    if any(metric.measures_model for metric in job.metrics):  # The long fit may leave a larger model.
         return None
+    # Below `least_rounds` a model takes other defaults, so the range must stay on one side of that.
     if rounds.high < boosting.least_rounds:
         return rounds.low, rounds.high
     return max(rounds.low, boosting.least_rounds), rounds.high

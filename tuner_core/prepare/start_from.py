@@ -1,4 +1,7 @@
-"""Turn `start_from` into the settings to try first, and the earlier trials that a sampler may learn from."""
+"""Turn `start_from` into the settings to try first, and the earlier trials that a sampler may learn from.
+
+Each such setting is a *start*. An *alternative* is one dict of a space, which may be a list of dicts.
+"""
 
 import json
 import os
@@ -41,7 +44,7 @@ def fingerprint_call(job: Job, space: Space, options: Options) -> str:
 def make_starts(estimator: Any, space: Space, options: Options, call: str | None) -> list[Start]:
     """Return a start for each dict, for the winner of each result, and for that of each run in a store."""
     starts = []
-    for source in map(_without_search, _sources(options)):
+    for source in map(_unwrap_search, _sources(options)):
         if isinstance(source, Mapping):
             starts.append(_from_dict(source, estimator, space))
         elif isinstance(source, ResultFields):
@@ -61,7 +64,7 @@ def _sources(options: Options) -> list[Any]:
     return [options.start_from]
 
 
-def _without_search(source: Any) -> Any:
+def _unwrap_search(source: Any) -> Any:
     """Return the result of a fitted search, or the best parameters of one of scikit-learn's, or else the source."""
     if hasattr(source, "result_"):
         return source.result_
@@ -193,7 +196,7 @@ def _restored_value(name: str, stored: Any, key: str, space: Space) -> Any:
 
 
 def _in_shape(stored: Any, shape: Nested) -> Any:
-    """Return the value of a shape that a store has written this way, or None."""
+    """Return the value that a store has written as `stored`, if it fits a tuple or a dict of ranges, or else None."""
     # A store turns a dict's keys into text, so the items are matched by their flat names.
     items = dict(named_parts("", stored))
     values = {}
@@ -216,7 +219,7 @@ def _as_tuple(value: Any) -> Any:
 
 
 def _completed(setting: Mapping[str, Any], estimator: Any, space: Space) -> Params:
-    """Return a setting with the estimator's own value for each parameter of the nearest alternative that it lacks."""
+    """Return a setting that is filled up to its nearest alternative. Missing parameters get the estimator's values."""
     if not all(isinstance(name, str) for name in setting):
         raise ValueError(f"A setting in start_from must have parameter names as its keys, not {dict(setting)!r:.80}.")
     setting = as_listed(setting, space)

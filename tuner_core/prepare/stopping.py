@@ -25,7 +25,7 @@ from tuner_core.prepare.splitting.gaps import Gap, declared_gap, observed_gap
 from tuner_core.prepare.splitting.hold_out import hold_out
 from tuner_core.prepare.splitting.layout import Dataset, Layout
 
-# These shares of the training rows are set aside in turn, each with another seed, until the classes will do.
+# These shares of the training rows are tried in turn, each with another seed, until `_has_the_classes` holds.
 _SHARES = (0.15, 0.15, 0.15, 0.2, 0.25, 0.3, 0.4, 0.5)
 
 
@@ -49,7 +49,8 @@ def with_stops(folds: Folds, cv: CVOption, dataset: Dataset, models: Sequence[An
     try:
         return replace(folds, stops=_stops(folds, cv, dataset, stopping_models))
     except ValueError:
-        # Models that wanted Tuner's rows only because of the ties can set rows aside by themselves.
+        # No rows can be spared. Some models wanted them only because their own choice of rows would ignore groups or
+        # time. If all are such models, they are left to choose after all.
         untied = shape._replace(has_ties=False)
         if any(stops_early(model, params, untied) for model in stopping_models):
             raise
@@ -110,7 +111,7 @@ def _divisions(train: Index, dataset: Dataset, gap: Gap, cv: CVOption) -> Iterat
     """Yield the ways to divide training rows: those of a user's own splitter, and then Tuner's, if they are safe."""
     if dataset.rows_to_stop_by:
         yield from dataset.rows_to_stop_by(train, _SHARES[0])
-    if dataset.layout.has_hidden_ties:
+    if dataset.layout.has_hidden_ties:  # The splitter may go by groups or a time that only it knows.
         return
 
     layout = dataset.layout.take(train)

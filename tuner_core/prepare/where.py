@@ -1,4 +1,7 @@
-"""Check the `where` rule against the space, before any fit."""
+"""Check the `where` rule against the space, before any fit.
+
+The rule is the user's function of a candidate's parameters, which returns whether that candidate may be tried.
+"""
 
 import difflib
 from collections.abc import Callable
@@ -12,7 +15,7 @@ from tuner_core.prepare.models import CALIBRATED_PREFIX, MODEL_PREFIX, is_calibr
 from tuner_core.space.space import Params, Space, values_at
 from tuner_core.trials.trial import MODEL
 
-# In a space that is too large to count, the rule must allow at least this many of so many random candidates.
+# In a large space, the rule must allow at least `_LEAST_ALLOWED` of `_N_DRAWS` random candidates.
 _LEAST_ALLOWED = 10
 _N_DRAWS = 2000
 
@@ -74,6 +77,7 @@ def apply_where(space: Space, where: Callable[[Params], Any] | None, estimator: 
 
 
 def _refuse_too_strict(space: Space) -> None:
+    """Refuse a rule that allows no candidate of a small space, or hardly any of a large one."""
     if space.is_counted:
         if space.size:
             return

@@ -334,7 +334,7 @@ class Distribution(Dimension):
 
         is_mixture = hasattr(self.frozen, "components")
         if is_mixture and not self.frozen.pdf(value):
-            # All of a gap between the components has the same quantile, so a slightly higher one is past the gap.
+            # The value lies between the components, where the CDF is flat. A slightly higher `u` is past that gap.
             value = quantile(min(u + 1e-9, 1 - 1e-9))
 
         if self._listed:

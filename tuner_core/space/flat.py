@@ -22,7 +22,7 @@ class FlatView:
 
     def __init__(self, space: Space) -> None:
         self._original = space
-        self._shapes: dict[str, tuple[str, Nested]] = {}  # By its label, each shape with its parameter's name.
+        self._shapes: dict[str, tuple[str, Nested]] = {}  # This maps a label to a parameter's name and its shape.
         alternatives = [self._flat_alternative(alternative) for alternative in space.alternatives]
         if not self._shapes:
             self.space = space

@@ -14,7 +14,7 @@ _LONG_SEQUENCE = 20  # A tuple or a list with this many items is named by a dige
 
 
 class Names:
-    """Gives each parameter value a text that is equal only for values that fit alike.
+    """Gives each parameter value a text, its name. Two values share a name only if they would give the same fit.
 
     A plain value is named by its `repr`, and a short sequence by its items, as in "tuple(8,'a')". Any other object is
     named once, by `digest`, so its name stays the same whatever fits do to it. Stores hold these texts, so a search

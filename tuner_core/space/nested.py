@@ -13,7 +13,9 @@ _CONTAINERS = (tuple, list, dict)
 
 
 class Nested(Dimension):
-    """The values of one shape, with a value of each range in its place. Samplers see the ranges one by one.
+    """A parameter whose values are copies of one container, the *shape*, with a value in place of each range.
+
+    Samplers see each range as a parameter of its own.
 
     Attributes
     ----------
@@ -146,7 +148,7 @@ def named_parts(name: str, value: Any) -> Iterator[tuple[str, Any]]:
 
 
 def _children(container: Any) -> Iterable[tuple[Any, Any]]:
-    """Return the items of a tuple, a list or a dict, each after its index or key."""
+    """Return the pairs of an index or a key and its item, for a tuple, a list or a dict."""
     return container.items() if isinstance(container, dict) else enumerate(container)
 
 

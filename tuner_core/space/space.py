@@ -1,4 +1,8 @@
-"""A search space: named dimensions, in one or several alternatives."""
+"""A search space: named dimensions, in one or several alternatives.
+
+A *dimension* holds the values of one parameter. An *alternative* is one dict of dimensions, so a space that is given
+as a list of dicts has several. A candidate takes a value from each dimension of one alternative.
+"""
 
 import itertools
 import math
@@ -39,10 +43,12 @@ class Space:
         Axes of the cube: one per parameter, after one that picks the alternative if there are several.
     size : int or float
         The number of candidates, or infinity. In a large space it includes those that `where` rejects.
+    is_counted : bool
+        Whether the space is small enough for `size` to leave out the candidates that `where` rejects.
     where : callable or None
         The user's rule between parameters. A search skips the proposals that it rejects.
     resolution : int or None
-        On a narrowed space, the values that a grid should take of each range.
+        On a narrowed space, the number of values that a grid should take of each range.
     """
 
     # A space that was pickled without these falls back on them.
@@ -155,7 +161,7 @@ class Space:
         return listed + within_shapes
 
     def scales(self) -> dict[str, str]:
-        """Return how each parameter is best drawn: "log", "linear" or "category"."""
+        """Return the scale on which to plot each parameter: "log", "linear" or "category"."""
         scales = {}
         for name in self.dimensions:
             dimensions = dimensions_named(name, self)
@@ -198,7 +204,7 @@ def values_at(u: float, alternative: Mapping[str, Dimension]) -> Params:
 
 def combinations(dimensions: Mapping[str, Dimension]) -> Iterator[Params]:
     """Yield every combination of the values of some finite dimensions."""
-    grids = [dimension.grid(0) for dimension in dimensions.values()]
+    grids = [dimension.grid(0) for dimension in dimensions.values()]  # A finite one ignores the number of points.
     for values in itertools.product(*grids):
         yield dict(zip(dimensions, values, strict=True))
 

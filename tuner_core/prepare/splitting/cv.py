@@ -56,7 +56,7 @@ class CVOption:
 
     @property
     def lists_rows(self) -> bool:
-        """Whether it is known to hold row numbers."""
+        """Whether it is a list of splits or a `PredefinedSplit`, which fit only the rows that they were made for."""
         return isinstance(self.splitter, list | ms.PredefinedSplit)
 
     @property
@@ -75,7 +75,7 @@ class CVOption:
         """Return the splitter's pairs as checked row numbers."""
         pairs = self._unchecked_pairs(X, y, params)
         if not pairs:
-            # The first two sentences are scikit-learn's, which callers may match.
+            # The first line is scikit-learn's, which callers may match.
             raise ValueError(
                 "No fits were performed. Was the CV iterator empty? Were there no candidates? "
                 "cv gave no splits, as a generator does once it has been used: pass a list."

@@ -1,4 +1,8 @@
-"""Make the folds for a number, or for one of scikit-learn's splitters, so that they follow the layout."""
+"""Make the folds for a number, or for one of scikit-learn's splitters, so that they follow the layout.
+
+The *layout* holds each row's group, time and class. It is *forward* if the test rows must be the latest ones, and
+then a number of folds gives folds in time order.
+"""
 
 import copy
 from collections.abc import Mapping
@@ -16,11 +20,12 @@ from tuner_core.prepare.splitting.gaps import Gap, declared_gap, pull_apart
 from tuner_core.prepare.splitting.layout import Layout
 from tuner_core.prepare.splitting.rare_labels import LabelMask, stratify
 
-_FEWER_FOLDS = {8_000: 3, 10_000: 2, 12_000: 1}  # From so many rows, cv="auto" keeps so many folds.
+_FEWER_FOLDS = {8_000: 3, 10_000: 2, 12_000: 1}  # This maps a least number of rows to the folds that are kept.
 _ENOUGH_TO_SCORE = 25_000  # More rows in a split than this are better spent on training.
-_MOST_DIVISIONS = 20  # A split is still scored on a twentieth of the rows.
+_MOST_DIVISIONS = 20  # A split is still scored on at least a twentieth of the rows.
 
-# In judging whether the rows are many, a group counts for at most so many, and so does a row outside the largest class.
+# In judging whether the rows are many, they count as at most 100 for each group, and 10 for each row outside the
+# largest class.
 _ROWS_PER_GROUP = 100
 _ROWS_PER_MINORITY_ROW = 10
 
@@ -141,11 +146,11 @@ def _k_fold_splits(splitter_class: Any, n_splits: int, layout: Layout, seed: int
     return CVOption(splitter, seed=None).splits(empty_X, layout.classes, {"groups": layout.groups})
 
 
-def _require(count: int, what: str, n_splits: int, way_out: str = "bring more data") -> None:
+def _require(count: int, what: str, n_splits: int, advice: str = "bring more data") -> None:
     if count < n_splits:
         raise ValueError(
             f"cv={n_splits} needs {n_splits} {what} to search on, but there are only {count} {what}: "
-            f"lower cv, or {way_out}."
+            f"lower cv, or {advice}."
         )
 
 
@@ -181,7 +186,7 @@ def _time_series_splits(cv: CVOption, layout: Layout) -> Splits:
     gap = declared_gap(cv, layout)
     order = layout.by_time()
 
-    # The splitter can only count rows. So a duration is left out afterwards, and then the training rows are limited.
+    # The splitter can only count rows. So a gap that is a duration is cut out afterwards, and `max_train_size` last.
     splitter = copy.copy(cv.splitter)
     splitter.gap = gap.rows
     splitter.max_train_size = None
@@ -253,7 +258,7 @@ def _one_row_per_stamp(codes: Index, y: Any, layout: Layout) -> tuple[Index, Any
     _, first_of_stamp = np.unique(codes[rarest_first], return_index=True)
     rows = rarest_first[first_of_stamp]
 
-    # scikit-learn refuses a class with one member, so that joins the largest class.
+    # scikit-learn refuses a class with one member, so such a member joins the largest class.
     targets = layout.classes[rows]
     counts = np.bincount(targets)
     is_alone = counts[targets] < 2

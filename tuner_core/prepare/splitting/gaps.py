@@ -72,7 +72,7 @@ def runs_forwards(splits: Splits, layout: Layout) -> bool:
 
 
 def observed_gap(splits: Splits, layout: Layout) -> Gap:
-    """Return the gap that all the forward ones among these folds keep.
+    """Return the gap that is kept by all those folds that train only on earlier rows than they validate on.
 
     A splitter may count its gap in any unit, so this has both the fewest rows and the shortest time that it leaves out.
     """
@@ -96,9 +96,10 @@ def observed_gap(splits: Splits, layout: Layout) -> Gap:
 
 
 def pull_apart(train: Index, validation: Index, codes: Index, seed: int | None) -> tuple[Index, Index]:
-    """Give each code that is on both sides to one of them, and leave out its rows on the other.
+    """Give each group or time stamp that is on both sides to one of them, and leave out its rows on the other.
 
-    This is for groups that run through time, where no split of all the rows keeps both groups and times whole.
+    `codes` has each row's group or time stamp. This is for groups that run through time, where no split of all the
+    rows keeps both groups and times whole.
     """
     shared = np.intersect1d(codes[train], codes[validation])
     shared = np.random.default_rng(seed).permutation(shared)

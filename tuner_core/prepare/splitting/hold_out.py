@@ -1,4 +1,7 @@
-"""Choose the rows to hold out."""
+"""Choose the rows to hold out: the latest if time runs forwards, and else random ones with each class in its share.
+
+A *cluster* is a group or a time stamp, whose rows must all be on the same side.
+"""
 
 import math
 
@@ -16,7 +19,8 @@ _N_DRAWS = 30  # Whole groups or time stamps are drawn this many times, and the 
 
 def hold_out(layout: Layout, test_size: float, gap: Gap, cv: CVOption) -> tuple[Index, Index]:
     """Return the training rows and the test rows. If time runs forwards, the training rows are in its order."""
-    # Groups may run through time. Then rows are held out by one of the two, and the other is pulled apart afterwards.
+    # With both groups and time, only one can be the clusters. The other may then cross from one side to the other,
+    # so `pull_apart` leaves out some rows at the end.
     clusters = layout.times
     crossing = layout.groups
     if layout.groups is not None and not layout.is_forward:
@@ -84,6 +88,7 @@ def _whole_clusters(clusters: Index, layout: Layout, n_test: int, n_folds: int, 
     share = n_test / layout.n_rows
 
     def faults(draw: Index) -> tuple[int, float]:
+        """Return the number of classes that a draw leaves missing somewhere, and how far it is off their shares."""
         n_in_test = has_class[draw].sum(axis=0)
         n_left = n_with_class - n_in_test
         is_missing_somewhere = (n_in_test == 0) | (n_left < n_folds)

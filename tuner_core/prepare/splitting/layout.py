@@ -93,7 +93,7 @@ class Layout:
         return np.argsort(self.row_times(), kind="stable")
 
     def order(self, rng: np.random.Generator) -> Index:
-        """Return the rows so that any first part is a fair sample: the latest, or one with every class in its share."""
+        """Return the rows in an order whose first n make a fair sample: the latest, or each class in its share."""
         if self.is_forward:
             return self.by_time()[::-1]
         if self.has_queries and self.groups is not None:
@@ -137,7 +137,7 @@ class Dataset:
     index : ndarray or None
         The rows' positions, if they were taken from others.
     origin : str or None
-        Where the test rows, or the folds of the rows to search on, are from, if a user's own splitter decided that.
+        For the summary: which splits of a user's own splitter gave these test rows, or the folds of these rows.
     rows_to_stop_by : callable or None
         Yields the ways in which such a splitter sets a share of some of these rows aside.
     """

@@ -1,8 +1,8 @@
 """Set rows aside by the last splits of a user's own splitter: the test rows, and those that boosters stop by.
 
-Only the splitter knows what it keeps apart. So the rows set aside are rows that it validates on, and the model gets
-only rows that it trains on against all of them. The splitter also divides the test rows into blocks, which the test
-interval treats as groups.
+Only the splitter knows what it keeps apart. So the rows set aside are rows that it validates on in its last few
+splits, and the model gets only rows that all those splits train on. The splitter also divides the test rows into
+blocks, which the test interval treats as groups.
 """
 
 import math
@@ -51,7 +51,7 @@ def hold_out_last(splits: Splits, layout: Layout, test_size: float, cv: CVOption
     splits = splits_with_unseen_rows(splits, layout)
     splits = _latest_last(splits, layout)
     if not splits:
-        # It keeps no rows apart, as when a clustering is scored on its own rows, so any test rows will do.
+        # The splitter keeps no rows apart, as when a clustering is scored on its own rows, so any test rows will do.
         kept, held = hold_out(layout, test_size, Gap(), cv)
         return HeldOutRows(kept, held, None)
 
@@ -79,7 +79,7 @@ def rows_to_stop_by(
     least_kept = _LEAST_TO_FIT * len(subset)
     least_aside = _LEAST_TO_STOP * len(subset)
 
-    # Its splits of just these rows come first, as they set fewer aside than another of its folds would.
+    # The splitter's splits of just these rows come first, as they set fewer aside than its splits of all rows would.
     splits_of_subset = splitter.split_subset(splitter.dataset, subset)
     for source in (splits_of_subset, splitter.splits):
         splits = splits_within(source, subset, layout.n_rows)
@@ -135,7 +135,7 @@ def _take_last(splits: Splits, n_rows: int, test_size: float) -> tuple[Index, In
         more_held = np.union1d(held, validation)
         fewer_kept = np.setdiff1d(np.intersect1d(kept, train), more_held)
 
-        # A share is of the rows in use, or the test rows would eat up a sliding window.
+        # A share counts only the rows in use. A sliding window uses few, and a share of all rows could swallow it.
         n_used = len(fewer_kept) + len(more_held)
         n_wanted = test_size if is_count(test_size) else test_size * n_used
         distance = abs(len(more_held) - n_wanted)
@@ -199,7 +199,7 @@ def find_blocks(splitter: OwnSplitter, test: Index | Dataset) -> Index:
 
 
 def _divide_block(block: Index, splits: Splits) -> list[Index]:
-    """Divide rows by the first split that validates on them. Those that none does come first, as they do in time."""
+    """Divide rows by the first split that validates on them. The remaining rows come first, as they would in time."""
     pieces = []
     rest = block
     for _, validation in splits:

@@ -1,4 +1,8 @@
-"""Ask a user's own splitter for its splits of all rows, or of some, with the rows in the order that it expects."""
+"""Ask a user's own splitter for its splits of all rows, or of some, with the rows in the order that it expects.
+
+Some splitters can split any rows. Others were made for X as it was passed, as when they hold a group for each row or
+fixed row numbers, and would split other rows wrongly. Nothing says which kind a splitter is, so it is tried out.
+"""
 
 import warnings
 from functools import cached_property
@@ -41,7 +45,7 @@ class OwnSplitter:
         self.splits = self._split_all()
 
     def split_subset(self, dataset: Dataset, subset: Index) -> Splits:
-        """Return its splits of some rows, as positions in `dataset`. There are none if it only fits all of X."""
+        """Return its splits of some rows, as positions in `dataset`. There are none if it can split only X."""
         if self._holds_value_per_row():
             return []
         by_time = dataset.layout.by_time()
@@ -49,7 +53,7 @@ class OwnSplitter:
         try:
             with warnings.catch_warnings(action="ignore"):  # The user never asked for these rows to be split.
                 splits = self._ask(dataset, shown)
-            if _repeats_numbers(splits, self._splits_by_time):
+            if _has_fixed_positions(splits, self._splits_by_time):
                 return []
             return _with_whole_stamps(splits, shown, dataset.layout)
         except _MADE_FOR_OTHER_ROWS:
@@ -116,8 +120,8 @@ def splits_within(splits: Splits, subset: Index, n_rows: int, least_share: float
     return left
 
 
-def _repeats_numbers(on_subset: Splits, on_all: Splits) -> bool:
-    """Tell whether a splitter validated on the same positions, though other rows were there."""
+def _has_fixed_positions(on_subset: Splits, on_all: Splits) -> bool:
+    """Tell whether a splitter validated on the same row numbers in a subset as in all rows, as if it held a list."""
     if len(on_subset) != len(on_all):
         return False
     for (_, validation), (_, earlier_validation) in zip(on_subset, on_all, strict=True):

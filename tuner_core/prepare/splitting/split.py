@@ -2,6 +2,9 @@
 
 Groups stay whole, time runs forwards, classes are stratified, and otherwise rows are shuffled with the seed.
 A user's own splitter decides for itself.
+
+The *layout* holds each row's group, time and class. It is *forward* if the test rows must be the latest ones.
+It has *hidden ties* if a user's own splitter may go by groups or a time that only it knows.
 """
 
 from dataclasses import replace
@@ -122,7 +125,7 @@ def _hides_ties(splits: Splits, layout: Layout) -> bool:
     """Tell whether neither the groups nor the time that Tuner knows account for what these splits keep apart."""
     if layout.groups is not None or not splits_with_unseen_rows(splits, layout):
         return False
-    # The last split is enough, since purged folds also go by time, and train on both sides of the others.
+    # Only the last split is checked. Purged folds go by time too, but all their other splits also train on later rows.
     goes_by_time = layout.is_forward and runs_forwards(splits[-1:], layout)
     return not goes_by_time
 
@@ -155,7 +158,7 @@ def _searched(dataset: Dataset, kept: Index) -> Dataset:
 
 
 def _with_time_settled(layout: Layout, cv: CVOption) -> Layout:
-    """Decide what time means under this `cv`. A time that was named always counts, and one that was found may not."""
+    """Decide what time means under this `cv`. A time from `time=` always counts, and one found in X may not."""
     if isinstance(cv.splitter, ms.TimeSeriesSplit) or layout.has_named_time:
         return layout.in_time()
     if cv.is_named and cv.is_stock and layout.shares_stamps:  # Time stamps are only kept whole.
@@ -217,10 +220,10 @@ def _checked_folds(splits: Splits, cv: CVOption, layout: Layout) -> Folds:
     """Check the splits, and add the order in which rows join a subsample."""
     refuse_leaks(splits, cv, layout)
     rng = np.random.default_rng(cv.seed or 0)
-    turn = np.argsort(layout.order(rng))
+    subsample_rank = np.argsort(layout.order(rng))
     classes = None if layout.is_forward else layout.classes
     queries = layout.groups if layout.has_queries else None
-    return Folds(splits, turn, classes, queries=queries)
+    return Folds(splits, subsample_rank, classes, queries=queries)
 
 
 def describe_split(cv: CVOption, train: Dataset, test: Dataset | None, splits: Splits, n_given: int) -> str:

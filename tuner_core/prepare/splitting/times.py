@@ -14,7 +14,8 @@ from tuner_core.basics.errors import unknown_name_message
 from tuner_core.model.rows import n_rows
 
 _ISO_DATE = re.compile(r"\d{4}([-/])\d\d\1\d\d($|[T ]\d)")
-# A column is sorted if this many steps go one way for each that goes back, as when it starts again for each shop.
+# A column counts as sorted if at least this many steps go one way for each that goes back. So its dates may start again
+# now and then, as for each shop in a table of sales.
 _STEPS_ALONG = 10
 _FEWEST_STAMPS = 5
 _ROWS_TO_INSPECT = 100  # A column holds dates if the first value among this many rows is one.
@@ -102,7 +103,7 @@ def _are_comparable(times: NDArray[Any], other_times: NDArray[Any]) -> bool:
 
 
 def _values(X: Any, location: TimeLocation, is_named: bool) -> Any:
-    """Return the times in a location. In a column that was found to be sorted, a missing one is that of a neighbour."""
+    """Return the times in a location. If Tuner found the column, a row without a time takes its neighbour's."""
     values = location.read(X)
     if is_named or location.kind != "column":
         return values
