@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.datasets import make_classification, make_regression
 from sklearn.dummy import DummyRegressor
 from sklearn.linear_model import LogisticRegression, Ridge
@@ -108,6 +109,51 @@ def refuses(*_):
     raise ValueError("No.")
 
 
+def test_a_value_error_names_the_feature_unless_it_is_a_refusal():
+    with pytest.raises(ValueError, match=r"^No\.$"):
+        tune(Ridge(), {}, *NUMBERS, plugins=[Offers(feature(prepare=refuses))])
+    with pytest.raises(ValueError, match=r"No\.\nIn the feature Mine"):
+        tune(Ridge(), {}, *NUMBERS, plugins=[Offers(feature(finalise=refuses))])
+
+
+class Likeliest(ClassifierMixin, BaseEstimator):
+    """Picks the likeliest class of a fitted classifier."""
+
+    def __init__(self, fitted):
+        self.fitted = fitted
+        self.classes_ = fitted.classes_
+
+    def fit(self, X, y):
+        return self
+
+    def predict_proba(self, X):
+        return self.fitted.predict_proba(X)
+
+    def predict(self, X):
+        return self.classes_[self.predict_proba(X).argmax(axis=1)]
+
+
+def picks_the_likeliest(self, search, result, model):
+    if search.classes is None:
+        return model
+    return model._replace(fit=lambda: Likeliest(model.fit()))
+
+
+def test_a_feature_that_wraps_probabilities_passes_the_check_if_it_comes_before_the_threshold():
+    check_feature(feature(finalise=picks_the_likeliest, order=25))
+
+
+def cannot_be_retrained(self, search, result, model):
+    if search.classes is not None:
+        return model
+    return model._replace(fit=lambda: FitsOnce().fit(search.X, search.y, key="known"))
+
+
+class FitsOnce(DummyRegressor):
+    def fit(self, X, y, key):
+        return super().fit(X, y)
+
+
 @pytest.mark.parametrize(
     ("methods", "rule"),
     [
@@ -116,6 +162,8 @@ def refuses(*_):
         ({"finalise": refuses}, "not in prepare"),
         ({"report": lambda self, search, result, holdout: [Line("Rows", str(holdout.n_rows))]}, "AttributeError"),
         ({"prepare": lambda self, search, needs: search.X.fill(1)}, "writes into"),
+        ({"finalise": picks_the_likeliest}, "ignores the tuned threshold"),
+        ({"finalise": cannot_be_retrained}, "key"),
     ],
 )
 def test_the_check_names_the_broken_rule(methods, rule):

@@ -51,7 +51,8 @@ class FinalModel(NamedTuple):
     fit : callable
         Fits it, and returns it. This isn't called with `refit=False`, and may be called again for the test.
     responses : callable
-        Returns its finest predictions for each of the winner's `splits`, whose rows `Search.validation` gives.
+        Returns its out-of-fold responses, as a list with an array for each of the winner's `splits`.
+        The rows of a split's array are `search.splits[split][1]`, which that fold was scored on.
     """
 
     fit: Callable[[], Any]

@@ -41,7 +41,7 @@ class FeatureRunner:
         needs = Needs()
         with using_adapters(self.problem.job.adapters):
             for feature in self._features:
-                with _named_in_errors(feature):
+                with _named_in_errors(feature, may_refuse=True):
                     feature.prepare(self._search, needs)
             self.problem = _with_needs_met(self.problem, needs)
         self._search._problem = self.problem
@@ -131,12 +131,12 @@ def _add_to_result(item: object, result: Result) -> None:
 
 
 @contextmanager
-def _named_in_errors(feature: Feature) -> Iterator[None]:
-    """Add the feature's name to an error that it raises. A ValueError is a refusal, whose message is enough."""
+def _named_in_errors(feature: Feature, may_refuse: bool = False) -> Iterator[None]:
+    """Add the feature's name to an error that it raises. If it may refuse the search, a ValueError needs no name."""
     try:
         yield
-    except ValueError:
-        raise
     except Exception as error:
-        error.add_note(f"In the feature {type(feature).__name__}, from {type(feature).__module__}.")
+        is_refusal = may_refuse and isinstance(error, ValueError)
+        if not is_refusal:
+            error.add_note(f"In the feature {type(feature).__name__}, from {type(feature).__module__}.")
         raise

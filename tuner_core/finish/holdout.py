@@ -37,7 +37,7 @@ class Comparison(NamedTuple):
     Attributes
     ----------
     score : float
-        The other's score.
+        The other's score. Higher is better, so an error is negative.
     gain_interval : (float, float) or None
         A 95% interval for how far the final model is ahead.
     is_ahead, is_behind : bool

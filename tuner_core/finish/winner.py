@@ -1,5 +1,6 @@
 """Pick the winner, or explain why there is none."""
 
+import math
 import re
 from collections import Counter
 from collections.abc import Sequence
@@ -128,6 +129,8 @@ def _explain_limits(result: ResultFields, nearest: Trial) -> str:
 
 def _describe_breach(limit: Limit, trial: Trial) -> str:
     value = limit.value(trial)
+    if math.isnan(value):
+        return f"no value for {limit.name}"
     when = " once fitted on all rows" if limit.growth else ""
     side = f"below {limit.low:g}" if value < limit.low else f"above {limit.high:g}"
     return f"{limit.name} {value:.6g}{when}, {side}"

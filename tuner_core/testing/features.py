@@ -16,9 +16,11 @@ from tuner_core.hooks.specs import hookimpl
 from tuner_core.result import Result
 from tuner_core.testing.rules import must_not_raise, require
 
+_VARIANTS: list[dict[str, Any]] = [{}, {"test_size": None}, {"refit": False}, {"scoring": "f1", "threshold": True}]
+
 
 def check_feature(factory: Callable[[], Feature], **options: Any) -> None:
-    """Run small searches with a feature: a classifier and a regressor, with and without a test and a refit.
+    """Run small searches with a feature: a classifier and a regressor, with and without test, refit and threshold.
 
     Parameters
     ----------
@@ -30,8 +32,8 @@ def check_feature(factory: Callable[[], Feature], **options: Any) -> None:
     Raises
     ------
     AssertionError
-        If it changes the rows, gives another result the second time, makes one that can't be pickled, or raises
-        anything but a ValueError before the first fit.
+        If it changes the rows, gives another result the second time, or makes one that can't be pickled or retrained.
+        If its final model ignores a tuned threshold. If it raises anything but a ValueError from `prepare`.
     """
     require(callable(factory) and isinstance(factory(), Feature), "Pass the feature's class, derived from Feature.")
     X_classes, y_classes = make_classification(300, 5, weights=[0.8], random_state=0)
@@ -45,7 +47,7 @@ def check_feature(factory: Callable[[], Feature], **options: Any) -> None:
     has_run = False
     with must_not_raise("feature"), warnings.catch_warnings(action="ignore"):
         for estimator, space, X, y in problems:
-            for variant in {}, {"test_size": None}, {"refit": False}:
+            for variant in _VARIANTS:
                 if _check_search(estimator, space, X, y, options | variant):
                     has_run = True
     require(has_run, "The feature refuses every search: pass options with which it runs.")
@@ -97,7 +99,28 @@ def _check_search(estimator: Any, space: Any, X: Any, y: Any, options: dict[str,
     second = tune(estimator, space, X, y, **options)
     second = pickle.loads(pickle.dumps(second))
     require(_as_text(first) == _as_text(second), "The feature gives another result for the same call.")
+
+    if second.best_estimator is not None:
+        retrained = second.retrain(X, y)
+        require(len(retrained.predict(X)) == len(X), "After retrain, the feature's model doesn't predict each row.")
+        _check_threshold(second, X)
     return True
+
+
+def _check_threshold(result: Result, X: Any) -> None:
+    """Check that the final model hasn't gone back from a tuned threshold to picking the likelier class."""
+    model = result.best_estimator
+    if result.threshold is None or not hasattr(model, "predict_proba"):
+        return
+    probability = model.predict_proba(X)[:, 1]
+    tuned_labels = probability >= result.threshold
+    usual_labels = probability > 0.5
+    if np.array_equal(tuned_labels, usual_labels):
+        return
+    require(
+        not np.array_equal(model.predict(X), usual_labels),
+        "The feature's model ignores the tuned threshold. Set order = 25, so that the threshold is tuned on top of it.",
+    )
 
 
 def _as_text(result: Result) -> str:

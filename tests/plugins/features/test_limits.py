@@ -109,6 +109,13 @@ def test_if_nothing_fits_the_error_names_the_nearest():
     assert len(caught.value.result.trials) == 3
 
 
+@pytest.mark.filterwarnings("ignore")
+def test_a_limit_whose_metric_has_no_value_is_named_as_such():
+    scoring = SCORING | {"cost": lambda model, X, y: np.nan}
+    with pytest.raises(ValueError, match=r"has no value for cost\."):
+        tune(Toy(), {"a": [5, 3]}, X, Y, scoring=scoring, limits={"cost": {"max": 2}})
+
+
 def forests(limit, space=None, **options):
     model, limits = RandomForestClassifier(), {"model_size": {"max": limit}}
     options |= {"cv": 2, "limits": limits, "scoring": lambda model, X, y: model.n_estimators}
