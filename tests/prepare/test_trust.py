@@ -1,5 +1,6 @@
 """Weights, metrics, failures, selection, the interval and the findings."""
 
+import itertools
 import warnings
 
 import numpy as np
@@ -133,6 +134,12 @@ def test_ties_dont_depend_on_list_order(name, values, winner):
         result = tune(pipeline, {name: listed}, Y[:, None], Y)
         assert result.best_params[name] == (winner or values[0])
         assert codes(result) == ["tie"]
+
+
+def test_a_tie_with_nan_among_the_values_doesnt_depend_on_list_order():
+    for listed in itertools.permutations([np.nan, 0, 1]):
+        result = tune(Toy(), {"a": list(listed)}, X, Y, scoring=lambda *_: 0.5, cv=2, refit=False)
+        assert result.best_params == {"a": 0}
 
 
 def test_selection_rules():

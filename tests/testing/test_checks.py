@@ -139,6 +139,16 @@ def test_built_in_schedulers_pass(factory):
     check_scheduler(factory())
 
 
+def test_a_scheduler_with_a_resource_is_told_how_many_units_there_are():
+    check_scheduler(
+        SimpleNamespace(
+            resource="n_estimators",
+            screen=lambda batch, evaluate, history, shape: evaluate(batch, [0], 1 / shape.n_units),
+            finish=lambda candidates, evaluate, history, shape: evaluate(candidates, range(shape.n_splits)),
+        )
+    )
+
+
 def finish_in_turn(candidates, evaluate, history, shape, turns=iter(range(99))):  # noqa: B008
     evaluate(candidates[:: (-1) ** next(turns)], range(shape.n_splits))
 

@@ -20,7 +20,7 @@ class BestRounds(NamedTuple):
     """What a sampler may propose in place of a number of rounds: as many as are best on the first fold.
 
     The trial's parameter then becomes that number, and its scores are those of a plain fit with it. Its column
-    "curve_loss" has the model's own loss there. `Facts` says for which parameter this works.
+    "curve_loss" has the model's own loss there. A plan is told the parameter's name in `ModelFacts.rounds`.
 
     Attributes
     ----------
@@ -66,8 +66,8 @@ class Curve:
 
     def goes_on(self, loss: float) -> bool:
         """Note the loss after another round, where lower is better, and tell whether to run one more."""
-        lowest_loss = min(self._lowest_losses[-1], loss) if self._lowest_losses else loss
-        self._lowest_losses.append(lowest_loss)
+        lowest_before = self._lowest_losses[-1] if self._lowest_losses else math.inf
+        self._lowest_losses.append(min(lowest_before, loss))
         rounds = len(self._lowest_losses)
         if rounds < self._asked.least:
             return True

@@ -134,12 +134,12 @@ def tune(estimator: Any, space: Any, X: Any, y: Any = None, **options: Any) -> R
             choose_winner(problem, result)
             final_model = features.final_model(result, X)
 
-            # Refit that model, and test it.
+            # Refit that model. Making the `Holdout` tests it, and writes the test scores into the result.
             holdout = None
             if problem.options.refit:
                 result.best_estimator = final_model.fit()
                 if test_rows:
-                    holdout = Holdout(problem, result, test_rows, final_model.fit)
+                    holdout = Holdout(problem, result, test_rows, fit_again=final_model.fit)
 
             features.report(result, holdout)
     return result

@@ -239,8 +239,8 @@ class Dispatcher:
                 return
 
     def _timeout_of(self, probe: Probe) -> float | None:
-        # A whole cell is known to end. A small fit at the far end of the space may take far too long.
-        if probe.fit.cell:
+        # A whole cell is known to end. A small fit of a trial that has not run yet may take far too long.
+        if probe.fit.is_whole_cell:
             return None
         return max(_LEAST_PROBE_TIMEOUT, _PROBE_TIMEOUT_FACTOR * self._slowest_probe_seconds)
 

@@ -107,16 +107,16 @@ class ProbeChooser:
             covered = [*self._unprobed_traits(chosen), candidate_trait(chosen.key)]
             self._add(self.small_fit(chosen, fraction), covered)
 
-    def add_far_ends(self, trials: Sequence[Trial], fraction: float) -> list[tuple[Trial, ProbeState]]:
-        """Add probes for the far end of the numeric ranges, and return each probe with its trial.
+    def add_other_numbers(self, trials: Sequence[Trial], fraction: float) -> list[tuple[Trial, ProbeState]]:
+        """Add a probe for the last of these trials that differs from the first in numbers alone.
 
-        Traits ignore numbers, so the grid {"C": [1, 10, 100]} would be probed only at 1. Its far end is 100: the last
-        trial that differs from the first in numbers alone. A space that is a list of dicts has a far end for each.
+        Traits ignore numbers, so the grid {"C": [1, 10, 100]} would be probed only at 1. This adds 100. A space that is
+        a list of dicts gets such a probe for each dict. Return each probe with its trial.
         """
         last_with_traits = {self.trial_traits[trial.number]: trial for trial in trials}
         first_of_alternative = {frozenset(trial.params): trial for trial in reversed(trials)}
 
-        far_ends = []
+        added = []
         for first in first_of_alternative.values():
             last = last_with_traits[self.trial_traits[first.number]]
             if last is first:
@@ -124,8 +124,8 @@ class ProbeChooser:
             trait = candidate_trait(last.key)
             if trait not in self._by_trait:
                 self._add(self.small_fit(last, fraction), [trait])
-            far_ends.append((last, self._by_trait[trait]))
-        return far_ends
+            added.append((last, self._by_trait[trait]))
+        return added
 
     def add_for_outcome(self, outcome: Outcome, fraction: float, traits: Traits) -> None:
         """Make a probe of an outcome's own cell, if some of its traits have none, or one that was given up."""
@@ -156,23 +156,23 @@ class ProbeChooser:
 
     def small_fit(self, trial: Trial, fraction: float) -> ProbeFit:
         """Return a fit of a trial on the sample of rows, with few trees, rounds or epochs."""
-        smaller = self._sharing.sizes_cut_to(_SMALL_SIZE, trial.params)
+        reduced_params = self._sharing.sizes_cut_to(_SMALL_SIZE, trial.params)
         curve = self._history.open_curve(trial)
         if curve:
-            smaller = smaller | {curve.parameter: _SMALL_SIZE}
-        smaller = self._job.share_of_resource(fraction) | smaller
-        return ProbeFit(trial.params, smaller, warm_up_fraction=self._job.share_of_rows(fraction))
+            reduced_params = reduced_params | {curve.parameter: _SMALL_SIZE}
+        reduced_params = self._job.share_of_resource(fraction) | reduced_params
+        return ProbeFit(trial.params, reduced_params, warm_up_fraction=self._job.share_of_rows(fraction))
 
     def _whole_fit(self, outcome: Outcome, fraction: float) -> ProbeFit:
         """Return the fit that gave an outcome."""
         trial = self._history.trials[outcome.trial]
-        smaller = self._job.share_of_resource(fraction)
+        reduced_params = self._job.share_of_resource(fraction)
         curve = self._history.open_curve(trial)
         if curve:
             n_rounds = int(outcome.values.get(ROUNDS_KEPT, _SMALL_SIZE))
-            smaller = smaller | {curve.parameter: n_rounds}
+            reduced_params = reduced_params | {curve.parameter: n_rounds}
         cell = (outcome.split, self._job.share_of_rows(fraction))
-        return ProbeFit(trial.params, smaller, cell)
+        return ProbeFit(trial.params, reduced_params, cell)
 
     def _add(self, fit: ProbeFit, traits: Iterable[str], expected_failure: str | None = None) -> ProbeState:
         probe = Probe(next(self._numbers), fit)

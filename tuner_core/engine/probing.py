@@ -5,14 +5,15 @@ then be wrong, without any error. Such things can't be listed, so they are looke
 
 1. A trial's *traits* are its values that aren't numbers, such as `kernel="rbf"`, and `probe_choice.py` picks a probe
    for each trait. A task brings the probes for its trials' traits, and the worker runs them just before those trials.
+   Two more things count as traits: a kind of failure, and being one particular candidate.
 2. A probe comes back as a *reading*: a few figures that sum up its predictions and scores. The driver then runs the
    same fit, and raises `WorkersDiffer` if its own reading differs.
-3. An outcome is *held* until the probes of all its traits are *settled*: each has either agreed or been given up. Then
-   it is *admitted*, and may be recorded.
+3. A probe is *open* until it has either agreed or been given up, and *settled* from then on. An outcome is *held* until
+   the probes of all its traits are settled. Then it is *admitted*, and may be recorded.
 
-Unless all the code is scikit-learn's, it may have settings that act only on high numbers or on many rows. So there are
-also *search-wide* probes, which every outcome waits for: a trial at the far end of the numeric ranges, and one cell at
-full size once that costs little.
+Unless all the code is scikit-learn's, it may have settings that act only on some numbers or on many rows. So there are
+also *search-wide* probes, which every outcome waits for: a second trial that has other numbers, and one cell at full
+size once that costs little.
 
 A store keeps the probes that agreed, and with each outcome the ids of those that it waited for. A later search runs
 them again before it reuses the outcome.
@@ -106,7 +107,7 @@ class ProbeTracker:
         self._should_review_held = False
 
         needs_search_wide_probes = self._is_needed and _may_have_hidden_settings(job)
-        self._needs_far_ends = needs_search_wide_probes
+        self._needs_other_numbers = needs_search_wide_probes
         self._needs_whole_cell = needs_search_wide_probes
         self._search_wide: list[ProbeState] = []
         self._sample_has_all_rows = is_small(job.data)
@@ -121,9 +122,9 @@ class ProbeTracker:
             return
         new_trials = [trial for trial in trials if trial.number not in self._chooser.trial_traits]
         self._chooser.add_for_trials(new_trials, fraction)
-        if len(new_trials) > 1 and self._needs_far_ends:
-            self._needs_far_ends = False
-            self._add_far_ends(new_trials, fraction)
+        if len(new_trials) > 1 and self._needs_other_numbers:
+            self._needs_other_numbers = False
+            self._add_other_numbers(new_trials, fraction)
 
     def probes_for(self, trials: Iterable[int]) -> tuple[tuple[int, Probe], ...]:
         """Return the probes of a task with these trials, as pairs of the first trial that needs one and the probe."""
@@ -150,7 +151,8 @@ class ProbeTracker:
 
     def receive(self, outcome: Outcome) -> None:
         """Take in the outcome of a probe. Raise WorkersDiffer if the same fit ends otherwise in this process."""
-        state = self._chooser.by_number[outcome.trial]
+        probe_number = outcome.trial  # A probe's outcome has that in place of a trial's number.
+        state = self._chooser.by_number[probe_number]
         if state.is_open:
             self._should_review_held = True
 
@@ -191,7 +193,7 @@ class ProbeTracker:
     def drop_search_wide_probes(self) -> None:
         """Have outcomes wait only for the probes of their own traits, as the time is up."""
         self._search_wide = []
-        self._needs_far_ends = False
+        self._needs_other_numbers = False
         self._needs_whole_cell = False
         self._should_review_held = True
 
@@ -231,7 +233,10 @@ class ProbeTracker:
         return frozenset([failure_trait(kind_of_failure(outcome.error))])
 
     def _release(self, cells: Sequence[tuple[int, int]]) -> dict[float, list[Outcome]]:
-        """Stop holding those of some cells whose probes are settled, and return their outcomes by fraction."""
+        """Stop holding each of these cells if its probes are settled, and return those outcomes by fraction.
+
+        A trait whose probe is missing or was given up first gets a new one, for which the cell then waits.
+        """
         released: dict[float, list[Outcome]] = {}
         for cell in cells:
             outcome, fraction, traits = self.held[cell]
@@ -247,10 +252,11 @@ class ProbeTracker:
             released.setdefault(fraction, []).append(outcome)
         return released
 
-    def _add_far_ends(self, trials: Sequence[Trial], fraction: float) -> None:
-        for trial, state in self._chooser.add_far_ends(trials, fraction):
+    def _add_other_numbers(self, trials: Sequence[Trial], fraction: float) -> None:
+        for trial, state in self._chooser.add_other_numbers(trials, fraction):
             if self._is_in_driver:
-                # The fit may be very slow, and can't be stopped here. So it runs only when its own trial's turn comes.
+                # The fit may be very slow, and can't be stopped here. So it runs only when its own trial's turn comes,
+                # which is arranged by giving that trial the trait of being itself.
                 self._chooser.trial_traits[trial.number] |= {candidate_trait(trial.key)}
             else:
                 self._search_wide.append(state)
@@ -267,7 +273,7 @@ class ProbeTracker:
 
         self._needs_whole_cell = False
         trial = self._history.trials[outcome.trial]
-        if self._sample_has_all_rows and not self._chooser.small_fit(trial, fraction).smaller:
+        if self._sample_has_all_rows and not self._chooser.small_fit(trial, fraction).reduced_params:
             return  # The small fits are of full size already.
         self._search_wide.append(self._chooser.add_whole_cell(outcome, fraction))
 
@@ -278,7 +284,7 @@ class ProbeTracker:
             state = self._chooser.add_stored(fit, failure)
             state.store_id = store_id
             state.has_agreed = self._is_in_driver  # Workers, if there are any, have yet to run it.
-            if fit.cell and not failure:
+            if fit.is_whole_cell and not failure:
                 self._needs_whole_cell = False
                 self._search_wide.append(state)
 
@@ -287,12 +293,12 @@ class ProbeTracker:
         if self._is_in_driver:
             return state.is_open
         # A whole cell costs as much as the work that it checks, so one worker runs it, in a task of its own.
-        return not state.is_given_up and state.probe.fit.cell is None
+        return not state.is_given_up and not state.probe.fit.is_whole_cell
 
 
 def _may_have_hidden_settings(job: Job) -> bool:
     """Tell whether a search runs any code that isn't scikit-learn's."""
-    has_own_scorer = any(metric.scorer and not metric.standard for metric in job.metrics)
+    has_own_scorer = any(metric.is_custom for metric in job.metrics)
     return has_own_scorer or not is_all_scikit_learn([job.estimator, job.objects])
 
 

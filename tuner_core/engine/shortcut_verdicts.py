@@ -19,7 +19,8 @@ class ShortcutVerdicts:
     Attributes
     ----------
     n_planned : int
-        About how many cells the search runs in all. Workers tell from it whether a check can pay.
+        About how many cells the search runs in all. Workers tell from it whether a check can pay. The search loop
+        adds each stage's estimate, and a round raises it only if that was too low.
     """
 
     def __init__(self) -> None:

@@ -1,4 +1,7 @@
-"""Call the features of a search at each of its moments, from before the first fit until after the test."""
+"""Call the features of a search at each of its moments, from before the first fit until after the test.
+
+Features get a `Search`. Its members with a leading underscore are hidden from them, and are meant for this file.
+"""
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -84,13 +87,14 @@ class FeatureRunner:
             for feature in self._features:
                 with _named_in_errors(feature):
                     model = feature.finalise(search, result, model)
+        # The result lives on, so free the other trials' predictions, and have it use the user's X in place of a copy.
         result.out_of_fold.keep_only(winner, X)
 
         fit = partial(self._fit_and_keep_recipe, model, result)
         return model._replace(fit=fit)
 
     def _fit_and_keep_recipe(self, model: FinalModel, result: Result) -> Any:
-        """Fit the final model, and the first time leave its recipe in the result."""
+        """Fit the final model, and leave its recipe in the result. If the test fits it again, that recipe stays."""
         fitted = model.fit()
         if result.recipe is None:
             result.recipe = Recipe.of(self.problem.job, self._search._refitted)

@@ -56,6 +56,11 @@ class Metric:
         return bool(getattr(self.scorer, "measures_model", False))
 
     @property
+    def is_custom(self) -> bool:
+        """Whether the scorer is one that scikit-learn has no name for, be it a function or from `make_scorer`."""
+        return self.scorer is not None and not self.standard
+
+    @property
     def is_function(self) -> bool:
         """Whether the scorer is the user's own function of (model, X, y), which may do anything to the model."""
         return self.scorer is not None and not self.reads_predictions_only

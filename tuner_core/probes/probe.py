@@ -32,7 +32,7 @@ class ProbeFit:
     ----------
     params : dict
         The candidate's parameters.
-    smaller : dict
+    reduced_params : dict
         Parameters that overrule those to save time, as with fewer trees.
     cell : (int, float) or None
         A split and a fraction of its training rows. None stands for the search's small sample of rows.
@@ -42,9 +42,14 @@ class ProbeFit:
     """
 
     params: Params
-    smaller: Params
+    reduced_params: Params
     cell: tuple[int, float] | None = None
     warm_up_fraction: float = 1.0
+
+    @property
+    def is_whole_cell(self) -> bool:
+        """Whether it repeats one of the search's cells at full size."""
+        return self.cell is not None
 
 
 class Probe(NamedTuple):

@@ -20,7 +20,7 @@ from tuner_core.worker.driver_readings import DriverReadings
 def to_row(fit: ProbeFit, reading: Reading, identity: Identity) -> tuple[str, str]:
     """Return a probe's fit and its reading as they are stored."""
     params = {name: _to_stored(value, identity) for name, value in fit.params.items()}
-    stored = {"params": params, "smaller": fit.smaller, "cell": fit.cell, "rehearsal": fit.warm_up_fraction}
+    stored = {"params": params, "smaller": fit.reduced_params, "cell": fit.cell, "rehearsal": fit.warm_up_fraction}
     return json.dumps(stored), json.dumps(reading._asdict())
 
 

@@ -74,7 +74,7 @@ def check_decomposer(decomposer: Decomposer, estimator: Any, grid: Grid, X: Any 
             no_groups = Groups(empty_unit, builder, Shortcuts(job))
             graph_fit = GraphFit(graph, cache, no_groups, builder)
             graph_fit.fit_parts(is_seeded=False)
-            graph_fit.fit_model(scorers_may_draw=False)
+            graph_fit.fit_model(scorers_use_generators=False)
             _compare(graph_fit, whole_model, fold, X_test)
 
 
@@ -99,7 +99,7 @@ def _uses(node: Any, decomposer: Decomposer) -> bool:
 def _compare(graph_fit: GraphFit, whole_model: Any, fold: Fold, X_test: Any) -> None:
     """Check that the fitted parts, and the model that is assembled from them, predict and score as a whole fit does."""
     predictions = graph_fit.predictions("test")
-    assembled_model = graph_fit.whole_model(is_only_user=True)
+    assembled_model = graph_fit.whole_model(must_copy=False)
 
     for method in methods_of(whole_model):
         expected = getattr(whole_model, method)(deep_copy(X_test))

@@ -20,6 +20,7 @@ _SHAPES = [
     Shape(n_trials=9, n_splits=10, n_rows=40),
 ]
 _BATCH_SIZE = 8
+_N_UNITS = 100  # A scheduler with a `resource`, such as "n_estimators", is told that the estimator has this many.
 
 
 def check_scheduler(scheduler: Scheduler) -> None:
@@ -38,6 +39,8 @@ def check_scheduler(scheduler: Scheduler) -> None:
     """
     require_instance(scheduler, "scheduler")
     for shape, is_later_stage in itertools.product(_SHAPES, (False, True)):
+        if getattr(scheduler, "resource", None) is not None:
+            shape = shape._replace(n_units=_N_UNITS)
         first = _MadeUpStage(shape, is_later_stage)
         second = _MadeUpStage(shape, is_later_stage)
         with must_not_raise("scheduler"):

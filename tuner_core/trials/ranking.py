@@ -30,6 +30,8 @@ def _order(value: Any) -> tuple[Any, ...]:
 
     Its first item ranks the kind of value, so that only values of one kind are ever compared.
     """
+    if is_number(value) and math.isnan(value):  # It can't be compared with other numbers, and goes with None.
+        return (5,)
     if is_number(value) or isinstance(value, bool):
         return 0, value
     if isinstance(value, str):

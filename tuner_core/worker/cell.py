@@ -40,6 +40,9 @@ class Cell:
     The job's first metric is the *selecting* one, which picks the winner. The job may also have a *decision*, which
     turns a classifier's probabilities into labels by a *setting*, such as a threshold, that is chosen on each fold.
 
+    Most metrics only read predictions. They get a `Predictions`, which stands in for the model and remembers its
+    answers. A *scoring function* is the user's own function of (model, X, y), and needs the whole estimator.
+
     Attributes
     ----------
     part_seconds : float
@@ -129,8 +132,9 @@ class Cell:
     def _fit_model(self) -> None:
         metrics = self._job.metrics
         is_seeded = self._job.seed is not None
-        has_custom_scorer = any(metric.scorer and not metric.standard for metric in metrics)
-        self._fit.fit_model(scorers_may_draw=is_seeded and has_custom_scorer)
+        # Any scorer but scikit-learn's named ones may draw random numbers from the global generators.
+        has_custom_scorer = any(metric.is_custom for metric in metrics)
+        self._fit.fit_model(scorers_use_generators=is_seeded and has_custom_scorer)
 
         # Each scoring function gets its copy now, before any prediction can have changed the model.
         self._whole_models = {metric.name: self._whole_model() for metric in metrics if metric.is_function}
@@ -146,6 +150,7 @@ class Cell:
             outcome.row_losses = self._row_losses(outcome) or ()
         if job.return_train_score:
             self._score_side(outcome, "train")
+        # If `keeps` names no method, the job wants just those predictions that scoring has made anyway.
         if job.keeps is not None and not outcome.error:
             outcome.predictions = self._predictions_to_keep(job.keeps)
 
@@ -175,7 +180,7 @@ class Cell:
 
     def _score_by(self, metric: Metric, side: Side) -> float | dict[str, float]:
         decision = self._job.decision
-        if decision is not None and side != "train" and metric is self._job.metrics[0]:
+        if decision is not None and side == "test" and metric is self._job.metrics[0]:
             return self._choose_setting_and_score(decision, metric, side)
         truth = self._cache.fold.truth(side)
         return truth.score(metric, self._predictions_for(metric, side))
@@ -216,7 +221,7 @@ class Cell:
                 return decision.labels(setting, _response(predictions), predictions.classes_)
             return getattr(predictions, method)(predictions.X_)
 
-        return Predictions(predictions, predictions.X_, predict_with_decision)
+        return Predictions(predictions, predictions.X_, quick=predict_with_decision)
 
     def _predictions_for_function(self, metric: Metric, side: Side) -> Predictions:
         """Return the whole estimator and the raw rows. A scoring function has its own copy, which it may even refit."""
@@ -247,8 +252,8 @@ class Cell:
         job = self._job
         # A scoring function may change the model that it gets. So that is a copy, unless nothing else will use it.
         has_functions = any(metric.is_function for metric in job.metrics)
-        has_one_use = len(job.metrics) == 1 and not job.keeps and not job.decision
-        model = self._fit.whole_model(is_only_user=has_one_use or not has_functions)
+        has_other_uses = len(job.metrics) > 1 or bool(job.keeps) or job.decision is not None
+        model = self._fit.whole_model(must_copy=has_functions and has_other_uses)
         return job.unwrap(model)
 
     def _row_losses(self, outcome: Outcome) -> tuple[float, ...] | None:

@@ -59,13 +59,13 @@ class GraphFit:
         for node in self._graph.nodes[:-1]:
             self.parts.add(node, is_seeded)
 
-    def fit_model(self, scorers_may_draw: bool) -> None:
-        """Fit the model. If `scorers_may_draw` from the seeded global generators, leave those as a plain fit would."""
-        by_shortcut = partial(self._fit_by_shortcut, scorers_may_draw)
+    def fit_model(self, scorers_use_generators: bool) -> None:
+        """Fit the model. With `scorers_use_generators`, leave the seeded global generators as a plain fit would."""
+        by_shortcut = partial(self._fit_by_shortcut, scorers_use_generators)
         model_seconds = self._groups.shortcut_or_plain(self._node, by_shortcut, self._fit_plainly)
         self.seconds = self.parts.seconds + model_seconds
 
-    def _fit_by_shortcut(self, scorers_may_draw: bool) -> float | None:
+    def _fit_by_shortcut(self, scorers_use_generators: bool) -> float | None:
         """Take the model from its group. Return its seconds, or None if it is to be fitted plainly."""
         if self._fold.stops:
             return None
@@ -76,7 +76,7 @@ class GraphFit:
         if member is None:
             return None
 
-        if scorers_may_draw and member.group_fit.generators:
+        if scorers_use_generators and member.group_fit.generators:
             # A plain fit of each of the other members would leave the generators somewhere else.
             self._groups.dissolve(node)
         self._member = member
@@ -154,21 +154,21 @@ class GraphFit:
         self._model = self._groups.shortcut_or_plain(self._node, by_shortcut, plainly)
         return self._model
 
-    def whole_model(self, is_only_user: bool) -> Any:
+    def whole_model(self, must_copy: bool) -> Any:
         """Return the whole fitted estimator, through which nothing can reach another trial or metric.
 
-        Whatever other trials share is copied. So is the trial's own model, unless the caller `is_only_user` of it.
+        Whatever other trials share is copied. So is the trial's own model, if the caller says that it `must_copy`.
         """
-        return self.parts.assemble(self._graph.root, partial(self._private_model, is_only_user))
+        return self.parts.assemble(self._graph.root, partial(self._private_model, must_copy))
 
-    def _private_model(self, is_only_user: bool, node: Node) -> Any:
+    def _private_model(self, must_copy: bool, node: Node) -> Any:
         if node is self._node:
             model = self._own_model()
             is_shared = self.used_a_shortcut
         else:
             model = self.parts.model_of(node)
             is_shared = True
-        if is_only_user and not is_shared:
+        if not must_copy and not is_shared:
             return model
 
         model_copy = private_copy(model)

@@ -109,7 +109,7 @@ class _Measurement:
 
     def _fitted_model(self, fit: ProbeFit, seed: int) -> Any:
         job = self._job
-        model = configure(job.estimator, fit.params | fit.smaller, seed)
+        model = configure(job.estimator, fit.params | fit.reduced_params, seed)
         if job.seed is None:
             seed_unset(model, seed)
         limit_to_one_thread(model)
@@ -190,9 +190,9 @@ class _WarmUp:
     def run(self, fit: ProbeFit) -> None:
         """Fit a probe's model on the first fold, as far as the last of the user's own steps, if that is needed."""
         job = self._job
-        if fit.cell or is_small(job.data):  # The probe itself then has a whole fold.
+        if fit.is_whole_cell or is_small(job.data):  # The probe itself then has a whole fold.
             return
-        model = configure(job.estimator, fit.params | fit.smaller, job.seed)
+        model = configure(job.estimator, fit.params | fit.reduced_params, job.seed)
         if not _has_own_estimator(model):
             return
 

@@ -6,7 +6,7 @@
 import time
 from collections.abc import Sequence
 from numbers import Integral
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -35,7 +35,11 @@ class _TreeShortcut(ReusingShortcut):
         return "entropy" if criterion == "log_loss" else criterion
 
     def order(self, estimator: Any) -> tuple[Any, ...]:
-        """Put the settings that restrict a tree least first, since their trees may serve for the others."""
+        """Put the settings that restrict a tree least first, since their trees may serve for the others.
+
+        Models with equal tuples share one fit. So the tuple must tell apart all values of `partly_shared` that give
+        different trees, which is why it ends with the exact `max_features` and with `ccp_alpha`.
+        """
         max_features = estimator.max_features if estimator.max_features else 1.0
         # "sqrt" and "log2" are sorted together, since they often come to the same number of columns.
         kind_of_features = "named" if isinstance(estimator.max_features, str) else repr(max_features)
@@ -64,7 +68,7 @@ class _TreeShortcut(ReusingShortcut):
             is_single_tree = trees[0] is fitted
             trees[0].apply(rows.X if is_single_tree else X)
 
-        # A single tree has the size 0, and counts here as a forest of one.
+        # A single tree has no number of trees, so its size is given as 0. It counts here as a forest of one.
         wanted_counts = {max(size, 1) for size in sizes}
         predictions = {}
         total = 0.0
@@ -144,8 +148,9 @@ class Forest(_TreeShortcut):
                 new_tree = CachedTree(unpruned, settings, seconds)
                 by_position[position] = new_tree
                 cache.add(position, new_tree)
-            trees = [tree for tree in by_position if tree is not None]
+            trees = cast(list[CachedTree], by_position)  # Every position has a tree by now.
 
+            # The template was fitted with stand-in seeds, so it gets the model's own `random_state` back.
             own_values = values_of(estimator, ["random_state", *self.parameters(estimator)])
             pruned = [tree.pruned(estimator.ccp_alpha) for tree in trees]
             forest = copy_with(grower.template, estimators_=pruned, **own_values)

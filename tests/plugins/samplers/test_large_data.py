@@ -82,6 +82,12 @@ def test_a_curve_ends_at_its_best_allowed_round(losses, least, rival):
     assert curve.best_loss == seen[curve.best_rounds - 1] == min(seen[least - 1 :])
 
 
+def test_a_first_loss_that_is_no_number_does_not_end_a_fit_that_improves():
+    curve = Curve(BestRounds(1, 99))
+    assert curve.goes_on(float("nan"))
+    assert all(curve.goes_on(1 / count) for count in range(2, 99))
+
+
 def test_a_hopeless_fit_is_cut_off():
     def rounds(rival):
         curve = Curve(BestRounds(1, 999, rival))

@@ -49,6 +49,11 @@ class CVOption:
         return type(self.splitter).__name__
 
     @property
+    def follows_scikit_learn(self) -> bool:
+        """Whether it must split exactly as in scikit-learn, as for the drop-ins. Only then does it have no seed."""
+        return self.seed is None
+
+    @property
     def n_folds(self) -> int:
         """The number of folds, if that is known without splitting, and else one."""
         count = getattr(self.splitter, "n_splits", self.splitter)
@@ -84,7 +89,7 @@ class CVOption:
         rows = np.arange(n_rows(X) or 0)
         try:
             splits = [(rows[train], rows[validation]) for train, validation in pairs]
-            if self.seed is not None and any(map(_has_empty_side, splits)):
+            if not self.follows_scikit_learn and any(map(_has_empty_side, splits)):
                 raise ValueError("a fold has an empty side")
         except (IndexError, TypeError, ValueError) as error:
             raise ValueError(f"cv must give non-empty (train, test) pairs of rows below {len(rows)}: {error}") from None

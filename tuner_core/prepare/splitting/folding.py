@@ -156,7 +156,7 @@ def _require(count: int, what: str, n_splits: int, advice: str = "bring more dat
 
 def stock_splits(cv: CVOption, data: Data, params: Mapping[str, Any], layout: Layout) -> Splits:
     """Return the folds of one of scikit-learn's splitters. One that was asked for by name also follows the layout."""
-    if isinstance(cv.splitter, ms.TimeSeriesSplit) and cv.seed is not None:
+    if isinstance(cv.splitter, ms.TimeSeriesSplit) and not cv.follows_scikit_learn:
         splits = _time_series_splits(cv, layout)
         return _pulled_apart(splits, layout.groups, cv.seed) if cv.is_named else splits
     if cv.is_named and layout.shares_stamps and layout.groups is None:

@@ -24,7 +24,7 @@ class Gap(NamedTuple):
     span: Any = None
 
     def before(self, start: Any, rows: Index, layout: Layout) -> Index:
-        """Return those of some rows that end this gap before the time `start`. The rows are in time order."""
+        """Return `rows`, which are in time order, without those that lie within this gap of the time `start`."""
         n_left = max(len(rows) - self.rows, 0)
         rows = rows[:n_left]
         end = start if self.span is None else start - self.span
@@ -38,7 +38,7 @@ class Gap(NamedTuple):
 
 def declared_gap(cv: CVOption, layout: Layout) -> Gap:
     """Return the `gap` of scikit-learn's forward splitter. A user's own class may mean anything by that name."""
-    if not layout.is_forward or cv.seed is None or not cv.is_stock:
+    if not layout.is_forward or cv.follows_scikit_learn or not cv.is_stock:
         return Gap()
     return _read_gap(getattr(cv.splitter, "gap", 0), layout)
 
@@ -91,6 +91,7 @@ def observed_gap(splits: Splits, layout: Layout) -> Gap:
     n_between = int((first_validated - first_left_out).min())
     if n_between <= 0:
         return Gap()
+    # The span is measured from the first row that is left out, because `Gap.before` keeps only earlier times than that.
     spans = validation_starts - ordered[first_left_out]
     return Gap(n_between, spans.min())
 

@@ -40,7 +40,7 @@ def split(
     dataset: Dataset, cv: CVOption, test_size: float | None = None, own_test: Dataset | None = None
 ) -> tuple[Dataset, Dataset | None, Folds]:
     """Return the rows to search on, the test rows, and the folds. The user's own test rows replace the hold-out."""
-    if cv.is_custom and cv.seed is not None:
+    if cv.is_custom and not cv.follows_scikit_learn:
         return _split_by_own(dataset, cv, test_size, own_test)
 
     layout = _with_time_settled(dataset.layout, cv)
@@ -58,7 +58,7 @@ def split(
     # Listed splits are read first, since they may show that the rows are in time order.
     splits = None
     dataset = replace(dataset, layout=layout)
-    if cv.lists_rows and cv.seed is not None:
+    if cv.lists_rows and not cv.follows_scikit_learn:
         splits = _splits(cv, dataset)
         if len(splits) > 1 and runs_forwards(splits, layout):
             dataset = replace(dataset, layout=layout.in_time())
