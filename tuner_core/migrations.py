@@ -76,9 +76,13 @@ def _answer_to_old_names() -> None:
     for old_name, new_name in _MOVED_MODULES.items():
         sys.modules[old_name] = _MovedModule(old_name, new_name)
     for old_name, new_name in _MODULES_THAT_BECAME_FOLDERS.items():
+        # The folder must stay in `sys.modules`. Python asks a module's `__getattr__` for the names that it lacks.
         folder = import_module(old_name)
         vars(folder)["__getattr__"] = _MovedModule(old_name, new_name).__getattr__
-    vars(sys.modules["tuner_core.records"]).update(Sheet=_OldSheet, Trial=_OldTrial)
+
+    # These two classes of release 0.1 have changed as well as moved.
+    old_records = sys.modules["tuner_core.records"]
+    vars(old_records).update(Sheet=_OldSheet, Trial=_OldTrial)
 
 
 _answer_to_old_names()

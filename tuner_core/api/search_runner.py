@@ -83,9 +83,12 @@ class SearchRunner:
     def _run_with_retries(self, backend: Backend) -> None:
         """Run the search, and try again after a `WorkerError` that new workers may not have.
 
-        Workers that fail from the start get one more try. An earlier search may have left something in them, or they
-        may lack a large table, or a module that only the script imports. There is also another try whenever the driver
-        has imported more of the user's modules since they were sent, because a cluster lacks those.
+        If workers fail before they have run any cell, there is a second try. An earlier search may have left something
+        in them, or they may lack a large table or a module that only the script imports. A second try has new
+        processes, which are sent all the user's tables and modules.
+
+        There is also another try whenever the driver has imported more of the user's modules during the failed one,
+        because a cluster lacks those.
         """
         job = self._problem.job
         while True:
@@ -94,7 +97,7 @@ class SearchRunner:
                 self._run_once(backend, job)
                 return
             except WorkerError as error:
-                has_run_nothing = self.history.n_cells == self.history.n_stored
+                has_run_nothing = self.history.n_fits + self.history.n_shared == 0
                 deserves_second_try = has_run_nothing and not job.is_second_try
                 unsent_modules = own_modules().keys() - sent_modules
                 if has_run_nothing:  # The wait for these workers mustn't use up a time budget.
@@ -159,7 +162,7 @@ class SearchRunner:
 
 def _copy_history(problem: Problem, history: History, result: Result) -> None:
     """Fill the result with the trials that have had a fit, and with what follows from them."""
-    result.trials = [trial for trial in history.trials if trial.fraction]
+    result.trials = [trial for trial in history.trials if trial.fraction > 0]  # It is zero until a trial's first fit.
     result.metric = history.metric
     result.seconds = history.elapsed
     result.n_fits = history.n_fits
@@ -169,7 +172,8 @@ def _copy_history(problem: Problem, history: History, result: Result) -> None:
     result.best_index = _index_of_best(result.trials, result)
     result.is_exhausted = _covers_space(problem, history, result)
 
-    if problem.job.keeps is not None:
+    keeps_predictions = problem.job.keeps is not None
+    if keeps_predictions:
         result.out_of_fold = OutOfFold.of(problem.job, history.predictions.by_trial, problem.positions)
     if problem.job.chooses_model:
         labels = models.model_labels(problem.space)

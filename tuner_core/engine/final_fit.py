@@ -13,18 +13,18 @@ from tuner_core.worker.job import Job
 
 
 def fit_final(job: Job, trial: Trial, refit: Any, data: Data) -> Any:
-    """Return a trial's model, fitted in this process. `data` is a copy of the job's.
+    """Return a trial's model, fitted in this process. The caller passes a copy of the job's data as `data`.
 
     With `refit="best-fold"` it is fitted on the training side of the trial's best split, and otherwise on all rows.
     """
     model = configure(job.estimator, trial.params, job.seed)
     if refit == "best-fold":
-        with job.settings(), seeded_generators(job.seed):
+        with job.settings(), seeded_generators(job.seed):  # The fit has the settings that the cell had.
             fit_on_split(model, data, job.folds, best_split(trial))
     else:
-        if job.folds.shape:
+        if job.folds.shape:  # The folds have no shape if early stopping is left to the model.
             learnt = learnt_by(trial, refit)
-            data = prepare_refit(model, data, learnt, job.folds.shape.n_rows)
+            data = prepare_refit(model, data, learnt, fold_rows=job.folds.shape.n_rows)
         with seeded_generators(job.seed):
             fit(model, data)
     interrupts.check()

@@ -41,7 +41,7 @@ class Packages:
 
 
 def _is_installed_from_a_path(package: str) -> bool:
-    """Tell whether a library came from a folder or a repository. It is then often reinstalled under one version."""
+    """Tell whether a library came from a folder or a repository, where code often changes but not its version."""
     if _is_python_or_foundation(package):
         return False
     try:

@@ -1,7 +1,11 @@
 """Bring weights to every model within a model, or say why that can't be done.
 
 There are two ways. The keyword `sample_weight` passes through most wrappers, but not into a pipeline within one.
-Metadata routing does, but some models, such as AdaBoost, take no part in it. A fit switches it on or off as needed.
+Metadata routing reaches such a pipeline, but some models, such as AdaBoost, take no part in routing. So each fit
+switches routing on or off as needed.
+
+A function *names* the weights if `sample_weight` is in its signature, and not only among its `**kwargs`. A *router* is
+a wrapper that takes part in routing, and a *plain wrapper* is one that doesn't.
 """
 
 from collections.abc import Iterator, Mapping
@@ -55,7 +59,7 @@ def params_with_weights(model: Any, weights: Any, params: Mapping[str, Any]) -> 
         request_weights(model)
         if _routing_reaches(model, params):
             return _routed_params(model, weights, params), True
-        # With routing off, the user's own requests would be ignored, and other parameters would not be routed.
+        # The keyword needs routing off, which would ignore the user's own requests and route no other parameters.
         if not params and _keyword_reaches(last) and not _has_own_requests(model):
             return {keyword: weights}, False
     elif _keyword_reaches(last):
@@ -85,7 +89,7 @@ def _models_to_pass_weights_to(model: Any) -> list[Any]:
 def _is_router(model: Any) -> bool:
     """Tell whether a model hands metadata on to the models within it."""
     routing = routing_of(model)
-    if routing is None:  # It is AdaBoost, or else a router with AdaBoost within it.
+    if routing is None:  # AdaBoost refuses to describe its routing, and so does any router with AdaBoost within it.
         return not _is_instance(model, _ADA_BOOST)
     return isinstance(routing, MetadataRouter)
 
@@ -164,9 +168,8 @@ def _takes_part_in_routing(part: Any, is_outermost: bool) -> bool:
     if _models_to_pass_weights_to(part) or isinstance(part, Pipeline):
         # A plain wrapper can pass on what it is given, but no router would give it anything.
         return isinstance(routing, MetadataRouter) or is_outermost
-    if weight_request(part, "fit") != TAKES_NO_WEIGHTS:
-        return True
-    return bool(routing.consumes("fit", ["sample_weight"]))
+    can_request_weights = weight_request(part, "fit") != TAKES_NO_WEIGHTS
+    return can_request_weights or bool(routing.consumes("fit", ["sample_weight"]))
 
 
 def _routers_accept(model: Any, params: Mapping[str, Any]) -> bool:

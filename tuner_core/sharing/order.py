@@ -1,8 +1,10 @@
 """Put candidates in the order in which they can share the most.
 
 A *bundle* is the candidates that share their first fit, such as a pipeline's first step. A *group* is the nodes that
-a shortcut fits together. For each node, a graph's `keys` say with which nodes it shares work, and its `orders` say
-where it comes in its group. Candidates for which both are equal cost one fit together.
+a shortcut fits together.
+
+A candidate's graph has an entry for each node in `keys` and in `orders`. Nodes with equal keys share work, and a node's
+order says where it comes in its group. Candidates whose `keys` and `orders` are all equal cost one fit together.
 """
 
 import itertools
@@ -28,8 +30,8 @@ def bundles(graphs: Sequence[TrialGraph]) -> Iterator[tuple[TrialGraph, ...]]:
 def _depth_first(bundle: Sequence[TrialGraph]) -> tuple[TrialGraph, ...]:
     """Sort candidates by their first node, then by their second, and so on, so that those which share are adjacent.
 
-    Nodes and groups come in the order in which they first appear. Within a group, nodes come in the shortcut's order,
-    and then the largest first.
+    Nodes and groups come in the order in which they first appear. Within a group, nodes come in the shortcut's order.
+    If that ties, the largest size comes first, such as the forest with the most trees.
     """
     ranks: dict[str, int] = {}
 

@@ -34,7 +34,7 @@ def check_decomposer(decomposer: Decomposer, estimator: Any, grid: Grid, X: Any 
     decomposer : Decomposer
         An instance.
     estimator : estimator
-        A model that is a composite which it takes apart, or a pipeline that holds one.
+        A composite that the decomposer takes apart, or a pipeline that holds such a composite. It must have `predict`.
     grid : dict
         Values for some parameters of the composite's parts.
     X, y : array-like, optional
@@ -43,7 +43,7 @@ def check_decomposer(decomposer: Decomposer, estimator: Any, grid: Grid, X: Any 
     Raises
     ------
     AssertionError
-        If it changes a result, takes nothing apart, or raises.
+        If the decomposer changes a result, takes nothing apart, or raises.
     """
     require_instance(decomposer, "decomposer")
     require(hasattr(estimator, "predict"), "check_decomposer needs a model: put the composite in a pipeline with one.")
@@ -60,7 +60,7 @@ def check_decomposer(decomposer: Decomposer, estimator: Any, grid: Grid, X: Any 
     cache = FoldCache(fold)
 
     for params in ParameterGrid(grid):
-        graph = TrialGraph.of(0, planner.root_of(params))
+        graph = TrialGraph.of(number=0, root=planner.root_of(params))
         train = fold.training()
         X_test = fold.side("test").X
         require(
@@ -84,7 +84,7 @@ def _make_planner(decomposer: Decomposer, problem: Problem) -> SharingPlanner:
     for name in problem.registry.catalogue("decomposer"):
         decomposers[name] = problem.registry.make("decomposer", name)
     job = problem.job
-    return SharingPlanner(job.estimator, problem.space, job.data, job.seed, decomposers, {})
+    return SharingPlanner(job.estimator, problem.space, job.data, job.seed, decomposers, shortcuts={})
 
 
 def _uses(node: Any, decomposer: Decomposer) -> bool:
@@ -98,7 +98,7 @@ def _uses(node: Any, decomposer: Decomposer) -> bool:
 
 def _compare(graph_fit: GraphFit, whole_model: Any, fold: Fold, X_test: Any) -> None:
     """Check that the fitted parts, and the model that is assembled from them, predict and score as a whole fit does."""
-    predictions = graph_fit.predictions("test")
+    predictions = graph_fit.predictions("test")  # This stands in for the model on the test rows, which are its `X_`.
     assembled_model = graph_fit.whole_model(must_copy=False)
 
     for method in methods_of(whole_model):
@@ -109,7 +109,7 @@ def _compare(graph_fit: GraphFit, whole_model: Any, fold: Fold, X_test: Any) -> 
         _require_same(from_assembled, expected, f"{method} of the assembled model")
 
     if hasattr(whole_model, "score"):
-        own_score = fold.truth("test").score(Metric("score", None), predictions)
+        own_score = fold.truth("test").score(Metric("score", scorer=None), predictions)
         expected = whole_model.score(*X_and_y(deep_copy(X_test), fold.side("test").y))
         _require_same(own_score, expected, "the last part's own score")
 

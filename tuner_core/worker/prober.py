@@ -50,10 +50,11 @@ class Prober:
         job = self._job
         rows = self._sample if fit.cell is None else whole_cell(job.folds, *fit.cell)
         if nudge_seed is not None:
-            pairwise = is_pairwise(configure(job.estimator, fit.params, None))
+            pairwise = is_pairwise(configure(job.estimator, fit.params, seed=None))
             data, rows = nudged(job.data, rows, pairwise, nudge_seed)
             job = replace(job, data=data)
 
+        # The settings of a pinned job keep to one thread already.
         on_one_thread = nullcontext() if job.pinned else replace(job, pinned=True).settings()
         with on_one_thread, kept_generators(), WarningRecorder(job.warning_filters):
             with seeded_generators(self._seed), _running_user_code():
@@ -110,10 +111,10 @@ class _Measurement:
     def _fitted_model(self, fit: ProbeFit, seed: int) -> Any:
         job = self._job
         model = configure(job.estimator, fit.params | fit.reduced_params, seed)
-        if job.seed is None:
+        if job.seed is None:  # Otherwise the job's estimator is seeded already.
             seed_unset(model, seed)
         limit_to_one_thread(model)
-        fit_on_split(model, job.data, self._rows, 0)
+        fit_on_split(model, job.data, self._rows, split=0)
         return model
 
     def _measure(self, model: Any) -> float:
@@ -179,7 +180,8 @@ class _WarmUp:
     """Fits the user's own estimators on a real fold, before a probe shows them a sample.
 
     Their `fit` may keep what it learns from its first rows, a vocabulary say, in a variable or a file. Every later fit,
-    the final model's too, would then have learnt it from the sample. A process warms up once for each setting.
+    the final model's too, would then have learnt it from the sample. A process warms up once for each set of values
+    that `_settings` returns.
     """
 
     def __init__(self, job: JobFields) -> None:
@@ -206,14 +208,15 @@ class _WarmUp:
             return
         self._settings_done.add(settings)
 
-        rows = whole_cell(job.folds, 0, fit.warm_up_fraction)
-        fit_on_split(model, _without_steps(job.data, dropped_paths), rows, 0)
+        rows = whole_cell(job.folds, split=0, fraction=fit.warm_up_fraction)
+        fit_on_split(model, _without_steps(job.data, dropped_paths), rows, split=0)
 
     def _settings(self, fit: ProbeFit, ignored_paths: tuple[str, ...]) -> frozenset[tuple[str, str]]:
-        """Return, as text, the parameters whose values need a warm-up each: a step might keep its state by them.
+        """Return the names and values, as text, that tell one warm-up from another.
 
-        Those under `ignored_paths` count only if they hold one of the user's own estimators. The final model's path is
-        among those, since each of its values would cost a whole fit.
+        A step might keep a separate state for each value of a parameter, so each value needs a warm-up. A parameter
+        under `ignored_paths` counts only if its value holds one of the user's own estimators. The final model's path
+        is ignored, since each value of its parameters would cost a whole fit.
         """
         settings = set()
         for name, value in fit.params.items():
@@ -251,7 +254,10 @@ def _has_own_fit_transform(step: Any) -> bool:
 
 
 def _without_steps(data: Data, dropped_paths: tuple[str, ...]) -> Data:
-    """Return the data without the fit parameters of some dropped steps. The weights are for the last of those."""
+    """Return the data without the fit parameters of the dropped steps.
+
+    The weights are for the pipeline's last step, so they go too if any step is dropped.
+    """
     fit_params = {name: value for name, value in data.fit_params.items() if not name.startswith(dropped_paths)}
     weights = None if dropped_paths else data.weights
     return replace(data, fit_params=fit_params, weights=weights)

@@ -39,7 +39,7 @@ def _library_of(class_or_function: Any) -> str:
 
 
 def examples(library: str, class_prefix: str, **params: Any) -> list[Any]:
-    """Return a library's classifier and regressor, such as those that start with "XGB", or none if it is missing."""
+    """Return a classifier and a regressor, such as `XGBClassifier` and `XGBRegressor`, if the library is installed."""
     if not importlib.util.find_spec(library):
         return []
     module = importlib.import_module(library)
@@ -77,7 +77,7 @@ def set_n_jobs(adapter: ModelAdapter, model: Any, count: int) -> None:
 
 
 def argument_names(function: Any) -> tuple[str, ...]:
-    """Return the arguments that a function names. A signature would evaluate its annotations, which may fail."""
+    """Return the names of a function's arguments. `inspect.signature` would evaluate annotations, which may fail."""
     code = getattr(inspect.unwrap(function), "__code__", None)
     if code is None:
         return ()
@@ -109,7 +109,7 @@ def has_stopping_callback(params: Mapping[str, Any]) -> bool:
 
 
 def for_evaluation_set(params: Mapping[str, Any], new_names: Mapping[str, str]) -> dict[str, list[Any]]:
-    """Turn some rows' fit parameters into those of a fit with these rows as its one evaluation set.
+    """Return the fit parameters of a set of rows, in the form that `fit` takes for its only evaluation set.
 
     For example, `sample_weight=weights` becomes LightGBM's `eval_sample_weight=[weights]`.
     """

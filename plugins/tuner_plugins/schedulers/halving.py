@@ -45,7 +45,7 @@ class Halving:
         evaluate(batch, self._folds(shape), first_fraction)
 
     def finish(self, candidates: Sequence[Trial], evaluate: Evaluate, history: Sequence[Trial], shape: Shape) -> None:
-        """Run the other rounds."""
+        """Run all the rounds. The first costs nothing, since `screen` has made its scores known."""
         for trials in until_one_completes(candidates):
             finalists = self._halve(trials, evaluate, shape)
             if self.resource and len(finalists) > 1:  # The other folds are for the winner alone.
@@ -76,20 +76,20 @@ class Halving:
         n_rounds = math.ceil(math.log(shape.n_trials, self.factor) - 1e-9)
         n_cuts = max(0, n_rounds - 1)
 
-        # `n_units` is the estimator's own value of the resource, such as its epochs, of which a round needs one.
+        # `n_units` is the estimator's own value of the resource, such as its epochs. A round gets at least one unit.
         least_fraction = 1 / shape.n_units if shape.n_units else self.min_rows / shape.n_rows
         first_fraction = max(self.factor**-n_cuts, least_fraction)
         if first_fraction >= 1:
             return [1.0]
 
-        # The shares grow by equal ratios: by `factor`, or by less if the first has been raised to the least.
+        # The shares grow by equal ratios: by `factor`, or by less if the first was raised to `least_fraction`.
         fractions = [first_fraction ** (1 - index / n_cuts) for index in range(n_cuts)]
         fractions.append(1.0)
         return fractions
 
 
 def _may_need_rows(trial: Trial, fraction: float) -> bool:
-    """Tell whether a trial failed in a way that more rows might mend, unlike a timeout or a crash."""
+    """Tell whether a trial failed in a way that more rows might mend. They can't mend a timeout or a crash."""
     causes = {failure.cause for failure in trial.failures(fraction).values()}
     if "timeout" in causes or "crash" in causes:
         return False

@@ -14,7 +14,9 @@ class Pipeline:
 
     def parts(self, estimator: Any, fit_params: Collection[str]) -> Sequence[Part] | None:
         """Return the steps that do something, or None if the pipeline is invalid or has more to do than run them."""
-        if not is_exactly(estimator, self.library, "Pipeline") or hasattr(estimator, "_skl_callbacks"):
+        if not is_exactly(estimator, self.library, "Pipeline"):
+            return None
+        if hasattr(estimator, "_skl_callbacks"):  # It has callbacks, which its own `fit` must call.
             return None
         if not _has_distinct_steps(estimator) or not self._has_valid_steps(estimator):
             return None
@@ -49,7 +51,7 @@ class Pipeline:
 
 
 class ResamplingPipeline(Pipeline):
-    """Takes apart imbalanced-learn's pipeline, whose samplers change the training rows and let the others pass."""
+    """Takes apart imbalanced-learn's pipeline, whose samplers change the training rows but not the scored ones."""
 
     library = "imblearn"
 

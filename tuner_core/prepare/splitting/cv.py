@@ -29,11 +29,12 @@ class CVOption:
     splitter : int, list or splitter
         A number of folds, a list of splits, or an object with a `split` method.
     seed : int or None
-        Without one, a splitter is used as scikit-learn would: itself, and unseeded.
+        With a seed, a seeded copy of the splitter is used. With None, the splitter is used as it is, as in
+        scikit-learn.
     is_named : bool
         Whether the splitter was asked for by name, and is not the user's own object.
     is_auto : bool
-        Whether large data may have fewer folds than the number.
+        Whether `cv` was "auto", so that large data may get fewer folds than `splitter` says.
     """
 
     splitter: Any
@@ -55,7 +56,7 @@ class CVOption:
 
     @property
     def n_folds(self) -> int:
-        """The number of folds, if that is known without splitting, and else one."""
+        """The number of folds, if that is known without splitting, and else 1."""
         count = getattr(self.splitter, "n_splits", self.splitter)
         return int(count) if is_count(count) else 1
 
@@ -80,7 +81,7 @@ class CVOption:
         """Return the splitter's pairs as checked row numbers."""
         pairs = self._unchecked_pairs(X, y, params)
         if not pairs:
-            # The first line is scikit-learn's, which callers may match.
+            # The message begins with scikit-learn's words, which callers may match.
             raise ValueError(
                 "No fits were performed. Was the CV iterator empty? Were there no candidates? "
                 "cv gave no splits, as a generator does once it has been used: pass a list."
@@ -116,7 +117,10 @@ class CVOption:
 
     @contextmanager
     def _seeded_splitter(self) -> Iterator[Any]:
-        """Yield a seeded copy of the splitter, while the global generators are seeded too."""
+        """Yield a seeded copy of the splitter, while the global generators are seeded too.
+
+        If there is no seed, or the splitter is a list of splits, yield it as it is.
+        """
         if self.seed is None or isinstance(self.splitter, list):
             yield self.splitter
             return
@@ -138,7 +142,7 @@ def make_cv(cv: Any, registry: Registry, seed: int | None) -> CVOption:
         return CVOption(DEFAULT_FOLDS, seed, is_auto=True)
     if cv is None:
         return CVOption(DEFAULT_FOLDS, seed)
-    if is_count(cv, 2):
+    if is_count(cv, least=2):
         return CVOption(int(cv), seed)
 
     is_named = isinstance(cv, str | Mapping)
@@ -151,7 +155,7 @@ def make_cv(cv: Any, registry: Registry, seed: int | None) -> CVOption:
 
 def _copied(pair: Any) -> Any:
     """Copy the sides of a split, since a splitter may fill the same array again for its next fold."""
-    if not isinstance(pair, Iterable):
+    if not isinstance(pair, Iterable):  # `CVOption.splits` will refuse it.
         return pair
     return tuple(np.array(side) for side in pair)
 

@@ -79,7 +79,7 @@ def round_sizes(result: ResultFields) -> list[tuple[float, int]]:
 
 
 def rounds(result: ResultFields, ax: Any) -> None:
-    """Draw each candidate's mean score from round to round."""
+    """Draw each candidate's height from round to round: its mean score, or an estimate of that on all folds."""
     sizes = round_sizes(result)
     if not sizes:
         raise ValueError("Rounds are recorded only in the selecting metric: leave out metric=.")
@@ -175,7 +175,7 @@ def tradeoff(result: ResultFields, ax: Any, metric: str | None = None) -> None:
 
     scored = [trial for trial in result.trials if trial.status != "failed"]
     x = x_of(scored)
-    if x and 0 < _RATIO_FOR_LOG_SCALE * min(x) < max(x):
+    if x and min(x) > 0 and max(x) > _RATIO_FOR_LOG_SCALE * min(x):
         set_log_scale(ax, "x")
 
     remark = " (lower is better)" if second.is_lower_better else ""

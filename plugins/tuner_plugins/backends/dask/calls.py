@@ -61,8 +61,8 @@ class WorkerCalls:
     async def run(self, request: bytes, priority: int) -> Answer:
         """Run a task wherever dask puts it, and submit it again whenever `move_stuck_tasks` names another worker."""
         preferred = []
-        if self._monitor.excluded:  # dask doesn't know of these, so it is pointed to the other workers.
-            preferred = list(self._monitor.threads)
+        if self._monitor.excluded:  # dask doesn't know that some workers can't take part, so it is told which can.
+            preferred = list(self._monitor.threads.keys())
         resources = self._monitor.resources or None
 
         while True:
@@ -96,7 +96,7 @@ class WorkerCalls:
         if not idle_threads or not stuck:
             return
 
-        # Only a task that has begun has a call stack, and it stays where it is.
+        # A task that has begun is not moved. Only such a task has a call stack.
         with suppress(TimeoutError):
             stacks_by_worker = await asyncio.wait_for(self._client.call_stack(keys=list(stuck)), ANSWER_SECONDS)
             for running_keys in stacks_by_worker.values():
@@ -119,7 +119,10 @@ class WorkerCalls:
         return self._client.submit(eval, *self._eval_arguments(function, *arguments), key=key, **options)
 
     def _eval_arguments(self, function: str, *arguments: Any) -> tuple[str, dict[str, Any]]:
-        """Return an expression and its globals, with which `eval` runs the text of `entry.py` and calls a function."""
+        """Return an expression and its globals, with which `eval` runs the text of `entry.py` and calls a function.
+
+        The function gets the driver's versions first, and then `arguments`.
+        """
         # `eval` takes a single expression. `exec` returns None, so the value of this one is that of the call.
         expression = f"exec(source, globals()) or {function}(*arguments)"
         namespace = {"source": self._source, "arguments": [self._versions, *arguments]}
@@ -147,7 +150,8 @@ def _keys_on_overloaded_workers(threads: Mapping[str, int], keys_by_worker: Mapp
 async def _answer_to(future: Any) -> Answer:
     from distributed import KilledWorker
 
-    # The client fetches several results in one request, so to cancel one wait would cancel others, the user's too.
+    # The wait is shielded from being cancelled. The client fetches several results in one request, so to cancel one
+    # wait would cancel others, the user's too.
     waiting = asyncio.ensure_future(future)
     waiting.add_done_callback(_read_any_error)
     try:

@@ -1,4 +1,4 @@
-"""Learn probabilities for a model that has only decision values, from those that it gave out of fold."""
+"""Learn probabilities for a model that has none, from its out-of-fold decision values."""
 
 import math
 from typing import Any
@@ -22,9 +22,9 @@ _LEAST_PROBABILITY = 1e-15  # This stands for zero, which has no logarithm.
 def fit_calibrator(decision_values: Array, codes: Array, weights: Array) -> Any:
     """Return a classifier that turns a table of decision values into probabilities.
 
-    For two classes, that is a logistic regression. With more, a regression has a coefficient for each pair of classes,
-    and may overfit. So unless it fits clearly better, a softmax with one factor for all decision values serves instead,
-    as in temperature scaling. That leaves the model's own labels as they are.
+    For two classes, that is a logistic regression. With more, a regression has a coefficient for each class and each
+    column, and may overfit. So unless it fits clearly better, a softmax with one factor for all decision values serves
+    instead, as in temperature scaling. The softmax never changes which class ranks first in a row.
 
     Parameters
     ----------
