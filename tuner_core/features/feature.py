@@ -51,8 +51,8 @@ class FinalModel(NamedTuple):
     fit : callable
         Fits it, and returns it. This isn't called with `refit=False`, and may be called again for the test.
     responses : callable
-        Returns its out-of-fold responses, as a list with an array for each of the winner's `splits`.
-        The rows of a split's array are `search.splits[split][1]`, which that fold was scored on.
+        Returns its out-of-fold responses, as a list with an array for each of the winning trial's `splits`.
+        A split's array covers the rows that its fold was scored on, which are `search.splits[split][1]`.
     """
 
     fit: Callable[[], Any]
@@ -85,15 +85,16 @@ class Feature:
         """Look at the trials after each batch."""
 
     def revise(self, search: Search, trials: Sequence[Trial]) -> bool:
-        """Once the fits are over, correct the `growth` of a limit if need be, and return whether one was changed.
+        """Once the fits are over, correct a limit's `growth` if need be, and return whether any may have changed.
 
-        `growth` is the factor by which a final model, as in its size, exceeds the models of the folds.
+        For a limit on the model itself, such as on its size, `growth` holds for each trial the factor by which the
+        final model exceeds the mean of the folds' models.
         A correction changes which trials can win, so this is called again until it returns False.
         """
         return False
 
     def use_workers(self, search: Search, result: Result, workers: Workers) -> None:
-        """Have a model fitted to compare with the winner, while there are workers. This is called only with a test."""
+        """Have the workers fit a model to compare with the winner. This is called only if the winner will be tested."""
 
     def finalise(self, search: Search, result: Result, model: FinalModel) -> FinalModel:
         """Return the final model, given what the earlier features have made of the winner."""

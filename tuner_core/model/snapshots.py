@@ -22,11 +22,11 @@ _BY_REFERENCE = (
     FunctionType,
     type,
     ModuleType,
-    type(functools.cache(len)),
+    type(functools.cache(len)),  # This is the type of any cached function.
     type(threading.Lock()),
     type(threading.RLock()),
 )
-_GENERATORS = (np.random.Generator, np.random.RandomState, random.Random)
+_RANDOM_GENERATORS = (np.random.Generator, np.random.RandomState, random.Random)
 
 
 class Snapshot:
@@ -77,7 +77,7 @@ def is_stateless(model: Any) -> bool:
         return all(is_skipped(step) or is_stateless(step) for _, step in model.steps)
     if not type(model).__module__.startswith("sklearn."):
         return False
-    if any(isinstance(value, _GENERATORS) for value in vars(model).values()):
+    if any(isinstance(value, _RANDOM_GENERATORS) for value in vars(model).values()):
         return False
     params = model.get_params(deep=False)
     return all(map(_is_plain, params.values()))
@@ -97,14 +97,18 @@ class _Writer(pickle.Pickler):
         self.references: list[Any] = []
 
     def persistent_id(self, value: Any) -> int | None:
-        # If this returns None, the value is pickled as usual. A bare `object()` is a sentinel, so it must not be.
+        """Keep a value by reference and return its place, or return None to have it pickled as usual.
+
+        Besides the types in `_BY_REFERENCE`, two kinds of value must keep their identity: a bare `object()`, which is
+        a sentinel, and a NaN, which a dict finds by identity alone.
+        """
         if type(value) is float:
-            if value == value:  # Of floats, only a NaN is kept by reference: a dict finds it by identity alone.
+            if value == value:  # It isn't NaN.
                 return None
         elif type(value) is not object and not isinstance(value, _BY_REFERENCE):
             return None
 
-        if isinstance(value, FunctionType) and _encloses_a_generator(value):
+        if isinstance(value, FunctionType) and _encloses_a_random_generator(value):
             raise pickle.PicklingError("A function's own random generator can't be copied.")
         self.references.append(value)
         return len(self.references) - 1
@@ -121,8 +125,8 @@ class _Reader(pickle.Unpickler):
         return self._references[place]
 
 
-def _encloses_a_generator(function: FunctionType) -> bool:
+def _encloses_a_random_generator(function: FunctionType) -> bool:
     if not function.__closure__:
         return False
     enclosed = inspect.getclosurevars(function).nonlocals
-    return any(isinstance(value, _GENERATORS) for value in enclosed.values())
+    return any(isinstance(value, _RANDOM_GENERATORS) for value in enclosed.values())

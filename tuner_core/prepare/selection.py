@@ -61,9 +61,9 @@ def _one_standard_error(simpler: Mapping[str, str], space: Space, trials: Sequen
 
 
 def _size(trial: Trial, name: str, space: Space) -> float:
-    """Return a parameter's value as a number. For a value that isn't one, that is its position in the space's list."""
+    """Return a number by which to order a parameter's value: the value itself, or else its position in the space."""
     value = trial.params.get(name)
-    if value is None:  # This mostly means that there is no limit.
+    if value is None:  # None usually means no limit, as in `max_depth=None`.
         return math.inf
     if is_number(value):
         return float(value)

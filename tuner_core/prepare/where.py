@@ -24,7 +24,7 @@ class _Candidate(dict[str, Any]):
     """The dict that a rule gets.
 
     With a plain dict, `get` and `in` would hide a wrong name, and the rule would silently do nothing. So here they
-    raise KeyError for a name that looks like a mistake for a right one.
+    raise KeyError for a name that looks like a misspelt or shortened name of a parameter.
     """
 
     def __init__(self, params: Params, is_mistaken: Callable[[object], bool]) -> None:
@@ -41,14 +41,17 @@ class _Candidate(dict[str, Any]):
 
 
 def apply_where(space: Space, where: Callable[[Params], Any] | None, estimator: Any, chooses_model: bool) -> None:
-    """Have a space leave out what `where` rejects. Refuse a rule that fails, or leaves next to nothing."""
+    """Have a space leave out what `where` rejects. Refuse a rule that fails, or leaves next to nothing.
+
+    `chooses_model` tells whether the search is among several models, whose parameters then have a prefix.
+    """
     if where is None:
         return
 
     def as_rule_sees(params: Params) -> Params:
         return _with_own_names(params) if chooses_model else params
 
-    examples = [values_at(0, alternative) for alternative in space.alternatives]
+    examples = [values_at(0, alternative) for alternative in space.alternatives]  # Each alternative's first candidate.
     names: list[str] = []
     for example in examples:
         names.extend(as_rule_sees(example))
@@ -60,7 +63,7 @@ def apply_where(space: Space, where: Callable[[Params], Any] | None, estimator: 
             return False
         # A rule may ask about a parameter that the estimator has, but that this search leaves alone.
         for example in examples:
-            model = configure(estimator, example, None)
+            model = configure(estimator, example, seed=None)
             if name in as_rule_sees(model.get_params()):
                 return False
         return True
@@ -78,7 +81,7 @@ def apply_where(space: Space, where: Callable[[Params], Any] | None, estimator: 
 
 def _refuse_too_strict(space: Space) -> None:
     """Refuse a rule that allows no candidate of a small space, or hardly any of a large one."""
-    if space.is_counted:
+    if space.is_counted:  # The space is small, so its `size` counts only the allowed candidates.
         if space.size:
             return
         rejected = "every candidate"
@@ -98,19 +101,19 @@ def _refuse_too_strict(space: Space) -> None:
 
 
 def _with_own_names(params: Params) -> Params:
-    """Return the parameters of one of several models, also under the names that its own space has."""
+    """Return the parameters of one of several models, both with and without their prefix: `model__C` and `C`."""
     named = dict(params) | within(MODEL_PREFIX, params)
-    if is_calibrator(params.get(MODEL)):  # The search may have wrapped it.
+    if is_calibrator(params.get(MODEL)):  # The search may have put the user's model in a calibrator.
         named |= within(CALIBRATED_PREFIX, params)
     return named
 
 
 def _meant_by(name: object, known: tuple[str, ...]) -> list[str]:
-    """Return the known names that end in `name`, the shortest first, or else one of which it is a misspelling."""
+    """Return the known names that end in `name`, the shortest first, or else a known name that it misspells."""
     longer = [full_name for full_name in known if full_name.endswith(f"_{name}")]
     if longer:
         return sorted(longer, key=len)
-    return difflib.get_close_matches(str(name), known, 1, cutoff=0.9)
+    return difflib.get_close_matches(str(name), known, n=1, cutoff=0.9)
 
 
 def _hint(error: Exception, known: tuple[str, ...]) -> str:

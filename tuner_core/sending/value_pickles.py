@@ -11,7 +11,7 @@ from tuner_core.sending.picklers import Pickler
 
 logger = logging.getLogger("tuner_core")
 
-_MAX_BYTES = 2**24  # A larger value is mostly data that the module loads for itself.
+_MAX_BYTES = 2**24  # A larger value is usually data that the module loads for itself.
 _LOCK_FACTORIES = {
     type(threading.Lock()): threading.Lock,
     type(threading.RLock()): threading.RLock,
@@ -19,7 +19,10 @@ _LOCK_FACTORIES = {
 
 
 class LargeTable(NamedTuple):
-    """A table's digest. Its pickle is sent only after some worker has turned out to have another table."""
+    """The digest of a large container, array or data frame.
+
+    `data` is its pickle, which is sent only after some worker's own table has turned out to differ.
+    """
 
     digest: str
     data: Any = None
@@ -38,7 +41,10 @@ def sendable_form(value: Any) -> bytes | LargeTable | None:
 
 
 def with_pickle(table: LargeTable, value: Any) -> LargeTable | None:
-    """Return a large table with its pickle, in a buffer that workers share and needn't read."""
+    """Return `table` with the pickle of `value` added, or None if that value can't be pickled.
+
+    The pickle is in a buffer that workers share. A worker whose own table has the same digest needn't read it.
+    """
     data = _pickled(value, io.BytesIO())
     if not data:
         return None

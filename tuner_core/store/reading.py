@@ -59,7 +59,7 @@ def latest_summary(db: sqlite3.Connection, problem: int) -> dict[str, Any]:
 
 
 def winning_scores(db: sqlite3.Connection, problem: int) -> list[tuple[int, float]]:
-    """Return the place of each of a problem's runs that has a complete winner, with that one's mean score."""
+    """Return the place of each of a problem's runs that has a complete winner, with the winner's mean score."""
     scores = []
     runs = db.execute("SELECT id, problem, summary FROM runs ORDER BY id").fetchall()
     for place, (run, run_problem, summary_text) in enumerate(runs):
@@ -104,7 +104,7 @@ def _read_run(db: sqlite3.Connection, run: int, problem: int, started: float, su
     query = "SELECT number, key, family, params, course, finished FROM trials WHERE run = ? ORDER BY number"
     for row in db.execute(query, (run,)):
         trial = _read_trial(db, problem, summary, _TrialRow(*row))
-        if trial.fraction:
+        if trial.fraction:  # The fraction is zero for a trial without any outcome.
             trials.append(trial)
     return Run(problem, started, summary, trials)
 
@@ -113,7 +113,7 @@ def _read_trial(db: sqlite3.Connection, problem: int, summary: Mapping[str, Any]
     """Return a trial with the outcomes that it had in its run. Cells are shared by all runs of a problem."""
     log = TrialLog(summary["metric"], summary["n_splits"], finished=row.finished, limits=summary["limits"])
     log.is_pending = summary["stopped"] in ("unfinished", "interrupted")
-    key, _, _ = row.key.partition("\n")  # Any further lines name the code behind its objects.
+    key, _, _ = row.key.partition("\n")  # Any further lines name the code behind the objects among its parameters.
     trial = Trial(row.number, json.loads(row.params), key, row.family, log)
 
     course = json.loads(row.course) if row.course else None
@@ -132,7 +132,7 @@ def _cells_of(db: sqlite3.Connection, problem: int, key: str) -> _Cells:
 def _fill_from_course(log: TrialLog, course: Mapping[str, Any], cells: _Cells, number: int) -> None:
     """Fill in a trial of a run that has ended. Its course says which cells it had, as other runs may add more."""
     log.rounds = [(fraction, n_folds, float(score)) for fraction, n_folds, score in course["rounds"]]
-    log.order = course["done"]
+    log.order = course["done"]  # These are the splits that it had, those of earlier rounds first.
     if not log.rounds:
         return
 
@@ -146,7 +146,7 @@ def _fill_from_all_cells(log: TrialLog, trial: Trial, cells: _Cells) -> None:
     """Fill in a trial of a run that is still going, or was killed. Without a course, its cells count as one round."""
     for fraction, split, text in cells:
         log.add(to_outcome(trial.number, split, json.loads(text)), fraction)
-    if not trial.fraction:
+    if not trial.fraction:  # It has no cells.
         return
 
     # The summary was written before any fit could show that a scoring function returns several metrics.

@@ -23,8 +23,8 @@ from tuner_core.process.native_threads import one_native_thread
 class JobFields:
     """A `Job` without its `worker` method.
 
-    `job.py` imports the worker's files, so those import this class, to avoid a circular import. The fields that a
-    backend reads are described on `Job`.
+    The worker's files import this class and not `Job`, because `job.py` imports them. The fields that a backend reads
+    are described on `Job`.
 
     Attributes
     ----------
@@ -37,7 +37,7 @@ class JobFields:
     chooses_model : bool
         Whether the estimator is only a pipeline of one step, which holds each of several models in turn.
     adapters : sequence of ModelAdapter
-        Those that apply to some part of a candidate.
+        The adapters that apply to some part of a candidate.
     decision : Decision or None
         What takes over from a classifier's `predict`, such as a threshold that is chosen on each fold.
     gives_row_losses : bool
@@ -45,7 +45,8 @@ class JobFields:
     resource : (str, int) or None
         A parameter and its full value. A task's fraction is then a share of that value, and not of the rows.
     keeps : sequence of str or None
-        The methods whose predictions cells return, besides those that scoring has made. With None they return none.
+        Each cell returns the predictions that scoring has made, and also those of the methods named here. With None,
+        cells return no predictions at all.
     pinned : bool
         Whether fits in the driver's process keep to one thread, as those in workers do.
     """

@@ -14,9 +14,10 @@ if sys.platform == "win32":
 
     _GENERIC_READ = 0x80000000
 
-    # There are no signals, and whoever ends a process picks its exit code: 1 from Task Manager and taskkill, -1 from
-    # PowerShell, and the signal's number from Python. A crash leaves 3, or an exception's code, such as 0xC0000005.
-    # The code is unsigned, so -1 reads as 4294967295.
+    # A process that ends by one of these was killed by someone else, and didn't crash. Windows has no signals, and
+    # whoever ends a process picks its exit code: 1 from Task Manager and taskkill, -1 from PowerShell, and the signal's
+    # number from Python. The code is unsigned, so -1 reads as 4294967295. A crash leaves 3, or an exception's code,
+    # such as 0xC0000005.
     ENDINGS_FROM_OUTSIDE = ("SIGKILL", "SIGTERM", "exit code 1", "exit code 9", "exit code 15", "exit code 4294967295")
 
     def send_file(connection: Any, descriptor: int, pid: int) -> None:
@@ -29,7 +30,10 @@ if sys.platform == "win32":
         handle = connection.recv().detach()
         return msvcrt.open_osfhandle(handle, os.O_RDONLY)
 
-    def _start_process_group(parent_pipe: Any) -> None:
+    def _start_process_group() -> None:
+        pass
+
+    def _signal_group_on_close(parent_pipe: Any) -> None:
         pass
 
     def _kill_group(pid: int) -> None:
@@ -56,10 +60,12 @@ else:
         os.set_blocking(connection.fileno(), True)
         return descriptor
 
-    def _start_process_group(parent_pipe: Any) -> None:
+    def _start_process_group() -> None:
         """Start a group that includes any processes that fits start, so that all can be killed together."""
         os.setsid()
-        # On Linux the kernel then sends the group a fatal SIGIO when the pipe closes, even while a fit holds the GIL.
+
+    def _signal_group_on_close(parent_pipe: Any) -> None:
+        """Have Linux send this process's group a fatal SIGIO when the pipe closes, even while a fit holds the GIL."""
         fcntl.fcntl(parent_pipe, fcntl.F_SETOWN, -os.getpid())
         fcntl.fcntl(parent_pipe, fcntl.F_SETFL, os.O_ASYNC)
 
@@ -81,8 +87,12 @@ def kill(process: BaseProcess) -> None:
 
 
 def die_with_parent(parent_pipe: Any) -> None:
-    """End this process when the other end of a pipe closes, as it does however the parent ends."""
-    _start_process_group(parent_pipe)
+    """End this process when the parent's end of a pipe closes, which happens however the parent ends.
+
+    Where there are process groups, this starts a new one, so that the processes that fits start are ended too.
+    """
+    _start_process_group()
+    _signal_group_on_close(parent_pipe)
 
     def watch() -> None:
         with suppress(EOFError, OSError):

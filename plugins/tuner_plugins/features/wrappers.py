@@ -30,7 +30,7 @@ _LEAST_PROBABILITY = 1e-12  # This stands for a probability of zero, which has n
 
 
 def score_method(model: Any) -> str | None:
-    """Return the name of the method that gives a classifier's finest predictions, unless it has only labels."""
+    """Return the name of the method that gives a classifier's scores, or None if it predicts only labels."""
     for name in "predict_proba", "decision_function":
         if hasattr(model, name):
             return name
@@ -38,7 +38,7 @@ def score_method(model: Any) -> str | None:
 
 
 def are_probabilities(values: Any) -> bool:
-    """Tell whether values could be probabilities. With its own objective, a model may give raw scores as such."""
+    """Tell whether values could be probabilities. With a custom objective, `predict_proba` may give raw scores."""
     return bool(np.min(values) >= 0 and np.max(values) <= 1)
 
 
@@ -54,17 +54,18 @@ def with_threshold(model: Any, threshold: float, X: Any) -> Any:
         # scikit-learn's threshold needs two columns of probabilities, or else decision values.
         if _is_one_column(scores):
             made_up_y = np.resize(classes, len(scores))
+            # `with_probabilities` clips probabilities, so they never come out as exactly 0 or 1.
             if are_probabilities(scores) and 0 < threshold < 1:
-                model = with_probabilities(model, None, X, made_up_y)
-            else:
-                model = with_probabilities(model, _identity_classifier(2), X, made_up_y)
+                model = with_probabilities(model, calibrator=None, X=X, y=made_up_y)
+            else:  # The scores are passed on unchanged, as decision values.
+                model = with_probabilities(model, calibrator=_identity_classifier(n_classes=2), X=X, y=made_up_y)
                 method = "decision_function"
 
     # By default, the second of the model's own `classes_` would be the positive one.
     positive_class = None if _has_sorted_classes(model) else classes.tolist()[1]
     frozen = FrozenEstimator(model)
     wrapper = FixedThresholdClassifier(frozen, threshold=threshold, pos_label=positive_class, response_method=method)
-    _set_up(wrapper, np.zeros((2, 1)), classes)
+    _set_up(wrapper, X=np.zeros((2, 1)), y=classes)  # This fit asks for no predictions, so any rows will do.
     wrapper.estimator = model
     wrapper.estimator_ = model
     return wrapper
@@ -86,8 +87,8 @@ def with_probabilities(model: Any, calibrator: Any, X: Any, y: Any) -> Any:
     model : estimator
         A fitted classifier.
     calibrator : estimator or None
-        A fitted classifier that makes probabilities of the model's scores: those of the sorted classes, or of the
-        second of two. With None, the scores are probabilities already.
+        A fitted classifier that turns the model's scores into probabilities. It gets a column for each of the sorted
+        classes or, if there are two, only the second's column. With None, the scores are probabilities already.
     X, y : array-like
         A few rows, which must hold every class.
     """
@@ -101,20 +102,20 @@ def with_probabilities(model: Any, calibrator: Any, X: Any, y: Any) -> Any:
     if method == "predict_proba":
         probabilities = model.predict_proba(copy.deepcopy(X))
         if np.shape(probabilities)[1:] == (1,):
-            # Of two classes' probabilities a stack drops the first column, which here is the only one. A vote hands it
-            # on as it is, to become a decision value.
-            vote = averaged({"model": model}, {"model": template}, [1.0], X, y, "classifier")
-            model = make_pipeline(vote, _identity_classifier(2))
+            # With two classes, a stack drops the first column of probabilities, which here is the only one. So the
+            # column is passed on as a decision value. A vote of one model serves as the transformer that gives it.
+            vote = averaged({"model": model}, {"model": template}, weights=[1.0], X=X, y=y, task="classifier")
+            model = make_pipeline(vote, _identity_classifier(n_classes=2))
             template = model
             method = "decision_function"
 
     frozen_models = [("model", FrozenEstimator(model))]
     stack = StackingClassifier(frozen_models, FrozenEstimator(final_estimator), cv="prefit", stack_method=method)
     _set_up(stack, X, y)
-    stack.cv = None
+    stack.cv = None  # With "prefit", a clone would not fit its model.
     stack.final_estimator = final_estimator
     stack.final_estimator_ = final_estimator
-    _unfreeze(stack, {"model": model}, {"model": template})
+    _unfreeze(stack, models={"model": model}, templates={"model": template})
     return stack
 
 
@@ -135,7 +136,7 @@ def averaged(
 
 
 def on_own_copy(model: Any) -> Any:
-    """Return a model that gets a copy of X, so that no other sees what it writes."""
+    """Return a model that gets a copy of X, so that no other model sees what it writes to X."""
     return Pipeline([("copy", FunctionTransformer(copy.deepcopy)), ("model", model)])
 
 

@@ -12,27 +12,30 @@ from tuner_plugins.samplers.batches import LAST_BATCH, next_size
 from tuner_plugins.samplers.bayes import Bayes
 from tuner_plugins.samplers.designs import LatinHypercube
 
-# An alternative gets this share of the trials of the one ranked above it, if both have as many parameters.
-_SHARE_OF_NEXT = 0.5
-_MOST_BY_DEFAULT = 60
+# An alternative gets this many times the trials of the one ranked above it, if they have equally many parameters.
+_FACTOR_PER_RANK = 0.5
+_MOST_BY_DEFAULT = 60  # The default number of candidates is never larger.
 
 
 class Frugal(Bayes):
     """`Bayes`, but with more exploration, a shorter start, free values and a budget that follows the dimensions.
 
+    The *start* is the initial candidates, which are spread over the space without regard to any score.
     Alternatives, such as several models, are each searched on their own. The better ones get more of each batch.
     """
 
     free_values = True  # A forest of 100 trees, say, is also scored at smaller sizes, which takes no further fit.
     _exploration = 1.3
-    _extra_initial = 4  # Its few batches are wide, and so explore for themselves.
+    # The start has this many more candidates than the space has dimensions. It can be short, because the few batches
+    # after it are wide, and so explore for themselves.
+    _extra_initial = 4
 
     def count(self, space: Space) -> int:
         """Return the default number of candidates."""
         subspaces = space.split()
         n_parameters = max(_n_varied(subspace) for subspace in subspaces)
         n_initial = sum(_n_initial(subspace) for subspace in subspaces)
-        # It is 20 and two for each parameter, or more if the alternatives' starts would leave under three batches.
+        # The second term leaves room, after the alternatives' starts, for three batches of the last batch's size.
         wanted = max(20 + 2 * n_parameters, n_initial + 3 * LAST_BATCH)
         return int(min(wanted, _MOST_BY_DEFAULT, space.size))
 
@@ -44,9 +47,9 @@ class Frugal(Bayes):
         return self._among_alternatives(space, n, history, rng)
 
     def _among_alternatives(
-        self, space: Space, n: int, history: Sequence[Trial], rng: np.random.Generator
+        self, space: Space, n_left: int, history: Sequence[Trial], rng: np.random.Generator
     ) -> Iterator[Params]:
-        """Share a batch out among the alternatives, and yield the candidates of each."""
+        """Share a batch out among the alternatives, and yield their candidates. `n_left` is the budget left."""
         subspaces = space.split()
         all_evidence = compare_trials(history)
         evidences = _by_alternative(space, all_evidence)
@@ -55,25 +58,25 @@ class Frugal(Bayes):
         n_tried = np.array([len(evidence.trials) for evidence in evidences])
         n_untried = np.array([_n_untried(subspace, history) for subspace in subspaces])
         n_initial = np.array([self.n_initial or _n_initial(subspace) for subspace in subspaces])
-        n_missing = np.minimum(n_initial - n_tried, n_untried).clip(min=0)
+        n_missing = np.minimum(n_initial - n_tried, n_untried).clip(min=0)  # Each start still lacks this many.
 
         is_starting = n_missing.any()
         if is_starting:
-            size = min(n, int(n_missing.sum()))
-            counts = _apportion(size, n_initial, n_tried, n_missing)
+            size = min(n_left, int(n_missing.sum()))
+            counts = _apportion(size, weights=n_initial, n_tried=n_tried, most=n_missing)
         else:
             total_initial = min(int(n_initial.sum()), len(all_evidence.trials))
-            size = next_size(n, history, total_initial, n_missing=0, fixed_size=self.batch_size)
-            weights = n_initial * _SHARE_OF_NEXT ** _ranks(evidences)
-            counts = _apportion(size, weights, n_tried, n_untried)
+            size = next_size(n_left, history, total_initial, n_missing=0, fixed_size=self.batch_size)
+            weights = n_initial * _FACTOR_PER_RANK ** _ranks(evidences)
+            counts = _apportion(size, weights, n_tried, most=n_untried)
 
         for subspace, evidence, count in zip(subspaces, evidences, counts, strict=True):
             if count == 0:
                 continue
-            if is_starting or np.ptp(evidence.scores) == 0:
+            if is_starting or np.ptp(evidence.scores) == 0:  # Equal scores give the model nothing to learn from.
                 yield from LatinHypercube().propose(subspace, count, history, rng)
             else:
-                yield from self._by_improvement(subspace, count, evidence, history, rng, is_last=n <= LAST_BATCH)
+                yield from self._by_improvement(subspace, count, evidence, history, rng, is_last=n_left <= LAST_BATCH)
 
 
 def _with_log_counts(space: Space) -> Space:

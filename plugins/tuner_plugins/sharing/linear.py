@@ -45,8 +45,8 @@ class Logistic(_IterativeShortcut):
         return is_exactly(estimator, "sklearn", "LogisticRegression")
 
     def effective_settings(self, estimator: Any) -> Any:
-        """Return the values that the penalty reads."""
-        if not estimator.max_iter:  # `limit` would take zero for no limit.
+        """Return the values that the penalty reads, or None for a plain fit."""
+        if not estimator.max_iter:  # `self.limit` would mistake a `max_iter` of zero for no limit.
             return None
         penalty = getattr(estimator, "penalty", "")
         if penalty is None:
@@ -69,8 +69,8 @@ class Descent(_IterativeShortcut):
         return is_exactly(estimator, "sklearn", "SGDClassifier", "SGDRegressor", "Perceptron", "LinearSVC", "LinearSVR")
 
     def effective_settings(self, estimator: Any) -> Any:
-        """Return the values that the penalty and the schedule of the learning rate read."""
-        if not estimator.max_iter:  # `limit` would take zero for no limit.
+        """Return the values that the penalty and the schedule of the learning rate read, or None for a plain fit."""
+        if not estimator.max_iter:  # `self.limit` would mistake a `max_iter` of zero for no limit.
             return None
         names = []
         if getattr(estimator, "penalty", "") == "elasticnet":
@@ -81,7 +81,10 @@ class Descent(_IterativeShortcut):
 
 
 class _CentredData:
-    """A dense copy of X and y, centred and weighted as a linear model's own fit would make it."""
+    """A dense copy of X and y, centred and weighted as a linear model's own fit would make it.
+
+    Making one also sets `n_features_in_` and any `feature_names_in_` on `estimator`, as `validate_data` does.
+    """
 
     def __init__(self, estimator: Any, X: Any, y: Any, weights: Any, order: str | None) -> None:
         X, y = validate_data(
@@ -125,16 +128,19 @@ class _CentredData:
 
 
 class _GramShortcut(ReusingShortcut):
-    """Models that need only the Gram matrix, which holds the products of the columns and is free of the penalty."""
+    """Models that need only the Gram matrix: the products of the columns, which don't depend on the penalty."""
 
     quicker_from = 200  # From this many rows, the shortcut speeds up even a single fit.
 
     @abstractmethod
     def make_solver(self, first: Any, X: Any, y: Any, weights: Any) -> _Solver | None:
-        """Work out the Gram matrix as the group's `first` candidate would, and return what fits on it, or None."""
+        """Work out the Gram matrix as the group's `first` candidate would. Return a function that fits with it.
+
+        Return None if the data doesn't suit the matrix.
+        """
 
     def make_fitter(self, estimators: Sequence[Any], X: Any, y: Any, params: dict[str, Any]) -> Fitter | None:
-        """Work out the Gram matrix once, if the data allows it."""
+        """Return the function that fits each candidate. The Gram matrix is worked out once, if the data allows it."""
         weights = params.get("sample_weight")
         start = time.perf_counter()
         solve = None
@@ -165,7 +171,7 @@ class _GramShortcut(ReusingShortcut):
     def predictions_by_size(
         self, fitted: Any, rows: CachedRows, method: str, sizes: Sequence[int]
     ) -> PredictionsBySize:
-        """Multiply the rows, which are checked once, by the coefficients."""
+        """Multiply the rows, which are checked once, by the coefficients. These models have no size to vary."""
         X = rows.validated(fitted, accept_sparse=["csr", "csc", "coo"])
         predictions = X @ fitted.coef_.T + fitted.intercept_
         return lambda size: predictions
@@ -201,7 +207,7 @@ class Ridge(_GramShortcut):
         return is_exactly(estimator, "sklearn", "Ridge")
 
     def effective_settings(self, estimator: Any) -> Any:
-        """Return None, for a plain fit, unless it solves the normal equations with a single positive `alpha`."""
+        """Return `()` if it solves the normal equations with a single positive `alpha`, else None for a plain fit."""
         if estimator.solver not in ("auto", "cholesky") or estimator.positive:
             return None
         has_one_penalty = np.ndim(estimator.alpha) == 0
@@ -219,14 +225,14 @@ class Ridge(_GramShortcut):
         else:
             gram = data.X.T @ data.X
             right_side = data.X.T @ targets
-        diagonal = slice(None, None, len(gram) + 1)  # This picks it from the flattened matrix.
+        diagonal = slice(None, None, len(gram) + 1)  # This picks the diagonal from the flattened matrix.
 
         def solve(estimator: Any) -> Any:
             penalised = gram.copy()
             penalised.flat[diagonal] += gram.dtype.type(estimator.alpha)
             try:
                 solution = linalg.solve(penalised, right_side, assume_a="pos", overwrite_a=True)
-            except linalg.LinAlgError:  # Its own fit then turns to another solver.
+            except linalg.LinAlgError:  # The estimator's own fit then turns to another solver.
                 return _fit_as_usual(estimator, X, y, weights)
 
             if is_wide:  # The solution has a weight for each row, and the coefficients are the rows' weighted sum.
@@ -255,7 +261,7 @@ class Lasso(_GramShortcut, _IterativeShortcut):
         return is_exactly(estimator, "sklearn", "Lasso", "ElasticNet")
 
     def effective_settings(self, estimator: Any) -> Any:
-        """Return None, for a plain fit, unless it goes through the columns in turn and has some L1 penalty."""
+        """Return `()` if it goes through the columns in turn and has some L1 penalty, else None for a plain fit."""
         if estimator.selection != "cyclic" or estimator.precompute is not False:
             return None
         has_l1_penalty = estimator.alpha * estimator.l1_ratio > 0
