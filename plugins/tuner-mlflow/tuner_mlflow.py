@@ -30,7 +30,7 @@ _LONGEST_TAG = 5000
 _LONGEST_PARAM = 6000
 
 _lock = threading.Lock()
-# Each thread logs one search at a time. A search that runs within a fit belongs to the one around it.
+# Each thread logs one search at a time. If a fit starts another search in that thread, the inner search isn't logged.
 _loggers_by_thread: dict[int, "_SearchLogger"] = {}
 _no_autolog = ExitStack()
 
@@ -110,7 +110,8 @@ class _SearchLogger:
 
         self._client = mlflow.MlflowClient()
         active_run = mlflow.active_run()
-        # `mlflow run` names the user's run in this variable, and the next `start_run` would take it.
+        # `mlflow run` names the user's run in this variable before the run is active. A `start_run` here would take
+        # that run from the user, so the parent is nested in it instead.
         users_run_id = active_run.info.run_id if active_run else os.environ.get("MLFLOW_RUN_ID")
         users_run = self._client.get_run(users_run_id) if users_run_id else None
 
@@ -118,7 +119,7 @@ class _SearchLogger:
             with mlflow.start_run() as run:  # Unlike the client, this knows the current experiment.
                 self._parent = run.info
                 self._owns_parent = True
-            self._client.update_run(run.info.run_id, status="RUNNING")
+            self._client.update_run(run.info.run_id, status="RUNNING")  # Leaving the block has ended the run.
         elif active_run and self._has_room(users_run):
             self._parent = users_run.info
         else:
@@ -175,7 +176,7 @@ class _SearchLogger:
             status = _STATUSES.get(result.stopped, "FAILED")
         self._client.set_terminated(run_id, status)
 
-        # MLflow's random names would repeat, as a search puts the global generator back.
+        # MLflow's random names for runs would repeat, as each search restores the state of the global generator.
         self._client.update_run(run_id, name=f"{result.model} {run_id[:6]}")
 
     def _log_values(self, run_id: str, params: Mapping[str, Any], metrics: Mapping[str, float | None]) -> None:

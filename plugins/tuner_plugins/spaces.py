@@ -10,8 +10,8 @@ from tuner_core import Int, Real
 
 Builder = Callable[[Any, int, int], dict[str, Any]]
 
-# From this many training rows, the recommended plan searches by hill climbing. That moves the first parameters of a
-# space most, so their order matters in the spaces for large data.
+# From this many training rows, the recommended plan searches by hill climbing. The climb moves a space's first
+# parameters most, so their order matters in the spaces for large data.
 LARGE_DATA_ROWS = 9_600
 
 

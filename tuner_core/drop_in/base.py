@@ -89,7 +89,7 @@ class DropIn(BaseSearch):
         self
         """
         self._forget_last_fit()
-        if hasattr(self, "_run_search"):
+        if hasattr(self, "_run_search"):  # A subclass of scikit-learn's searches proposes candidates in this method.
             raise TypeError(
                 f"{type(self).__name__} defines _run_search, which Tuner would never call. "
                 "Derive it from scikit-learn's class, or write a sampler for SearchCV."
@@ -120,7 +120,8 @@ class DropIn(BaseSearch):
                 result.best_index = result.trials.index(winner)
                 if self.refit:
                     self._refit(result, partial(_fit_on_all_rows, problem, winner))
-                    result.recipe = Recipe.of(problem.job, [(result.best_estimator, {})])
+                    learnt_by_stopping: dict[str, float] = {}  # A drop-in's folds set no rows aside to stop early by.
+                    result.recipe = Recipe.of(problem.job, [(result.best_estimator, learnt_by_stopping)])
             FeatureRunner(problem).report(result)
         return self
 
@@ -178,7 +179,7 @@ class DropIn(BaseSearch):
         return self.scheduler
 
     def _backend(self, environment: Mapping[str, Any]) -> Any:
-        """Return the backend that `backend` names, or else TUNER_CONFIG, or else the one that `n_jobs` calls for."""
+        """Return the backend named by `backend`, or else by TUNER_CONFIG, or else the one that `n_jobs` calls for."""
         if self.backend is not None:
             return self.backend
         # Neither None nor -1 asks for a particular number of local processes.

@@ -16,9 +16,10 @@ class Start(NamedTuple):
     Attributes
     ----------
     winner : Trial or None
-        The trial that had it in an earlier search.
+        If the setting won an earlier search, its trial there.
     earlier : callable
-        Returns all trials of that search, as pairs of the parameters as this search would have them, and the trial.
+        Returns a (params, trial) pair for each trial of that search, with the parameters as this search would have
+        them. By default it returns no pairs.
     """
 
     params: Params
@@ -40,8 +41,8 @@ def add_starts(starts: Sequence[Start], space: Space, history: History) -> list[
 def earlier_trials(starts: Sequence[Start], trials: Sequence[Trial], space: Space, history: History) -> list[Trial]:
     """Return the trials of earlier searches on the same problem that lie in this space, numbered below zero.
 
-    `trials` has this search's trial for each start. An earlier search was on the same problem if its winner has just
-    scored the same again on every fold.
+    `trials` has this search's trial for each start. An earlier search counts as being on the same problem if its
+    winner, tried again in this search, has scored the same on every fold.
     """
     by_key: dict[str, Trial] = {}
     # This maps a start's position, and a family's number in that start's search, to the family's number here.

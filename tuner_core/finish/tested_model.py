@@ -3,6 +3,9 @@
 An interval takes up to a few hundred scores, and to predict anew for each would be slow. So wherever it gives the same
 score, the scorer gets a stand-in for the model, which looks up the predictions that were made once for all test rows.
 Otherwise the model predicts each sample, and there are fewer samples.
+
+A sample is given as two arrays of row numbers, `X_rows` and `y_rows`. They are equal, except where X is mismatched with
+y on purpose, to simulate mistakes.
 """
 
 import logging
@@ -68,7 +71,8 @@ class TestedModel:
         self.scores = self.score_by(metric)
         self.score = self.scores[score_name]
 
-        if metric.scorer is None and task in _USUAL_METRICS:
+        uses_own_score = metric.scorer is None
+        if uses_own_score and task in _USUAL_METRICS:
             standard = _USUAL_METRICS[task]
             usual_metric = Metric(metric.name, get_scorer(standard), standard)
             if self._agrees_with(usual_metric):
@@ -91,8 +95,10 @@ class TestedModel:
 
     def score_on(self, samples: Samples) -> SampleScores:
         """Return the scores on the samples. They are NaN if the scorer refits, keeps state or is random."""
-        if self._rescorer is not None and samples.n_blocks > 1:
-            scores = samples.score(self._rescorer.rescore, self.score)
+        has_rows_to_leave_out = samples.n_blocks > 1  # Samples leave out whole blocks of rows, such as groups.
+        if self._rescorer is not None and has_rows_to_leave_out:
+            scores = samples.score(self._rescorer.rescore, whole=self.score)
+            # This check comes after the samples, so that it catches a scorer whose state they have changed.
             if self._gives_test_score(self._rescorer.rescore):
                 return scores
         return samples.unscored(self.score)
@@ -114,9 +120,10 @@ class TestedModel:
         return _Rescorer(rescore, _SLOW_ROW_BUDGET)
 
     def _rescorer_of_model(self) -> _Rescorer | None:
-        """Return the rescorer for the model's own `score` or a user's function, which may do anything with it."""
+        """Return the rescorer for the model's own `score` or a user's function, which may change the model."""
         model = copy_if_possible(self._model)
-        if model is not self._model and hasattr(model, "__dict__"):
+        is_copy = model is not self._model
+        if is_copy and hasattr(model, "__dict__"):
             # A scorer that fits the model or a clone gets no interval, which would cost a fit for each sample.
             vars(model).update(fit=_refuse_to_fit, __sklearn_clone__=_refuse_to_fit)
         by_predicting = partial(self._score_model, model)
@@ -134,7 +141,7 @@ class TestedModel:
             scores_agree = _is_close(by_looking_up(rows, rows), by_predicting(rows, rows))
             if scores_agree and by_row_number.was_asked:
                 return _Rescorer(by_looking_up, _SLOW_ROW_BUDGET)
-        return _Rescorer(by_predicting, row_budget=0)
+        return _Rescorer(by_predicting, row_budget=0)  # Predicting is slow, so it gets the fewest samples.
 
     def _gives_test_score(self, rescore: Rescore) -> bool:
         """Tell whether scoring all rows again gives the score that they had at first."""

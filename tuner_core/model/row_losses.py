@@ -2,6 +2,8 @@
 
 A fold's score is one number, which says nothing of how sure a lead is. The losses of the rows do, but are too many
 to keep. So they are summed in blocks, with every `N_BLOCKS`-th row in the same block.
+
+A loss function's `model` is a `Predictions`, which stands in for the fitted model. Its `X_` holds the rows to score.
 """
 
 from collections.abc import Callable
@@ -35,6 +37,7 @@ def block_losses(metric: str, score: float, y: Any, predictions: Predictions, we
     if weights is not None:
         losses = losses * weights
 
+    # The losses are scaled to add up to `error`, which starts as the distance from a perfect score.
     error = -score if metric.startswith("neg_") else 1 - score
     if loss_function is _misranked_pairs:  # Each wrong pair counts for both its rows.
         error *= 2

@@ -19,7 +19,7 @@ from tuner_core.space.space import Space
 class Policy:
     """The choices that `prepare` leaves open: everything is seeded, and what could mislead is refused."""
 
-    takes_several_models = True
+    takes_several_models = True  # The estimator may be a list of models to choose among.
     tries_every_candidate = False  # A search whose candidates all fail alike ends early.
 
     def __init__(self, options: Options) -> None:
@@ -73,7 +73,7 @@ class Policy:
 
     def layout(self, data: Data, groups: Any, models: Sequence[Any]) -> Layout:
         """Return each row's group, time and class, which splitting must respect."""
-        events = row_arguments.find_events(models, data.y)
+        events = row_arguments.find_events(models, data.y)  # Only a survival model has events.
         return read_layout(data.X, len(data), data.y, groups, self.options.time, models, events)
 
     def metrics(self, models: Sequence[Any], space: Space, layout: Layout, registry: Registry) -> list[Metric]:
@@ -109,9 +109,10 @@ class Policy:
             inputs.refuse_unweighted(train.data, models, metrics, task)
 
         # Rare classes aren't refused if the user chose both the metric and the splitter.
-        if self._chooses_metric() or isinstance(cv.splitter, int):
+        chooses_splitter = isinstance(cv.splitter, int)  # Given only a number of folds, Tuner chooses how to split.
+        if self._chooses_metric() or chooses_splitter:
             test_layout = None if test is None else test.layout
-            refuse_rare_classes(train.layout, test_layout, folds, selecting.standard or "")
+            refuse_rare_classes(train.layout, test_layout, folds, metric=selecting.standard or "")
 
     def with_stops(self, folds: Folds, cv: CVOption, train: Dataset, models: Sequence[Any]) -> Folds:
         """Return the folds, with rows set aside if a model may stop early."""

@@ -61,7 +61,10 @@ def has_other_code(digests: Mapping[str, str]) -> bool:
 
 @contextmanager
 def importing(project: Project) -> Iterator[None]:
-    """Make imports find the project's modules, and give the script's functions a `__main__` of their own."""
+    """Make imports find the project's modules, and give the script's functions a `__main__` of their own.
+
+    Within the block, the modules have the driver's values. Afterwards they get back the values that their import made.
+    """
     if _this_process.initial_modules is None:
         _this_process.initial_modules = set(own_modules())
     importlib.invalidate_caches()
@@ -69,12 +72,12 @@ def importing(project: Project) -> Iterator[None]:
 
     original_main = sys.modules["__main__"]
     script = ModuleType("__main__")
-    vars(script).update(project.settings)
+    vars(script).update(project.settings)  # These are the small, plain globals of the user's script.
     sys.modules["__main__"] = script
 
     sys.meta_path.insert(0, finder)
     try:
-        if project.is_thorough:
+        if project.is_thorough:  # Even a module that the job doesn't name may register something with a library.
             _import_all(project)
         finder.set_values()
         yield
@@ -94,7 +97,7 @@ def _import_all(project: Project) -> None:
 
 
 def refuse_search_on_import() -> None:
-    """Refuse a search that a worker's import has started. Its own workers would do the same, without end."""
+    """Refuse a search that a worker's import has started. Its own workers would start it again, without end."""
     if _this_thread.import_depth > 0:
         raise SearchError(
             'Workers must import your module, and that starts a search: put it under if __name__ == "__main__":'
@@ -171,6 +174,7 @@ class _Loader(SourceFileLoader):
 
 @contextmanager
 def _counted_import() -> Iterator[None]:
+    """Count the block as an import. Within it, searches are refused and new modules wait for their values."""
     _this_thread.import_depth += 1
     try:
         yield

@@ -30,7 +30,7 @@ _CellId = tuple[int, str, float, int]  # The problem, the key, the fraction and 
 
 
 class Store:
-    """One run's access to a store. A *run* is one call of a search.
+    """One run's access to a store. A *run* is one call of a search, and making a `Store` adds one to the file.
 
     Outcomes are filed under a *problem*: the fingerprints of all that scores depend on, besides a candidate's
     parameters. Fingerprints can miss something, such as a file that the estimator reads. So a problem's stored probes
@@ -50,9 +50,10 @@ class Store:
     previous_summary : dict
         The summary of this problem's latest earlier run. It is empty if there is none.
     earlier_runs : list of (int, float)
-        The place of each earlier run of this problem, and its winner's mean score.
+        For each earlier run of this problem that has a winner: its index among the file's runs, and that winner's mean
+        score.
     probes : dict
-        By their ids, the stored probes of this problem that have just given their readings again.
+        By id, the probes that hold for this run: stored ones that gave the same reading again, and those it has added.
     """
 
     def __init__(self, path: Location, job: Job, summary: Mapping[str, Any], reference: DriverReadings) -> None:
@@ -60,7 +61,7 @@ class Store:
         self._fit_timeout = job.fit_timeout
         self._needs_row_losses = job.gives_row_losses
         self._identity = Identity(job)
-        self._stored_keys: dict[str, str] = {}  # From the key of each announced trial to that of its cells.
+        self._stored_keys: dict[str, str] = {}  # This maps an announced trial's key to its key in the file.
         self._written_cells: list[_CellId] = []
         self._opened_at = time.monotonic()
         self._sync_seconds = 0.0
@@ -75,7 +76,10 @@ class Store:
             raise
 
     def _find_problem(self, reference: DriverReadings) -> str:
-        """Return the fingerprints of the stored problem whose scores hold for this search, or else of a new one."""
+        """Return the fingerprints of the stored problem whose scores hold for this search, or else of a new one.
+
+        It also sets `probes` for a stored problem, and `changed` for a new one.
+        """
         with refusing(self._path):
             rows = self._db.execute("SELECT id, fingerprints FROM problems ORDER BY id DESC").fetchall()
             problems = {problem: json.loads(text) for problem, text in rows}
@@ -98,18 +102,18 @@ class Store:
             self.changed = [_PROBES_DIFFER]
         elif differences:
             self.changed = min(differences, key=len)
-        if VERSIONS in self.changed:  # The other digests may then be made in another way.
+        if VERSIONS in self.changed:  # Other versions may make the other fingerprints differently.
             self.changed = [VERSIONS]
         return json.dumps({**own, "variant": n_variants}, sort_keys=True)
 
     def _confirmed_probes(self, problem: int, reference: DriverReadings) -> dict[int, ProbeFit] | None:
-        """Run a problem's probes again, as far as this search has their objects. Return None if any differs."""
+        """Run a problem's probes again, and return them by id, or None if any gives another reading."""
         runnable = []
         with refusing(self._path):
             rows = self._db.execute("SELECT id, fit, reading FROM probes WHERE problem = ?", (problem,)).fetchall()
             for probe_id, fit_text, reading_text in rows:
                 fit = probes.to_fit(fit_text, self._identity)
-                if fit is not None:
+                if fit is not None:  # It is None if its parameters hold an object that this search's space lacks.
                     runnable.append((probe_id, fit, reading_text))
 
         confirmed = {}
@@ -146,15 +150,17 @@ class Store:
         self._written_cells = []
 
     def announce(self, trials: Sequence[Trial]) -> None:
-        """List new trials under this run, so that it can be read while it is going."""
+        """List new trials under this run, so that the run can be read before it ends."""
         rows = []
         for trial in trials:
             if trial.key not in self._stored_keys:
                 self._stored_keys[trial.key] = self._identity.key(trial)
-            if not trial.fraction:
+            is_new = trial.fraction == 0  # It has had no fit on any fraction of the rows.
+            if is_new:
                 stored_key = self._stored_keys[trial.key]
                 rows.append((self._run, trial.number, stored_key, trial.family, dumps(trial.params)))
         with self._transaction() as db:
+            # The last two columns are `course` and `finished`, which `summarise` fills in.
             db.executemany("INSERT OR IGNORE INTO trials VALUES (?, ?, ?, ?, ?, NULL, 0)", rows)
 
     def update_params(self, trial: Trial) -> None:
@@ -217,14 +223,14 @@ class Store:
             db.execute("UPDATE runs SET summary = ? WHERE id = ?", (dumps(summary), self._run))
 
     def close(self) -> None:
-        """Release the file."""
+        """Release the file, and let a later search in this process resume even if fits changed the user's variables."""
         self._db.close()
         self._identity.settle()
 
     @contextmanager
     def _transaction(self) -> Iterator[sqlite3.Connection]:
         # Every commit reaches the file, which is all that a kill needs. Waiting for the disk, against a power cut,
-        # takes longer than a tiny fit, so a search of such fits does it only for some commits.
+        # takes longer than a tiny fit, so a search of such fits waits only for some commits.
         start = time.monotonic()
         allowed_sync_seconds = _SYNC_GRACE + _SYNC_SHARE * (start - self._opened_at)
         waits_for_disk = self._sync_seconds < allowed_sync_seconds

@@ -32,7 +32,7 @@ def leaderboard(result: ResultFields, n_rows: int) -> Leaderboard:
     used_names: set[str] = set()
     for trial in trials_by_rank.values():
         used_names.update(trial.params)
-    names = [name for name in result.scales if name in used_names]
+    names = [name for name in result.scales if name in used_names]  # `scales` has the parameters in the space's order.
 
     measures = other_measures(result)
     rows = []
@@ -90,7 +90,7 @@ def _leaderboard_of_models(result: ResultFields) -> Leaderboard:
     rows = []
     for rank, trial in enumerate(ranked(list(model_by_best_trial)), start=1):
         model = model_by_best_trial[trial]
-        n_tried = len(model.places)
+        n_tried = len(model.places)  # These are the indices of its trials.
         row = _rank_and_scores(result, rank, trial, measures)
         row += [printable(model.label), str(n_tried), show_settings(trial)]
         rows.append(row)
@@ -109,7 +109,7 @@ def _best_trial_of(result: ResultFields, model: ModelTrials) -> Trial | None:
     """Return the trial that stands for one of several models, or None if that model wasn't tried."""
     if result.best_index in model.places:
         return winner_of(result)
-    if model.best is not None:
+    if model.best is not None:  # It is None if the model has no complete trial.
         return result.trials[model.best]
     if not model.places:
         return None
@@ -149,4 +149,4 @@ def _spread_or_status(result: ResultFields, trial: Trial) -> str:
         return "over limit"
     if trial.n_splits == 1:
         return ""
-    return show_score(result, trial.std_score).lstrip("-")
+    return show_score(result, trial.std_score).lstrip("-")  # `show_score` turns the sign if the metric is negated.

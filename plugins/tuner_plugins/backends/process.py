@@ -17,7 +17,7 @@ from tuner_plugins.backends import child, system
 from tuner_plugins.backends.job_file import JobFile
 
 # The process starts from text, so that these lines run before the slow imports. Ctrl-C is for the driver to handle, and
-# to collect garbage would slow the start.
+# collecting garbage would slow the start.
 _PROGRAM = """
 import gc, signal
 signal.signal(signal.SIGINT, signal.SIG_IGN)
@@ -28,7 +28,7 @@ serve(parent_pipe, connection)
 _POLL_SECONDS = 0.02
 _start_lock = threading.Lock()
 
-# It is asked again and again while a process works, and says whether its answer is still worth waiting for.
+# Such a function is called again and again while a process works, and says whether to go on waiting for the process.
 IsWanted = Callable[[], bool]
 
 
@@ -37,35 +37,38 @@ class Process:
 
     def __init__(self) -> None:
         self._connection, child_connection = multiprocessing.Pipe()
-        # Nothing is sent through this second pipe. It closes when this process ends, upon which the child ends too.
+        # Nothing is sent through this second pipe. It closes when the parent ends, and the child then ends too.
         child_end, self._parent_pipe = multiprocessing.Pipe(duplex=False)
         with child_connection, child_end:
             self._process = _start({"parent_pipe": child_end, "connection": child_connection})
-        # This is also called when Python exits, which would otherwise wait for the process.
+        # With an `exitpriority`, this is also called when Python exits, which would otherwise wait for the child.
         self._kill = util.Finalize(self, system.kill, (self._process,), exitpriority=30)
-        self._is_ready = False
+        self._owes_answer = True  # The child sends a message once it has started.
 
     def is_alive(self) -> bool:
         """Tell whether it is running."""
         return self._process.is_alive()
 
     def load(self, file: JobFile, is_wanted: IsWanted) -> bool:
-        """Give it a job. Return False if that stopped being wanted meanwhile."""
+        """Give it a job, and wait for that to load. Return False if `is_wanted` ends the wait first."""
         try:
-            if not self._is_ready:  # It is still starting, or loading a job that is no longer wanted.
+            if self._owes_answer:  # It is still starting, or loading a job that is no longer wanted.
                 self._receive(math.inf, is_wanted)
-            self._is_ready = False
+            self._owes_answer = True
             self._connection.send((child.load, child.InheritedState.of_this_process()))
             system.send_file(self._connection, file.descriptor, self._process.pid or 0)
             message = self._receive(math.inf, is_wanted)
         except TimeoutError:
             return False
-        self._is_ready = True
+        self._owes_answer = False
         _raise_any_error(message)
         return True
 
     def run(self, task: bytes, first_seconds: float, seconds: float, is_wanted: IsWanted) -> Iterator[bytes]:
-        """Yield a task's outcomes. Raise TimeoutError if one takes longer than its seconds, or is no longer wanted."""
+        """Yield a task's outcomes. Raise TimeoutError if one takes too long, or is no longer wanted.
+
+        The first outcome may take `first_seconds`, and each later one `seconds`.
+        """
         self._connection.send((child.run, task))
         message = self._receive(first_seconds, is_wanted)
         while message != child.DONE:
@@ -116,7 +119,7 @@ def _start(namespace: dict[str, Any]) -> BaseProcess:
     with _start_lock:
         if util.is_exiting():
             raise WorkerError("No worker can be started, as Python is shutting down.")
-        # With the same level of optimisation, it compiles the same code.
+        # The child gets the parent's level of optimisation, so that both compile a source to the same code.
         environment = child.CHILD_ENVIRONMENT | {"PYTHONOPTIMIZE": str(sys.flags.optimize)}
         process_class = _loky_process_class()
         process: BaseProcess = process_class(target=exec, args=(_PROGRAM, namespace), env=environment, daemon=False)
@@ -134,7 +137,10 @@ def _start(namespace: dict[str, Any]) -> BaseProcess:
 
 @functools.cache
 def _loky_process_class() -> Any:
-    """Import loky, but leave joblib its own copy. Both claim the start method "loky", and joblib can't use this one."""
+    """Return loky's process class, without letting its import replace the start method "loky".
+
+    joblib registers its own copy of loky under that name, and can't work with the separate package.
+    """
     start_methods = multiprocessing.context._concrete_contexts  # type: ignore[attr-defined]
     before_import = dict(start_methods)
     from loky.backend.context import LokyContext

@@ -14,8 +14,8 @@ from tuner_core.basics.errors import unknown_name_message
 from tuner_core.model.rows import n_rows
 
 _ISO_DATE = re.compile(r"\d{4}([-/])\d\d\1\d\d($|[T ]\d)")
-# A column counts as sorted if at least this many steps go one way for each that goes back. So its dates may start again
-# now and then, as for each shop in a table of sales.
+# A column counts as sorted if, from row to row, its dates move one way at least this many times as often as the other.
+# So they may start again now and then, as for each shop in a table of sales.
 _STEPS_ALONG = 10
 _FEWEST_STAMPS = 5
 _ROWS_TO_INSPECT = 100  # A column holds dates if the first value among this many rows is one.
@@ -64,8 +64,8 @@ class TimeSource(NamedTuple):
 
 
 def read_times(X: Any, time: Any) -> tuple[TimeSource | None, Any]:
-    """Return a data set's distinct times, and the position of each row's time among them, or None twice."""
-    if isinstance(time, bool | np.bool_):
+    """Return a data set's distinct times, and the position of each row's time among them. Both may be None."""
+    if isinstance(time, bool | np.bool_):  # False ignores time, and the options refuse True.
         return None, None
     is_named = time is not None
     location = _named_location(X, time) if is_named else _find_location(X)
@@ -168,7 +168,10 @@ def _dated_level(X: Any) -> TimeLocation | None:
 
 
 def _sorted_column(X: Any) -> TimeLocation | None:
-    """Return the date column by which the rows are sorted. Of several, the best sorted with the most time stamps."""
+    """Return the date column by which the rows are sorted.
+
+    If there are several, a perfectly sorted column wins, and after that the column with the most distinct times.
+    """
     merits = {}
     for name, column in _date_columns(X):
         with suppress(TypeError, ValueError):  # It is text that only begins like a date.
@@ -198,7 +201,10 @@ def _merit_as_time(column: Any) -> tuple[bool, int] | None:
 
 
 def _is_spread(times: Any) -> bool:
-    """Tell whether there are enough time stamps to split by, unlike the dates of a few exports."""
+    """Tell whether there are enough distinct times to split by, and none of them has over half of the rows.
+
+    This rules out a column that only says on which of a few days a row was exported.
+    """
     counts = times.value_counts()
     return bool(len(counts) >= _FEWEST_STAMPS and 2 * counts.max() <= len(times))
 

@@ -40,7 +40,7 @@ class Threshold(Feature):
             return
         is_asked_for = option != "auto"
         metric = search.metrics[0]
-        # Accuracy gains nothing from it, and a function isn't tried out unasked, as it may do anything.
+        # Accuracy gains nothing from a threshold. A user's scoring function isn't tried unasked, as it may do anything.
         may_gain = metric.standard != "accuracy" and metric.reads_predictions_only
         if not is_asked_for and not may_gain:
             return
@@ -56,10 +56,11 @@ class Threshold(Feature):
             return
 
         self._cuts = Cuts(metric, bounds)
-        self._is_tuning = is_asked_for or search.options.scoring == "auto"
+        tuner_chose_metric = search.options.scoring == "auto"
+        self._is_tuning = is_asked_for or tuner_chose_metric
         needs.keeps_responses = True
         if self._is_tuning:
-            needs.decision = self._cuts
+            needs.decision = self._cuts  # The folds' labels then come from a threshold, not from `predict`.
 
     def finalise(self, search: Search, result: Result, model: FinalModel) -> FinalModel:
         """Put the model behind its best threshold, or work out what that would gain."""
@@ -127,7 +128,8 @@ def _advice(result: Result, cuts: Cuts, validations: list[Validation], model: Fi
     winner = result.trials[result.best_index]
     cv_score = result.cv_score if result.ensemble_cv_score is None else result.ensemble_cv_score
 
-    # The answer is stored with a key for all that it depends on. A resumed search would need fits to work it out again.
+    # A resumed search would need fits to work out the tuned score again. So `result.advice` stores that score, with a
+    # key for all that it depends on.
     key = f"{winner.key} {cv_score}"
     if cuts.bounds:
         ends = [(bound.low, bound.high) for bound in cuts.bounds]
@@ -151,7 +153,7 @@ def _advice(result: Result, cuts: Cuts, validations: list[Validation], model: Fi
 def _score_if_worth_tuning(winner: Trial, cv_score: float, cuts: Cuts, folds: Folds) -> float | None:
     """Return the score at the best threshold, or None if that breaks a limit or gains too little.
 
-    The gain must exceed its standard error, or else a fixed share of the score.
+    The gain must exceed its standard error or a fixed share of the score, whichever is less.
     """
     threshold, tuned_score = cuts.best(folds, _N_CUTS)
     tuned_fold_scores = [cuts.score_at(threshold, [fold]) for fold in folds]
@@ -166,7 +168,7 @@ def _score_if_worth_tuning(winner: Trial, cv_score: float, cuts: Cuts, folds: Fo
 
 
 def _wrap_and_check(search: Search, winner: Trial, cuts: Cuts, threshold: float, model: Any) -> Any:
-    """Return a fitted model behind a threshold, once that is seen to give the labels that it should."""
+    """Return a fitted model behind a threshold. Raise SearchError if the wrapper gives the wrong labels."""
     X, _ = search.some_rows(_CHECKED_ROWS, winner)
     wrapped = cuts.wrap(threshold, model, X)
 

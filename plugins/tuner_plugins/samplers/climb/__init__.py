@@ -2,6 +2,10 @@
 
 `Climb` does hill climbing, with a `ModelClimb` for each *alternative*, which is one dict of a space that is a list of
 dicts. It holds a booster at a high learning rate, so that fits are short. `LowRate` then tries the best at a low rate.
+
+A climb's `axes` are the parameters that it moves. Its `points` are its trials, the best first, and the best is its
+*leader*. Of its `facts`, `rate` and `rounds` are the names of a booster's parameters. `curve` is the range within which
+a fit picks its rounds from its validation curve, or None if the model stops early by itself.
 """
 
 import math
@@ -27,7 +31,9 @@ _MOST_RATE_DROP = 6
 _USUAL_RATE_DROP = 4
 _SPARE_ROUNDS = 1.1  # The range of rounds must hold a tenth more than the lower rate is expected to need.
 _HIGHEST_RATE_SHARE = 0.8  # A rate counts as lower only if it is under this share of the search's.
-_LEAST_LAST_GAIN = 5e-4  # The last fit becomes the model, so its curve is followed further.
+# A fit ends once its latest rounds lower the loss by less than this share. That is less than usual, because the fit at
+# the low rate becomes the model.
+_LOW_RATE_LEAST_GAIN = 5e-4
 _ENSEMBLE_MEMBERS = 3
 
 
@@ -67,7 +73,7 @@ class Climb:
             if climb.has_a_leader:
                 continue
             # A model whose start has failed, or wasn't allowed, gets a batch of draws from anywhere. It gets further
-            # ones only while no model has a score.
+            # batches only while no model has a score.
             has_had_draws = len(climb.points) > _STARTS_PER_MODEL
             if not has_had_draws or not leading:
                 draws = LatinHypercube().propose(climb.space, _RANDOM_BATCH, history, rng)
@@ -126,7 +132,8 @@ def _at_lower_rate(climb: ModelClimb, params: Params) -> Params | None:
     proposal = climb.with_open_rounds(params | {rate_name: lower_rate})
     rounds_name = climb.facts.rounds
     if proposal and climb.facts.curve and rounds_name:
-        proposal[rounds_name] = proposal[rounds_name]._replace(least_gain=_LEAST_LAST_GAIN)
+        best_rounds = proposal[rounds_name]  # This is a `BestRounds`, which leaves the number of rounds to the fit.
+        proposal[rounds_name] = best_rounds._replace(least_gain=_LOW_RATE_LEAST_GAIN)
     return proposal
 
 
@@ -143,7 +150,7 @@ def _rate_drop(facts: ModelFacts, params: Params) -> float:
 
 
 def _good_and_unlike(climb: ModelClimb) -> Iterator[Point]:
-    """Yield the leader, and then of the better half always the point that lies furthest from those before."""
+    """Yield the better half of the points: first the leader, and then always the furthest from those yielded so far."""
     better_half = climb.points[: len(climb.points) // 2 + 1]
     leader, *others = [point for point in better_half if point.trial.status != "failed"]
     chosen = [leader]
