@@ -35,7 +35,7 @@ class Skorch(ModelAdapter):
         return Objective("neg_mean_absolute_error") if is_absolute else None
 
     def stops_early(self, model: Any, params: Mapping[str, Any], n_rows: int) -> bool:
-        """Tell whether it has an `EarlyStopping` that watches rows which the user hasn't chosen."""
+        """Tell whether the network has an `EarlyStopping` that watches validation rows, and the user has given none."""
         from skorch.dataset import ValidSplit
 
         has_own_rows = model.train_split is not None and not isinstance(model.train_split, ValidSplit)
@@ -101,7 +101,7 @@ def _delete_settings(model: Any, callback_name: str) -> None:
 
 
 def _callback_of(entry: Any) -> Any:
-    """Return the callback in an entry of `callbacks`, which is either that or a pair of a name and that."""
+    """Return the callback in an entry of `callbacks`, which is a bare callback or a (name, callback) pair."""
     return entry[1] if isinstance(entry, tuple) else entry
 
 

@@ -64,7 +64,7 @@ class BaseSearch(MetaEstimatorMixin, BaseEstimator):  # type: ignore[misc]
     refit: Any
     best_estimator_: Any
     scorer_: Any
-    _keeps_groups_whole = True  # `prepare.inputs` looks for this, where the model that is tuned is itself a search.
+    _keeps_groups_whole = True  # If this search is itself tuned, `prepare.inputs` then passes it the groups.
     _default_backend: Any = None
 
     predict = _delegate("predict")
@@ -151,7 +151,7 @@ class BaseSearch(MetaEstimatorMixin, BaseEstimator):  # type: ignore[misc]
     def __sklearn_clone__(self) -> Self:
         shared = {name: value for name, value in vars(self).items() if name in _NOT_CLONED}
         without_shared = copy.copy(self)
-        without_shared.__dict__.update(dict.fromkeys(shared))
+        without_shared.__dict__.update(dict.fromkeys(shared, None))
         cloned: Self = BaseEstimator.__sklearn_clone__(without_shared)
         cloned.__dict__.update(shared)
         return cloned
@@ -201,8 +201,9 @@ class BaseSearch(MetaEstimatorMixin, BaseEstimator):  # type: ignore[misc]
         for alternative in alternatives:
             if isinstance(alternative, Mapping) and step_name in alternative:
                 with Registry().using_adapters():
-                    first_model = as_dimension(step_name, alternative[step_name]).decode(0)
-                    return configure(self.estimator, {step_name: first_model}, None)
+                    models = as_dimension(step_name, alternative[step_name])
+                    first_model = models.decode(0)
+                    return configure(self.estimator, {step_name: first_model}, seed=None)
         return self.estimator
 
     def _space(self) -> Any:

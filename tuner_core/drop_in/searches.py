@@ -152,7 +152,7 @@ class RandomizedSearchCV(DropIn):
             sampler.param_distributions = [{**alternative, "": randint(0, 1)} for alternative in alternatives]
 
         candidates = []
-        for drawn in sampler:
+        for drawn in sampler:  # The parameter with the empty name, if one was added, is left out again.
             candidates.append({name: value for name, value in drawn.items() if name})
         return candidates
 
@@ -161,6 +161,6 @@ def _count_grid_points(alternatives: Sequence[Mapping[str, Any]]) -> int:
     """Return the number of combinations in those alternatives that list all their values."""
     n_points = 0
     for alternative in alternatives:
-        sizes = [n_rows(values) or 0 for values in alternative.values()]  # A distribution has no length.
+        sizes = [n_rows(values) or 0 for values in alternative.values()]  # A distribution counts as 0.
         n_points += math.prod(sizes)
     return n_points

@@ -23,7 +23,7 @@ CellKey = tuple[int, int]  # A trial's number and a split. Speculative cells alw
 LEAST_WORKERS = 16  # A laptop's rounds are nearly full as they are, and needless fits would only heat it.
 _MOST_SPECULATIVE_SHARE = 0.8  # This leaves some workers free, as a speculative task can't be taken back.
 _SURVIVING_SHARE = 1 / 3  # About this share of the trials gets one fold more.
-_RANKINGS = 20  # The trials are ranked afresh when one in this many has a new score.
+_RANKINGS_PER_FOLD = 20  # The trials are ranked afresh each time that one in this many has got a new score.
 _MOST_SPLITS_AHEAD = 8
 _MOST_ELIMINATIONS = 50  # This caps the exponent of `_SURVIVING_SHARE`, so that the power never rounds to zero.
 
@@ -35,7 +35,7 @@ class _Speculation(NamedTuple):
     ----------
     distance : float
         How far it is from being asked for: the family's rank, divided by the number of families that are expected to
-        get this split. Up to 1 it is likely to be asked for, and at 0 that is certain.
+        get this split. A distance of up to 1 means that it is likely to be asked for, and 0 that it is certain to be.
     """
 
     distance: float
@@ -65,7 +65,7 @@ class WorkAhead:
 
         self._round_trials: set[int] = set()
         self._round_splits: Sequence[int] = ()
-        self._round_leaves_folds = False  # Whether the round has all rows, but only some of the folds.
+        self._round_leaves_folds = False  # Whether the round fits on all training rows, but only some of the folds.
 
         # Both lists have the next to be taken at their end.
         self._of_next_batch: list[_Speculation] = []
@@ -95,14 +95,15 @@ class WorkAhead:
         self._expects_candidates = more_candidates
         members_by_cell: dict[CellKey, list[Trial]] = {}
         for trial, split in cells:
-            family_cell = (trial.family, split)
-            is_new = family_cell not in self._ever_begun and not trial.has(split, 1)
+            family_cell = (trial.family, split)  # A family has the number of the trial that was proposed.
+            is_new = family_cell not in self._ever_begun and not trial.has(split, fraction=1)
+            # A booster has an open curve until its first fold has settled its number of boosting rounds.
             if is_new and not self._history.open_curve(trial):
                 members_by_cell.setdefault(family_cell, []).append(trial)
 
         self._of_next_batch = []
         for (_, split), members in reversed(members_by_cell.items()):
-            self._of_next_batch.append(_Speculation(0, members, split))
+            self._of_next_batch.append(_Speculation(distance=0, family=members, split=split))
 
     def take(self, n_workers: int, n_speculative: int, round_width: int) -> Unit | None:
         """Return the unit that is most likely to be asked for, or None if an idle worker had better stay idle.
@@ -112,7 +113,8 @@ class WorkAhead:
         n_speculative : int
             The speculative tasks that are running.
         round_width : int
-            The most tasks that the round has had at once. A worker is spare if another such round wouldn't miss it.
+            The most tasks that the round has had at once. A worker is spare if it would be left over beside that many
+            tasks and the speculative ones.
         """
         if self._is_stopped or n_workers < LEAST_WORKERS:
             return None
@@ -148,7 +150,7 @@ class WorkAhead:
             cell = (outcome.trial, outcome.split)
             if cell in self.awaited:
                 asked_for.append(outcome)
-            elif not outcome.transient:
+            elif not outcome.transient:  # An outcome that a fault of the machine has spoilt isn't worth keeping.
                 self._hide(outcome)
             self._running.discard(cell)
             self.awaited.discard(cell)
@@ -185,7 +187,7 @@ class WorkAhead:
         n_cells = self._history.n_cells
         if n_cells < self._rank_again_at:
             return
-        self._rank_again_at = n_cells + max(1, len(self._history.trials) / _RANKINGS)
+        self._rank_again_at = n_cells + max(1, len(self._history.trials) / _RANKINGS_PER_FOLD)
         self._of_leaders = sorted(self._further_folds(), key=lambda speculation: -speculation.distance)
 
     def _further_folds(self) -> Iterator[_Speculation]:
@@ -211,9 +213,11 @@ class WorkAhead:
     def _ranks(self, n_families: int) -> dict[int, float]:
         """Return the rank of each unfinished family, from 1. Those that await a first score count as middling."""
         trials = self._history.trials
+        # A trial's status is "dropped" for as long as it lacks folds, even if it is still in the race.
         ranked = [trial.family for trial in most_promising(trials) if trial.status == "dropped"]
         ranks: dict[int, float] = {family: rank for rank, family in enumerate(ranked, 1)}
 
+        # A trial's `fraction` is 0 until its first outcome.
         unscored = {trials[number].family for number in self._round_trials if not trials[number].fraction}
         for family in unscored - set(ranked):
             ranks[family] = n_families / 2

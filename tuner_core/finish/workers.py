@@ -21,7 +21,9 @@ from tuner_core.worker.task import JobFunction
 
 logger = logging.getLogger("tuner_core")
 
-CallOnWorker = Callable[[JobFunction, float], Any]  # It takes a function, and the seconds that its first step may take.
+# It runs a generator function on a worker, and returns the last value yielded. The float limits the seconds until the
+# first value.
+CallOnWorker = Callable[[JobFunction, float], Any]
 
 
 class Workers:
@@ -54,14 +56,14 @@ def _fit_and_score(
     """Fit and score a model on a worker. The last value yielded is its `SampleScores`, or None if it has failed.
 
     The time limit holds only until the first value is yielded. So None is yielded as soon as the model has a test
-    score, and the samples may then take as long as they need.
+    score. To score it again on samples of the test rows, which give the interval, may then take any time.
     """
     try:
         with seeded_and_silent(job.seed):
             model = configure(job.estimator, params, job.seed)
             limit_to_one_thread(model)
-            fit_on_split(model, job.data, job.folds, None)
-            own_test = replace(test, data=test.data.copy())
+            fit_on_split(model, job.data, job.folds, split=None)
+            own_test = replace(test, data=test.data.copy())  # The model gets a copy, in case it changes its rows.
             tested = TestedModel(job.unwrap(model), own_test, job.metrics[0], score_name, task)
             yield None
 

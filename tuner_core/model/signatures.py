@@ -39,7 +39,11 @@ def takes_weights(function: Any) -> bool:
 
 
 def fit_takes_weights(model: Any) -> bool:
-    """Tell whether a model's `fit` takes weights, and so do the inherited ones that it may leave them to."""
+    """Tell whether a model's `fit` takes weights.
+
+    A `fit` with `**kwargs` may hand the weights to the `fit` of a base class. So each `fit` along the chain of base
+    classes must take them, up to the first that names `sample_weight`.
+    """
     if names_weights(model.fit):
         return True
 
@@ -90,5 +94,5 @@ def _loads_variable(instruction: dis.Instruction, name: str) -> bool:
 
 
 def _is_lookup(instruction: dis.Instruction) -> bool:
-    """Tell whether the instruction after a dict is loaded begins `.get`, `.pop` or `["name"]`, or is an `in`."""
+    """Tell whether an instruction that follows the load of a dict belongs to `.get`, `.pop`, `["name"]` or `in`."""
     return instruction.argval in ("get", "pop") or instruction.opname in ("LOAD_CONST", "CONTAINS_OP")

@@ -55,9 +55,10 @@ def _passes_score_on(model: Any) -> bool:
     module = str(getattr(score, "__module__", ""))
     if not module.startswith(("sklearn.", "tuner_core.")):
         return False
-    if routes_weights_itself(model) or not hasattr(model, "estimator"):
+    is_search_cv = routes_weights_itself(model)
+    if is_search_cv or not hasattr(model, "estimator"):
         return False
-    # A `score` that only passes on its arguments doesn't name `sample_weight`, as one that works out a score does.
+    # A `score` that works out a score itself names `sample_weight`. One that only passes on its arguments doesn't.
     return not names_weights(score)
 
 
@@ -173,13 +174,15 @@ def _takes_model_first(function: Any) -> bool:
 
 def refuse_loss(metric: Metric, data: Data, task: str | None) -> None:
     """Refuse a scorer that gives zero to perfect predictions and more to wrong ones: it would pick the worst model."""
-    if metric.standard or not metric.reads_predictions_only:
+    is_chosen_by_name = bool(metric.standard)
+    if is_chosen_by_name or not metric.reads_predictions_only:
         return
     perfect_score = _try_scorer(metric, data, task)
     wrong_score = _try_scorer(metric, data, task, is_wrong=True)
 
     if isinstance(perfect_score, float) and isinstance(wrong_score, float):
-        is_loss = abs(perfect_score) < 1e-6 * wrong_score  # Next to the other score, that is as good as zero.
+        # This holds if the wrong score is positive, and the perfect one is as good as zero beside it.
+        is_loss = abs(perfect_score) < 1e-6 * wrong_score
     else:  # It can't score made-up predictions, so only its name can tell.
         is_loss = bool(_MAXIMISED_LOSS.match(repr(metric.scorer)))
     if is_loss:
@@ -210,7 +213,7 @@ def accepts_weights(metric: Metric, models: Sequence[Any], data: Data, task: str
 
 
 def scikit_learn_weights(metric: Metric, estimator: Any) -> bool:
-    """Tell whether scikit-learn's searches would weight a metric. They go by its parameters' names alone."""
+    """Tell whether scikit-learn's searches would weight a metric. They go by the names in a signature alone."""
     scorer = scorer_of(metric, estimator)
     if hasattr(scorer, "_accept_sample_weight"):
         return bool(scorer._accept_sample_weight())
@@ -219,6 +222,7 @@ def scikit_learn_weights(metric: Metric, estimator: Any) -> bool:
 
 def _own_score_takes_weights(model: Any) -> bool:
     _, last = final_step(model)
+    # Without metadata routing, the `score` of a wrapper such as GridSearchCV refuses any keyword.
     if _passes_score_on(last) and not routing_enabled():
         return False
     return takes_weights(last.score)

@@ -2,6 +2,9 @@
 
 A model that stops early watches its score on rows that it doesn't learn from. Those can't be the rows that its fold
 is scored on, which would flatter it. So each fold's training rows are divided again, as the test rows were held out.
+
+Rows have *ties* if groups or time make them depend on each other. The ties are *hidden* if they are known only to the
+user's own splitter.
 """
 
 from collections.abc import Iterator, Mapping, Sequence
@@ -30,7 +33,7 @@ _SHARES = (0.15, 0.15, 0.15, 0.2, 0.25, 0.3, 0.4, 0.5)
 
 
 def with_stops(folds: Folds, cv: CVOption, dataset: Dataset, models: Sequence[Any]) -> Folds:
-    """Return the folds, with rows to stop by if some candidate needs them."""
+    """Return the folds with their `shape`, and with rows to stop by if some candidate needs them."""
     params = dataset.data.fit_params
     n_rows = max(len(train) for train, _ in folds.splits)
     shape = FoldShape(n_rows, dataset.layout.has_ties)
@@ -50,7 +53,7 @@ def with_stops(folds: Folds, cv: CVOption, dataset: Dataset, models: Sequence[An
         return replace(folds, stops=_stops(folds, cv, dataset, stopping_models))
     except ValueError:
         # No rows can be spared. Some models wanted them only because their own choice of rows would ignore groups or
-        # time. If all are such models, they are left to choose after all.
+        # time. If all are such models, they are left to choose after all, by a shape that claims to have no ties.
         untied = shape._replace(has_ties=False)
         if any(stops_early(model, params, untied) for model in stopping_models):
             raise
@@ -65,7 +68,7 @@ def _refuse_incomplete(adapter: ModelAdapter) -> None:
 
 
 def _stops(folds: Folds, cv: CVOption, dataset: Dataset, models: Sequence[Any]) -> Splits:
-    """Divide the training rows of each fold, and then all rows."""
+    """Return rows to fit on and rows to stop by: a pair for each fold, and a last pair that divides all rows."""
     params = dataset.data.fit_params
     layout = dataset.layout
     if routing_enabled() and params and any(map(_is_in_pipeline, models)):
@@ -75,7 +78,7 @@ def _stops(folds: Folds, cv: CVOption, dataset: Dataset, models: Sequence[Any]) 
         )
 
     gap = declared_gap(cv, layout)
-    if layout.is_forward:
+    if layout.is_forward:  # The latest rows are set aside, behind at least the gap in time that the folds keep.
         gap = gap.at_least(observed_gap(folds.splits, layout))
 
     trains = [train for train, _ in folds.splits]
@@ -108,7 +111,7 @@ def _divide(train: Index, dataset: Dataset, gap: Gap, cv: CVOption) -> tuple[Ind
 
 
 def _divisions(train: Index, dataset: Dataset, gap: Gap, cv: CVOption) -> Iterator[tuple[Index, Index]]:
-    """Yield the ways to divide training rows: those of a user's own splitter, and then Tuner's, if they are safe."""
+    """Yield the ways to divide training rows: those of a user's own splitter, then Tuner's unless ties are hidden."""
     if dataset.rows_to_stop_by:
         yield from dataset.rows_to_stop_by(train, _SHARES[0])
     if dataset.layout.has_hidden_ties:  # The splitter may go by groups or a time that only it knows.
@@ -151,7 +154,7 @@ def _refuse_skipped_steps(model: Any, params: Mapping[str, Any]) -> None:
 
 
 def _evaluation_parameters(model: Any) -> set[str]:
-    """Return the fit parameters that hold rows to stop by. A model without an adapter may have the usual one."""
+    """Return the fit parameters that hold rows to stop by. `eval_set` counts even for a model with no adapter."""
     names = {"eval_set"}
     for part in components(model):
         names.update(adapter_of(part).evaluation_parameters)

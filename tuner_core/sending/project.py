@@ -35,10 +35,11 @@ class Project(NamedTuple):
     digests : dict
         By name, a digest of each of the user's modules that the driver has imported.
     sources, values : dict
-        By name, each module's file and values. Both are empty for a job that holds none of the user's code.
+        By name, each module's file, and the values that its members have in the driver. Both are empty for a job that
+        holds none of the user's code, unless `is_thorough`.
     settings : dict
-        The script's small, plain globals. A function is pickled with the globals that it names, but that misses one
-        that is named only in a string, as in a pandas query.
+        The script's small, plain globals. A function's pickle brings the globals that its code names, but misses a
+        global that is named only in a string, as in a pandas query.
     is_thorough : bool
         Whether large tables are sent too, and workers import all of the modules. Even a module that the job doesn't
         name may matter, as its import may register something with a library.
@@ -78,7 +79,7 @@ def describe_project(code: Sequence[Any], is_thorough: bool) -> Project:
 
 @contextmanager
 def fileless_modules_by_value() -> Iterator[None]:
-    """Have the code of a module whose file is gone pickled whole, as the script's is, since no worker can import it."""
+    """Within the block, have cloudpickle send the code of the user's modules that have no file for a worker to load."""
     with _cloudpickle_registry_lock, ExitStack() as stack:
         for name, module in own_modules().items():
             if not _source_of(module) and name not in cloudpickle.list_registry_pickle_by_value():

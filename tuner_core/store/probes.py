@@ -20,6 +20,7 @@ from tuner_core.worker.driver_readings import DriverReadings
 def to_row(fit: ProbeFit, reading: Reading, identity: Identity) -> tuple[str, str]:
     """Return a probe's fit and its reading as they are stored."""
     params = {name: _to_stored(value, identity) for name, value in fit.params.items()}
+    # These keys are part of the store's format, so they don't follow the names of the fields.
     stored = {"params": params, "smaller": fit.reduced_params, "cell": fit.cell, "rehearsal": fit.warm_up_fraction}
     return json.dumps(stored), json.dumps(reading._asdict())
 
@@ -38,12 +39,12 @@ def to_fit(text: str, identity: Identity) -> ProbeFit | None:
         else:
             return None
     cell = tuple(stored["cell"]) if stored["cell"] else None
-    return ProbeFit(params, stored["smaller"], cell, stored.get("rehearsal", 1.0))
+    return ProbeFit(params, reduced_params=stored["smaller"], cell=cell, warm_up_fraction=stored.get("rehearsal", 1.0))
 
 
-def still_holds(fit: ProbeFit, text: str, reference: DriverReadings) -> bool:
-    """Tell whether a fit gives its stored reading again."""
-    stored = Reading(**json.loads(text))
+def still_holds(fit: ProbeFit, reading_text: str, reference: DriverReadings) -> bool:
+    """Tell whether a fit gives its stored reading again. `reference` runs the fit in this process."""
+    stored = Reading(**json.loads(reading_text))
     fresh = reference.reading(fit)
     missing_figures = stored.figures.keys() - fresh.figures.keys()
     if missing_figures:  # The fit now fails before it gets as far as it did.
@@ -52,9 +53,10 @@ def still_holds(fit: ProbeFit, text: str, reference: DriverReadings) -> bool:
 
 
 def _to_stored(value: Any, identity: Identity) -> Mapping[str, str]:
-    """Return a plain value as text that gives it back, so that the space needn't list it again.
+    """Return a parameter's value as it is stored: a text, under a key that says how to read it.
 
-    Any other object is stored by its name alone.
+    A plain value is written out, so a later search can read it even if its space lacks that value. Any other object is
+    stored by its name alone, and a later search must have an object of that name.
     """
     if isinstance(value, np.generic):
         value = value.item()

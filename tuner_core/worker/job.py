@@ -13,8 +13,8 @@ from tuner_core.worker.worker import Worker
 class Job(JobFields):
     """The data, folds, estimator and metrics of a search.
 
-    Send it to another process as a `PackedJob`. It also pickles with cloudpickle, and workers then import the user's
-    modules as their files have them.
+    Send it to another process as a `PackedJob`. It also pickles with cloudpickle alone, but workers then import the
+    user's modules from their own files, and miss what the driver has changed in them.
 
     Attributes
     ----------
@@ -23,13 +23,14 @@ class Job(JobFields):
     wants_processes : bool
         Whether the user asked for something that needs fits to be killable.
     is_second_try : bool
-        Whether workers have failed on it. It then needs new processes, which get all the user's modules and tables.
+        Whether workers have already failed on this job. It then needs new processes, which get all the user's modules,
+        even the large tables in them.
     uses_gpu : bool
         Whether some candidate's parameters put it on a GPU, which many processes at once would fill.
     """
 
     @contextmanager
     def worker(self) -> Iterator[Worker]:
-        """Return a worker for this process, with native threads pinned while it is open."""
+        """Return a worker for this process. While it is open, the driver's settings and limits on threads apply."""
         with self.settings(), routed_warnings:
             yield Worker(self)

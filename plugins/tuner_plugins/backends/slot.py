@@ -29,7 +29,7 @@ class PackedTask(NamedTuple):
     cells : list of (int, int)
         The trial and the split of each cell, in the order in which their outcomes come.
     first_seconds, seconds : float
-        How long its first outcome may take, and each later one.
+        How long its first outcome may take, and how long each later outcome may.
     """
 
     pickled: bytes
@@ -59,15 +59,15 @@ class Slot:
         self._process: Process | None = None
 
     def load(self, file: JobFile, is_wanted: IsWanted) -> bool:
-        """Make sure that a process is up and has the job. Return False if that stopped being wanted meanwhile."""
-        for attempt in range(_MOST_STARTS):
+        """Make sure that a process is up and has the job. Return False if `is_wanted()` turns false meanwhile."""
+        for _ in range(_MOST_STARTS):
             if self._process and not self._process.is_alive():
                 self.kill()
             if self.file is file:
                 return True
 
             self.file = None
-            is_reused = self._process is not None and attempt == 0
+            is_reused = self._process is not None
             if self._process is None:
                 self._process = Process()
             try:

@@ -26,7 +26,7 @@ class Untuned(Feature):
     Of several models, it takes the one that has the best trial.
     """
 
-    order = 80
+    order = 80  # Features with lower numbers are called first.
 
     def __init__(self) -> None:
         self._untuned: Any = None
@@ -56,8 +56,9 @@ class Untuned(Feature):
         comparison = holdout.compare(self._untuned)
         result.untuned_score = comparison.score
         result.gain_interval = comparison.gain_interval
-        # If there are limits, the untuned estimator may owe its lead to breaking them.
-        if comparison.is_behind and not result.limits:
+        untuned_leads = comparison.is_behind  # The comparison speaks of the final model.
+        # If the user set limits, such as on a fit's time, the untuned estimator may owe its lead to breaking them.
+        if untuned_leads and not result.limits:
             yield _IS_BETTER
 
 

@@ -1,7 +1,8 @@
 """Samplers that lay their points out without looking at scores.
 
 A space that is a list of dicts has an *alternative* for each dict. Its `where` is the user's rule for which candidates
-are allowed.
+are allowed. A *narrowed* space is the neighbourhood of one candidate. It has a `resolution`: the number of values that
+a grid should take of each range.
 """
 
 import itertools
@@ -27,7 +28,7 @@ class Grid:
     Parameters
     ----------
     points : int, optional
-        The values to take of a continuous range: 5, or fewer of each in a narrowed space with many.
+        How many values to take of a continuous range. The default is 5, or fewer in a narrowed space with many ranges.
     """
 
     def __init__(self, points: int | None = None) -> None:
@@ -43,7 +44,8 @@ class Grid:
         return size
 
     def propose(self, space: Space, n: int, history: Sequence[Trial], rng: np.random.Generator) -> Iterator[Params]:
-        """Yield the next `n` points. A grid is exhaustive, so it repeats dropped trials and other searches' trials."""
+        """Yield the next `n` points."""
+        # A grid is exhaustive, so it proposes a point again if its trial was dropped, or belongs to another search.
         # The trials of other searches have negative numbers.
         done = [trial for trial in history if trial.status != "dropped" and trial.number >= 0]
         return _untried(self.walk(space), space, n, done)
@@ -60,7 +62,7 @@ class Grid:
         for alternative in space.alternatives:
             axes: dict[str, Sequence[Any]] = {}
             for name, dimension in sorted(alternative.items()):
-                if space.resolution:  # A narrowed space takes only a few values, even of a whole number.
+                if space.resolution:  # In a narrowed space, even a range of whole numbers gives only a few values.
                     axes[name] = dimension.spread(n_points)
                 else:
                     axes[name] = dimension.grid(n_points)
@@ -148,6 +150,8 @@ def _random_draws(space: Space, rng: np.random.Generator) -> Iterator[Params]:
         yield params
 
     # The last few points are too unlikely to wait for, so a finite space is gone through point by point. That would
-    # take too long if the space was too large to count, and `where` seems to reject all of it.
-    if space.size < math.inf and (space.is_counted or n_rejections == 0):
-        yield from Grid().walk(Space(space.alternatives))
+    # take too long in a space that was too large to count, if `where` seems to reject all of it.
+    is_large_and_rejected = not space.is_counted and n_rejections > 0
+    if space.size < math.inf and not is_large_and_rejected:
+        without_resolution = Space(space.alternatives)
+        yield from Grid().walk(without_resolution)

@@ -60,10 +60,12 @@ class Points:
 
 
 class Kernel(NamedTuple):
-    """One of libsvm's four kernels. The small whole numbers in its bounds on errors are margins for further rounding.
+    """One of libsvm's four kernels.
 
     For two rows x and z, "linear" is x·z, "rbf" is exp(-gamma |x - z|²), "sigmoid" is tanh(gamma x·z + coef0), and
     "poly" is (gamma x·z + coef0) ** degree.
+
+    Where the methods bound an error, small constants such as 4 and 16 are margins for further rounding.
     """
 
     name: str
@@ -77,7 +79,10 @@ class Kernel(NamedTuple):
         return cls(svm.kernel, float(gamma), int(svm.degree), float(svm.coef0))
 
     def matrix(self, points: Points) -> Any:
-        """Return the matrix on which libsvm takes the same steps as on the points, or None if too much is doubtful."""
+        """Return the kernel's value for each pair of the points, or None if too many values are doubtful.
+
+        Given this matrix as a precomputed kernel, libsvm takes the same steps as it would on the points themselves.
+        """
         n_rows = len(points.squared_lengths)
         matrix = np.empty((n_rows, n_rows))
         max_doubtful = n_rows + _MAX_DOUBTFUL_SHARE * n_rows**2 / 2

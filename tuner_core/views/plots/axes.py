@@ -17,7 +17,7 @@ Array = NDArray[np.float64]
 
 _MAX_TICKS = 15
 _MAX_LABEL_LENGTH = 24
-_LABEL_SPACING = 0.2  # Values that aren't numbers lie beyond the end of a range, this share of its length apart.
+_LABEL_SPACING = 0.2  # Values that aren't numbers lie beyond a range's end, in steps of this share of its length.
 _MIN_SCORES_FOR_OUTLIERS = 8
 
 
@@ -140,7 +140,10 @@ class ParameterAxis:
 
 
 def set_log_scale(ax: Any, which: str) -> None:
-    """Put the "x" or "y" axis on a log scale. Under two decades it gets plain labels: matplotlib's would overprint."""
+    """Put the "x" or "y" axis on a log scale.
+
+    If it spans less than a factor of 100, it gets plain numbers as labels, since matplotlib's own would overlap.
+    """
     ax.set(**{f"{which}scale": "log"})
     axis = _matplotlib_axis(ax, which)
     low, high = axis.get_view_interval()
