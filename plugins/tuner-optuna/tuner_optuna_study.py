@@ -21,7 +21,7 @@ def to_study(result: Result, **options: Any) -> Any:
     Returns
     -------
     optuna.Study
-        An error has its natural sign, and is minimised. Each range spans the values that were tried.
+        If the metric is a negated loss, the study minimises the loss itself. Each range spans the values tried.
     """
     import optuna
 
@@ -43,9 +43,10 @@ def _as_optuna_trial(trial: Trial, distributions: dict[str, Any], sign: int) -> 
     """Return a trial in Optuna's form, with its mean score after each round as the intermediate values."""
     from optuna.trial import TrialState, create_trial
 
+    is_within_limits = not trial.excess
     if trial.status == "failed":
         state = TrialState.FAIL
-    elif trial.status == "complete" and not trial.excess:
+    elif trial.status == "complete" and is_within_limits:
         state = TrialState.COMPLETE
     else:
         state = TrialState.PRUNED

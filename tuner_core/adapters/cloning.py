@@ -19,6 +19,7 @@ def clone(value: Any) -> Any:
         if not _holds_adapted_model(value):
             raise
 
+    # scikit-learn has refused a value that holds a model with an adapter, so the value is cloned piece by piece.
     if isinstance(value, dict):
         return {key: clone(item) for key, item in value.items()}
     if isinstance(value, list | tuple):
@@ -36,7 +37,7 @@ def _clone_wrapper(wrapper: Any) -> Any:
 
     emptied_wrapper = copy.copy(wrapper)
     for name in adapted_params:
-        vars(emptied_wrapper)[name] = ()
+        vars(emptied_wrapper)[name] = ()  # This is only a placeholder, which the parameter's clone replaces below.
     wrapper_clone = base.clone(emptied_wrapper)
     vars(wrapper_clone).update(clone(adapted_params))
     return wrapper_clone

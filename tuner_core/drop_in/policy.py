@@ -62,7 +62,7 @@ class ScikitLearnPolicy(Policy):
         return [feature for feature in super().features(registry) if feature.serves_drop_ins]
 
     def variants(self, estimator: Any, space: Space) -> list[Any]:
-        """Return no models, as the adapters have no say in the metric or the folds."""
+        """Return no models to ask the adapters about, as adapters have no say in a drop-in's metric or folds."""
         return []
 
     def queries(self, data: Data, params: Mapping[str, Any], models: Sequence[Any]) -> None:
@@ -76,7 +76,7 @@ class ScikitLearnPolicy(Policy):
         return read_plain_layout(len(data), data.y, groups, spaces.task_of(models))
 
     def metrics(self, models: Sequence[Any], space: Space, layout: Layout, registry: Registry) -> list[Metric]:
-        """Return the metrics, the one that `refit` names first."""
+        """Return the metrics. If `refit` names one of them, that one comes first."""
         metrics = self._make_metrics(registry)
         return sorted(metrics, key=lambda metric: metric.name != self._refit)
 
@@ -106,8 +106,9 @@ class ScikitLearnPolicy(Policy):
         """Refuse folds that a store could never match, and a loss that would pick the worst model."""
         # A splitter without `random_state` draws nothing. One without `shuffle`, such as ShuffleSplit, always draws.
         random_state = getattr(cv.splitter, "random_state", 0)
+        shuffles = getattr(cv.splitter, "shuffle", True)
         is_seeded = is_count(random_state, least=0)
-        if self.options.store and not is_seeded and getattr(cv.splitter, "shuffle", True):
+        if self.options.store and shuffles and not is_seeded:
             raise ValueError("store= needs folds that repeat: give the splitter a whole number as its random_state.")
 
         if callable(self._refit):

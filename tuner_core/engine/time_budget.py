@@ -31,7 +31,7 @@ class TimeBudget:
     """Gives each round its deadline.
 
     A scheduler may screen candidates on a few folds, and complete the best only at the end. If screening used up the
-    budget, no trial would be complete. So those rounds end early, by a reserve in which the leaders can be completed.
+    budget, no trial would be complete. So screening ends early, and leaves a reserve of time to complete the leaders.
     With 100 seconds, two workers and trials of 8 seconds, the reserve for three leaders is 2 * 8 * 3 / 2 = 24 seconds,
     and screening starts no cell after 76.
 
@@ -39,6 +39,8 @@ class TimeBudget:
     ----------
     seconds : float or None
         The budget. Without one, every deadline is infinite.
+    history : History
+        If there is a budget, this object adds itself to the history's listeners, to learn how long a trial takes.
     n_finalists : int
         How many complete trials the search needs.
     """
@@ -61,7 +63,7 @@ class TimeBudget:
         return not any(trial.status == "complete" for trial in self._history.trials)
 
     def deadline(self, completes_trials: bool, n_workers: int) -> Deadline:
-        """Return where the deadline of a round stands now. One that completes its trials may use all the time."""
+        """Return a round's deadline, by the durations so far. A round that completes trials may use all the time."""
         budget = self._seconds
         if self._n_scores == 0:
             return Deadline(to_start=budget + _GRACE, to_end=budget + _GRACE)
@@ -75,13 +77,14 @@ class TimeBudget:
         return Deadline(to_start=budget - reserve, to_end=budget)
 
     def leaders(self) -> Iterator[list[Trial]]:
-        """Yield the unfinished families, the most promising first, for as long as there is time."""
+        """Yield each family's unfinished trials, the most promising family first, for as long as there is time."""
         unfinished: dict[int, list[Trial]] = {}
         for trial in self._history.trials:
-            if trial.fraction and trial.status == "dropped":
+            has_begun = trial.fraction > 0
+            if has_begun and trial.status == "dropped":
                 unfinished.setdefault(trial.family, []).append(trial)
 
-        if not self._has_time_left():
+        if not self._has_time_left():  # The trials then needn't be ranked.
             return
         for trial in most_promising(self._history.trials):
             if trial.family in unfinished and self._has_time_left():

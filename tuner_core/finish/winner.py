@@ -51,7 +51,10 @@ _ADVICE_BY_PATTERN = {
 
 
 def choose_winner(problem: Problem, result: ResultFields) -> None:
-    """Apply the selection rule and warn of work that is missing, or explain why nothing can win."""
+    """Set a result's `best_index` by the selection rule, or raise an error that explains why nothing can win.
+
+    Failed candidates and an unfinished winner each give a warning, and are the result's first `findings`.
+    """
     complete = [trial for trial in result.trials if can_win(trial)]
     winner = problem.select(complete) if complete else leader_of(result)
     failures = _failures_finding(result.trials)
@@ -70,7 +73,7 @@ def choose_winner(problem: Problem, result: ResultFields) -> None:
 
 def leader_of(result: ResultFields) -> Trial | None:
     """Return the best complete trial. If the time ran out before there was one, return the most promising."""
-    if result.best_index is not None:
+    if result.best_index is not None:  # The search sets this, even before `choose_winner` applies the selection rule.
         return result.trials[result.best_index]
     if result.stopped != "time":
         return None
@@ -131,7 +134,8 @@ def _describe_breach(limit: Limit, trial: Trial) -> str:
     value = limit.value(trial)
     if math.isnan(value):
         return f"no value for {limit.name}"
-    when = " once fitted on all rows" if limit.growth else ""
+    is_for_final_model = bool(limit.growth)  # Only a limit on size has factors by which the final model is larger.
+    when = " once fitted on all rows" if is_for_final_model else ""
     side = f"below {limit.low:g}" if value < limit.low else f"above {limit.high:g}"
     return f"{limit.name} {value:.6g}{when}, {side}"
 

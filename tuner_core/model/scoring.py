@@ -87,7 +87,11 @@ def standard_score(model: Any) -> str | None:
 
 
 class GroundTruth:
-    """Holds the true values of some rows, and scores models against them."""
+    """Holds the true values of some rows, and scores models against them.
+
+    A model comes as a `Predictions`, which can be used in its place and predicts only once for the rows `X_`. The real
+    model is its `model_`.
+    """
 
     def __init__(self, data: Data) -> None:
         # X isn't needed, so row numbers stand in for it.
@@ -125,7 +129,7 @@ class GroundTruth:
         return _as_number(score)
 
     def selecting_score(self, metric: Metric, predictions: Predictions) -> float:
-        """Return the metric's value. If it returns several, that is the one of its own name, or else the first."""
+        """Return the metric's value. Of several values, return the one with the metric's name, or else the first."""
         score = self.score(metric, predictions)
         if not isinstance(score, dict):
             return score

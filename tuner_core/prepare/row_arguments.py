@@ -18,11 +18,12 @@ from tuner_core.prepare.spaces import without_steps
 
 
 def find_queries(models: Sequence[Any], X: Any, params: Mapping[str, Any]) -> Any:
-    """Return each row's query, if some model is a ranker. Refuse groups that would divide one."""
+    """Return each row's query, if some model is a ranker. Refuse groups that would divide a query."""
     for model in models:
         path, last = final_step(model)
-        # With routing, or a list of models, the names of a step's fit parameters have no prefix.
-        step_params = dict(params) | within(path, params)
+        # A step's fit parameters usually have its path as a prefix. With routing, or a list of models, they have none.
+        prefix_removed = within(path, params)
+        step_params = dict(params) | prefix_removed
         queries = adapter_of(last).queries(last, X, step_params)
         if queries is not None and n_rows(queries) == n_rows(X):
             _refuse_divided_queries(queries, params.get("groups"))

@@ -42,7 +42,10 @@ def fingerprint_call(job: Job, space: Space, options: Options) -> str:
 
 
 def make_starts(estimator: Any, space: Space, options: Options, call: str | None) -> list[Start]:
-    """Return a start for each dict, for the winner of each result, and for that of each run in a store."""
+    """Return a start for each dict, for the winner of each result, and for the winner of each run in a store.
+
+    `call` is from `fingerprint_call` if the search starts from its own store, and is None otherwise.
+    """
     starts = []
     for source in map(_unwrap_search, _sources(options)):
         if isinstance(source, Mapping):
@@ -101,7 +104,8 @@ def _from_store(path: Any, estimator: Any, space: Space, options: Options, call:
     starts = []
     refusal = None
     for run in read_runs(path):
-        if is_own and run.summary.get("call") == call:  # To resume, a search must start as it did the first time.
+        # To resume, a search must start as it did the first time, so only the runs before its first attempt count.
+        if is_own and run.summary.get("call") == call:
             break
         winner = _winner_of(run.trials, run.summary.get("best_index"))
         if winner is None:
@@ -127,7 +131,7 @@ def _winner_of(trials: list[Trial], best_index: int | None) -> Trial | None:
 
 
 def _from_trials(trials: list[Trial], winner: Trial, estimator: Any, space: Space) -> list[Start]:
-    """Return a start for the winner of an earlier search, or none if `where` rejects that."""
+    """Return a start for the winner of an earlier search, or none if `where` rejects its setting."""
 
     def params_of(trial: Trial) -> Params:
         return _completed(_restored_params(trial, space), estimator, space)
@@ -146,7 +150,11 @@ def _from_trials(trials: list[Trial], winner: Trial, estimator: Any, space: Spac
 
 
 def _is_allowed(params: Params, space: Space) -> bool:
-    """Ask `where`. It was written for the space, so it may fail on a value outside, such as a default of None."""
+    """Tell whether `where` allows a setting.
+
+    `where` was written for the space, so it may raise an error on a value outside, such as a default of None. Such a
+    setting counts as allowed.
+    """
     try:
         return space.allows(params)
     except ValueError:
@@ -157,9 +165,10 @@ def _is_allowed(params: Params, space: Space) -> bool:
 
 def _restored_params(trial: Trial, space: Space) -> Params:
     """Return a trial's parameters as they were. A store has lists for tuples, and text for objects."""
-    params = trial.params
+    params = trial.params  # This is a copy.
     for name, stored in trial.params.items():
         may_have_changed = isinstance(stored, str | list | dict)
+        # The trial's key has "name=..." for each original value. It shows a value that really was a text by its repr.
         if may_have_changed and f"{name}={stored!r}" not in trial.key:
             params[name] = _restored_value(name, stored, trial.key, space)
     return params
@@ -168,8 +177,8 @@ def _restored_params(trial: Trial, space: Space) -> Params:
 def _restored_value(name: str, stored: Any, key: str, space: Space) -> Any:
     """Return the value that a store has written as `stored`.
 
-    Several values may be written alike. The trial's key holds the name of the right one, so a value with that name
-    comes first. Failing that, any value of the space that is written this way will do.
+    Several values may be written alike. The trial's key has the original as `space.name_of` gives it, so a value that
+    matches the key is preferred. Failing that, any value of the space that is written as `stored` will do.
     """
     dimensions = dimensions_named(name, space)
     listed = []
@@ -219,10 +228,10 @@ def _as_tuple(value: Any) -> Any:
 
 
 def _completed(setting: Mapping[str, Any], estimator: Any, space: Space) -> Params:
-    """Return a setting that is filled up to its nearest alternative. Missing parameters get the estimator's values."""
+    """Return a setting with the parameters of its nearest alternative. Those it lacks get the estimator's values."""
     if not all(isinstance(name, str) for name in setting):
         raise ValueError(f"A setting in start_from must have parameter names as its keys, not {dict(setting)!r:.80}.")
-    setting = as_listed(setting, space)
+    setting = as_listed(setting, space)  # The space may hold the setting's model inside a calibrator.
     alternative = max(space.alternatives, key=partial(_nearness, setting))
 
     params = dict(setting)
@@ -231,7 +240,7 @@ def _completed(setting: Mapping[str, Any], estimator: Any, space: Space) -> Para
             params.setdefault(name, dimension.decode(0))
 
     try:
-        own_values = configure(estimator, params, None).get_params()
+        own_values = configure(estimator, params, seed=None).get_params()
     except PARAMETER_ERRORS as error:
         hint = _hint(params, alternative)
         raise ValueError(f"The estimator refused {dict(setting)!r:.200} in start_from: {error}{hint}") from error

@@ -48,7 +48,8 @@ class Pickler(cloudpickle.Pickler):  # type: ignore[misc]
     def __init__(self, file: Any, buffers: list[pickle.PickleBuffer] | None = None) -> None:
         buffer_callback = None if buffers is None else buffers.append
         super().__init__(file, protocol=5, buffer_callback=buffer_callback)
-        # Otherwise the script's functions would have other globals in each pickle, and no module to be found in.
+        # cloudpickle would give the script's functions new globals in each pickle, which belong to no module. This
+        # entry makes it use those of `__main__` in the process that loads the pickle.
         self.globals_ref[id(_script_globals())] = _ScriptGlobals()
 
     def persistent_id(self, value: Any) -> int | None:
@@ -96,8 +97,8 @@ class Unpickler(pickle.Unpickler):
 class UserCode:
     """The user's functions, classes and modules that a job holds. Driver and worker number them alike.
 
-    They are sent once, with the job. A task then costs no more for naming one, and an exception that comes back is of
-    the user's own class.
+    They are sent once, with the job. A task that needs one of them then carries only its number, and an exception that
+    comes back is of the user's own class.
     """
 
     def __init__(self, items: Iterable[Any] = ()) -> None:
@@ -196,7 +197,7 @@ def _script_globals() -> dict[str, Any]:
 
 def _find_sentinel(sentinel: object) -> tuple[str, str] | None:
     """Return the module that made a sentinel, and its name there, or None if no module of the user's holds it."""
-    # Python lists a module after those that it imports, so the first that holds the sentinel has made it.
+    # `sys.modules` lists a module after those that it imports, so the first module to hold the sentinel has made it.
     for module_name, module in own_modules().items():
         for name, value in vars(module).items():
             if value is sentinel:
@@ -223,5 +224,5 @@ def _cached(function: Any, parameters: dict[str, Any]) -> Any:
 
 
 def _numbered(number: int) -> Any:
-    """Stand in a pickle for the user's code with a number. `Unpickler` replaces this function."""
+    """Mark the place in a pickle where a number stands for the user's code. `Unpickler` replaces this function."""
     raise pickle.UnpicklingError("This pickle can be loaded only beside the job that it belongs to.")

@@ -49,13 +49,16 @@ class Identity:
         return "\n".join(lines)
 
     def settle(self) -> None:
-        """Let a later search in this process resume, even if this search's fits have changed the user's variables."""
+        """Note what the fits have changed in the user's variables, so that a later search in this process can resume.
+
+        That search then gets the digests that these variables had before the fits.
+        """
         self._fingerprints.settle()
 
 
 def _digests_of_problem(job: Job, fingerprints: Fingerprints) -> dict[str, str]:
     """Return a digest of each thing that scores depend on, under the name by which a summary reports its change."""
-    error_score = None
+    error_score = None  # This stands for both "raise" and NaN.
     if not job.raises and not np.isnan(job.error_score):
         error_score = float(job.error_score)
     scoring = (list(job.metrics), bool(job.return_train_score), error_score, job.decision)

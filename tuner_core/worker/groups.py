@@ -1,7 +1,10 @@
 """Run the shortcuts of one unit. Whatever a shortcut can't do, or gets an error from, is left to a plain fit.
 
 A *group* is the nodes that one shortcut fits together, such as forests of 100, 50 and 10 trees, and each of those is a
-*member*. There the first member costs a *real fit*, and the other two are cut from it.
+*member*. In that example the first member costs a *real fit*, and the other two are cut from it.
+
+A node's `group` is its own place in the group: it has the group's `key`, and that member's `size` and `order`. Members
+of equal `order` share one real fit.
 """
 
 import logging
@@ -47,7 +50,7 @@ class GroupFit:
     waiting : list of str
         The keys of the nodes that it has yet to yield, the next one last.
     last_order : tuple
-        The `order` of the node that it yielded last. A next node with the same `order` needs no real fit.
+        The `order` of the member that it yielded last.
     data : Data
         The group's training rows. Only the shortcut may use their X, since it may write into it.
     generators : GeneratorState or None
@@ -94,7 +97,7 @@ class GroupFit:
 
 
 class MemberFit(NamedTuple):
-    """What a shortcut has yielded for one node of its group, and about what a plain fit would have taken."""
+    """What a shortcut has yielded for one member, and an estimate of the seconds that a plain fit would have taken."""
 
     group_fit: GroupFit
     shared: SharedFit
@@ -158,7 +161,7 @@ class Groups:
         rows_to_score: Callable[[], Any],
         is_model: bool,
     ) -> GroupFit | None:
-        """Start a shortcut on some nodes. Return None if it isn't worth it, or hasn't passed its check."""
+        """Start a shortcut on some nodes, after any check it needs. Return None if it won't pay or isn't trusted."""
         shortcuts = self._shortcuts
         if not shortcuts.may_gain(nodes):
             return None
@@ -178,7 +181,11 @@ class Groups:
         return GroupFit(nodes, data, fits, shortcuts.is_seeded)
 
     def skip(self, node: Node) -> None:
-        """Leave out a node that needs no fit after all. A running shortcut passes over it, if that costs no fit."""
+        """Leave out a node that needs no fit after all.
+
+        A running shortcut passes over the node if that costs no real fit. Otherwise the shortcut is dropped, and the
+        next member starts it afresh.
+        """
         group = node.group
         if group is None:
             return
@@ -189,7 +196,8 @@ class Groups:
         if group_fit is None or not group_fit.is_next(node):
             return
         is_free = group_fit.last_order == group.order
-        if not is_free or len(group_fit.waiting) == 1:
+        is_last_member = len(group_fit.waiting) == 1
+        if is_last_member or not is_free:
             return
         try:
             group_fit.advance(group)

@@ -29,7 +29,7 @@ class UncheckedTreeFitter:
     Parameters
     ----------
     fitted : estimator
-        A tree or forest that has accepted X and y.
+        A tree or forest that was fitted on X and y in the usual way, and so has checked them.
     X, y : array-like
         The training rows and their targets.
 
@@ -154,8 +154,8 @@ class ForestGrower:
     ) -> Iterator[tuple[Any, float]]:
         tree_params = values_of(estimator, estimator.estimator_params)
         unfitted = copy_with(self.template.estimator_, **tree_params)
-        # A forest's `estimators_samples_` draws each tree's rows from that tree's `random_state`, and reads nothing
-        # else of it. So this forest gives the rows for whichever seed the generator has just been given.
+        # A forest's `estimators_samples_` draws each tree's rows anew, and needs only the tree's `random_state`. So
+        # `sampling_forest` gives the rows for whichever seed the generator has just been given.
         stand_in_tree = SimpleNamespace(random_state=fitter.generator)
         sampling_forest = copy_with(self.template, estimators_=[stand_in_tree])
 
@@ -164,11 +164,12 @@ class ForestGrower:
             tree = copy.copy(unfitted)
             tree.random_state = seed
             fitter.generator.seed(seed)
-            tree = fitter.grow(tree, _row_weights(sampling_forest, fitter.y))
+            weights = _row_weights(sampling_forest, fitter.y)
+            tree = fitter.grow(tree, weights)  # This seeds the generator again, for the tree's own draws.
             yield tree, time.perf_counter() - start
 
     def _grow_by_forest(self, estimator: Any, seeds: list[int]) -> Iterator[tuple[Any, float]]:
-        """Fit a real forest of just the trees with these seeds."""
+        """Fit a real forest of just the trees with these seeds. The first such forest becomes the `template`."""
         start = time.perf_counter()
         forest = copy_with(estimator, n_estimators=len(seeds), random_state=_FixedSeeds(seeds))
         trees = forest.fit(self._X, self._y, **self._params).estimators_
@@ -182,7 +183,7 @@ class ForestGrower:
 
 
 def _row_weights(forest: Any, y: Any) -> Any:
-    """Return the weights that a forest of one tree gives it. With a bootstrap, they count how often a row is drawn."""
+    """Return the rows' weights for a forest's only tree. With a bootstrap, they count how often a row is drawn."""
     if not forest.bootstrap:
         return getattr(forest, "_sample_weight", None)
 

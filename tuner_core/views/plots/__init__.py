@@ -38,7 +38,7 @@ def show(result: ResultFields, kind: str, ax: Any = None, **options: Any) -> Fig
 
 
 def _display_once(figure: Figure) -> None:
-    """Show a figure that is a cell's value, and keep the notebook from showing it again as an open one."""
+    """Show a figure that is a notebook cell's value. Close it, as the notebook shows all open figures afterwards."""
     from IPython.display import display
     from matplotlib import pyplot
 
@@ -72,7 +72,7 @@ def draw(result: ResultFields, kind: str, new_figure: Callable[..., Figure], ax:
 
 
 def _with_selecting_metric(result: ResultFields, metric: str) -> ResultFields:
-    """Return a result as if another of its metrics had been the first. An error may be named without "neg_"."""
+    """Return a result as if another of its metrics had been the first. A loss may be named without "neg_"."""
     known = metric_names(result.trials)
     name = metric if metric in known else f"neg_{metric}"
     if name not in known:
@@ -106,7 +106,8 @@ def _with_nested_ranges_as_parameters(result: ResultFields) -> ResultFields:
             for name, value in named_parts(container, params[container]):
                 if name in changed.scales:
                     params[name] = value
-        changed.trials.append(trial.renamed(trial.number, params, trial.key, trial.family, result.limits))
+        with_new_params = trial.renamed(trial.number, params, trial.key, trial.family, result.limits)
+        changed.trials.append(with_new_params)
     return changed
 
 

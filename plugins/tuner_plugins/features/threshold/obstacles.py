@@ -1,7 +1,7 @@
 """Find out, before any fit, whether a threshold can be tuned, and which limits it would have to keep.
 
-An obstacle is a text that completes the sentence "threshold=True ...". A metric may be the user's own function, so
-what it needs and counts is learnt by trying it out on a few rows with made-up labels.
+An obstacle is a text that completes the sentence "threshold=True ...". A metric may be the user's own function, so it
+is tried out on a few rows with made-up labels. That shows whether it can score labels, and which mistakes it counts.
 """
 
 import logging
@@ -86,13 +86,14 @@ def _why_labels_get_no_score(search: Search, metric: Metric) -> str:
 
 
 def bounds_on_labels(search: Search, limits: Sequence[Limit]) -> list[Bound]:
-    """Return the limits on metrics of labels, which a threshold moves, as bounds on those metrics' own scores."""
+    """Return a bound for each limit that a threshold affects, which is a limit on a metric of predicted labels."""
     bounds = []
     for limit in limits:
         for metric in search.metrics:
             if limit.column != f"test_{metric.name}" or metric.measures_model:
                 continue
             if _can_score_labels(search, metric):
+                # A limit on a loss has the loss's natural sign, but a bound applies to the score, which is negated.
                 low, high = sorted([limit.sign * limit.low, limit.sign * limit.high])
                 bounds.append(Bound(metric, low, high))
     return bounds

@@ -1,6 +1,6 @@
 """Hill climbing for one model: the trials so far, and the settings to try next.
 
-A space that is a list of dicts has a climb for each dict. Its `where` is the user's rule for the allowed settings.
+A space that is a list of dicts has a climb for each dict. A space's `where` is the user's rule for allowed settings.
 
 Each parameter is an axis, along which a position runs from 0 to 1. A round takes one step along every axis from the
 best point, the leader. The next round joins the steps that gained into one setting, and steps on from there.
@@ -52,6 +52,9 @@ class ModelClimb:
 
     Attributes
     ----------
+    facts : ModelFacts
+        Its `rounds` and `rate` are the names of a booster's parameters, and `rate` is None unless the climb holds the
+        rate fixed. Its `curve` is the fewest and the most rounds that a validation curve may choose, if there is one.
     axes : dict
         The dimensions to move along.
     points : list of Point
@@ -76,7 +79,7 @@ class ModelClimb:
             self.facts = facts._replace(rate=None)
         self.axes = {name: _as_axis(self.dimensions[name]) for name in varied if name not in self._fixed_rate}
 
-        self._trials = [trial for trial in history if trial.has(0, 1.0) and trial.params in space]
+        self._trials = [trial for trial in history if trial.has(split=0, fraction=1.0) and trial.params in space]
         self.points = self._ranked_points()
 
     @property
@@ -137,8 +140,10 @@ class ModelClimb:
             return proposal
 
         if to_beat is not None and "curve_loss" in to_beat.columns:
-            proposal[rounds_name] = proposal[rounds_name]._replace(
-                rival=to_beat.column("curve_loss")[0],
+            best_rounds: BestRounds = proposal[rounds_name]
+            first_fold_loss = to_beat.column("curve_loss")[0]
+            proposal[rounds_name] = best_rounds._replace(
+                rival=first_fold_loss,
                 rival_rounds=to_beat.params[rounds_name],
             )
         return proposal
@@ -191,7 +196,7 @@ class ModelClimb:
     def _find_search_rate(self) -> Params:
         """Return the learning rate to search at, under its name, or an empty dict if there is none.
 
-        It is the nearest to the usual one at which `where` allows the model's own setting.
+        Of the rates at which `where` allows the model's own setting, it is the nearest to `_SEARCH_RATE`.
         """
         name = self.facts.rate
         if not name:
@@ -281,7 +286,7 @@ class ModelClimb:
 
 
 def nearest_first(dimension: Dimension, value: float) -> list[Any]:
-    """Return some numbers of a dimension by their distance from a value, which comes first if it is among them."""
+    """Return some numbers of a dimension, the nearest to `value` first. If the dimension has `value`, that leads."""
     numbers = sorted(_some_numbers(dimension), key=lambda number: abs(number - value))
     if value in dimension:
         numbers.insert(0, value)
@@ -316,7 +321,11 @@ def _some_numbers(dimension: Dimension) -> list[Any]:
 
 
 def _starting_value(dimension: Dimension, own_value: Any) -> Any:
-    """Return a model's own value if the dimension has it, else one from that side, or from the middle."""
+    """Return a model's own value if the dimension has it, or else a substitute.
+
+    Values without an order start at their first. A range starts towards the end that is nearer to the model's own
+    value, or in the middle if that value isn't a number.
+    """
     if own_value in dimension:
         return own_value
     if not dimension.numeric:
@@ -340,7 +349,7 @@ def _step(dimension: Dimension) -> float:
 
 
 def _first_fold_score(trial: Trial) -> float:
-    return trial.scores_at(1.0)[0]
+    return trial.scores_at(fraction=1.0)[0]
 
 
 def _error(score: float) -> float:
