@@ -73,7 +73,7 @@ class SearchCV(BaseSearch):
     plugins: Any
 
     _routes_weights = True  # `model.routing` looks for this, where the model that is tuned is itself a search.
-    _default_backend = UNSET
+    _default_backend = UNSET  # A pickle gets this in place of a backend that can't be pickled.
 
     @with_arguments_of(SearchCVArguments)
     def __init__(self, *args: Any, **kwargs: Any) -> None:
@@ -99,6 +99,7 @@ class SearchCV(BaseSearch):
         """
         self._forget_last_fit()
         options = self._options(fit_params=params, test_size=None, test=None)
+        # A tuple has a length too, but it may name a column of a MultiIndex.
         is_time_an_array = n_rows(options.time) is not None and not isinstance(options.time, tuple)
         if is_time_an_array:
             raise ValueError(
@@ -149,7 +150,7 @@ class SearchCV(BaseSearch):
         float
         """
         check_is_fitted(self, "result_")
-        weights = params.pop("sample_weight", None)
+        weights = params.pop("sample_weight", None)  # They reach the scorer with or without metadata routing.
         if routing_enabled():
             params = self._routed_to_scorer(self.result_.metric, params)
         if weights is not None:

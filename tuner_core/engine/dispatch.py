@@ -120,13 +120,14 @@ class Dispatcher:
         try:
             self._run_queue(queue, fraction, deadline, should_pause)
         finally:
+            # A shortcut that has failed its check may have given outcomes before that was known.
             unreliable = self.shortcut_verdicts.unreliable_outcomes()
             if unreliable:
                 self._history.forget(unreliable, fraction)
 
         # Two kinds of cell may still lack an outcome: those just forgotten, and those whose speculative task gave none.
-        are_begun_done = all(trials[number].has(split, fraction) for number, split in begun_ahead)
-        if unreliable or not are_begun_done:
+        lacks_speculative_outcome = any(not trials[number].has(split, fraction) for number, split in begun_ahead)
+        if unreliable or lacks_speculative_outcome:
             self.run(graphs, splits, fraction, deadline, should_pause)
 
     def call_on_worker(self, function: JobFunction, seconds: float) -> Any:
@@ -166,14 +167,14 @@ class Dispatcher:
         return bool(self.work_ahead.awaited or self._probing.held)
 
     def _check_clock(self, deadline: Callable[[], Deadline]) -> None:
-        """Let the observers know that time has passed, and abandon the running cells if the deadline has."""
+        """Let the observers know that time has passed. Past the deadline, abandon the running cells with OutOfTime."""
         self._progress.tick(self._pool)
         if not self._is_waiting() or self._elapsed() <= deadline().to_end:
             return
 
         # Keep as many as possible of the outcomes that only wait for a probe.
         self._probing.drop_search_wide_probes()
-        self._accept([], 1.0)
+        self._accept(outcomes=[], fraction=1.0)  # Held outcomes are recorded with their own fractions.
         awaits_first_score = bool(self._probing.held) and self._history.n_cells == 0
         if self._is_waiting() and not awaits_first_score:
             raise OutOfTime
@@ -193,13 +194,13 @@ class Dispatcher:
 
             # Cutting a unit up for idle workers fits its shared parts again. That pays only at the start of a round, or
             # once a unit has proved slow by coming back unfinished.
-            n_to_supply = 1
+            n_workers_to_supply = 1
             if is_round_start or queue.has_unfinished_unit:
-                n_to_supply = n_workers - self._tasks.n_running
+                n_workers_to_supply = n_workers - self._tasks.n_running
             if self._sizer.is_worth_dividing(queue.cells_left):
                 queue.spread_last_units(n_workers)
 
-            self._submit_units(queue.take(n_cells, n_to_supply), fraction)
+            self._submit_units(queue.take(n_cells, n_workers_to_supply), fraction)
             self._round_width = max(self._round_width, self._tasks.n_requested)
         self._submit_speculative(n_workers)
 
@@ -209,8 +210,8 @@ class Dispatcher:
             if unit is None:
                 return
             trials = [self._history.trials[graph.number] for graph in unit.graphs]
-            self._probing.begin_round(trials, 1.0)
-            self._submit_units((unit,), 1.0, is_speculative=True)
+            self._probing.begin_round(trials, fraction=1.0)  # This chooses probes for trials that no round has had yet.
+            self._submit_units((unit,), fraction=1.0, is_speculative=True)
 
     def _submit_units(self, units: tuple[Unit, ...], fraction: float, is_speculative: bool = False) -> None:
         trial_numbers = (graph.number for unit in units for graph in unit.graphs)
@@ -234,7 +235,9 @@ class Dispatcher:
 
         for probe in self._probing.awaited():
             if not self._tasks.has_probe(probe):
-                task = Task(self._tasks.new_id(), 1.0, (), probes=((None, probe),), timeout=self._timeout_of(probe))
+                probes = ((None, probe),)  # None says that the probe is tied to no trial's cell.
+                timeout = self._timeout_of(probe)
+                task = Task(self._tasks.new_id(), fraction=1.0, units=(), probes=probes, timeout=timeout)
                 self._tasks.submit(task)
                 return
 
@@ -289,6 +292,7 @@ class Dispatcher:
         """Record these outcomes unless they must wait for a probe, and any earlier ones whose wait is now over."""
         admitted_by_fraction = self._probing.admit(outcomes, fraction)
         for admitted_fraction, admitted in admitted_by_fraction.items():
+            # An outcome has an `exception` only if that is to end the search. An ordinary `error` is recorded.
             recorded = [outcome for outcome in admitted if not outcome.exception]
             self._history.record(recorded, admitted_fraction)
             self.shortcut_verdicts.note_recorded(recorded)
@@ -305,7 +309,7 @@ class Dispatcher:
         seconds = report.seconds
         if not seconds:
             seconds = time.monotonic() - ended.start
-        queue.give_back(ended.units)
+        queue.give_back(ended.units)  # Only their cells that lack an outcome are queued again.
         if ended.n_outcomes:
             self._sizer.note_speed(ended, seconds - ended.probe_seconds)
         elif not ended.was_spent_on_a_probe:

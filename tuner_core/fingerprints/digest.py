@@ -89,7 +89,7 @@ def _hash_graph(root: Any, pieces_of: Callable[[Any], Iterable[Any]]) -> str:
     once. Outside a cycle, it makes no difference whether equal pieces are one object or copies.
     """
     visits: dict[int, _Visit] = {}  # The key is the id of the value.
-    stack = [_Visit(None, iter([root]), [])]
+    stack = [_Visit(value=None, remaining_pieces=iter([root]), texts=[])]  # The root is this visit's only piece.
     while True:
         visit = stack[-1]
         for piece in visit.remaining_pieces:
@@ -101,7 +101,7 @@ def _hash_graph(root: Any, pieces_of: Callable[[Any], Iterable[Any]]) -> str:
                     earlier.cycle_label = f"<cycle {len(visits)} {len(stack)} {len(visit.texts)}>"
                 visit.texts.append(earlier.digest or earlier.cycle_label)
             elif type(piece) in (list, tuple) and set(map(type, piece)) <= _PLAIN_TYPES:
-                digest = _hash_text(repr(piece))
+                digest = _hash_text(repr(piece))  # A sequence of plain values is hashed in one go.
                 visits[id(piece)] = _Visit(piece, iter(()), [], digest)
                 visit.texts.append(digest)
             else:

@@ -50,11 +50,12 @@ class Validation:
 class Decision(Protocol):
     """Gives a classifier's labels in place of its `predict`, by a setting such as a threshold. It runs in workers.
 
-    The setting is chosen on each fold. A response is a table of probabilities, or else the decision values.
+    The setting is chosen on each fold. A `response` is what the classifier predicts for some rows: a table of
+    probabilities, or else its decision values.
     """
 
     def choose(self, rows: Validation, response: Array) -> tuple[float, float]:
-        """Return the setting for a fold, and the selecting score that counts for it."""
+        """Return the setting for a fold, and the score that the fold then gets in the selecting metric."""
 
     def labels(self, setting: float, response: Array, classes: Array) -> Array:
         """Return the labels at a setting."""

@@ -54,20 +54,20 @@ def adapters_for(estimator: Any, space: Space) -> list[ModelAdapter]:
 
 def variants(estimator: Any, space: Space) -> list[Any]:
     """Return models for adapters to be asked about: with each non-numeric choice, and with each end of the ranges."""
-    settings = list(_examples(space, every_choice=True))
-    settings += [values_at(1.0, alternative) for alternative in space.alternatives]
+    examples = list(_examples(space, every_choice=True))
+    last_candidates = [values_at(1.0, alternative) for alternative in space.alternatives]
 
     models = []
-    for params in settings:
+    for params in examples + last_candidates:
         with suppress(*PARAMETER_ERRORS):  # The fit will say what is wrong.
-            models.append(configure(estimator, params, None))
+            models.append(configure(estimator, params, seed=None))
     return models
 
 
 def _examples(space: Space, every_choice: bool) -> Iterator[Params]:
-    """Yield each alternative's first candidate, and copies of it with each other value from a list of estimators.
+    """Yield each alternative's first candidate, and copies of it in which one parameter has another listed value.
 
-    With `every_choice`, there are such copies for every list that holds anything but numbers.
+    Only lists of estimators are varied, or with `every_choice`, all lists that hold anything but numbers.
     """
     for alternative in space.alternatives:
         first = values_at(0.0, alternative)
@@ -87,7 +87,7 @@ def _holds_estimator(value: Any) -> bool:
 def _configure_or_explain(estimator: Any, params: Params) -> Any:
     """Return a copy of the estimator with some parameters. If it refuses them, say which one is to blame."""
     try:
-        return configure(estimator, params, None)
+        return configure(estimator, params, seed=None)
     except PARAMETER_ERRORS as error:
         # They are set again one by one, a step before its own parameters, to find the first that is refused.
         model = clone(estimator)
@@ -126,12 +126,12 @@ def _nearest_names(name: str, known: list[str]) -> list[str]:
     if in_other_steps:
         return in_other_steps
 
-    spelt_alike = difflib.get_close_matches(name, known, 1)
+    spelt_alike = difflib.get_close_matches(name, known, n=1)
     if spelt_alike:
         return spelt_alike
 
     full_names = {without_steps(full_name): full_name for full_name in known}
-    return [full_names[match] for match in difflib.get_close_matches(short_name, full_names, 1)]
+    return [full_names[match] for match in difflib.get_close_matches(short_name, full_names, n=1)]
 
 
 def without_steps(name: str) -> str:
@@ -145,7 +145,7 @@ def refuse_typos(estimator: Any, space: Space) -> None:
     for params in _examples(space, every_choice=False):
         # Only the steps are set, since such a model would afterwards list a wrong name among its parameters.
         steps = {name: value for name, value in params.items() if _holds_estimator(value)}
-        model = configure(estimator, steps, None)
+        model = configure(estimator, steps, seed=None)
         for path, (owner, names) in owners(model, params).items():
             if is_estimator(owner):
                 _check_names(owner, path, names)
@@ -169,7 +169,7 @@ def _check_names(model: Any, path: str, names: set[str]) -> None:
             continue
 
         problem = f"Invalid parameter {path + name!r} for estimator {type(model).__name__}."
-        nearest = difflib.get_close_matches(name, known, 1, cutoff=cutoff)
+        nearest = difflib.get_close_matches(name, known, n=1, cutoff=cutoff)
         if nearest:
             raise ValueError(f"{problem} Did you mean {path + nearest[0]!r}?")
         if complete_list:

@@ -1,4 +1,4 @@
-"""The rows that probes are fitted and scored on: a whole cell, a small sample, or either with other last digits."""
+"""The rows that probes are fitted and scored on: a whole cell or a small sample, as they are or slightly nudged."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import replace
@@ -29,6 +29,7 @@ def whole_cell(folds: Folds, split: int, fraction: float) -> Folds:
     if not folds.stops:
         return replace(folds, splits=splits)
 
+    # For early stopping, the training rows are also divided into those to fit on and those to stop by.
     fit_rows = folds.train(split, fraction, stops=True)
     _, stop_rows = folds.stops[split]
     return replace(folds, splits=splits, stops=[(fit_rows, stop_rows)])
@@ -41,10 +42,10 @@ def is_small(data: Data) -> bool:
 
 def small_sample(data: Data, folds: Folds) -> Folds:
     """Return a few rows of one split, as the only split. They are spread over the classes, and include unusual ones."""
-    # Of splits by time, only the last reaches the latest rows.
-    n_rows_in_first = sum(map(len, folds.splits[0]))
-    split = 0 if n_rows_in_first >= len(data) else len(folds) - 1
-    cell = whole_cell(folds, split, 1.0)
+    # If the first split leaves rows out, the splits may go by time, and then only the last reaches the latest rows.
+    first_has_all_rows = sum(map(len, folds.splits[0])) >= len(data)
+    split = 0 if first_has_all_rows else len(folds) - 1
+    cell = whole_cell(folds, split, fraction=1.0)
     if is_small(data):
         return cell
 
@@ -52,7 +53,7 @@ def small_sample(data: Data, folds: Folds) -> Folds:
     unusual_rows = _unusual_rows(data.X)[:count]
 
     def sample_of(rows: Index) -> Index:
-        if folds.queries is not None:
+        if folds.queries is not None:  # A ranker needs all the rows of each query that it gets.
             return folds.whole_queries(rows, count)
         labels = None if folds.classes is None else folds.classes[rows]
         is_taken = np.isin(rows, unusual_rows)
@@ -80,7 +81,7 @@ def _unusual_rows(X: Any) -> Index:
     """
     rows: list[int] = []
     for column in _columns(X):
-        if column.ndim == 1 and column.dtype.isnative:
+        if column.ndim == 1 and column.dtype.isnative:  # pandas can't factorize another machine's byte order.
             rows += _first_missing_and_extremes(column)
             rows += _first_of_each_category(column)
     distinct_rows: Index = pd.unique(np.array(rows, dtype=np.intp))
@@ -134,7 +135,7 @@ def _first_of_each_category(column: Any) -> list[int]:
 
 
 def nudged(data: Data, folds: Folds, is_pairwise: bool, seed: int) -> tuple[Data, Folds]:
-    """Return a copy of the rows that one split uses, with other last digits in X, and that split among them.
+    """Return a copy of the rows that `folds` uses, with other last digits in X, and `folds` renumbered for that copy.
 
     A fit on these shows how far the model magnifies what another machine's rounding would do.
     """

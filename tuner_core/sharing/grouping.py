@@ -26,7 +26,7 @@ _SOLVER_PARAMETERS = ("kernel", "solver", "svd_solver", "tree_method")
 # The smaller sizes that are scored for free, as shares of the candidate's own. More would cost predictions, and have
 # been found to gain nothing.
 _SHARES = (0.68, 0.44, 0.26, 0.13)
-_GRID_POINTS = 50
+_GRID_POINTS = 50  # A dimension whose values can't be listed offers this many sizes.
 
 
 def varying_parameters(name: str, shortcuts: dict[str, Shortcut], estimator: Any) -> frozenset[str]:
@@ -34,7 +34,7 @@ def varying_parameters(name: str, shortcuts: dict[str, Shortcut], estimator: Any
     with skipping(name, shortcuts):
         parameters = shortcuts[name].parameters(estimator)
         return frozenset(parameters or ())
-    return frozenset()
+    return frozenset()  # The shortcut has raised an error, and `skipping` has removed it.
 
 
 class _Membership(NamedTuple):
@@ -43,7 +43,7 @@ class _Membership(NamedTuple):
     Attributes
     ----------
     common : str
-        What it has in common with the rest of its group.
+        A key for its fixed parameters and the shortcut's label, which the rest of its group has too.
     check_key : str
         Equal for groups that share one check of the shortcut against plain fits.
     order : tuple
@@ -112,7 +112,8 @@ class Grouper:
         if shortcut is None:  # It has failed in the meantime.
             return None
         covered = self._varying_by_shortcut[name].intersection(params)
-        if not covered and not hasattr(shortcut, "quicker_from"):
+        speeds_up_single_fits = hasattr(shortcut, "quicker_from")
+        if not covered and not speeds_up_single_fits:
             return None
 
         size_parameter = getattr(shortcut, "size_parameter", None)
@@ -148,7 +149,8 @@ class Grouper:
         except Exception:  # The user's estimator may raise anything. Its fit will say what is wrong.
             logger.debug("A candidate could not be built in order to find its group.", exc_info=True)
             return None
-        if stops_early(estimator, {}, self._shape):  # A shortcut knows nothing of the rows to stop by.
+        # A shortcut knows nothing of the rows to stop by.
+        if stops_early(estimator, fit_params={}, shape=self._shape):
             return None
 
         still_varying = varying_parameters(name, self._shortcuts, estimator)
@@ -176,7 +178,10 @@ class Grouper:
 
 
 def free_values(root: Node, space: Space) -> list[Params]:
-    """Return some candidates of the space that differ from the one at `root` only in a smaller size, largest first."""
+    """Return some candidates of the space that differ from a given one only in a smaller size, largest first.
+
+    `root` is the node of the given candidate's whole estimator.
+    """
     model_node = root.last
     group = model_node.group
     if not group or not group.size:

@@ -47,7 +47,7 @@ def check_backend(backend: Backend, timeout: float = 30) -> None:
     """
     require_instance(backend, "backend")
     X, y = load_iris(return_X_y=True)
-    options = Options({}, cv=_N_SPLITS, test_size=None)
+    options = Options(space={}, cv=_N_SPLITS, test_size=None)
     problem, _ = prepare(_Tree(), X, y, Policy(options))
     job = problem.job
 
@@ -72,7 +72,10 @@ def check_backend(backend: Backend, timeout: float = 30) -> None:
 
 
 class _Tree(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
-    """A tree that kills its process if its depth is "crash", and outlasts the time limit if that is "timeout"."""
+    """A tree whose fit kills its process if `depth` is "crash", and outlasts the time limit if `depth` is "timeout".
+
+    `driver` is the id of the process that runs the check. As a parameter, it travels to the workers with the tree.
+    """
 
     def __init__(self, depth: int | str = 1, driver: int = os.getpid()) -> None:
         self.depth = depth

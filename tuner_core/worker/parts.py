@@ -50,7 +50,10 @@ class Parts:
         self.seconds = 0.0
 
     def add(self, node: Node, is_seeded: bool) -> None:
-        """Fit the next part, or take it from the cache. The global generators end up as after a plain fit."""
+        """Fit the next part, or take it from the cache.
+
+        `is_seeded` says that the global generators were seeded for this cell. They then end up as after a plain fit.
+        """
         key = PartKey(node.key, self._draws)
         if key not in self._cache.parts:
             self._cache.parts[key] = self._fit(node, is_seeded)
@@ -90,8 +93,9 @@ class Parts:
         if model is None:
             return None
 
-        if not shared.fitted and group_fit.generators:
-            # The part was derived from another's fit, and a fit of its own would have drawn the same numbers.
+        is_derived = not shared.fitted
+        if is_derived and group_fit.generators:
+            # A fit of its own would have drawn the same numbers as the fit that the part was derived from.
             group_fit.generators.restore()
         output = shared.output
         if output is None:
@@ -147,7 +151,8 @@ class Parts:
     def shared_input(self, node: Node) -> Data:
         """Return a node's training rows, which must not be written into.
 
-        Raise CannotShare if earlier parts have drawn from the global generators, as its fit then depends on more.
+        Raise CannotShare if earlier parts have drawn from the global generators, as the rows alone then don't
+        determine the node's fit.
         """
         if self._draws:
             raise CannotShare
@@ -175,7 +180,7 @@ class Parts:
         part = self._fitted[source.last]
         if part.error:
             raise part.error
-        if part.output is None:
+        if part.output is None:  # It was large, and `training_rows` has taken it out of the cache.
             raise CannotShare
         return part.output
 
@@ -193,7 +198,7 @@ class Parts:
         if source is None:
             return self._cache.fold.side(side).X
         node = source.last
-        if node.resamples:
+        if node.resamples:  # A resampler acts only on the rows that are fitted on.
             return self.rows_to_score(node.source, side)
 
         part = self._fitted[node]
@@ -250,7 +255,7 @@ class Parts:
         return inputs
 
     def model_of(self, node: Node) -> Any:
-        """Return a fitted part. One that failed but was never needed, as a branch without columns, is unfitted."""
+        """Return a fitted part. One that failed but was never needed, like a branch without columns, is unfitted."""
         part = self._fitted[node]
         return self._builder.build(node) if part.error else part.model
 
@@ -309,5 +314,5 @@ def _snapshot(model: Any) -> Snapshot | None:
     """Return a model's state, or None if it is known not to change."""
     try:
         return None if is_stateless(model) else Snapshot(model)
-    except Exception:  # Pickling the user's model may raise anything. A change in it would then go unnoticed.
+    except Exception:  # Pickling the user's model may raise anything. Without a snapshot, a change would go unnoticed.
         raise CannotShare from None

@@ -120,7 +120,7 @@ class CatBoost(ModelAdapter):
         return params.get("group_id")
 
     def events(self, model: Any, y: Any) -> Any:
-        """Tell which rows of a survival model aren't censored, as a negative time or an upper end of -1 would be."""
+        """Tell which rows of a survival model saw their event. The others have a negative time, or -1 as upper end."""
         name, _ = _loss(model)
         if name == "SurvivalAft":
             upper_ends = np.asarray(y)[:, 1]
@@ -139,7 +139,7 @@ class CatBoost(ModelAdapter):
         return getattr(model, method)(_pool(X, baseline=offsets, **columns))
 
     def stops_early(self, model: Any, params: Mapping[str, Any], n_rows: int) -> bool:
-        """Look for `early_stopping_rounds`, or another setting of the overfitting detector."""
+        """Tell whether a setting such as `early_stopping_rounds` is on, and the user has brought no rows to stop by."""
         settings = {**model.get_params(), **params}
         has_evaluation_set = common.first_value(settings, ["eval_set", "eval_fraction"]) is not None
         if not common.takes_evaluation_set(model) or has_evaluation_set:
@@ -175,7 +175,7 @@ class CatBoost(ModelAdapter):
         settings = model.get_params()
         if not common.fits_as_usual(model, "catboost"):
             return None
-        if self.stops_early(model, params, 0):
+        if self.stops_early(model, params, n_rows=0):
             return Boosting("iterations", "learning_rate", stops_by_itself=True)
 
         # Without a learning rate, CatBoost picks one by the number of rounds.
@@ -196,6 +196,7 @@ class CatBoost(ModelAdapter):
             losses = next(iter(losses_by_metric.values()))
             return curve.goes_on(losses[-1])
 
+        # Without these settings, the loss is the only metric that CatBoost reports, and it does so after every round.
         _unset(model, ["eval_metric", "custom_metric", "custom_loss", "metric_period"])
         model.fit(
             train.X,

@@ -20,7 +20,7 @@ _N_BINS = 200  # Coordinates are rounded by a table of this length, which spares
 
 _N_LEADERS = 5  # Points are drawn around this many of the best trials.
 _STEP_SIZES = (0.03, 0.1, 0.25)  # Each point takes one of these as its standard deviation from its leader.
-_SHARE_REDRAWN = 0.1  # This share of their coordinates is drawn from anywhere.
+_SHARE_REDRAWN = 0.1  # This share of those points' coordinates is drawn afresh, from anywhere between 0 and 1.
 _N_ELITE = 20  # In a long search, the spread of this many best trials says how far from them to look.
 
 
@@ -59,7 +59,10 @@ def _draw_like(points: Array, count: int, rng: np.random.Generator) -> Array:
 
 
 def allowed_points(space: Space, points: Array) -> Array:
-    """Return the points that `where` allows. The model knows nothing of what is rejected, and would be drawn to it."""
+    """Return the points that `where` allows.
+
+    The others are never tried, so the Gaussian process stays uncertain about them, and would keep favouring them.
+    """
     if not space.where:
         return points
     is_allowed = [space.allows(space.decode(point)) for point in points]
@@ -67,14 +70,15 @@ def allowed_points(space: Space, points: Array) -> Array:
 
 
 def free_axes(space: Space, history: Sequence[Trial], families: set[int]) -> list[int]:
-    """Return the axes of parameters such as `n_estimators`, of which these families scored other values for free."""
-    # A family has the number of the trial that was proposed.
+    """Return the axes on which these families' free trials differ from the proposed ones, such as `n_estimators`."""
+    # A family is known by the number of its proposed trial.
     proposed = {trial.number: trial.params for trial in history if trial.number in families}
     free_names = set()
     for trial in history:
         if not trial.is_free or trial.family not in proposed:
             continue
         for name, value in trial.params.items():
+            # A free trial holds the proposed trial's very objects, except for the value that was changed.
             if value is not proposed[trial.family][name]:
                 free_names.add(name)
     return [axis for name, axis in _axis_by_name(space).items() if name in free_names]

@@ -14,7 +14,7 @@ from tuner_plugins.sharing.estimators import copy_with, is_exactly
 from tuner_plugins.sharing.reuse import MAX_PREDICTION_BYTES, PredictionsByCandidate, ReusingShortcut
 from tuner_plugins.sharing.row_cache import CachedRows
 
-_SPARE_NEIGHBOURS = 4  # So many are found past the largest k, to see where a tie ends.
+_SPARE_NEIGHBOURS = 4  # A query finds this many more than the largest k, to see where a tie ends.
 _MAX_NEIGHBOURS = 2 * 10**7  # No query finds more than this for all its rows together.
 _LEAF_SIZE = 40
 
@@ -44,7 +44,10 @@ class Neighbours(ReusingShortcut):
         return is_exactly(estimator, "sklearn", "KNeighborsClassifier", "KNeighborsRegressor")
 
     def effective_settings(self, estimator: Any) -> Any:
-        """Return the metric, by the same name however it was asked for. The weights play no part in the fit."""
+        """Return what candidates must have in common to share a query, or None for a plain fit.
+
+        That is the metric, by the same name however it was asked for. The weights play no part in the query.
+        """
         metric = estimator.metric
         if not isinstance(metric, str) or callable(estimator.weights) or estimator.n_neighbors is None:
             return None
@@ -56,11 +59,12 @@ class Neighbours(ReusingShortcut):
         return metric, estimator.p
 
     def can_shrink(self, fitted: Any, size: int) -> bool:
-        """Say no where "auto" might pick a tree in place of brute force, and so break ties differently."""
+        """Say no where "auto" took brute force, but might take a tree for `size`, which breaks ties differently."""
         if fitted.algorithm != "auto":
             return True
         brute_force_from = fitted.n_samples_fit_ // 2
-        return not size < brute_force_from <= fitted.n_neighbors
+        would_change_method = size < brute_force_from <= fitted.n_neighbors
+        return not would_change_method
 
     def predictions(
         self, fitted: Any, rows: CachedRows, method: str, candidates: Sequence[Any]
@@ -73,14 +77,14 @@ class Neighbours(ReusingShortcut):
             return None
 
         nearest = _cached_nearest(fitted, rows, width)
-        if not np.isfinite(nearest.distances).all():  # Missing values, for one, leave the order of neighbours open.
+        if not np.isfinite(nearest.distances).all():  # With missing values, say, the neighbours have no sure order.
             return None
         has_all_rows = width == fitted.n_samples_fit_
-        has_open_tie = _find_open_ties(nearest.distances, fitted._y[nearest.indices], has_all_rows)
+        has_doubtful_tie = _find_doubtful_ties(nearest.distances, fitted._y[nearest.indices], has_all_rows)
 
         @functools.cache
         def predictor(by_distance: bool) -> _Predictor:
-            return _Predictor(fitted, nearest, has_open_tie, by_distance)
+            return _Predictor(fitted, nearest, has_doubtful_tie, by_distance)
 
         @functools.cache
         def predict(k: int, weights: str | None) -> Any:
@@ -145,35 +149,35 @@ def _query(fitted: Any, rows: CachedRows, width: int) -> _Nearest:
     return _Nearest(np.sqrt(squares), indices)
 
 
-def _find_open_ties(distances: Any, targets: Any, has_all_rows: bool) -> Any:
+def _find_doubtful_ties(distances: Any, targets: Any, has_all_rows: bool) -> Any:
     """Mark where a row's k-th neighbour ties with the next, in a run of ties whose targets may differ.
 
-    The result, like both arrays, has a row for each row and a column for each k. `has_all_rows` says that no training
-    row lies beyond the last column.
+    The result, like both arrays, has a row for each queried row and a column for each k. `has_all_rows` says that no
+    training row lies beyond the last column.
     """
     tolerance = _TIED_FLOAT64_DISTANCES if distances.dtype == np.float64 else _TIED_FLOAT32_DISTANCES
     ties_with_next = distances[:, 1:] <= distances[:, :-1] * (1 + tolerance)
     # The last neighbour may tie with one that wasn't found, and which may have any target.
     has_unseen_next = np.full(len(distances), not has_all_rows)
     ties_with_next = np.column_stack([ties_with_next, has_unseen_next])
-    is_open = np.column_stack([targets[:, 1:] != targets[:, :-1], has_unseen_next])
-    is_open &= ties_with_next
+    is_doubtful = np.column_stack([targets[:, 1:] != targets[:, :-1], has_unseen_next])
+    is_doubtful &= ties_with_next
 
-    # One pair of unlike targets makes its whole run of ties open, so spread the marks both ways along each run.
+    # One pair of unlike targets puts its whole run of ties in doubt, so spread the marks both ways along each run.
     width = ties_with_next.shape[1]
     for column in range(1, width):
-        is_open[:, column] |= is_open[:, column - 1] & ties_with_next[:, column]
+        is_doubtful[:, column] |= is_doubtful[:, column - 1] & ties_with_next[:, column]
     for column in reversed(range(width - 1)):
-        is_open[:, column] |= is_open[:, column + 1] & ties_with_next[:, column]
-    return is_open
+        is_doubtful[:, column] |= is_doubtful[:, column + 1] & ties_with_next[:, column]
+    return is_doubtful
 
 
 class _Predictor:
     """Predicts from the first k neighbours of one query, with uniform weights or with weights `by_distance`."""
 
-    def __init__(self, fitted: Any, nearest: _Nearest, has_open_tie: Any, by_distance: bool) -> None:
+    def __init__(self, fitted: Any, nearest: _Nearest, has_doubtful_tie: Any, by_distance: bool) -> None:
         self._classes = getattr(fitted, "classes_", None)
-        self._has_open_tie = has_open_tie
+        self._has_doubtful_tie = has_doubtful_tie
         self._by_distance = by_distance
         self._targets = fitted._y[nearest.indices]
         self._weights = _weights_by_distance(nearest.distances) if by_distance else np.ones(nearest.distances.shape)
@@ -186,7 +190,7 @@ class _Predictor:
 
     def predict(self, k: int, method: str) -> tuple[Any, Any]:
         """Return the predictions with k neighbours, and a mask of the doubtful rows."""
-        is_doubtful = self._has_open_tie[:, k - 1]
+        is_doubtful = self._has_doubtful_tie[:, k - 1]
         if self._classes is None:
             weights = self._weights[:, :k]
             weighted_sums = (self._targets[:, :k] * weights).sum(axis=1)

@@ -48,7 +48,7 @@ def one_per_family(result: ResultFields) -> list[Trial]:
 
 
 def with_status(result: ResultFields, status: str) -> list[Trial]:
-    """Return those trials of `one_per_family` that have a status."""
+    """Return those trials of `one_per_family` that have the given status."""
     return [trial for trial in one_per_family(result) if trial.status == status]
 
 
@@ -68,7 +68,8 @@ def heights_of(result: ResultFields, trials: list[Trial]) -> dict[Trial, float]:
     corrections = _fold_corrections(result)
     heights = {}
     for trial in trials:
-        if trial.status in PARTIAL and trial.fraction == 1:
+        lacks_only_folds = trial.status in PARTIAL and trial.fraction == 1
+        if lacks_only_folds:
             heights[trial] = corrections[trial].estimate(trial, trial.mean_score, trial.splits)
         elif trial.status != "failed":
             heights[trial] = trial.mean_score
@@ -97,7 +98,7 @@ class _FoldCorrection:
     The trial at `best_index` in the result shows how easy each fold is. If it scored 0.9 on the first fold and 0.8 on
     average, then a score of 0.85 on the first fold alone counts as 0.75.
 
-    The estimate for a dropped trial has a ceiling: the best mean among those of `trials` that can win.
+    The estimate for a dropped or pending trial has a ceiling: the best mean among those of `trials` that can win.
     """
 
     def __init__(self, result: ResultFields, best_index: int | None, trials: Sequence[Trial]) -> None:
@@ -116,7 +117,7 @@ class _FoldCorrection:
         ease = self._ease_by_split[list(splits)].mean()
         estimate = float(score - ease)
         # A fold where the best trial was unlucky doesn't show that a dropped one is better.
-        if trial.status in PARTIAL and not trial.excess:
+        if trial.status in PARTIAL and not is_outside_limits(trial):
             return min(estimate, self._ceiling)
         return estimate
 
@@ -151,7 +152,7 @@ def scatter_scores(
             ax.scatter(x_of(trials), natural_scores(result, scores), **style)
 
     for status, style in STYLE_BY_STATUS.items():
-        trials = [trial for trial in heights if trial.status == status and not trial.excess]
+        trials = [trial for trial in heights if trial.status == status and not is_outside_limits(trial)]
         if not models:
             draw(trials, style | {"label": status})
         for model in models:

@@ -66,7 +66,7 @@ class Dask:
         if sum(choice is not None for choice in choices) > 1:
             raise ValueError("give only one of address, scheduler_file, n_workers, client and cluster.")
 
-        self.where: Any = None
+        self.where: Any = None  # The address, the client or the cluster, if one of them is given.
         for where in (address, client, cluster):
             if where is not None:
                 self.where = where
@@ -111,8 +111,9 @@ class Dask:
     def _client(self, distributed: Any, stack: ExitStack, job: Job) -> Any:
         """Return the client to use. Whatever is opened for it is closed by `stack`."""
         task_client = None
-        with suppress(ValueError):  # This isn't running within a dask task.
-            # Within one, this gives the task's thread back to the worker, which may have no other.
+        # If the search is itself a dask task, `worker_client` gives the task's thread back to the worker, which may
+        # have no other for the fits. Outside a task, it raises ValueError.
+        with suppress(ValueError):
             task_client = stack.enter_context(distributed.worker_client())
 
         if _is_client(self.where):
@@ -156,7 +157,7 @@ class Dask:
         n_workers = self.n_workers
         if n_workers is None:
             n_workers = 1 if job.uses_gpu else joblib.cpu_count()
-        # The fits run in child processes anyway. Threads as workers spare scripts a `__main__` guard.
+        # The workers are threads, so that a script needs no `__main__` guard. The fits run in child processes anyway.
         return distributed.LocalCluster(
             n_workers=n_workers,
             resources=self.resources,

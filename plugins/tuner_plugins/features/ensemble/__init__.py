@@ -20,7 +20,7 @@ _CHECKED_ROWS = 500  # The finished ensemble is checked on this many rows.
 class Ensemble(Feature):
     """Makes the final model a weighted average of up to five trials, if that beats the winner out of fold."""
 
-    order = 20
+    order = 20  # It comes after the limits, which it refuses, and before the threshold, which wraps it.
 
     def __init__(self) -> None:
         self._needs = Needs()
@@ -35,7 +35,7 @@ class Ensemble(Feature):
         _refuse_metric(search)
         needs.n_finalists = max(needs.n_finalists, _FINALISTS)
         needs.keeps_responses = True
-        self._needs = needs  # A later feature may still set `needs.decision`, as the threshold does.
+        self._needs = needs  # `finalise` reads `needs.decision`, which the threshold feature sets after this call.
 
     def finalise(self, search: Search, result: Result, model: FinalModel) -> FinalModel:
         """Pick the members, and return their average if there are several."""
@@ -48,7 +48,8 @@ class Ensemble(Feature):
         if len(members) > 1:
             score = picker.score(average(members))
             # The average has beaten the winner's probabilities, but the winner's own `predict` may do better than its
-            # probabilities do. So the average must also beat the CV score, unless the Brier score replaces the metric.
+            # probabilities do. So the average must also beat the CV score. That is waived where the metric is accuracy,
+            # which is so noisy that the picker has gone by the Brier score instead.
             if score > result.cv_score or picker.uses_brier_score:
                 result.members = [(member.weight, result.trials.index(member.trial)) for member in members]
                 result.ensemble_cv_score = score
@@ -80,7 +81,7 @@ def _refuse_models(search: Search) -> None:
 def _refuse_metric(search: Search) -> None:
     """Raise a ValueError if the selecting metric can't score an average of values or probabilities."""
     metric = search.metrics[0]
-    # A scorer from `make_scorer` says what it reads, and might fail on a few rows for other reasons.
+    # A scorer from `make_scorer` says what it reads. It isn't tried out, as it might fail on so few rows regardless.
     if metric.reads_predictions_only and not metric.needs("decision_function"):
         return
     refusal = ValueError(
@@ -104,7 +105,10 @@ def _refuse_metric(search: Search) -> None:
 
 
 def _assemble(search: Search, result: Result, members: Sequence[Member]) -> Any:
-    """Refit the members, and join them in one of scikit-learn's voting estimators."""
+    """Refit the members, of which the first is the winner, and join them in one of scikit-learn's voting estimators.
+
+    Also set `result.predict_seconds`: the time to predict a row, for the ensemble and for the winner alone.
+    """
     X, y = search.some_rows(_CHECKED_ROWS, members[0].trial)
     voters = {}
     templates = {}
@@ -145,7 +149,7 @@ def _response(search: Search, member: Member, model: Any, X: Any) -> Any:
 
 def _as_voter(search: Search, member: Member, model: Any, X: Any, y: Any) -> tuple[Any, Any]:
     """Return a refitted member in a form that can vote, and the template that a clone of the ensemble fits for it."""
-    if search.classes is None:
+    if search.classes is None:  # A regressor can vote as it is.
         return model, model
     if member.calibrator is None and wrappers.can_vote(model, X):
         return model, wrappers.for_class_codes(model, search.classes)
