@@ -55,7 +55,7 @@ def run_search(
     ):
         runner = SearchRunner(problem, result, store, driver_readings, features)
         result.stopped = "error"  # This stands unless the fits end in another way.
-        with runner.progress.ending(result):
+        with runner.progress.ending(result):  # On leaving, this sends the observers their last event.
             _run_fits(runner, backend, result, after_fits)
             yield result
 
@@ -65,7 +65,7 @@ def _run_fits(runner: SearchRunner, backend: Backend, result: Result, after_fits
     try:
         runner.run(backend)
     except KeyboardInterrupt:
-        runner.history.leave_pending()
+        runner.history.leave_pending()  # Trials that lack folds would otherwise pass for dropped.
         raise
     finally:
         after_fits(result)
@@ -89,7 +89,8 @@ def _blank_result(problem: Problem) -> Result:
     result.limits = problem.limits
     result.call = problem.call
     if job.resource:
-        result.resource, _ = job.resource
+        resource_name, _full_value = job.resource
+        result.resource = resource_name
     result.started = time.time()
     result.versions = versions_for([job.estimator, problem.models])
     result.negated_metrics = [metric.name for metric in job.metrics if metric.is_negated]
@@ -128,7 +129,10 @@ def _attach_result_to_errors(result: Result, has_store: bool) -> Iterator[None]:
 
 @contextmanager
 def _open_store(problem: Problem, result: Result, driver_readings: DriverReadings) -> Iterator[Store | None]:
-    """Open the store, if there is one, and write the result's summary into it however the search ends."""
+    """Open the store, if there is one, and write the result's summary into it however the search ends.
+
+    On opening, the result is given what the store knows of earlier runs.
+    """
     if not problem.options.store:
         yield None
         return

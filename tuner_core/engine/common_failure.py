@@ -12,7 +12,7 @@ from tuner_core.trials.trial import Trial
 
 _FAILURES_TO_SUSPECT = 2
 _FAILURES_TO_END = 10
-_FEW_VALUES = 20  # Of a number with no more values than this, each is tried.
+_FEW_VALUES = 20  # If a numeric parameter has no more values than this, each of them is tried.
 
 
 class AllFail(BaseException):
@@ -22,8 +22,8 @@ class AllFail(BaseException):
 class CommonFailure:
     """Follows the folds on which every fit so far has raised the same error.
 
-    It goes by the search's own trials alone, and changes only the order in which the cells of a round run. So a search
-    that goes on has the result that it would have had anyway.
+    It counts only the failures of trials that a sampler proposed. It changes only the order in which the cells of a
+    round run, so a search that goes on has the result that it would have had anyway.
     """
 
     def __init__(self, space: Space, history: History) -> None:
@@ -43,8 +43,8 @@ class CommonFailure:
             self._scored_trials.add(trial)
             self._failed.pop(split, None)
             return
-        is_start = trial.number < self._history.n_starts
-        if split in self._scored_splits or is_start or trial.is_free:
+        was_proposed = trial.number >= self._history.n_starts and not trial.is_free  # `start_from` has the first few.
+        if split in self._scored_splits or not was_proposed:
             return
         if fraction < 1:  # The error may go away with more rows, which a halving scheduler goes on to try.
             return
@@ -57,21 +57,21 @@ class CommonFailure:
         self._failed[split].append(trial)
 
     def splits_to_check(self, splits: Sequence[int]) -> Sequence[int]:
-        """Return the splits of a round on which unlike candidates should run first. Usually there are none."""
+        """Return the splits of a round on which the trials from `unlike` should run first. Usually there are none."""
         if self._errors_differ:
             return []
         for split in splits:
             if len(self._failed.get(split, ())) >= _FAILURES_TO_SUSPECT:
-                # If other folds give scores, it takes those too to show that the fault lies with this one.
+                # If other folds give scores, they must run too, to show that the fault lies with this fold.
                 return splits if self._scored_trials else [split]
         return []
 
     def unlike(self, trials: Sequence[Trial]) -> list[Trial]:
-        """Return a few of a round's trials that stand for all of them."""
+        """Return a few of a round's trials that are unlike one another, and so stand for all of them."""
         flat_params = self._flat_params(trials)
         chosen = self._first_with_each_value(flat_params) | self._extremes(flat_params)
 
-        # Trials at even steps make up the number, because the neighbours in a grid are much alike.
+        # If those are too few, more are taken at even steps, because the neighbours in a grid are much alike.
         proposed = list(flat_params)
         step = max(1, len(proposed) // _FAILURES_TO_END)
         for trial in proposed[::step]:
@@ -84,7 +84,8 @@ class CommonFailure:
         failed: set[Trial] = set()
         for trials in self._failed.values():
             failed.update(trials)
-        if self._scored_trials:  # Then a candidate that fails everywhere says nothing against one that has a score.
+        # Once any trial has a score, only those that score on one fold and fail on another show a fold to be at fault.
+        if self._scored_trials:
             failed &= self._scored_trials
         if self._errors_differ or len(failed) < _FAILURES_TO_END:
             return False
@@ -97,7 +98,7 @@ class CommonFailure:
         return len(tried) >= n_combinations
 
     def _flat_params(self, trials: Iterable[Trial]) -> dict[Trial, Params]:
-        """Return the parameters of the trials that a sampler proposed, with a name for each range within a value."""
+        """Return the parameters of the trials that a sampler proposed, in the flat form that `FlatView` gives."""
         flat_params = {}
         for trial in trials:
             params = self._view.flattened(trial.params)
@@ -105,21 +106,25 @@ class CommonFailure:
                 flat_params[trial] = params
         return flat_params
 
+    def _alternative_index(self, params: Params) -> int:
+        """Return which of the space's alternatives holds some parameters. Those from `_flat_params` all have one."""
+        return self._view.space.alternative_of(params) or 0
+
     def _numbers(self, params: Params) -> dict[tuple[int, str], float]:
-        """Return the numbers among some parameters, by their alternative of the space and their name."""
-        index = self._view.space.alternative_of(params) or 0
+        """Return the values of the numeric parameters, by their alternative of the space and their name."""
+        index = self._alternative_index(params)
         alternative = self._view.space.alternatives[index]
         return {(index, name): value for name, value in params.items() if alternative[name].numeric}
 
     def _combination(self, params: Params) -> tuple[int, str]:
         """Return a key for the alternative of the space, and the values that aren't numbers."""
-        index = self._view.space.alternative_of(params) or 0
+        index = self._alternative_index(params)
         numbers = self._numbers(params)
         others = {name: value for name, value in params.items() if (index, name) not in numbers}
         return index, self._view.space.key(others)
 
     def _first_with_each_value(self, flat_params: dict[Trial, Params]) -> set[Trial]:
-        """Return the first trial with each combination, and with each value of the numbers that have only a few."""
+        """Return the first trial with each combination, and with each value of a numeric parameter that has few."""
         first: dict[tuple[object, ...], Trial] = {}
         for trial, params in flat_params.items():
             first.setdefault(self._combination(params), trial)
@@ -130,13 +135,13 @@ class CommonFailure:
         return set(first.values())
 
     def _extremes(self, flat_params: dict[Trial, Params]) -> set[Trial]:
-        """Return the trials with the lowest and the highest value of each number."""
-        values_by_number: dict[tuple[int, str], dict[Trial, float]] = defaultdict(dict)
+        """Return the trials with the lowest and the highest value of each numeric parameter."""
+        values_by_parameter: dict[tuple[int, str], dict[Trial, float]] = defaultdict(dict)
         for trial, params in flat_params.items():
-            for number, value in self._numbers(params).items():
-                values_by_number[number][trial] = value
+            for parameter, value in self._numbers(params).items():
+                values_by_parameter[parameter][trial] = value
         extremes = set()
-        for values in values_by_number.values():
+        for values in values_by_parameter.values():
             extremes.add(min(values, key=values.__getitem__))
             extremes.add(max(values, key=values.__getitem__))
         return extremes

@@ -52,7 +52,7 @@ class Search:
     X, y, weights : array-like
         The rows. They must not be written into. `y` and `weights` may be None.
     has_offsets : bool
-        Whether a fit parameter such as `base_margin` is added to the predictions, which a wrapper couldn't do.
+        Whether a fit parameter such as `base_margin` must be added to the predictions. A wrapper couldn't add it.
     classes : ndarray or None
         The sorted classes, if y is one column of them.
     splits : list of (ndarray, ndarray)
@@ -80,8 +80,8 @@ class Search:
         self.splits = job.folds.splits
 
     def build(self, params: Params) -> Any:
-        """Return a candidate's model, unfitted. One of several models is within a pipeline of one step."""
-        return configure(self._problem.job.estimator, params, None)
+        """Return a candidate's model, unfitted. With `chooses_model`, it is within a pipeline of one step."""
+        return configure(self._problem.job.estimator, params, seed=None)
 
     def most_rounds(self, params: Params) -> tuple[str, int] | None:
         """Return the parameter that ends a candidate's fit if it doesn't stop early, and its value."""
@@ -102,14 +102,14 @@ class Search:
         return model
 
     def _refit_on(self, trial: Trial, data: Data) -> Any:
-        """Fit a trial's model on a copy of the rows, and note it as a member for `Result.retrain`."""
+        """Fit a trial's model on `data`, which is a copy of the rows, and note the model for `Result.retrain`."""
         model = fit_final(self._problem.job, trial, self.options.refit, data)
         learnt = learnt_by(trial, self.options.refit)
         self._refitted.append((model, learnt))
         return model
 
     def writes_into_rows(self, model: Any, X: Any) -> bool:
-        """Tell whether a model from `refit` has changed the rows that it was fitted on, or does so to predict `X`."""
+        """Tell whether a model from `refit` has changed its training rows, or changes `X` as it predicts."""
         rows = deep_copy(X)
         model.predict(rows)
         if not same_rows(rows, X):
@@ -143,7 +143,7 @@ class Search:
         if self.options.refit == "best-fold" and is_pairwise(self.build(trial.params)):
             # The kernel needs a column for each row that the best fold was fitted on.
             train_rows, _ = self.splits[best_split(trial)]
-            data = data.take(np.arange(len(data)), train_rows)
+            data = data.take(rows=np.arange(len(data)), columns=train_rows)
         return data.X, data.y
 
     def examples(self, count: int) -> Validation:
@@ -153,7 +153,8 @@ class Search:
 
     def can_score_predictions(self, metric: Metric) -> bool:
         """Tell whether a `Validation` can work out a metric. For a model's own `score`, that must be accuracy or R²."""
-        if metric.scorer is not None:
+        uses_own_score = metric.scorer is None
+        if not uses_own_score:
             return True
         return all(scorers.scores_as_usual(model) for model in self.models)
 
@@ -194,7 +195,7 @@ class Search:
     def _with_predictions(self, out_of_fold: OutOfFold) -> Iterator[None]:
         """Let `responses` read the folds' predictions for a while.
 
-        Warnings are hidden meanwhile, since scoring averages and made-up labels draws some that no model has caused.
+        Warnings are hidden meanwhile, since to score averaged predictions or made-up labels raises some of its own.
         """
         job = self._problem.job
         self._out_of_fold = out_of_fold
@@ -210,9 +211,9 @@ class Search:
         if count >= len(data):
             return data.copy()
         if self.classes is None:
-            return data.take(spread_rows(None, len(data), count))
+            return data.take(spread_rows(y=None, total=len(data), count=count))
 
-        rows: list[Index] = [spread_rows(data.y, len(data), count)]
+        rows: list[Index] = [spread_rows(data.y, total=len(data), count=count)]
         labels = np.ravel(data.y)
         for label in self.classes:
             rows_of_class = np.flatnonzero(labels == label)

@@ -96,14 +96,17 @@ class Registry:
         return hooks
 
     def catalogue(self, kind: str) -> dict[str, list[Provider]]:
-        """Return, for a kind of plugin such as "sampler", the providers of each name. More than one is a clash."""
+        """Return, for a kind of plugin such as "sampler", the providers of each name. More than one is a clash.
+
+        A plugin whose hook raises is left out, and noted in `broken`.
+        """
         if kind in self._catalogues:
             return self._catalogues[kind]
         catalogue: dict[str, list[Provider]] = {}
         self._catalogues[kind] = catalogue
 
         hook_name = f"tuner_{kind}s"
-        errors: dict[str, BaseException] = {}
+        errors: dict[str, BaseException] = {}  # `collect` fills this, by each plugin's name.
         for offer in calls.collect(self._hooks(hook_name), errors):
             for name, provider in offer.items():
                 catalogue.setdefault(name, []).append(provider)

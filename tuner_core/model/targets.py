@@ -1,4 +1,4 @@
-"""A fold's true values and weights, checked once for all the quick metrics."""
+"""A fold's true values and weights, checked once for all the metrics in `quick_metrics.py`."""
 
 import copy
 from functools import cached_property
@@ -53,8 +53,8 @@ class Targets:
             sample.weights = self.weights[rows]
         sample.usable = self.usable and len(rows) > 1 and sample._weights_usable()
 
-        # The copy has this object's cached properties, of which these two depend on the rows.
-        labels = vars(self).get("labels")
+        # The copy has this object's cached properties, of which `labels` and `support` depend on the rows.
+        labels = vars(self).get("labels")  # Unlike `self.labels`, this doesn't compute them.
         if self.usable and labels is not None:
             sample.labels = Labels(labels.classes, labels.codes[rows])
         vars(sample).pop("support", None)

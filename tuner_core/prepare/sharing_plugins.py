@@ -11,7 +11,7 @@ from tuner_core.sharing.planner import SharingPlanner
 from tuner_core.space.space import Space
 from tuner_core.worker.job import Job
 
-_LARGE_TARGET = 100  # Above this size of y, the last digits of a prediction may show in a score.
+_LARGE_TARGET = 100  # If a value of y is further than this from zero, a prediction's rounding may show in a score.
 
 
 def make_sharing(job: Job, space: Space, share: bool, registry: Registry) -> tuple[SharingPlanner, list[Any]]:
@@ -26,7 +26,7 @@ def make_sharing(job: Job, space: Space, share: bool, registry: Registry) -> tup
         decomposers,
         shortcuts,
         share=share,
-        separate_sizes=bool(job.time_budget),
+        separate_sizes=bool(job.time_budget),  # A huge model mustn't use up the time before a small one has a score.
         shape=job.folds.shape,
     )
     plugins = [*decomposers.values(), *shortcuts.values()]
@@ -39,7 +39,8 @@ def _safe_shortcuts(job: Job, registry: Registry) -> dict[str, Any]:
     shortcuts = _make_all("shortcut", registry)
     if _would_show_rounding(job):
         for label, shortcut in list(shortcuts.items()):
-            if getattr(shortcut, "rounds_otherwise", False):
+            differs_in_last_digits = getattr(shortcut, "rounds_otherwise", False)
+            if differs_in_last_digits:
                 del shortcuts[label]
     if any(metric.measures_model for metric in job.metrics):
         return {}  # A shortcut's models predict as plain ones do, but may be of another size.
@@ -48,6 +49,7 @@ def _safe_shortcuts(job: Job, registry: Registry) -> dict[str, Any]:
 
 def _would_show_rounding(job: Job) -> bool:
     """Tell whether the last digits of a prediction could move a score by 1e-9, as with squared errors of prices."""
+    # R² doesn't grow with the size of y. A scorer of None is the model's own `score`, which is usually R² or accuracy.
     if all(metric.standard == "r2" or metric.scorer is None for metric in job.metrics):
         return False
     try:

@@ -33,7 +33,7 @@ class ProbeFit:
     params : dict
         The candidate's parameters.
     reduced_params : dict
-        Parameters that overrule those to save time, as with fewer trees.
+        Values that overrule `params` to save time, as with fewer trees.
     cell : (int, float) or None
         A split and a fraction of its training rows. None stands for the search's small sample of rows.
     warm_up_fraction : float
@@ -68,7 +68,7 @@ class Reading(NamedTuple):
         By name, the figures of each step's output, of the predictions and of each score, in that order. What failed is
         left out.
     arithmetic : int
-        Equal on machines that round alike.
+        A checksum that is equal on machines that round alike.
     error : str or None
         Why the candidate would have no score.
     is_transient : bool
@@ -95,8 +95,8 @@ def figures_of(values: Any) -> list[float]:
     """Return figures that move by about the relative change in any column of a table.
 
     A checksum wouldn't do, since readings are compared with a tolerance. So each column gives two numbers: the
-    logarithm of its norm, which follows its scale, and a weighted sum over that norm, which follows its direction.
-    The order of the columns doesn't count, since code that goes through a set of names has another in each process.
+    logarithm of its norm, which follows its scale, and a weighted sum divided by the norm, which follows its direction.
+    The order of the columns doesn't count, since a set of names comes out in a different order in each process.
     """
     table = _as_numbers(values)
     n_rows, n_columns = table.shape

@@ -24,7 +24,7 @@ class ShortcutGroup(NamedTuple):
     size : int
         This node's value of the shortcut's size parameter, or zero.
     by_size_alone : bool
-        Whether, of the parameters in which the group may differ, this node sets none but the size.
+        Whether the candidate sets none of the parameters that may differ within the group, except perhaps the size.
     order : tuple
         Where this node comes in the group. Nodes for which it is equal cost one fit.
     """
@@ -58,6 +58,12 @@ class Node:
         Whether it changes the training rows, and lets the rows to score pass.
     in_branch : bool
         Whether other branches read the same rows, and so would notice if it wrote into them.
+    group : ShortcutGroup or None
+        Its place among the nodes that a shortcut fits together. None if it is fitted alone.
+    decomposer : Decomposer or None
+        For a composite, the plugin that took it apart and can assemble it again.
+    parts : mapping or None
+        For a composite, the node of each part by its name, in the order of fitting.
     """
 
     key: str
@@ -109,7 +115,7 @@ class TrialGraph(NamedTuple):
     fallback : TrialGraph or None
         The same with its branching composites left whole, for when their branches turn out to affect each other.
     curve : BestRounds or None
-        How the model is to find its rounds on the rows that are scored.
+        For a booster whose number of rounds is yet to be settled: how to find the best one on the rows that are scored.
     """
 
     number: int
@@ -145,6 +151,7 @@ class TrialGraph(NamedTuple):
     @property
     def has_tuned_parts(self) -> bool:
         """Whether the candidate sets anything that comes before its model."""
+        # The root holds all of the candidate's parameters, and so those of the model too.
         return len(self.nodes) > 1 and len(self.root.params) > len(self.model_node.params)
 
     @property

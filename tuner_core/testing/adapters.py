@@ -34,7 +34,7 @@ def check_adapter(adapter: ModelAdapter, estimator: Any, X: Any = None, y: Any =
     Raises
     ------
     AssertionError
-        If it claims other models, changes the user's, leaves the refit stopping early, or raises.
+        If the adapter claims unrelated models, changes `estimator`, leaves the refit stopping early, or raises.
     """
     require_instance(adapter, "adapter")
     require(isinstance(adapter, ModelAdapter), "The adapter must derive from ModelAdapter.")
@@ -70,8 +70,9 @@ def _check_names(adapter: ModelAdapter, model: Any) -> None:
 
 def _check_objective(adapter: ModelAdapter, model: Any) -> None:
     """Check that any scorer which the adapter names for the model can be made."""
+    tuned_names = ()
     try:
-        objective = adapter.objective(model, ())
+        objective = adapter.objective(model, tuned_names)
     except ValueError:  # An adapter may refuse to choose a metric.
         return
     if objective:
@@ -87,14 +88,16 @@ def _check_fit(adapter: ModelAdapter, estimator: Any, data: Data) -> None:
     is_set_aside = np.arange(len(data)) % 4 == 0
     train = data.take(np.flatnonzero(~is_set_aside))
     learnt = {}
-    if adapter.stops_early(model, {}, len(train)):
+    user_fit_params: dict[str, Any] = {}
+    if adapter.stops_early(model, user_fit_params, len(train)):
         stop = data.take(np.flatnonzero(is_set_aside))
         learnt = _check_stopping(adapter, estimator, model, train, stop)
 
     final_model = adapter.clone(estimator)
-    fit_params = adapter.prepare_refit(final_model, {}, learnt, len(train), len(data))
+    fold_rows, all_rows = len(train), len(data)
+    fit_params = adapter.prepare_refit(final_model, user_fit_params, learnt, fold_rows, all_rows)
     if learnt:
-        still_stops = adapter.stops_early(final_model, fit_params, len(data))
+        still_stops = adapter.stops_early(final_model, fit_params, all_rows)
         require(not still_stops, "After prepare_refit, the model still stops early.")
         n_rounds = _most_rounds(adapter, final_model)
         require(n_rounds == learnt["n_rounds"], "After prepare_refit, the model runs other rounds than were learnt.")
@@ -117,7 +120,7 @@ def _check_stopping(adapter: ModelAdapter, estimator: Any, model: Any, train: Da
 
 def _reads_stopping_rows(adapter: ModelAdapter, estimator: Any, train: Data) -> bool:
     """Tell whether a fit fails when the rows to stop by are nonsense."""
-    nonsense = FitArguments(object(), object(), {})
+    nonsense = FitArguments(X=object(), y=object(), params={})
     try:
         adapter.fit_with_stopping(adapter.clone(estimator), _as_arguments(train), nonsense)
     except Exception:  # Each library raises errors of its own.

@@ -23,7 +23,11 @@ logger = logging.getLogger("tuner_core")
 
 
 class _Contents(NamedTuple):
-    """What a packed job holds. To unpickle this runs none of the user's code."""
+    """What a packed job holds. To unpickle this runs none of the user's code.
+
+    `project` describes the user's modules. `code` holds the user's functions, classes and modules that the job uses.
+    `fields` holds the job's attributes, which refer to that code by number.
+    """
 
     project: Project
     code: PickledValue
@@ -53,7 +57,7 @@ class PackedJob:
     def __init__(self, job: Job) -> None:
         self._code = UserCode()
         try:
-            fields = self._code.collect(vars(job))
+            fields = self._code.collect(vars(job))  # This also gathers the user's code in them, for `pickled`.
             with fileless_modules_by_value():
                 code = self._code.pickled()
         except Exception as error:
@@ -74,6 +78,7 @@ class PackedJob:
 
     def pack(self, task: Task) -> bytes:
         """Return a task as a worker takes it."""
+        # An errand is a function for the worker to call, and may bring the test rows with it.
         return self._code.dumps(task, holds_rows=task.errand is not None)
 
     def unpack(self, outcome: bytes) -> Outcome:
@@ -87,14 +92,15 @@ class PackedJob:
         is_second_try, digests = pickle.loads(header)
         if not has_had_job():
             return False
+        # A job gets a second try when workers have failed on it, perhaps for what an earlier job left in them.
         return bool(is_second_try) or has_other_code(digests)
 
     @staticmethod
     @contextmanager
     def worker(parts: Sequence[Any]) -> Iterator[Callable[[bytes], Iterator[bytes]]]:
-        """Load a job, and return the function that turns a packed task into packed outcomes.
+        """Load a job, and yield the function that turns a packed task into packed outcomes.
 
-        This changes the process's modules and settings, so use it in one that serves one job at a time.
+        This changes the process's modules and settings, so use it in a process that serves one job at a time.
         """
         _, body, *buffers = parts
         contents: _Contents = pickle.loads(body, buffers=buffers)
@@ -126,7 +132,7 @@ def _run_packed_task(worker: Worker, code: UserCode, task: bytes) -> Iterator[by
 def _pickle_with_exception(outcome: Outcome, error: BaseException, code: UserCode) -> bytes:
     """Return an outcome's pickle, with the first form of its exception that can be loaded again.
 
-    Those are the exception itself, one that is rebuilt without its constructor, and a SearchError with its traceback.
+    The forms are the exception itself, a copy made without its constructor, and a SearchError with its traceback.
     """
     error.add_note(f"In a worker process:\n{outcome.error}")
     for form in (error, _RebuiltError(error)):

@@ -22,7 +22,7 @@ DONE = b""
 INTERRUPTED = b"?"
 FAILED = b"!"  # The text of the error follows it.
 
-# These variables hold every library to one thread.
+# These variables, all but the last, hold every library to one thread.
 CHILD_ENVIRONMENT = {
     "OMP_NUM_THREADS": "1",
     "OPENBLAS_NUM_THREADS": "1",
@@ -32,7 +32,7 @@ CHILD_ENVIRONMENT = {
     "NUMEXPR_NUM_THREADS": "1",
     "VECLIB_MAXIMUM_THREADS": "1",
     "LOKY_MAX_CPU_COUNT": "1",  # LightGBM asks joblib for the number of cores.
-    "TTY_COMPATIBLE": "0",  # Also, a search within a fit must not draw a bar.
+    "TTY_COMPATIBLE": "0",  # A search within a fit must not draw a progress bar.
 }
 _ADVICE = "The libraries that your code uses must be installed there, with any files and variables that it reads."
 
@@ -49,7 +49,7 @@ class InheritedState(NamedTuple):
     def of_this_process(cls) -> Self:
         """Return what a fitting process should take over from this one."""
         start_method: str | None = multiprocessing.get_start_method(allow_none=True)
-        if start_method == "loky":
+        if start_method == "loky":  # A process that loky has started, such as a joblib worker, has this method.
             start_method = None
         try:
             folder = os.getcwd()
@@ -78,12 +78,15 @@ class _State:
 
 
 def serve(parent_pipe: Any, connection: Any) -> NoReturn:
-    """Run the parent's commands until it goes away. A command is one of the functions below, with its arguments."""
+    """Run the parent's commands until it goes away. A command is one of the functions below, with its arguments.
+
+    Commands and answers go through `connection`. `parent_pipe` carries nothing, and closes when the parent ends.
+    """
     system.die_with_parent(parent_pipe)
     _State.connection = connection
     _State.pid = os.getpid()
 
-    # Collection was off during the imports. What they have made stays for good, so it needn't be scanned.
+    # `process.py` turns off garbage collection for the imports. Their objects stay for good, and needn't be scanned.
     gc.freeze()
     gc.enable()
 
@@ -118,7 +121,7 @@ def run(task: bytes) -> None:
 
 
 def unload() -> None:
-    """Let go of the job's data, code and settings."""
+    """Let go of the job's data, code, settings and working folder."""
     if _State.run_task is None:
         return
     _State.run_task = None

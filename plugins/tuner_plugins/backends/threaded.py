@@ -16,7 +16,7 @@ class ThreadedPool:
     Attributes
     ----------
     messages : queue
-        Where the threads put those.
+        Where the threads put their reports and errors.
     closed : threading.Event
         It is set when the search wants no more outcomes.
     """

@@ -13,7 +13,7 @@ from typing import Any
 
 from tuner_plugins.models import common
 
-# These play no part in binning. A candidate that differs in any other parameter has its rows binned afresh.
+# These three lists of parameters play no part in binning. A candidate that differs in any other is binned afresh.
 _SIZES = ("n_estimators", "max_depth")
 _LIGHTGBM_GROWTH = (
     "learning_rate",
@@ -46,7 +46,7 @@ class LightGBMBins:
     """The binned rows of one fit, from which other fits start.
 
     LightGBM's scikit-learn wrapper makes its bins deep within `fit`. So a copy of the model is fitted with a callback
-    that takes them and ends the fit after one round.
+    that keeps the bins and ends the fit after one round.
 
     Parameters
     ----------
@@ -61,7 +61,7 @@ class LightGBMBins:
             self._booster_params = common.without(state.params, _LIGHTGBM_GROWTH)
             self._training_set = state.model.train_set
             self._validation_sets = list(state.model.valid_sets)
-            raise importlib.import_module("lightgbm.callback").EarlyStopException(0, [])
+            raise importlib.import_module("lightgbm.callback").EarlyStopException(best_iteration=0, best_score=[])
 
         self._template = copy.copy(model)
         fit(self._template, [take_bins_and_stop])
@@ -85,7 +85,8 @@ class LightGBMBins:
             booster.add_valid(validation_set, "valid_0")
         booster.best_iteration = 0  # This makes it predict with all its rounds.
 
-        # The model takes the template's fitted attributes, and keeps its own parameters.
+        # The model takes the template's fitted attributes, and keeps its own parameters. LightGBM holds any extra
+        # keyword arguments in `_other_params`.
         own_params = {name: getattr(model, name) for name in (*params, "_other_params")}
         vars(model).update(vars(self._template))
         vars(model).update(own_params, _Booster=booster)
@@ -105,7 +106,7 @@ class XGBoostBins:
 
     @contextmanager
     def used_by(self, model: Any) -> Iterator[None]:
-        """Have one fit of a model take its matrices from here, and leave here those that it has to make."""
+        """Have one fit of a model reuse the matrices that are kept here, and keep any new ones that are binned."""
         create = model._create_dmatrix
         numbers = itertools.count()
 
@@ -115,7 +116,7 @@ class XGBoostBins:
                 return self._matrices[number]
 
             matrix = create(ref, **arguments)
-            # This kind is binned when it is made. Any other is binned by the first fit, in that fit's own way.
+            # A QuantileDMatrix is binned when it is made. Other kinds are binned by their first fit, in its own way.
             if isinstance(matrix, importlib.import_module("xgboost").QuantileDMatrix):
                 self._matrices[number] = matrix
             return matrix

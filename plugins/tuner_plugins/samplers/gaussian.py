@@ -1,6 +1,6 @@
 """A small Gaussian process for the Bayesian samplers.
 
-scikit-learn's has no priors on its length scales, which twenty points need, and no notion of folds.
+scikit-learn's own has no notion of folds, and no priors on its length scales, which a fit to some twenty points needs.
 
 The aim is a candidate's mean score over all folds, but most trials have been scored on only one. So a trial's score is
 taken as the sum of four terms:
@@ -23,8 +23,8 @@ from scipy.spatial.distance import cdist
 Array = NDArray[np.float64]
 
 _TUNING_POINTS = 80  # The kernel is tuned on at most this many, which bounds the cost.
-# This is the variance of the folds' constants. `compare_trials` has taken most of a fold's ease out of the scores.
-_FOLD_OFFSET = 0.1
+# This is small, as the scores come from `compare_trials`, which already allows for some folds being easier than others.
+_FOLD_CONSTANT_VARIANCE = 0.1
 _LEAST_VARIANCE = 1e-12  # Rounding may take a variance to zero or below, and its root is divided by.
 _PICK_NOISE = 1e-4  # A point that has been picked counts as measured with this variance.
 
@@ -59,7 +59,8 @@ class GaussianProcess:
     """
 
     def __init__(self, X: Array, y: Array, shares: Array, rng: np.random.Generator) -> None:
-        # Two trials share the folds' own terms as far as both lean on the same folds. One with all folds has none.
+        # `overlap` says how far two trials lean on the same folds, and so have those folds' terms in common. For a
+        # trial that weighs all folds equally, the folds' terms cancel out.
         departures = shares - 1 / shares.shape[1]
         overlap = departures @ departures.T
         # Fits have independent noise, so a mean over several folds keeps this share of its variance.
@@ -82,12 +83,12 @@ class GaussianProcess:
         self._weights = self._solve(y - self._prior_mean)
 
     def mean(self, X: Array) -> Array:
-        """Return the expected value at each point, less a constant: the value expected far from all trials."""
+        """Return the expected value at each point, less the prior mean, which is expected far from all trials."""
         mean: Array = self._signal_covariance(X, self._X) @ self._weights
         return mean
 
     def probability_below(self, X: Array, bound: float) -> Array:
-        """Return the probability that the value at each point is below a bound."""
+        """Return the probability that the value at each point is below a bound, which is on the scale of `y`."""
         mean, variance, _ = self._posterior(X)
         z = (bound - self._prior_mean - mean) / _standard_deviation(variance)
         probabilities: Array = special.ndtr(z)
@@ -110,7 +111,7 @@ class GaussianProcess:
         best : float
             The value to improve on, as `mean` gives it.
         probabilities : ndarray
-            The probability that each point keeps the limits, by which its improvement is weighed.
+            The probability that each point stays within the search's `limits`. It weighs the point's improvement.
         """
         mean, variance, factor = self._posterior(X)
         n_trials = len(factor)
@@ -134,7 +135,7 @@ class GaussianProcess:
             factor[n_known] = (prior_covariance - explained) / np.sqrt(pick_variance)
             variance = variance - factor[n_known] ** 2
 
-            # A pick raises the value to beat only as far as it is likely to keep the limits.
+            # A pick raises the value to beat only as far as it is likely to stay within the limits.
             gain = probabilities[pick] * (mean[pick] - best)
             best = max(best, best + gain)
 
@@ -192,7 +193,7 @@ def _score_covariance(correlation: Array, overlap: Array, noise_shares: Array, v
     """Return the covariance of the trials' scores, from the four terms that this module's docstring lists."""
     signal_variance, fold_variance, noise_variance = variances
     smooth_terms = correlation * (signal_variance + fold_variance * overlap)
-    fold_constants = _FOLD_OFFSET * overlap
+    fold_constants = _FOLD_CONSTANT_VARIANCE * overlap
     noise = np.diag(noise_variance * noise_shares)
     covariance: Array = smooth_terms + fold_constants + noise
     return covariance
@@ -211,7 +212,7 @@ class _Likelihood:
         self._squared_gaps = (gaps**2).reshape(n_points * n_points, self.n_axes)
 
     def loss(self, log_scales: Array, log_variances: Array) -> tuple[float, Array]:
-        """Return the negative log likelihood, less a constant, and its gradient by both arguments in a row."""
+        """Return the negative log likelihood, less a constant, and its gradient by the scales and then variances."""
         y = self._y
         n_points = len(y)
         inverse_squared_scales = np.exp(-2 * log_scales)

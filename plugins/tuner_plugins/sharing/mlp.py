@@ -26,7 +26,7 @@ _READ_BY_SOLVER = {
 
 
 class MLP(ReusingShortcut):
-    """Shares a fit of an MLP with a smaller `max_iter`, and among values of parameters that its solver ignores.
+    """Reuses an MLP's fit for candidates that have a smaller `max_iter`, or differ in what the solver ignores.
 
     An epoch doesn't depend on how many may follow, so a copy of the network after n epochs is the model of
     `max_iter=n`. An MLP has no callback in which to make that copy. But it shuffles the rows before every epoch, so it
@@ -41,7 +41,7 @@ class MLP(ReusingShortcut):
         return is_exactly(estimator, "sklearn", "MLPClassifier", "MLPRegressor")
 
     def effective_settings(self, estimator: Any) -> Any:
-        """Return the values that the solver reads."""
+        """Return the values that the solver reads, or None to have the estimator fitted plainly."""
         # A generator of the user's own may be of a kind that `_ShuffleReporter` can't imitate.
         if isinstance(estimator.random_state, np.random.RandomState):
             return None
@@ -75,11 +75,11 @@ class MLP(ReusingShortcut):
         return fit
 
     def can_shrink(self, fitted: Any, size: int) -> bool:
-        """Tell whether the fit had converged before that epoch, or there is a copy from it."""
+        """Tell whether the fit had converged in fewer than `size` epochs, or a copy was kept after that many."""
         return fitted.n_iter_ < size or size in self._copies[fitted]
 
     def shrink(self, fitted: Any, size: int) -> Any:
-        """Return the network as it was after that epoch, and warn as a fit that ended there would."""
+        """Return the network as it was after `size` epochs, and warn as a fit that ended there would."""
         if fitted.n_iter_ < size:
             return fitted
         warnings.warn(f"The MLP has not converged after max_iter={size} epochs.", ConvergenceWarning, stacklevel=1)

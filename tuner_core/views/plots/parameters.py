@@ -1,4 +1,7 @@
-"""Plots of scores against parameters."""
+"""Plots of scores against parameters.
+
+A trial's *height* is its mean score or, if it lacks some folds, an estimate of its mean on all of them.
+"""
 
 import inspect
 import itertools
@@ -60,7 +63,7 @@ def coverage(result: ResultFields, ax: Any, params: Sequence[str] | None = None)
     if heights:
         _scatter_in_colour(result, ax, heights, x_and_y)
     for status in PARTIAL:
-        if with_status(result, status):  # This draws nothing, but adds to the legend.
+        if with_status(result, status):  # An empty scatter adds a legend entry for the small dots of such trials.
             ax.scatter([], [], label=f"{status} (small)", **STYLE_BY_STATUS[status])
 
     outside = [trial for trial in heights if is_outside_limits(trial)]
@@ -206,7 +209,7 @@ def importance(result: ResultFields, ax: Any) -> None:
     importances = np.zeros(len(axes))
     if len(trials) > 1 and axes:
         y = _scores_to_explain(trials, heights)
-        X = np.column_stack([_ranks_without_gaps(axis.positions(trials), rng) for axis in axes])
+        X = np.column_stack([_ranks_filled_in(axis.positions(trials), rng) for axis in axes])
         importances = _permutation_importances(X, y)
 
     order = np.argsort(importances)
@@ -220,7 +223,10 @@ def importance(result: ResultFields, ax: Any) -> None:
 
 
 def _is_set_by_fits(name: str, trials: Sequence[Trial]) -> bool:
-    """Tell whether a parameter is a booster's number of rounds, found by its fits. That follows from the scores."""
+    """Tell whether a parameter is a booster's number of rounds, as found by its fits.
+
+    Such a value follows from the scores, and so can't explain them.
+    """
     settled = [trial for trial in trials if ROUNDS_KEPT in trial.columns and name in trial.params]
     if not settled:
         return False
@@ -228,11 +234,11 @@ def _is_set_by_fits(name: str, trials: Sequence[Trial]) -> bool:
 
 
 def _scores_to_explain(trials: Sequence[Trial], heights: dict[Trial, float]) -> Any:
-    # Scores on different numbers of rows don't compare, but every trial had the first round.
+    # Scores on different numbers of rows don't compare, so each trial's score from the scheduler's first round is used.
     fractions = {trial.fraction for trial in trials}
     if len(fractions) > 1 and all(trial.rounds for trial in trials):
         first_rounds = [trial.rounds[0] for trial in trials]
-        scores = [score for _, _, score in first_rounds]
+        scores = [score for _fraction, _n_folds, score in first_rounds]
     else:
         scores = [heights[trial] for trial in trials]
 
@@ -241,7 +247,7 @@ def _scores_to_explain(trials: Sequence[Trial], heights: dict[Trial, float]) -> 
     return np.maximum(scores, floor)
 
 
-def _ranks_without_gaps(positions: Array, rng: np.random.Generator) -> Any:
+def _ranks_filled_in(positions: Array, rng: np.random.Generator) -> Any:
     """Return the ranks of a parameter's values, with a random one for each trial that lacks the parameter.
 
     A missing value would tell the forest which alternative of the space a trial is from, and so seem important.
