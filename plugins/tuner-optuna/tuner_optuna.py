@@ -116,8 +116,8 @@ def _new_study(sampler: Any) -> Any:
 def _axes(space: Space) -> dict[str, Any]:
     """Describe the unit cube to Optuna, with a distribution for each axis, named "0", "1" and so on.
 
-    An axis whose values have no order is a choice among them, and any other is a range. If the space has alternatives,
-    the first axis chooses among those.
+    A parameter's axis is a choice if its values have no order, and every alternative that has it lists equally many.
+    Otherwise the axis is a range. If the space has several alternatives, an extra first axis chooses among them.
     """
     from optuna.distributions import FloatDistribution
 

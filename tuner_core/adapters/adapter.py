@@ -1,4 +1,4 @@
-"""What is particular to one library's models, and the adapters that the present search has for that."""
+"""Model adapters, which say what is particular to one library's models, and how a search finds a model's adapter."""
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -24,10 +24,11 @@ class Objective(NamedTuple):
     Attributes
     ----------
     scoring : str, mapping or scorer
-        A scorer's name, a mapping of "name" and its arguments, or a scorer. It must be equal for equal objectives.
+        A scorer's name, a mapping of "name" and its arguments, or a scorer. Models that are trained for the same
+        metric must give values that compare equal.
     is_required : bool
-        Whether R² or accuracy would pick the wrong model, as for a quantile. Otherwise those serve for a search whose
-        candidates have different objectives.
+        Whether R² or accuracy would pick the wrong model, as for a quantile. If a search's candidates have different
+        objectives, it falls back on R² or accuracy, but raises an error if any of the objectives is required.
     """
 
     scoring: Any
@@ -35,7 +36,7 @@ class Objective(NamedTuple):
 
 
 class Boosting(NamedTuple):
-    """How a model adds rounds, of which the first n are the model with n rounds.
+    """How a booster adds rounds. The first n rounds of a longer fit must equal a fit of n rounds.
 
     Attributes
     ----------
@@ -79,7 +80,7 @@ class ModelAdapter:
     offset_parameter: str | None = None
 
     def applies(self, model: Any) -> bool:
-        """Tell whether this adapter is for a model. It is asked about every estimator, so it mustn't import any."""
+        """Tell whether this adapter is for a model. Every estimator comes here, so don't import a library to tell."""
         return False
 
     def examples(self) -> Sequence[Any]:
@@ -99,7 +100,7 @@ class ModelAdapter:
         return {name}
 
     def overrule_synonyms(self, model: Any, names: Collection[str]) -> None:
-        """Keep the parameters called `names` from being overridden by the same ones under other names."""
+        """Give the value of each parameter in `names` to its synonyms in the model, so that none can override it."""
         params = model.get_params(deep=False)
         for name in params.keys() & names:
             other_names = self.synonyms(model, name).difference(names)
@@ -117,7 +118,8 @@ class ModelAdapter:
     def objective(self, model: Any, tuned: Collection[str]) -> Objective | None:
         """Return the metric for `scoring="auto"`, or None for the usual one. Raise a ValueError if none will do.
 
-        `tuned` are the names in the space. The model's own have no step, and those of other steps all hold "__".
+        `tuned` has the names of the tuned parameters. The model's own come without the prefix of its pipeline step,
+        and the names of other steps' parameters all contain "__".
         """
         return None
 
@@ -126,7 +128,10 @@ class ModelAdapter:
         return None
 
     def events(self, model: Any, y: Any) -> Any:
-        """Return whether each row's event was seen, if the model reads that from y. Rare ones reach every fold."""
+        """Return whether each row's event was seen, if the model reads that from y, as a survival model does.
+
+        If the events are rare, they are spread over the folds.
+        """
         return None
 
     def fit_params(self, model: Any, params: dict[str, Any]) -> dict[str, Any]:
@@ -161,7 +166,7 @@ class ModelAdapter:
     ) -> None:
         """Fit a model for as long as the curve `goes_on`. Leave it predicting as a fit of its `best_rounds` would.
 
-        Later fits on the very same rows may get the same `kept`, so it is a place for work such as binning.
+        `kept` is a cache for work such as binning: later fits on the very same rows may be given the same dict.
         """
         raise NotImplementedError
 
@@ -170,7 +175,7 @@ class ModelAdapter:
     ) -> dict[str, Any]:
         """Change an unfitted model so that it trains as its folds did, and return its fit parameters.
 
-        The numbers of training rows are for a model whose defaults depend on them.
+        `fold_rows` and `all_rows` count a fold's training rows and the refit's, in case the defaults depend on them.
         `learnt` has the means of what `fit_with_stopping` returned, and is empty if the folds didn't stop early.
         """
         return params

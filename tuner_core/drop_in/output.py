@@ -46,11 +46,11 @@ def make_cv_results(
 
 
 def report_failures(
-    trials: Sequence[Trial], results: Mapping[str, Any], result: Result, refit: Any, error_score: Any
+    trials: Sequence[Trial], table: Mapping[str, Any], result: Result, refit: Any, error_score: Any
 ) -> None:
     """Warn of failed fits and scores, or raise if no candidate has a score.
 
-    `results` is `cv_results_`, and `trials` has the trial behind each of its rows.
+    `table` is `cv_results_`, and `trials` has the trial behind each of its rows.
     """
     fit_errors, scoring_errors = _errors_of(trials)
     n_fits = sum(len(trial.splits) for trial in trials)
@@ -60,7 +60,7 @@ def report_failures(
 
     if fit_errors.total() == n_fits:
         raise ValueError(f"All the {n_fits} fits failed, so your model is misconfigured, most likely.\n{details}")
-    if _has_no_score(results, refit):
+    if _has_no_score(table, refit):
         raise ValueError(explain_no_winner(result))
 
     if fit_errors:
@@ -72,7 +72,7 @@ def report_failures(
     if scoring_errors:
         n_failed = len(scoring_errors)
         warn(f"Scoring failed in {n_failed} fits, which score {error_score}. The first:\n{scoring_errors[0]}")
-    _warn_of_non_finite_means(trials, results)
+    _warn_of_non_finite_means(trials, table)
 
 
 def _errors_of(trials: Sequence[Trial]) -> tuple[Counter[str], list[str]]:
@@ -83,24 +83,24 @@ def _errors_of(trials: Sequence[Trial]) -> tuple[Counter[str], list[str]]:
         for cause, error in trial.failures().values():
             if cause == "score":
                 scoring_errors.append(error)
-            elif cause != "nan":
+            elif cause != "nan":  # With "nan", nothing was raised: the score was NaN or infinite.
                 fit_errors[error] += 1
     return fit_errors, scoring_errors
 
 
-def _has_no_score(results: Mapping[str, Any], refit: Any) -> bool:
+def _has_no_score(table: Mapping[str, Any], refit: Any) -> bool:
     """Tell whether every mean test score is NaN: by the metric that `refit` names, or else by all metrics."""
-    columns = [name for name in results if name.startswith("mean_test_")]
+    columns = [name for name in table if name.startswith("mean_test_")]
     selecting_column = f"mean_test_{refit}"
     if selecting_column in columns:
         columns = [selecting_column]
-    return all(np.isnan(results[name]).all() for name in columns)
+    return all(np.isnan(table[name]).all() for name in columns)
 
 
-def _warn_of_non_finite_means(trials: Sequence[Trial], results: Mapping[str, Any]) -> None:
+def _warn_of_non_finite_means(trials: Sequence[Trial], table: Mapping[str, Any]) -> None:
     # A trial that a race has dropped lacks some scores on purpose.
     is_finished = [trial.status != "dropped" for trial in trials]
-    for name, column in results.items():
+    for name, column in table.items():
         if not name.startswith(("mean_test_", "mean_train_")):
             continue
         if not np.isfinite(column[is_finished]).all():
@@ -121,7 +121,7 @@ class Log:
         train_scores = trial.column(f"train_{event.metric}")
 
         for split, test_score in enumerate(trial.scores):
-            if trial.has(split, 1.0):
+            if trial.has(split, fraction=1.0):
                 score = _format_score(train_scores[split], test_score)
                 print(f"[CV {split + 1}/{event.n_splits}] END {printable(params)}; score={score}")
 

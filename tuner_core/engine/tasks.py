@@ -37,11 +37,12 @@ class RunningTask:
     is_speculative : bool
         Whether it was started before any round asked for its cells.
     n_outcomes : int
-        The outcomes of cells, without those of cells that will be tried again.
+        How many of its cells have an outcome, not counting cells that will be tried again.
     fit_seconds, probe_seconds : float
-        The time that its cells have spent fitting, and that its probes have.
+        The time spent on its cells' fits, and on its probes.
     was_spent_on_a_probe : bool
-        Whether it held only a probe, or a probe killed its process. Ending without a cell's outcome is then no loss.
+        Whether it held only a probe, or a probe killed its process. It then doesn't count as lost, even if it ends
+        without the outcome of any cell.
     """
 
     task: Task
@@ -61,7 +62,8 @@ class TaskSizer:
         # Until a task has ended, everything is taken to be slow, so the first tasks are as small as they can be.
         self._task_seconds = math.inf
         self._seconds_per_cell = math.inf
-        self._fit_seconds_per_cell = 0.0  # Unlike the other two, this holds no wait for a worker to start.
+        # The two times above may include a wait for a worker to start. This one counts only the fits.
+        self._fit_seconds_per_cell = 0.0
         self._has_a_score = False
 
     def note_score(self) -> None:
@@ -192,8 +194,11 @@ class RunningTasks:
     def grant_retry(self, outcome: Outcome, running: RunningTask) -> bool:
         """Tell whether a cell that ended its process gets another try, because the fault may not be its own.
 
-        A kill from outside counts as a crash once the cell has had too many. If a shortcut may have been doing other
-        trials' work at the time, the cell's unit is changed so that it runs again without shortcuts.
+        A kill from outside is retried until the cell has had `MOST_KILLS` of them. Its outcome is changed to a
+        transient crash, which is what is recorded if no retry follows.
+
+        A crash or a timeout is retried if a shortcut may have been doing other trials' work at the time. The cell's
+        unit is then changed so that it runs again without shortcuts.
         """
         if outcome.cause == "killed":
             outcome.cause = "crash"
@@ -212,10 +217,10 @@ class RunningTasks:
         return False
 
     def call_on_worker(self, function: JobFunction, seconds: float) -> Any:
-        """Have a worker call a function of the job, once no more cells are wanted.
+        """Have a worker call a generator function with the job. Use this only once no more cells are wanted.
 
-        Return the function's last answer, or None if that was lost. Raise TimeoutError if its worker has stopped it
-        for giving no answer within `seconds`, or if the pool doesn't report its end in time.
+        Return the last answer that the function yields, or None if that was lost. Raise TimeoutError if the worker
+        stops the function for giving no answer within `seconds`, or if the pool doesn't report the task's end in time.
         """
         # The wait allows for a worker to start. But a task that is still running has been abandoned by the time
         # budget, and may block the call for long, so the wait is then shorter.
@@ -227,7 +232,7 @@ class RunningTasks:
         with suppress(SearchError):  # The search mustn't be lost over this.
             for _ in range(_CALL_TRIES):
                 with blame(self._label):
-                    task = Task(self.new_id(), 1.0, (), function, timeout=seconds)
+                    task = Task(self.new_id(), fraction=1.0, units=(), errand=function, timeout=seconds)
                     outcomes = self._run_alone(task, give_up_at)
                 if outcomes is None or any(outcome.cause == "timeout" for outcome in outcomes):
                     raise TimeoutError
@@ -249,7 +254,7 @@ class RunningTasks:
 
 
 def _may_have_worked_for_others(unit: Unit, outcome: Outcome) -> bool:
-    """Tell whether a unit holds an outcome's cell, with a shortcut that does other trials' work on that cell's turn."""
+    """Tell whether an outcome's cell is in this unit, and a shortcut may have done other trials' work during it."""
     if not unit.shortcuts or unit.split != outcome.split:
         return False
     return any(graph.works_for_others for graph in unit.graphs if graph.number == outcome.trial)

@@ -157,7 +157,10 @@ def _array_holds_atoms(values: NDArray[Any]) -> bool:
 
 
 def _with_own_cells(table: Any) -> Any:
-    """Copy the lists and other containers in a new pandas table's cells, which pandas' own copies share."""
+    """Return a fresh pandas table with its own copies of the containers in its cells. A frame is changed in place.
+
+    pandas' copies share those containers with the original. Anything but a pandas table is returned as it is.
+    """
     if isinstance(table, pd.Series) and _has_containers(table):
         return table.map(copy.deepcopy)
     if isinstance(table, pd.DataFrame):
@@ -199,7 +202,10 @@ def n_bytes(values: Any) -> int:
 
 
 def same_rows(first: Any, second: Any) -> bool:
-    """Tell whether two copies of some rows still hold the same values."""
+    """Tell whether two copies of some rows still hold the same values.
+
+    It is for finding writes into a copy. Of sparse matrices it compares the stored values, and not their positions.
+    """
     if sparse.issparse(first):
         if first.shape != second.shape:
             return False

@@ -60,7 +60,8 @@ class Problem:
     scales : dict
         The scale on which to plot each parameter.
     call : str or None
-        A digest of the call, if `start_from` names the store that the search writes to.
+        A fingerprint of the user's call, by which the search finds its own earlier attempts in a store. It is set only
+        if `start_from` names the store that the search writes to.
     features : list of Feature
         The optional parts, in the order of calling. They fill in `limits` and `n_finalists`.
     tries_every_candidate : bool
@@ -93,7 +94,7 @@ class Problem:
         if not self.job.chooses_model:
             return Finalists(self.n_finalists)
         n_models = len(model_labels(self.space))
-        return Finalists(self.n_finalists, MODEL, n_models)
+        return Finalists(self.n_finalists, model_parameter=MODEL, n_models=n_models)
 
 
 def prepare(estimator: Any, X: Any, y: Any, policy: Policy) -> tuple[Problem, Dataset | None]:
@@ -113,14 +114,15 @@ def _prepare(
     seed = policy.seed()
     features = policy.features(registry)
 
-    # Read the estimator, the data and the space.
+    # Read the estimator, the data and the space. `listed_models` is None unless the user gave a list of models.
     estimator, listed_models = copy_estimator(estimator, policy, seed)
     metadata = inputs.collect_metadata(options)
     weights = policy.take_weights(metadata)
     data = inputs.read_data(X, y, weights, metadata.get("groups"))
     candidates = read_candidates(estimator, listed_models, data, policy, registry, call)
 
-    # Find what ties the rows together, and choose the metrics.
+    # Find what ties the rows together, and choose the metrics. `candidates.models` has an example of each kind of
+    # model, and `candidates.variants` has the differently configured ones that adapters are asked about.
     queries = policy.queries(data, metadata, candidates.models)
     metadata = _with_queries_as_groups(metadata, queries)
     layout = policy.layout(data, metadata.get("groups"), candidates.variants)
@@ -132,18 +134,18 @@ def _prepare(
     # Set the test rows aside and make the folds.
     cv = make_cv(options.cv, registry, seed)
     dataset = _make_dataset(data, layout, metadata, candidates, metrics, cv, policy)
-    own_test = inputs.read_own_test(options.test, dataset, metrics)
-    train, test, folds = split(dataset, cv, options.test_size, own_test)
+    users_test = inputs.read_own_test(options.test, dataset, metrics)
+    train, test, folds = split(dataset, cv, options.test_size, users_test)
     policy.check_search(cv, train, test, folds, candidates.models, metrics)
     refuse_misled_calibration(listed_models or [], metrics, train.layout)
-    folds = policy.with_stops(folds, cv, train, candidates.variants)
+    folds = policy.with_stops(folds, cv, train, candidates.variants)  # This sets rows aside for early stopping.
 
     # Describe the job, and plan its stages and the fits that it can share.
     job = _make_job(candidates, train, folds, metrics, seed, policy)
     stages = plan_stages(job, candidates.space, options, registry)
     job = with_scheduler_needs(job, stages, candidates.space_with_starts, train.layout)
-    sharing, own_plugins = make_sharing(job, candidates.space, options.share, registry)
-    job = replace(job, objects=[*job.objects, *own_plugins])
+    sharing, users_plugin_classes = make_sharing(job, candidates.space, options.share, registry)
+    job = replace(job, objects=[*job.objects, *users_plugin_classes])
 
     problem = Problem(
         job=job,
@@ -173,7 +175,8 @@ def _prepare_from_own_store(
     """Prepare a search that starts from the store that it writes to.
 
     It may start only from the runs before its own first attempt, or it couldn't resume. That attempt is known by the
-    call's fingerprint, which takes a prepared search. So the search is prepared twice, the first time without starts.
+    call's fingerprint, which is worked out from a prepared search. So the search is prepared twice, the first time
+    without starts.
     """
     if isinstance(options.cv, Iterator):  # It could be read only once.
         options = replace(options, cv=list(options.cv))
@@ -195,14 +198,14 @@ def _metrics_for_features(
 ) -> list[Metric]:
     """Return the metrics that only some feature needs."""
     chosen = [metric.name for metric in metrics]
-    further = {}
+    scorers_by_name = {}
     for feature in features:
         for name in feature.scorers(options, chosen, registry.catalogue("scorer")):
             if name not in chosen:
-                further[name] = name
-    if not further:
+                scorers_by_name[name] = name  # A feature asks for a scorer by name, and the metric takes that name.
+    if not scorers_by_name:
         return []
-    return scorers.named_metrics(list(further.items()), registry)
+    return scorers.named_metrics(list(scorers_by_name.items()), registry)
 
 
 def _make_dataset(
@@ -260,7 +263,7 @@ def plan_stages(
         n_splits=len(job.folds),
         n_finalists=n_finalists,
         has_limits=bool(options.limits),
-        is_endless=False,
+        is_endless=False,  # `make_stages` sets this for each stage.
         models=models,
     )
     return make_stages(options, space, facts, registry)
@@ -268,7 +271,8 @@ def plan_stages(
 
 def _classes_in(dataset: Dataset) -> NDArray[Any] | None:
     """Return the classes that occur in a data set, as they are written in its y."""
-    if dataset.layout.classes is None:
+    class_code_by_row = dataset.layout.classes
+    if class_code_by_row is None:
         return None
-    _, first_rows = np.unique(dataset.layout.classes, return_index=True)
+    _, first_rows = np.unique(class_code_by_row, return_index=True)
     return np.ravel(take(dataset.data.y, first_rows))

@@ -40,6 +40,7 @@ def make_stages(options: Options, space: Space, facts: Facts, registry: Registry
 
     checked = [_checked(stage, registry) for stage in stages]
     for checked_stage in checked:
+        # A narrowed stage searches only around the best trial, so the size of the whole space doesn't apply to it.
         is_bounded = checked_stage.n_trials or checked_stage.narrow or options.time_budget
         if not is_bounded:
             refuse_huge(checked_stage.budget(space), facts.n_splits)
@@ -54,7 +55,8 @@ def _requested_stages(options: Options) -> list[Stage]:
 
     stages = []
     for stage in requested:
-        stage = _with_scheduler(stage, options.scheduler)
+        _check_numbers(stage)
+        stage = _with_default_scheduler(stage, options.scheduler)
         stages.append(replace(stage, patience=stage.patience or options.patience))
     if not _is_auto(options.plan) and not any(map(_is_left_to_plan, stages)):
         raise ValueError("A plan chooses the sampler and the scheduler: give plan=, or name those, but not both.")
@@ -82,12 +84,14 @@ def refuse_huge(n_trials: int, n_splits: int) -> None:
         )
 
 
-def _with_scheduler(stage: Stage, scheduler: Any) -> Stage:
-    """Check a stage's numbers, and give it this scheduler if it has none."""
+def _check_numbers(stage: Stage) -> None:
     if not is_budget(stage.n_trials):
         raise ValueError(f"A Stage's n_trials must be a whole number of 1 or more, not {stage.n_trials!r}.")
     if stage.patience is not None and not is_count(stage.patience):
         raise ValueError(f"A Stage's patience must be a whole number of 1 or more, not {stage.patience!r}.")
+
+
+def _with_default_scheduler(stage: Stage, scheduler: Any) -> Stage:
     return replace(stage, scheduler=scheduler) if stage.scheduler is None else stage
 
 
@@ -96,7 +100,7 @@ def _planned(stage: Stage, spec: Any, space: Space, facts: Facts, registry: Regi
     plan = registry.make("plan", spec)
     with blame(registry.label("plan", spec)):
         is_endless = stage.n_trials == math.inf
-        if hasattr(plan, "for_search") and not stage.narrow:  # The facts are about the whole space.
+        if hasattr(plan, "for_search") and not stage.narrow:  # The facts are of the whole space, not a narrowed one.
             plan = plan.for_search(facts._replace(is_endless=is_endless))
 
         n_trials = None if is_endless or stage.n_trials is None else int(stage.n_trials)
@@ -109,9 +113,10 @@ def _planned(stage: Stage, spec: Any, space: Space, facts: Facts, registry: Regi
 
 
 def _in_place_of(requested: Stage, planned: Stage) -> Stage:
-    """Return a plan's stage with the patience and the narrowing that the user asked for."""
+    """Check a plan's stage, and return it with the patience and the narrowing that the user asked for."""
     stage = replace(planned, patience=requested.patience or planned.patience)
-    stage = _with_scheduler(stage, "auto")
+    _check_numbers(stage)
+    stage = _with_default_scheduler(stage, "auto")
     return replace(stage, narrow=stage.narrow or requested.narrow)
 
 
@@ -139,7 +144,8 @@ def with_scheduler_needs(job: Job, stages: Sequence[CheckedStage], space: Space,
     """Return the job with what its schedulers need: each row's loss, or a parameter to halve over."""
     schedulers = [stage.scheduler for stage in stages]
     reads_row_losses = any(getattr(scheduler, "reads_row_losses", False) for scheduler in schedulers)
-    job = replace(job, gives_row_losses=reads_row_losses and not layout.has_ties)
+    are_rows_independent = not layout.has_ties  # Groups or time would tie them together.
+    job = replace(job, gives_row_losses=reads_row_losses and are_rows_independent)
 
     resources = {scheduler.resource for scheduler in schedulers if hasattr(scheduler, "resource")}
     if len(resources) > 1:
@@ -167,13 +173,14 @@ def _highest_resource(name: str, estimator: Any, space: Space) -> Any:
 
 def model_facts(job: Job, alternative: Mapping[str, Dimension]) -> ModelFacts:
     """Return what a plan may know of the model that one alternative of the space is for."""
-    first_values = values_at(0, alternative)
-    facts = ModelFacts(_own_values(job.estimator, first_values))
+    first_candidate = values_at(0, alternative)
+    facts = ModelFacts(_own_values(job.estimator, first_candidate))
 
     # All other facts are about a booster, and must hold for every candidate.
-    path, last = final_step(configure(job.estimator, first_values, None))
+    path, last = final_step(configure(job.estimator, first_candidate, seed=None))
     fit_params = within(path, job.data.fit_params)
     boosting = adapter_of(last).boosting(last, fit_params)
+    # Routed fit parameters have no step's prefix, so `fit_params` may not be what the booster gets.
     if boosting is None or (routing_enabled() and job.data.fit_params):
         return facts
     variants = spaces.variants(job.estimator, Space(alternative))
@@ -182,7 +189,7 @@ def model_facts(job: Job, alternative: Mapping[str, Dimension]) -> ModelFacts:
 
     rounds = _name_in_space(boosting.rounds, last, path, alternative)
     rate = _name_in_space(boosting.rate, last, path, alternative)
-    if rounds and alternative[rounds].size == 1:  # There is nothing to choose, and it may be None.
+    if rounds and alternative[rounds].size == 1:  # There is nothing to choose, and the one value may be None.
         rounds = None
     if boosting.stops_by_itself or _all_stop_early(variants, job):
         return facts._replace(rounds=rounds, rate=rate)
@@ -194,9 +201,12 @@ def model_facts(job: Job, alternative: Mapping[str, Dimension]) -> ModelFacts:
 
 
 def _own_values(estimator: Any, params: Mapping[str, Any]) -> dict[str, Any]:
-    """Return the values that some parameters have untuned, once those of them that are steps are in place."""
+    """Return the untuned values of the parameters in `params`.
+
+    A parameter whose value is an estimator replaces a step. Such steps are put in first, and left out of the result.
+    """
     steps = {name: value for name, value in params.items() if is_estimator(value)}
-    untuned = configure(estimator, steps, None).get_params()
+    untuned = configure(estimator, steps, seed=None).get_params()
     return {name: untuned[name] for name in params if name in untuned and name not in steps}
 
 

@@ -34,7 +34,8 @@ _FUNCTION_ATTRIBUTES = ("__code__", "__defaults__", "__kwdefaults__")
 class ValueCollector:
     """Pickles the members of modules in the driver.
 
-    A value that several modules hold has one pickle, and so stays one object in a worker.
+    A value that several modules hold has one pickle, and so stays one object in a worker. A table that is too large
+    is sent only as a digest, to compare with the worker's own, unless `sends_large_tables` is set.
     """
 
     def __init__(self, sends_large_tables: bool) -> None:
@@ -65,6 +66,7 @@ class ValueCollector:
         return form
 
     def _form_of(self, value: Any) -> bytes | LargeTable | None:
+        """Return the form in which a value is sent whole, or None if it can't be."""
         if id(value) in self._forms_by_id:
             return self._forms_by_id[id(value)]
 
@@ -121,6 +123,7 @@ class ValueSetter:
             self.set_members(owner, values)
 
     def _set_table(self, owner: Any, name: Any, workers_table: Any, sent: LargeTable) -> None:
+        """Replace the worker's table if its digest differs from the driver's. Raise if only the digest was sent."""
         if sendable_form(workers_table) == LargeTable(sent.digest):
             return
         if sent.data is None:
@@ -177,14 +180,14 @@ def _definition(member: Any) -> Any:
 
 
 def _can_send_by_member(value: Any) -> bool:
-    """Tell whether a value's members can be sent one by one, as for settings that lie beside a connection."""
+    """Tell whether a value's members can be sent one by one, as when it holds settings and an open connection."""
     kind = type(value)
     if kind is dict:
         if len(value) > _MAX_DICT_ITEMS:
             return False
         return all(type(key) is str for key in value)
 
-    # An instance without a `__dict__` has no members to list.
+    # Only instances of the user's own classes are taken apart. One without a `__dict__` has no members to list.
     return is_own(kind.__module__) and kind.__dictoffset__ != 0
 
 

@@ -13,7 +13,10 @@ from tuner_core.trials.trial import Limit, Trial
 
 
 def to_cell(outcome: Outcome, fit_timeout: float | None) -> str:
-    """Return an outcome as it is stored."""
+    """Return an outcome as it is stored.
+
+    "limit" and "probes" are there only for the store to judge whether it may reuse the cell. `to_outcome` skips them.
+    """
     cell: dict[str, Any] = {"values": outcome.values}
     if outcome.error:
         cell |= {"error": outcome.error, "cause": outcome.cause}
@@ -55,7 +58,7 @@ def to_course(trial: Trial) -> str:
 
 def to_limit(stored: Mapping[str, Any]) -> Limit:
     """Return the limit that a stored summary holds."""
-    # The JSON has strings in place of infinite bounds, and of the numbers that are keys.
+    # In the JSON, an infinite bound is a string, and so are the trial numbers that are the keys of `growth`.
     arguments = dict(stored)
     arguments["growth"] = {int(number): float(value) for number, value in stored["growth"].items()}
     arguments["low"] = float(stored["low"])

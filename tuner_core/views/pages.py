@@ -58,8 +58,8 @@ def write_report(result: ResultFields, path: str | os.PathLike[str]) -> None:
     from tuner_core.views.plots import final_model
 
     labels = result.test_details.get("labels", ())
-    figures_per_class = result.test_details.get("per_class", ())
-    per_class = list(zip(labels, figures_per_class, strict=True))
+    numbers_per_class = result.test_details.get("per_class", ())
+    per_class = list(zip(labels, numbers_per_class, strict=True))
     failures = [trial for trial in result.trials if trial.error]
 
     date = None
@@ -108,7 +108,8 @@ def _pictures_of_search(result: ResultFields) -> dict[str, str | None]:
 
     if not result.trials:
         return {}
-    kinds = list(plots.PLOTS) if result.scales else ["history", "rounds"]
+    has_parameters_to_plot = bool(result.scales)
+    kinds = list(plots.PLOTS) if has_parameters_to_plot else ["history", "rounds"]
 
     pictures = {}
     for kind in kinds:
@@ -150,15 +151,15 @@ def _conclusion(result: ResultFields) -> str:
 
 def _sentence_on_score(result: ResultFields) -> str:
     if len(result.members) > 1:
-        final_model = f"the ensemble of {len(result.members)} tuned settings"
+        description = f"the ensemble of {len(result.members)} tuned settings"
         cv_score = result.ensemble_cv_score
     else:
-        final_model = f"the tuned {_winning_model(result)}"
+        description = f"the tuned {_winning_model(result)}"
         cv_score = result.cv_score
 
     metric = metric_name(result).replace("_", " ")
-    better = "lower" if result.negated else "higher"
-    subject = f"The {metric} of {final_model} ({better} is better)"
+    better = "lower" if result.negated else "higher"  # A negated metric is shown as the error that it stands for.
+    subject = f"The {metric} of {description} ({better} is better)"
     if result.test_score is None:
         return (
             f"{subject} was {show_score(result, cv_score)} in cross-validation. It was not tested on other rows, so "
@@ -188,7 +189,7 @@ def _sentence_on_gain(result: ResultFields) -> str:
 
 
 def _winning_model(result: ResultFields) -> str:
-    """Return the name of the estimator, or of the winner's among several."""
+    """Return the name of the estimator. For a list of models, it is that of the model whose trials hold the winner."""
     for model in result.models:
         if result.best_index in model.places:
             return model.label

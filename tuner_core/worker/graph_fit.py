@@ -22,7 +22,8 @@ class GraphFit:
     """One trial's fit on one fold. Scorers get from it either the model's predictions, or the assembled estimator.
 
     The model is either fitted *plainly*, on its own, or as a *member* of a group that a shortcut fits together. A
-    shortcut may then predict for the trial without ever making the trial's own model.
+    shortcut may then predict for the trial without ever making the trial's own model. Each use of a shortcut goes
+    through `Groups.shortcut_or_plain`, which falls back on the plain way if the shortcut returns None or raises.
 
     Attributes
     ----------
@@ -42,6 +43,7 @@ class GraphFit:
         self._builder = builder
         self._node = graph.model_node
         self._fold = fold_cache.fold
+        self._has_rows_to_stop_by = self._fold.stops
         self._model: Any = None
         self._member: MemberFit | None = None
         self.parts = Parts(fold_cache, groups, builder)
@@ -55,7 +57,7 @@ class GraphFit:
         return self._member is not None
 
     def fit_parts(self, is_seeded: bool) -> None:
-        """Fit all that comes before the model."""
+        """Fit all that comes before the model. `is_seeded` says whether the global generators have been seeded."""
         for node in self._graph.nodes[:-1]:
             self.parts.add(node, is_seeded)
 
@@ -67,7 +69,7 @@ class GraphFit:
 
     def _fit_by_shortcut(self, scorers_use_generators: bool) -> float | None:
         """Take the model from its group. Return its seconds, or None if it is to be fitted plainly."""
-        if self._fold.stops:
+        if self._has_rows_to_stop_by:
             return None
         node = self._node
         training_rows = partial(self.parts.training_rows, node)
@@ -76,8 +78,9 @@ class GraphFit:
         if member is None:
             return None
 
-        if scorers_use_generators and member.group_fit.generators:
-            # A plain fit of each of the other members would leave the generators somewhere else.
+        drew_from_generators = member.group_fit.generators is not None
+        if scorers_use_generators and drew_from_generators:
+            # Each other member's own fit would leave the generators somewhere else, so those are now fitted plainly.
             self._groups.dissolve(node)
         self._member = member
         self.fitted = member.shared.fitted
@@ -89,7 +92,7 @@ class GraphFit:
         data = self.parts.training_rows(self._node)
 
         start = time.perf_counter()
-        if self._graph.curve or self._fold.stops:
+        if self._graph.curve or self._has_rows_to_stop_by:
             self._fit_with_early_stopping(model, data)
         else:
             fit(model, data, self._node.path)
@@ -97,7 +100,7 @@ class GraphFit:
         self.fitted = True
         seconds = time.perf_counter() - start
 
-        self.parts.check_writes(self._node, data)
+        self.parts.check_writes(self._node, data)  # This raises if the fit changed rows that another part would see.
         return seconds
 
     def _fit_with_early_stopping(self, model: Any, data: Data) -> None:
@@ -117,7 +120,7 @@ class GraphFit:
     def predictions(self, side: Side) -> Predictions:
         """Return the model's predictions for the rows to score, which pass through the cached parts."""
         X = self.parts.rows_to_score(self._node.source, side)
-        if self._fold.has_offsets:
+        if self._fold.has_offsets:  # Offsets, such as `base_margin`, must be added to the model's predictions.
             model = self._own_model()
             rows = replace(self._fold.side(side), X=X)
             return Predictions.of(model, rows)
@@ -133,8 +136,8 @@ class GraphFit:
         def by_shortcut() -> Any:
             if not member.shared.predict:
                 return None
-            rows = member.group_fit.scored_rows.of(side, lambda: X)
-            return member.shared.predict(method, rows)
+            groups_copy_of_X = member.group_fit.scored_rows.of(side, fetch_rows=lambda: X)
+            return member.shared.predict(method, groups_copy_of_X)
 
         def plainly() -> Any:
             return getattr(self._own_model(), method)(deep_copy(X))

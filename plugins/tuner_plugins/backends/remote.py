@@ -14,7 +14,8 @@ from tuner_plugins.backends.job_file import JobFile
 from tuner_plugins.backends.process import IsWanted
 from tuner_plugins.backends.slot import PackedTask
 
-# Processes are kept long enough for the next search of a loop, and no longer, as the machine is other people's too.
+# Once a search has ended, its processes are kept long enough for the next search of a loop. They are kept no longer,
+# as the machine is other people's too.
 IDLE_SECONDS = 5.0
 
 _searches: dict[str, "RemoteSearch"] = {}
@@ -37,7 +38,7 @@ class RemoteSearch:
         self.last_active = time.monotonic()
 
     def run(self, task: PackedTask, is_wanted: IsWanted) -> tuple[list[bytes], float]:
-        """Return a task's packed outcomes, and the seconds that they took."""
+        """Return a task's packed outcomes, and the seconds that they took. It stops once it is no longer wanted."""
 
         def should_go_on() -> bool:
             self.last_active = time.monotonic()
@@ -45,15 +46,17 @@ class RemoteSearch:
 
         slot = idle.slots().take(self._file)
         try:
-            if not slot.load(self._file, should_go_on):
+            is_loaded = slot.load(self._file, should_go_on)
+            if not is_loaded:  # The task stopped being wanted while the job was loading.
                 slot.kill()
                 return [], 0.0
             start = time.monotonic()
             outcomes = list(slot.run(task, should_go_on))
             return outcomes, time.monotonic() - start
         finally:
-            # A slot that has the job waits long for the next task. `end` cuts that short.
-            seconds_kept = idle.SECONDS if slot.file else self._idle_seconds
+            # A slot that still has the job waits much longer for the next task, until `end` cuts that short.
+            has_job = slot.file is not None
+            seconds_kept = idle.SECONDS if has_job else self._idle_seconds
             idle.slots().keep(slot, seconds_kept)
             if self._has_ended:  # The first call of `end` may have missed this slot, which was in use.
                 self.end()
@@ -76,7 +79,11 @@ def begin_search(
     folder: str | None = None,
     idle_seconds: float = IDLE_SECONDS,
 ) -> RemoteSearch:
-    """Return a search. If it is new here, write the `parts` of its job to disk, and keep them while `is_running`."""
+    """Return a search, and begin it if it is new on this worker.
+
+    To begin it, this writes `parts`, the buffers of its packed job, to disk. It also starts a thread that ends the
+    search once `is_running` returns False.
+    """
     with _lock:
         if search_id not in _searches:
             file = JobFile(parts, folder)

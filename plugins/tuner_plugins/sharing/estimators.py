@@ -16,7 +16,7 @@ def predicts_repeatably(member: Any) -> bool:
     """Tell whether an ensemble's member is sure to predict the same each time that it is asked.
 
     It is if all its code is scikit-learn's or NumPy's, and it holds no imputer that draws its values at random.
-    None and a text stand for members that the ensemble makes itself.
+    If `member` is None or a string, as in `init="zero"`, the ensemble makes a member of its own, which is repeatable.
     """
     if member is None or isinstance(member, str):
         return True
@@ -53,7 +53,7 @@ def copy_with(estimator: Any, **attributes: Any) -> Any:
 
 
 def has_valid_params(estimator: Any) -> bool:
-    """Tell whether scikit-learn would accept its own estimator's parameters. Those of other libraries pass."""
+    """Tell whether a scikit-learn estimator's parameters are valid. Any other library's estimator counts as valid."""
     if not type(estimator).__module__.startswith("sklearn."):
         return True
     try:

@@ -40,7 +40,9 @@ class Bound(NamedTuple):
 
 @dataclass(frozen=True)
 class Cuts:
-    """The `Decision` that gives the second class to the rows whose score is at a threshold or above it.
+    """Gives the second class to the rows whose score is at a threshold or above it.
+
+    `choose`, `labels` and `wrap` make it a `Decision`: a rule that labels rows in place of the model's `predict`.
 
     Attributes
     ----------
@@ -68,7 +70,7 @@ class Cuts:
         return wrappers.with_threshold(model, setting, X)
 
     def score_at(self, threshold: float, folds: Folds, metric: Metric | None = None) -> float:
-        """Return the mean score over the folds at a threshold: by `metric`, or else by the selecting one."""
+        """Return a metric's mean over the folds at a threshold. The default is `self.metric`."""
         if metric is None:
             metric = self.metric
         scores = []
@@ -109,16 +111,16 @@ class Cuts:
         outer_thresholds = scale.to_score(np.array(curve.ends()))
         allowed = self._allowed_thresholds(best_threshold, outer_thresholds, thresholds, folds)
 
-        # Smoothing reaches past a limit, so no threshold is credited with more than it really scores.
-        smoothed_scores = curve.heights_at(scale.to_position(np.array(allowed)))
-        real_scores = [self.score_at(threshold, folds) for threshold in allowed]
-        credited_scores = np.minimum(smoothed_scores, real_scores)
-        return float(allowed[credited_scores.argmax()]), float(credited_scores.max())
+        # Smoothing mixes in the metric from beyond a limit, so each threshold is credited with at most its real value.
+        smoothed_values = curve.heights_at(scale.to_position(np.array(allowed)))
+        real_values = [self.score_at(threshold, folds) for threshold in allowed]
+        credited_values = np.minimum(smoothed_values, real_values)
+        return float(allowed[credited_values.argmax()]), float(credited_values.max())
 
     def _allowed_thresholds(self, best: float, outer_thresholds: Array, thresholds: Array, folds: Folds) -> list[float]:
         """Return those of the given thresholds that keep the limits, or just `best` if none does.
 
-        If `best` breaks a limit, one more is added, which comes as near to it as the limits allow.
+        If `best` breaks a limit, the list also gets a threshold that comes as near to `best` as the limits allow.
         """
         tried = [best, *outer_thresholds, *thresholds]
         allowed = [threshold for threshold in tried if self.keeps_limits(threshold, folds)]
@@ -132,7 +134,8 @@ class Cuts:
     def _last_allowed(self, allowed: float, goal: float, thresholds: Array, folds: Folds) -> float:
         """Move an allowed threshold towards a `goal` that isn't allowed, for as long as it keeps the limits.
 
-        The next of `thresholds` on the way is known to break them, so it bisects the gap up to that.
+        `allowed` must be the nearest allowed threshold to `goal` so far, so any of `thresholds` that lie between the
+        two break the limits. Only the gap up to the first of them, or else up to `goal`, has to be bisected.
         """
         is_towards_goal = (thresholds - allowed) * (goal - allowed) > 0
         forbidden = _nearest([goal, *thresholds[is_towards_goal]], allowed)

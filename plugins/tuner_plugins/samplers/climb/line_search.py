@@ -12,7 +12,7 @@ def next_positions(scores: Mapping[float, float], best: float, step: float, leas
     scores : mapping
         The score at each position that has been tried. A failure has minus infinity.
     best : float
-        The position to go on from.
+        The position to go on from, which is a key of `scores`.
     step : float
         How far to go beyond the positions that have been tried.
     least_gain : float
@@ -28,6 +28,7 @@ def next_positions(scores: Mapping[float, float], best: float, step: float, leas
     if below is not None and above is not None:
         return _top_of_parabola(scores, below, best, above, step, least_gain)
 
+    # From here on, at least one side is unexplored.
     neighbour = above if below is None else below
     if neighbour is not None and len(ties) == 1:
         # A further step is expected to gain no more than the step from the neighbour did.
@@ -56,7 +57,7 @@ def stepped(position: float, step: float) -> float:
 def _top_of_parabola(
     scores: Mapping[float, float], below: float, best: float, above: float, step: float, least_gain: float
 ) -> list[float]:
-    """Return a list of the top of the parabola through three positions, or an empty one if that isn't worth a fit."""
+    """Return `[top]`, where the parabola through three positions peaks, or `[]` if that isn't worth a fit."""
     # The parabola is `highest - curvature * (position - top) ** 2`, and its curvature is a second divided difference.
     slope_below = (scores[best] - scores[below]) / (best - below)
     slope_above = (scores[above] - scores[best]) / (above - best)
