@@ -15,7 +15,7 @@ FOUNDATIONS = ("tuner_core", "tuner_plugins", "sklearn", "numpy", "scipy", "pand
 _STDLIB_FOLDERS = (sysconfig.get_path("stdlib"), os.path.join(sys.base_prefix, "DLLs"))
 _INSTALL_FOLDER_NAMES = {"site-packages", "dist-packages"}
 
-# The modules that are known not to be the user's. To look at these thousands again would take as long as a tiny fit.
+# The modules that are known not to be the user's. Checking thousands of them again would take as long as a tiny fit.
 _libraries: dict[str, Any] = {}
 
 
@@ -35,7 +35,8 @@ def own_modules() -> dict[str, ModuleType]:
 def is_own(name: Any) -> bool:
     """Tell whether an imported module is the user's Python code, and neither a library nor the script."""
     namespace = namespace_of(name)
-    if namespace.get("__name__") != name or name == "__main__":
+    is_under_own_name = namespace.get("__name__") == name  # `sys.modules` also has aliases, such as "os.path".
+    if not is_under_own_name or name == "__main__":
         return False
 
     file = namespace.get("__file__")

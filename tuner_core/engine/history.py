@@ -113,13 +113,13 @@ class History:
 
     def open_curve(self, trial: Trial) -> CurveParameter | None:
         """Return the parameter that a trial's first fold has yet to settle, if there is one."""
-        if trial.number not in self._curves or trial.has(0, 1.0):
+        if trial.number not in self._curves or trial.has(split=0, fraction=1.0):
             return None
         _, curve = self._curves[trial.number]
         return curve
 
     def for_scheduler(self, upcoming: Sequence[Trial]) -> tuple[Trial, ...]:
-        """Return all trials, but for those of an upcoming batch that have no outcome yet."""
+        """Return all trials, except any `upcoming` ones that have no outcome yet, and so have a `fraction` of 0."""
         left_out = {trial for trial in upcoming if not trial.fraction}
         if not left_out:
             return tuple(self.trials)
@@ -128,7 +128,7 @@ class History:
     def for_sampler(self, space: Space, is_whole: bool) -> tuple[Trial, ...]:
         """Return the trials that lie in a space, those of earlier searches first.
 
-        `is_whole` says that it is the search's whole space. Then whatever a sampler proposed is known to lie in it.
+        `is_whole` says that `space` is the search's whole space, so the trials that a sampler proposed need no check.
         """
         n_doubtful = self.n_starts if is_whole else len(self.trials)
         doubtful = self.earlier + self.trials[:n_doubtful]
@@ -139,9 +139,10 @@ class History:
         """Take from the store the cells that a round asks for, and no others, so that a replay decides alike."""
         if not self._store:
             return
-        self._store.announce(trials)
+        self._store.announce(trials)  # This lists the new trials in the store, as `fetch` requires.
         for outcome in self._store.fetch(trials, fraction):
-            if self._job.raises and outcome.error and outcome.cause != "nan":
+            is_error_to_raise = self._job.raises and outcome.error and outcome.cause != "nan"
+            if is_error_to_raise:
                 continue  # The store has only the error's text, so the cell must run again to raise it.
             if outcome.split in splits and self._is_new(outcome, fraction):
                 self.n_stored += 1
@@ -187,6 +188,7 @@ class History:
 
     def _add(self, outcome: Outcome, fraction: float) -> None:
         if not outcome.error and f"test_{self.metric}" not in outcome.values:
+            # A scoring function has returned a dict of metrics, under names of its own.
             self._select_by_first_metric(outcome)
 
         log = self._logs[outcome.trial]

@@ -1,4 +1,4 @@
-"""Break arrays and tables into all that an estimator could tell them apart by. Memory layout doesn't count."""
+"""Break arrays and tables into pieces that hold everything an estimator can see of them, except the memory layout."""
 
 import hashlib
 import sys

@@ -31,7 +31,7 @@ def uses_gpu(models: Iterable[Any], space: Space) -> bool:
 
 
 def _listed_settings(space: Space) -> list[tuple[str, Any]]:
-    """Return a name and a value for each entry in a space's non-numeric lists. The names have no path."""
+    """Return a name and a value for each non-numeric choice in a space. A name loses its prefix, such as "xgb__"."""
     settings = []
     for alternative in space.alternatives:
         for name, dimension in alternative.items():

@@ -40,6 +40,10 @@ def _is_flag(value: Any) -> bool:
     return isinstance(value, bool | np.bool_)
 
 
+def _is_anything_but_true(value: Any) -> bool:
+    return not (_is_flag(value) and value)
+
+
 def _is_share(value: Any) -> bool:
     return is_number(value) and 0 < value < 1
 
@@ -72,19 +76,22 @@ def _none_or(accepts: Callable[[Any], bool], description: str) -> _Rule:
     return _Rule(lambda value: value is None or accepts(value), description)
 
 
+_FLAG = _flag_or()
 _BUDGET = _Rule(is_budget, "a whole number of 1 or more, math.inf with a time_budget, or None")
 _COUNT = _none_or(is_count, "a whole number of 1 or more, or None")
 _STAGES = _none_or(_is_list_of_stages, 'a list such as [Stage("random", n_trials=30), Stage("grid", narrow=True)]')
 _FUNCTION = _none_or(callable, "a function that takes a dict of parameters")
 _TIME = _Rule(
-    lambda value: not (_is_flag(value) and value),
+    _is_anything_but_true,
     "a column name, an index level, an array of times, False to ignore time, or None to look for it",
 )
 _LIMITS = _none_or(lambda value: isinstance(value, Mapping), 'a dict such as {"precision": {"min": 0.9}}')
 _ERROR_SCORE = _Rule(lambda value: is_number(value) or value == "raise", 'a number, nan or "raise"')
 _PATH = _none_or(lambda value: isinstance(value, str | os.PathLike) and value != "", "a path")
 _SECONDS = _none_or(lambda value: is_number(value) and value > 0, "a positive number of seconds, or None")
-_SEED = _none_or(lambda value: is_count(value, 0) and value < 2**32, "a whole number from 0 to 2**32 - 1, or None")
+_SEED = _none_or(
+    lambda value: is_count(value, least=0) and value < 2**32, "a whole number from 0 to 2**32 - 1, or None"
+)
 _PLUGINS = _Rule(lambda value: isinstance(value, list | tuple), "a list of plugin objects or modules")
 _TEST_SIZE = _none_or(
     lambda value: is_count(value) or _is_share(value),
@@ -95,7 +102,7 @@ _DICT = _none_or(lambda value: isinstance(value, Mapping), "a dict")
 
 
 def _option(default: Any, rule: _Rule | None = None, *, python_only: bool = False) -> Any:
-    """Declare an option. One without a rule is checked where it is used. No file can hold a `python_only` one."""
+    """Declare an option. Without a rule, it is checked where it is used. `python_only` keeps it out of config files."""
     return field(default=UNSET, metadata={"default": default, "rule": rule, "python_only": python_only})
 
 
@@ -118,10 +125,10 @@ class CommonOptions:
     select: Named | Callable[[Sequence[Trial]], Trial] = _option("best")
     refit: bool | Literal["ensemble", "best-fold"] = _option(True, _flag_or("ensemble", "best-fold"))
     threshold: bool | Literal["auto"] = _option("auto", _flag_or("auto"))
-    return_train_score: bool = _option(False, _flag_or())
+    return_train_score: bool = _option(False, _FLAG)
     error_score: float | Literal["raise"] = _option(math.nan, _ERROR_SCORE)
     backend: Named | Backend = _option("auto")
-    share: bool = _option(True, _flag_or())
+    share: bool = _option(True, _FLAG)
     store: str | os.PathLike[str] | None = _option(None, _PATH)
     time_budget: float | None = _option(None, _SECONDS)
     fit_timeout: float | None = _option(None, _SECONDS)

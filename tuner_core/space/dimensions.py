@@ -180,8 +180,8 @@ class Int(Dimension):
 
     @cached_property
     def steps(self) -> "Choice":
-        """The values, as a list."""
-        return Choice(self.grid(0))
+        """The values, as a `Choice`."""
+        return Choice(self._as_range())
 
     def decode(self, u: float) -> int:
         """Return the value at position `u` of the unit interval."""
@@ -201,10 +201,13 @@ class Int(Dimension):
 
     def grid(self, points: int) -> range:
         """Return every value."""
+        return self._as_range()
+
+    def _as_range(self) -> range:
         return range(self.low, self.high + 1, self.step or 1)
 
     def __contains__(self, value: Any) -> bool:
-        return _is_whole(value) and int(value) in self.grid(0)
+        return _is_whole(value) and int(value) in self._as_range()
 
 
 @public
@@ -310,7 +313,8 @@ class Distribution(Dimension):
 
     def __init__(self, frozen: Any) -> None:
         self.frozen = frozen
-        if hasattr(frozen, "icdf"):  # SciPy's newer classes all have a pmf, and their base classes aren't public.
+        if hasattr(frozen, "icdf"):
+            # This is one of SciPy's newer classes. Even the continuous ones have a pmf, and their bases aren't public.
             self.discrete = any(base.__name__ == "DiscreteDistribution" for base in type(frozen).__mro__)
         else:
             self.discrete = hasattr(frozen, "pmf")

@@ -67,7 +67,7 @@ class _Offering:
         new_offers = []
         for offer in offers:
             new_offers.append({name: factory for name, factory in offer.items() if name not in names})
-        # The feature takes over the installed one's name, because an option may ask for it by that.
+        # The feature takes over the installed feature's name, because an option may ask for it by name.
         if not names:
             names = ["checked"]
         new_offers.append(dict.fromkeys(names, self._factory))
@@ -90,7 +90,7 @@ def _check_search(estimator: Any, space: Any, X: Any, y: Any, options: dict[str,
     try:
         first = tune(estimator, space, X_copy, y_copy, **options)
     except ValueError as error:
-        had_begun = getattr(error, "result", None) is not None
+        had_begun = getattr(error, "result", None) is not None  # A search that has begun gives its errors a `result`.
         require(not had_begun, f"The feature refuses after the fits, not in prepare: {error}")
         return False
     are_rows_unchanged = np.array_equal(X_copy, X) and np.array_equal(y_copy, y)

@@ -219,7 +219,8 @@ def _other_measure_lines(result: ResultFields) -> list[Line]:
 
 def _describe_measure(result: ResultFields, measure: Measure, winner: Trial) -> str:
     text = f"{measure.name}: {show_figure(measure.value(winner))}"
-    if measure.growth:
+    is_for_final_model = bool(measure.growth)  # Under a limit on size, the value is scaled up to the final model's.
+    if is_for_final_model:
         return f"{text} for the final model"
 
     test_score = result.test_scores.get(measure.column.removeprefix("test_"))
@@ -238,6 +239,7 @@ def _limit_lines(result: ResultFields) -> list[Line]:
         if math.isfinite(limit.high):
             bounds.append(f"{limit.name} at most {limit.high:,.12g}")
 
+    # A trial's `excess` is how far it lies outside the limits.
     families_outside = {trial.family for trial in result.trials if trial.status != "failed" and trial.excess}
     trials_outside = counted(len(families_outside), "trial")
     return [Line("Limits", f"{', '.join(bounds)} ({trials_outside} outside)")]
@@ -260,10 +262,10 @@ def _free_trial_lines(result: ResultFields) -> list[Line]:
     if not free:
         return []
 
-    # The first free trial shows in which parameters they differ from the trials that were proposed.
+    # The first free trial serves to show which parameters differ between free trials and proposed ones.
     example = free[0]
     by_number = {trial.number: trial for trial in result.trials}
-    proposed_params = by_number.get(example.family, example).params
+    proposed_params = by_number.get(example.family, example).params  # `family` is the proposed trial's number.
     names = []
     for name, value in example.params.items():
         if show_value(value) != show_value(proposed_params.get(name)):
@@ -295,7 +297,7 @@ def _describe_fits(result: ResultFields) -> str:
 
 
 def _count_dropped_fits(result: ResultFields) -> int:
-    """Count the fits on all rows that proposed trials didn't get. In a search that was cut short, none counts."""
+    """Count the folds on which proposed trials had no fit with all rows. Return 0 if the search was cut short."""
     if result.stopped not in ("finished", "patience"):
         return 0
     count = 0
@@ -303,7 +305,7 @@ def _count_dropped_fits(result: ResultFields) -> int:
         if trial.is_free:
             continue
         for split in range(trial.n_splits):
-            if not trial.has(split, 1):
+            if not trial.has(split, fraction=1):
                 count += 1
     return count
 

@@ -13,7 +13,7 @@ _METHODS = ("predict", "predict_proba", "decision_function", "transform")
 
 
 class SeparateFit:
-    """A plain fit. Making one raises the estimator's own error, if it has any."""
+    """A plain fit of one candidate. The constructor fits the estimator, and so raises any error of that fit."""
 
     def __init__(self, estimator: Any, X: Any, y: Any, params: Mapping[str, Any]) -> None:
         self._model = estimator
@@ -27,7 +27,7 @@ class SeparateFit:
         self._latest_results: dict[str, Any] = {}
 
     def tells_apart(self, X: Any) -> bool:
-        """Tell whether some of the rows get another result than the rest."""
+        """Tell whether the model tells the rows of X apart, rather than giving them all the same result."""
         results = self._results(X)
         return any(map(_varies, results.values()))
 
@@ -37,6 +37,7 @@ class SeparateFit:
         if self._output_differs(shared, model, tolerance):
             return "by its output, fit_transform differs"
 
+        # A shortcut may also offer a quicker `predict`, which returns None for a method that it leaves to the model.
         for method, expected in self._results(X).items():
             by_model = None if model is None else getattr(model, method)(deep_copy(X))
             by_predict = shared.predict(method, X) if shared.predict else None
@@ -58,7 +59,7 @@ class SeparateFit:
         return not are_close(output, self._output, tolerance)
 
     def _results(self, X: Any) -> dict[str, Any]:
-        """Return the result of each method for some rows. Those for the latest rows are kept."""
+        """Return the result of each method for some rows. The results for the latest X are cached."""
         if X is not self._latest_X:
             model = self._model
             self._latest_results = {method: getattr(model, method)(deep_copy(X)) for method in methods_of(model)}

@@ -4,7 +4,7 @@ Besides naming its parameters and its objective, it gives a search two ways to f
 
 - If the user has switched early stopping on, `fit_with_stopping` gets rows to stop by. What it returns is averaged over
   the folds, and reaches `prepare_refit` as `learnt`.
-- If `boosting` allows it, `fit_along_curve` tells a `Curve` each round's validation loss, until that says to stop.
+- If `boosting` allows it, `fit_along_curve` tells a `Curve` each round's validation loss, until the curve ends.
 """
 
 import copy
@@ -112,7 +112,7 @@ class LightGBM(ModelAdapter):
         return model.classes_[probabilities.argmax(axis=1)]
 
     def stops_early(self, model: Any, params: Mapping[str, Any], n_rows: int) -> bool:
-        """Look for `early_stopping_rounds` under any of its names, or for a callback that stops early."""
+        """Tell whether a parameter or a callback asks to stop early, and the user has brought no rows to stop by."""
         settings = {**model.get_params(deep=False), **params}
         has_evaluation_set = common.first_value(settings, self.evaluation_parameters) is not None
         if not common.takes_evaluation_set(model) or has_evaluation_set:
@@ -144,7 +144,7 @@ class LightGBM(ModelAdapter):
         if not common.fits_as_usual(model, "lightgbm"):
             return None
 
-        if self.stops_early(model, params, 0):
+        if self.stops_early(model, params, 0):  # The 0 is the number of rows, which makes no difference to LightGBM.
             return Boosting("n_estimators", "learning_rate", stops_by_itself=True)
         has_plain_params = params.keys() <= {"sample_weight", "init_score", "categorical_feature", "feature_name"}
         return Boosting("n_estimators", "learning_rate") if has_plain_params else None
@@ -152,7 +152,7 @@ class LightGBM(ModelAdapter):
     def fit_along_curve(
         self, model: Any, train: FitArguments, validation: FitArguments, curve: Curve, kept: dict[str, Any]
     ) -> None:
-        """Run rounds for as long as the curve of the first metric goes on. `kept` holds bins for the next fit."""
+        """Run rounds for as long as the curve of the first metric goes on. `kept` holds binned rows for later fits."""
 
         def fit_with_callbacks(template: Any, callbacks: list[Any]) -> None:
             params = train.params | {"callbacks": callbacks}
@@ -201,7 +201,7 @@ class LightGBM(ModelAdapter):
 
         params = train.params | common.for_evaluation_set(row_params, _EVALUATION_NAMES)
         with warnings.catch_warnings():
-            # Its successor in LightGBM 4.7, `eval_y`, doesn't get the labels encoded.
+            # LightGBM 4.7 deprecates `eval_set`, but doesn't encode the labels in its successor, `eval_y`.
             warnings.filterwarnings("ignore", ".*'eval_set' is deprecated")
             model.fit(train.X, train.y, eval_set=[(evaluation.X, evaluation.y)], **params)
 
@@ -221,7 +221,7 @@ class LightGBM(ModelAdapter):
         return weights[np.searchsorted(classes, np.ravel(y))]
 
     def _names_by_precedence(self, model: Any, name: str) -> list[str]:
-        """Return a parameter's names. In LightGBM, any other name takes precedence over the wrapper's."""
+        """Return a parameter's names, with the wrapper's `name` last: LightGBM prefers any synonym to it."""
         other_names = sorted(self.synonyms(model, name) - {name})
         return [*other_names, name]
 

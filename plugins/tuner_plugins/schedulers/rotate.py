@@ -1,4 +1,4 @@
-"""The recommended plan's scheduler: one fold per candidate, and another fold for each batch."""
+"""The recommended plan's scheduler: one fold per candidate, and a different fold for each batch."""
 
 from collections.abc import Sequence
 
@@ -14,38 +14,39 @@ _SHARE_KEPT = 0.55  # In the final race, about this share of the families goes o
 class Rotate:
     """Screens each batch on the next fold in turn, then races the last batch and the best of the others.
 
-    A sampler that models folds thus learns of all of them, for one fit per candidate.
+    A sampler that models folds thus learns about every fold, for one fit per candidate.
     """
 
     def count(self, shape: Shape) -> int:
-        """Return the fits to expect."""
+        """Return roughly how many fits to expect: a set of folds for each trial, and then the race's further sets."""
         fold_sets = _fold_sets(shape)
         n_racing = 0
         for n_seen in range(1, len(fold_sets)):
-            n_racing += _n_left(shape, n_seen) + 2
+            n_racing += _n_left(shape, n_seen) + 2  # The 2 is a rough margin.
         return (shape.n_trials + n_racing) * shape.n_splits // len(fold_sets)
 
     def screen(self, batch: Sequence[Trial], evaluate: Evaluate, history: Sequence[Trial], shape: Shape) -> None:
         """Score the batch on the fold that has been used least."""
         folds = _least_used_folds(batch, history, shape)
         means = evaluate(batch, folds).mean(axis=1)
-        leaders = best_families(batch, means, 1)
+        leaders = best_families(batch, means, count=1)
         if not leaders or any(trial.status == "complete" for trial in history):
             return
 
-        # No trial is complete yet. One on all folds shows which folds are easier, and is a result to fall back on.
+        # No trial is complete yet. A complete trial shows which folds are easier, and is a result to fall back on.
         best_family = [trial for trial in leaders if trial.family == leaders[0].family]
         evaluate(best_family, range(shape.n_splits))
 
     def finish(self, candidates: Sequence[Trial], evaluate: Evaluate, history: Sequence[Trial], shape: Shape) -> None:
-        """Race the finalists, beginning with the fold that the last batch has had."""
+        """Run the final race, beginning with the fold that the last batch has had."""
+        # A trial that has only been screened counts as "dropped" until it has had every fold.
         dropped = [trial for trial in candidates if trial.status == "dropped"]
         for unfinished in until_one_completes(dropped):
-            finalists = _choose_finalists(unfinished, history, shape)
-            _race(finalists, evaluate, shape)
+            entrants = _choose_entrants(unfinished, history, shape)
+            _race(entrants, evaluate, shape)
 
 
-def _choose_finalists(trials: Sequence[Trial], history: Sequence[Trial], shape: Shape) -> list[Trial]:
+def _choose_entrants(trials: Sequence[Trial], history: Sequence[Trial], shape: Shape) -> list[Trial]:
     """Return the trials of the last batch, and those of the best other families."""
     evidence = compare_trials(history)
     score_by_family = {}
@@ -56,7 +57,7 @@ def _choose_finalists(trials: Sequence[Trial], history: Sequence[Trial], shape: 
     last_batch = families[-LAST_BATCH:]
     others = sorted(families[:-LAST_BATCH], key=lambda family: -score_by_family[family])
     ranking = last_batch + others
-    chosen = set(ranking[: _n_finalists(shape)])
+    chosen = set(ranking[: _n_entrants(shape)])
     return [trial for trial in trials if trial.family in chosen]
 
 
@@ -64,7 +65,7 @@ def _race(trials: list[Trial], evaluate: Evaluate, shape: Shape) -> None:
     """Give the trials one set of folds after another, and drop the worst after each."""
     # The folds that the latest trial has had come first, because the last batch needs no more fits for those.
     latest = trials[-1]
-    first_set, *later_sets = sorted(_fold_sets(shape), key=lambda folds: not latest.has(folds[0], 1))
+    first_set, *later_sets = sorted(_fold_sets(shape), key=lambda folds: not latest.has(folds[0], fraction=1))
 
     folds = list(first_set)
     for n_seen, next_set in enumerate(later_sets, 1):
@@ -79,12 +80,12 @@ def _least_used_folds(batch: Sequence[Trial], history: Sequence[Trial], shape: S
     recent = [trial for trial in history[-_RECENT_TRIALS:] if not trial.is_free]
     uses = {}
     for folds in _fold_sets(shape):
-        uses[folds] = sum(trial.has(folds[0], 1) for trial in recent)
+        uses[folds] = sum(trial.has(folds[0], fraction=1) for trial in recent)
 
-    # Workers may begin this batch speculatively, before the previous one is scored. That batch will get the folds
-    # that are now the least used, so its trials are counted for those.
+    # Workers may begin this batch speculatively, before the previous one is scored. The previous batch will get the
+    # folds that are now the least used, so its waiting trials are counted as uses of those folds.
     earlier = set(recent).difference(batch)
-    n_waiting = sum(not trial.fraction for trial in earlier)
+    n_waiting = sum(not trial.fraction for trial in earlier)  # The fraction of rows is 0 until the first fit.
     least_used = min(uses, key=uses.__getitem__)
     uses[least_used] += n_waiting
     return min(uses, key=uses.__getitem__)
@@ -96,13 +97,13 @@ def _fold_sets(shape: Shape) -> list[range]:
     return [range(first, shape.n_splits, _FOLD_SETS) for first in range(n_sets)]
 
 
-def _n_finalists(shape: Shape) -> int:
+def _n_entrants(shape: Shape) -> int:
     """Return how many families enter the final race: a sixth of the budget, and at least six."""
-    # The search needs `n_finalists` complete trials, as for an ensemble, so the race starts with more than that.
+    # The search needs `shape.n_finalists` complete trials, as for an ensemble, so the race starts with more than that.
     return max(6, shape.n_trials // 6, shape.n_finalists + 1)
 
 
 def _n_left(shape: Shape, n_seen: int) -> int:
     """Return how many families go on after `n_seen` sets of folds. The 1.2 makes the first cut keep two thirds."""
-    n_left = round(1.2 * _n_finalists(shape) * _SHARE_KEPT**n_seen)
+    n_left = round(1.2 * _n_entrants(shape) * _SHARE_KEPT**n_seen)
     return max(2, shape.n_finalists, n_left)

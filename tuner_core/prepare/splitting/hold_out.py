@@ -18,9 +18,9 @@ _N_DRAWS = 30  # Whole groups or time stamps are drawn this many times, and the 
 
 
 def hold_out(layout: Layout, test_size: float, gap: Gap, cv: CVOption) -> tuple[Index, Index]:
-    """Return the training rows and the test rows. If time runs forwards, the training rows are in its order."""
-    # With both groups and time, only one can be the clusters. The other may then cross from one side to the other,
-    # so `pull_apart` leaves out some rows at the end.
+    """Return the training rows and the test rows. If time runs forwards, the training rows are sorted by time."""
+    # Either the groups or the time stamps can be the clusters, but not both. The other kind, `crossing`, may then have
+    # rows on both sides, so as a last step `pull_apart` leaves some of those rows out.
     clusters = layout.times
     crossing = layout.groups
     if layout.groups is not None and not layout.is_forward:
@@ -59,9 +59,12 @@ def _test_rows(n_test: int, clusters: Index | None, layout: Layout, cv: CVOption
     """Return about `n_test` rows. `clusters` has each row's group or time stamp, if those must stay whole."""
     rng = np.random.default_rng(cv.seed)
     if layout.rare_labels is not None and not layout.is_forward:
+        # y has several columns, or events. Each of its rare labels is shared out between the two sides.
         share = n_test / layout.n_rows
         sides = stratify(layout.rare_labels, clusters, [1 - share, share], rng)
         return np.flatnonzero(sides == 1)
+
+    # `layout.order` begins with the latest rows if time runs forwards, and else with a fair random sample.
     if clusters is None:
         return np.sort(layout.order(rng)[:n_test])
     if layout.is_forward:
@@ -74,7 +77,8 @@ def _test_rows(n_test: int, clusters: Index | None, layout: Layout, cv: CVOption
 def _whole_clusters(clusters: Index, layout: Layout, n_test: int, n_folds: int, rng: np.random.Generator) -> Index:
     """Draw whole groups or time stamps several times, and return the rows of the best draw.
 
-    That is one which lets small classes reach the test rows and every fold, and is nearest to its share of each class.
+    The best draw lets small classes reach the test rows and every fold, and is nearest to the test's share of each
+    class.
     """
     classes = np.zeros(layout.n_rows, np.intp) if layout.classes is None else layout.classes
     n_clusters = clusters.max() + 1

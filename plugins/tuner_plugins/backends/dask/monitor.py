@@ -29,7 +29,7 @@ class ClusterMonitor:
     resources : dict
         What each task takes of a worker's resources.
     threads : dict
-        By its address, how many tasks each worker could run at once. Paused and excluded ones are left out.
+        By its address, how many tasks each worker could run at once. Paused and excluded workers are left out.
     excluded : set of str
         The addresses of the workers that can't take part, such as those with other versions.
     """
@@ -41,7 +41,8 @@ class ClusterMonitor:
         self._client = client
         self._worker_timeout = worker_timeout
         self._has_warned = False
-        self._cluster_class: str | None = None  # A cluster manager, such as "SLURMCluster", tells the scheduler this.
+        # The name of the cluster's class, such as "SLURMCluster", as the scheduler knows it.
+        self._cluster_class: str | None = None
 
         self._last_answer_time = time.monotonic()
         self._last_time_with_workers = self._last_answer_time
@@ -71,8 +72,8 @@ class ClusterMonitor:
             self._has_warned = True
             logger.warning("None of the cluster's workers has the resources %s.", self.resources)
 
-        # `worker_timeout` limits the time without usable workers, so paused ones don't count. By default they do count,
-        # since the search then gives up only on workers that are lost.
+        # A `worker_timeout` limits the time without usable workers, so paused workers don't count. Without a timeout
+        # the search gives up only on workers that are lost, so paused workers do count.
         counted = running if self._worker_timeout else list(capacities)
         if counted:
             self._last_time_with_workers = self._last_answer_time
@@ -110,7 +111,7 @@ class ClusterMonitor:
         return now - unanswered_since > allowed_seconds
 
     def _capacities(self, workers: Mapping[str, Any]) -> dict[str, int]:
-        """Return how many tasks each worker has the threads and resources for, if it can take any, paused or not."""
+        """Return how many tasks each worker has room for, even if it is paused. Workers with no room are left out."""
         capacities = {}
         for address, worker in workers.items():
             if address in self.excluded:
@@ -127,7 +128,8 @@ class ClusterMonitor:
         """Tell whether the cluster adapts, or has asked for workers that may still be in a queue."""
         cluster = self._client.cluster
         if cluster is None:
-            # Of another program's cluster only the class is known. A local one would have had new workers by now.
+            # Another program runs the cluster, so only its class is known. A local cluster would have had new workers
+            # by now.
             return self._cluster_class is not None and not self._cluster_class.endswith("LocalCluster")
 
         adaptive = getattr(cluster, "_adaptive", None)

@@ -29,7 +29,7 @@ _DEFAULT_DUMMY_METRICS = (
     "neg_mean_poisson_deviance",
     "neg_mean_gamma_deviance",
 )
-_MOST_CLASSES = 10  # With more classes, no dummy is tried for each.
+_MOST_CLASSES = 10  # Up to this many classes, a dummy is tried for each class.
 _MOST_ROWS = 20_000  # Dummies are compared with each other on up to this many rows.
 
 _NO_BETTER = Finding(
@@ -60,7 +60,9 @@ class Baseline(Feature):
     def report(self, search: Search, result: Result, holdout: Holdout | None) -> Iterator[Finding]:
         """Fill in the dummy's score, and say if the final model isn't clearly better."""
         is_supervised = search.task is not None and search.y is not None
-        if holdout is None or not is_supervised or search.has_offsets:
+        if holdout is None or not is_supervised:
+            return
+        if search.has_offsets:  # A dummy can't add offsets, such as `base_margin`, to its predictions.
             return
         try:
             with warnings.catch_warnings(action="ignore"):
@@ -75,8 +77,8 @@ class Baseline(Feature):
             return
         result.baseline_score = dummy_score
 
-        # A scorer that reads only predictions says which way is better, and was refused before the search if it is
-        # a loss. A plain function doesn't say.
+        # A scorer that reads only predictions comes from `make_scorer`, and was refused before the search if it
+        # maximises a loss. A plain function doesn't say which way is better.
         may_be_a_loss = not holdout.metric.reads_predictions_only
         if may_be_a_loss and _perfect_score(dummy, holdout) < dummy_score:
             yield _REWARDS_ERRORS
@@ -90,8 +92,9 @@ def _best_dummy(search: Search, result: Result, metric: Metric) -> Any:
     """Return the fitted dummy that scores best by a metric."""
     is_classifier = search.task == "classifier"
     default_dummy = _fit_dummy(DummyClassifier() if is_classifier else DummyRegressor(), search)
-    # Another constant might break a limit that the winner has to keep.
-    if _has_limit_on_predictions(search, result) or metric.standard in _DEFAULT_DUMMY_METRICS:
+    if _has_limit_on_predictions(search, result):  # Another constant might break a limit that the winner has to keep.
+        return default_dummy
+    if metric.standard in _DEFAULT_DUMMY_METRICS:  # `standard` is the metric's name in scikit-learn.
         return default_dummy
 
     try:
@@ -101,12 +104,13 @@ def _best_dummy(search: Search, result: Result, metric: Metric) -> Any:
             other_dummies = _quantile_dummies(search, metric)
         dummies = [default_dummy, *other_dummies]
         return max(dummies, key=lambda dummy: search.score(dummy, metric, _MOST_ROWS))
-    except Exception:  # The user's metric may raise anything for these, and yet have a score for the default one.
+    except Exception:  # The user's metric may raise anything for the other dummies, and yet score the default one.
         logger.debug("The dummies couldn't be compared, so the default one is the baseline.", exc_info=True)
         return default_dummy
 
 
 def _has_limit_on_predictions(search: Search, result: Result) -> bool:
+    """Tell whether a limit is on a metric of the predictions, rather than on a time or on the model itself."""
     columns = {f"test_{metric.name}" for metric in search.metrics if not metric.measures_model}
     return any(limit.column in columns for limit in result.limits)
 
