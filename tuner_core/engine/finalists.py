@@ -34,7 +34,10 @@ class Finalists(NamedTuple):
 
     @property
     def n_raced(self) -> int:
-        """How many of the complete trials the scheduler should deliver. Each model but the best gets one anyway."""
+        """How many trials the scheduler should complete.
+
+        It leaves a place for each model but the best, since `missing` sees that every model has a complete trial.
+        """
         return max(1, self.n_complete - self.n_models + 1)
 
     def missing(self, trials: Sequence[Trial], space: Space) -> list[Trial]:
@@ -55,6 +58,7 @@ class Finalists(NamedTuple):
         others = [trial for trial in unfinished if trial not in chosen]
         chosen += others[:n_places_left]
 
+        # A family's members share their fits, so they are all completed.
         families = {trial.family for trial in chosen}
         return [trial for trial in trials if trial.family in families and trial.status == "dropped"]
 

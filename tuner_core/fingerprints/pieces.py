@@ -44,6 +44,7 @@ from tuner_core.fingerprints.tables import table_pieces
 logger = logging.getLogger("tuner_core")
 
 _IMMUTABLE_TYPE_FLAG = 1 << 8  # Compiled classes have this bit in `__flags__`.
+_PICKLE_PROTOCOL = 4
 _LAZY_IMPORT_TYPE: Any = getattr(types, "LazyImportType", None)  # It exists from Python 3.15.
 _TYPES_WITHOUT_CONTENT = (
     type(threading.Lock()),
@@ -111,13 +112,14 @@ class OutlinePieces:
     def _reduced_pieces(self, value: Any) -> list[Any]:
         """Return what pickle would save of a value."""
         registered_reducer = copyreg.dispatch_table.get(type(value))
-        reduced = registered_reducer(value) if registered_reducer else value.__reduce_ex__(4)
+        reduced = registered_reducer(value) if registered_reducer else value.__reduce_ex__(_PICKLE_PROTOCOL)
         if not isinstance(reduced, str):
             # The items of a value that is like a list or a dict come as iterators.
             return [list(piece) if isinstance(piece, Iterator) else piece for piece in reduced]
 
         # A string means that pickle saves only the value's name in its module.
-        if not hasattr(value, "__wrapped__"):
+        is_function_wrapper = hasattr(value, "__wrapped__")  # An `lru_cache` is one.
+        if not is_function_wrapper:
             pickle.dumps(value)  # This fails unless the name leads back to the value.
         module = getattr(value, "__module__", None) or ""
         attributes = None if self._is_known_by_name(module) else getattr(value, "__dict__", None)
@@ -162,8 +164,8 @@ class OutlinePieces:
     def _narrowed(self, value: Any, names: frozenset[str], outer_modules: tuple[Any, ...] = ()) -> Any:
         """Narrow a module of the user's down to the members that are among `names`. Any other value stays as it is.
 
-        The members that a function doesn't name may differ in each process. `outer_modules` are those through which
-        this one was reached, as modules may import each other.
+        `names` are those in a function's code. The other members are left out because they may differ in each process.
+        `outer_modules` are the modules through which this one was reached. They end a cycle of imports.
         """
         if type(value) is _LAZY_IMPORT_TYPE:
             value = value.resolve()

@@ -58,7 +58,8 @@ def final_step(estimator: Any, path: str = "") -> tuple[str, Any]:
 def last_model(estimator: Any, path: str = "") -> tuple[str, Any]:
     """Do as `final_step` does, and also look inside a `TransformedTargetRegressor`.
 
-    The path is the prefix of the model's fit parameters. That wrapper passes those on as they are, so it adds nothing.
+    Here the path is the prefix of the model's fit parameters. A `TransformedTargetRegressor` passes fit parameters on
+    under their own names, so it adds nothing to the path.
     """
     path, last = final_step(estimator, path)
     if transforms_target(last):
@@ -102,7 +103,7 @@ def with_params(model: Any, params: Mapping[str, Any], seed: int | None) -> Any:
 
 
 def _overrule_synonyms(model: Any, params: Mapping[str, Any]) -> None:
-    """Make a candidate's values count where a part also has a value under another name for that parameter."""
+    """Give each of a candidate's values to the parameter's other names too, so that none of them can override it."""
     for part, names in owners(model, params).values():
         if is_estimator(part) and has_adapter(part):
             adapter_of(part).overrule_synonyms(part, names)
@@ -152,8 +153,8 @@ def _estimator_lacks_seed(estimator: Any) -> bool:
         known_names = adapter.parameter_names(estimator)
         if not known_names or "random_state" not in known_names:
             return False
-    synonyms = adapter.synonyms(estimator, "random_state")
-    return all(params.get(name) is None for name in synonyms)
+    seed_names = adapter.synonyms(estimator, "random_state")  # These include "random_state" itself.
+    return all(params.get(name) is None for name in seed_names)
 
 
 def _splitter_lacks_seed(splitter: Any) -> bool:

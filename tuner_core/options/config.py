@@ -18,7 +18,7 @@ _ENVIRONMENT_KEYS = ("backend", "progress")
 def resolve(arguments: Mapping[str, Any]) -> Options:
     """Merge the options: an argument beats `config`, which beats TUNER_CONFIG, which beats the default."""
     given = {name: value for name, value in arguments.items() if not is_unset(value)}
-    if given.get("space") is None:
+    if given.get("space") is None:  # `space` is a required argument, so None is how a call leaves it to the config.
         given.pop("space", None)
     from_config = _from_config(given.pop("config", None))
     merged = from_environment() | from_config | given

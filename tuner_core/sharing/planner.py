@@ -101,7 +101,7 @@ class SharingPlanner:
         Whether sizes far apart get separate fits, so that a huge one can't use up a time budget before a small one
         has a score.
     shape : FoldShape or None
-        What decides whether a model stops by rows that are set aside.
+        What is known of the folds, to tell whether rows will be set aside for a model to stop early by.
     """
 
     def __init__(
@@ -152,13 +152,16 @@ class SharingPlanner:
         if not any(node.in_branch for node in graph.nodes):
             return graph
 
+        # Branches may turn out to affect each other. A worker then uses the fallback, which leaves them together.
         fallback_root = self.root_of(trial.params, branches=False)
         return graph._replace(fallback=TrialGraph.of(trial.number, fallback_root))
 
     def root_of(self, params: Params, branches: bool = True) -> Node:
         """Return the whole estimator's node for some parameters. Without `branches`, only chains are taken apart."""
         place = _Place(is_last=True, in_branch=False, may_branch=branches)
-        return self._node("", Part("", self._estimator), params, (None,), place)
+        whole = Part(name="", estimator=self._estimator)
+        # An input of None stands for the fold's own rows.
+        return self._node(path="", part=whole, params=params, inputs=(None,), place=place)
 
     def sizes_cut_to(self, size: int, params: Params) -> Params:
         """Return the parameter that cuts a candidate's model down to `size`, as `n_estimators` does for a forest.
@@ -175,11 +178,12 @@ class SharingPlanner:
         if size_parameter is None:
             return {}
         own_size = model.get_params(deep=False).get(size_parameter)
-        if own_size is None or is_count(own_size, size):
+        if own_size is None or is_count(own_size, least=size):
             return {path + size_parameter: size}
         return {}
 
     def _size_parameter_of(self, model: Any) -> str | None:
+        # The loop is over a copy, since `varying_parameters` removes a shortcut that raises.
         for name, shortcut in list(self._shortcuts.items()):
             parameter: str | None = getattr(shortcut, "size_parameter", None)
             if parameter and parameter in varying_parameters(name, self._shortcuts, model):
@@ -208,7 +212,15 @@ class SharingPlanner:
     def _node(self, path: str, part: Part, params: Params, inputs: tuple[Node | None, ...], place: _Place) -> Node:
         """Return the node of a part: with parts of its own if it can be taken apart, and else as one fit."""
         template = self._template(path, part.estimator)
-        node = Node("", path, template.to_send, params, inputs, part.resamples, place.in_branch)
+        node = Node(
+            key="",  # It is set below, or by `_add_parts`.
+            path=path,
+            template=template.to_send,
+            params=params,
+            inputs=inputs,
+            resamples=part.resamples,
+            in_branch=place.in_branch,
+        )
 
         # A resampler, or a part that joins branches, is neither taken apart nor grouped.
         is_ordinary = len(inputs) == 1 and not part.resamples
@@ -248,10 +260,11 @@ class SharingPlanner:
     def _may_take_apart(self, template: _Template, params: Params, place: _Place) -> bool:
         if not template.is_composite:
             return False
-        if not params and template.to_send is None:  # What no candidate changes is shared whole.
+        is_users_part = template.to_send is None
+        if is_users_part and not params:  # A part that the candidate leaves unchanged is shared whole.
             return False
 
-        # Only of a pipeline is it known that its last part alone gets the weights.
+        # A pipeline gives the weights to its last part alone. Where another composite sends them is unknown.
         _, last_step = final_step(template.estimator)
         is_pipeline = last_step is not template.estimator
         gets_weights = self._is_weighted and place.is_last
@@ -288,7 +301,7 @@ class SharingPlanner:
             return None
 
         for name, decomposer in list(self._decomposers.items()):
-            with skipping(name, self._decomposers):
+            with skipping(name, self._decomposers):  # A decomposer that raises is logged and removed.
                 fit_params = within(template.path, self._fit_params)
                 parts = decomposer.parts(composite, fit_params.keys())
                 if not parts:

@@ -64,7 +64,10 @@ class Repeats:
         self._size = 0  # Each input counts once, however many keys it has.
 
     def find(self, graph: TrialGraph, fold: Fold, parts: Parts) -> Outcome | None:
-        """Return a candidate's outcome, if the same model has been scored on the same rows."""
+        """Return a candidate's outcome, if the same model has been scored on the same rows.
+
+        If the rows equal an earlier input, that is remembered, so that they needn't be compared again.
+        """
         if not self._applies(graph, fold):
             return None
         input_key, model_key = _keys(graph, fold)
@@ -82,6 +85,7 @@ class Repeats:
 
     def add(self, graph: TrialGraph, fold: Fold, parts: Parts, outcome: Outcome) -> None:
         """Remember a candidate's outcome."""
+        # A transient outcome is one that a fault of the machine has spoilt.
         if outcome.error or outcome.transient or not self._applies(graph, fold):
             return
         input_key, model_key = _keys(graph, fold)
@@ -108,7 +112,9 @@ class Repeats:
         self._forget_oldest()
 
     def _applies(self, graph: TrialGraph, fold: Fold) -> bool:
-        if not self._is_enabled or fold.stops or graph.curve:
+        """Tell whether a cell may be a repeat. For that, its candidate must set a step that comes before the model."""
+        finds_number_of_rounds = fold.stops or graph.curve  # The fit stops early, or follows a booster's curve.
+        if not self._is_enabled or finds_number_of_rounds:
             return False
         return graph.has_tuned_parts
 
@@ -159,7 +165,8 @@ def _keys(graph: TrialGraph, fold: Fold) -> tuple[_InputKey, str]:
 def _are_identical(first: Any, second: Any) -> bool:
     """Tell whether no model could tell two tables apart. Where that is hard to know, say no.
 
-    `same_rows` won't do: it looks for writes into a copy, and so takes types, layout and sparse indices for granted.
+    This is stricter than `same_rows`, which only looks for writes into a copy. Here the types, the memory layout and
+    the sparse indices must agree too.
     """
     if first is second:
         return True

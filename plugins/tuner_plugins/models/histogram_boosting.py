@@ -16,7 +16,7 @@ from tuner_core import Boosting, Curve, FitArguments, ModelAdapter, Objective
 from tuner_plugins.models import common
 
 _MOST_ROWS_WITHOUT_STOPPING = 10_000  # With more, early_stopping="auto" switches it on.
-_CURVE_PATIENCE = 2  # A fit along a curve waits so many rounds for a gain, divided by its learning rate.
+_CURVE_PATIENCE = 2  # Divided by the learning rate, this is how many rounds a fit along a curve waits for a gain.
 _OBJECTIVES = {"absolute_error": common.ABSOLUTE_ERROR, "poisson": common.POISSON, "gamma": common.GAMMA}
 
 
@@ -38,7 +38,7 @@ class HistogramBoosting(ModelAdapter):
         return _OBJECTIVES.get(model.loss) if isinstance(model.loss, str) else None
 
     def stops_early(self, model: Any, params: Mapping[str, Any], n_rows: int) -> bool:
-        """Tell whether it would set rows aside. Without a `validation_fraction`, it goes by the training rows."""
+        """Tell whether it would set rows aside. Without a `validation_fraction`, it stops by its training score."""
         if not _takes_validation_rows(model) or params.get("X_val") is not None:
             return False
         return model.validation_fraction is not None and _does_stop(model, n_rows)
@@ -79,13 +79,13 @@ class HistogramBoosting(ModelAdapter):
         for score in model.validation_score_[1:]:  # The first is from before any round.
             if not curve.goes_on(-score):
                 break
-        del model._predictors[curve.best_rounds :]
+        del model._predictors[curve.best_rounds :]  # This drops the trees of the rounds after the best.
         model.set_params(max_iter=curve.best_rounds, **original)
 
     def prepare_refit(
         self, model: Any, params: dict[str, Any], learnt: Mapping[str, float], fold_rows: int, all_rows: int
     ) -> dict[str, Any]:
-        """Run the rounds that the folds found. If the folds were too small to stop early, nor may the refit."""
+        """Set the rounds that the folds found. If the folds were too small to stop early, the refit mustn't stop."""
         if learnt:
             model.set_params(early_stopping=False, max_iter=common.refit_rounds(learnt))
             return params

@@ -16,7 +16,7 @@ from tuner_plugins.arguments import check_above
 from tuner_plugins.samplers.gaussian import Array, mean_positive_part
 from tuner_plugins.schedulers.selection import best_families, until_one_completes
 
-_FINALISTS = 2
+_LEAST_FAMILIES_LEFT = 2
 _USUAL_FACTOR = 3
 # If the leader has erred in fewer blocks than this, its mistakes are too few to tell models apart by.
 _LEAST_MISTAKES = 5
@@ -27,8 +27,8 @@ _LEAST_GAIN = 0.005
 class Race:
     """Scores all candidates on the first fold, and after each fold drops those that can hardly beat the leader.
 
-    That is told from the losses of single rows. Where the metric has none, or the rows have groups or a time, the best
-    third goes on.
+    A candidate's chances are judged by its losses on single rows. Where the metric has no such losses, or the rows have
+    groups or a time, the best third goes on.
 
     Parameters
     ----------
@@ -51,6 +51,7 @@ class Race:
     def finish(self, candidates: Sequence[Trial], evaluate: Evaluate, history: Sequence[Trial], shape: Shape) -> None:
         """Race the candidates, and the best of earlier stages, to the last fold."""
         earlier_best = _best_of_earlier_stages(candidates, history)
+        # There is another turn, with the trials that were dropped, only if all the finalists fail.
         for trials in until_one_completes(candidates):
             finalists = self._race(trials, earlier_best, evaluate, shape)
             evaluate(finalists, range(shape.n_splits))
@@ -79,11 +80,11 @@ class Race:
     def _n_left(self, n_at_start: int, n_seen: int) -> int:
         """Return how many families go on after `n_seen` folds, where one in `factor` does after each."""
         n_left = math.ceil(n_at_start * self.factor**-n_seen - 1e-9)  # The 1e-9 keeps rounding from adding one.
-        return min(n_at_start, max(_FINALISTS, n_left))
+        return min(n_at_start, max(_LEAST_FAMILIES_LEFT, n_left))
 
 
 def _best_of_earlier_stages(candidates: Sequence[Trial], history: Sequence[Trial]) -> list[Trial]:
-    """Return a list of the best complete trial that isn't among this stage's candidates, or an empty one."""
+    """Return a list that holds the best complete trial outside this stage, or is empty if there is no such trial."""
     this_stage = set(candidates)
     earlier = [trial for trial in history if trial.status == "complete" and trial not in this_stage]
     earlier.sort(key=lambda trial: -trial.mean_score)
@@ -109,6 +110,7 @@ def _promising_trials(trials: Sequence[Trial], means: Array, n_seen: int, n_spli
 
     all_losses = np.hstack(losses)
     leaders_losses = all_losses[leader]
+    # A block counts as a mistake if the leader lost more there than in its best block.
     n_mistakes = np.count_nonzero(leaders_losses != leaders_losses.min())
     if n_mistakes < _LEAST_MISTAKES:
         # With so few mistakes, models may agree on all of these rows and still differ on the next. So ties go on.
@@ -136,8 +138,9 @@ def _losses_by_fold(trials: Sequence[Trial], n_folds: int) -> list[Array] | None
 def _may_gain(gaps: Array, losses: Sequence[Array], leader: int, share_seen: float) -> NDArray[np.bool_]:
     """Tell for each trial whether it is expected to end far enough ahead of the leader to be worth more folds.
 
-    `gaps` has each trial's mean score less the leader's. The gap after the last fold is taken as normal around that.
-    The expected gain is the mean of its positive part, since a trial that ends behind takes nothing from the winner.
+    `gaps` has each trial's mean score less the leader's. The final gap, after the last fold, is taken to be normally
+    distributed around this one. The expected gain is the mean of the final gap's positive part, since a trial that ends
+    behind takes nothing from the winner.
     """
     # All trials were scored on the same rows, so their differences to the leader leave out how hard each row is.
     differences = [fold_losses - fold_losses[leader] for fold_losses in losses]

@@ -27,7 +27,7 @@ PredictionsBySize = Callable[[int], Any]
 PredictionsByCandidate = Callable[[Any], Any]  # It takes the unfitted candidate.
 Fitter = Callable[[Any], SharedFit]  # It fits one candidate of a group.
 
-# So much may be kept for other candidates, for each prediction method and each side of a fold.
+# The predictions that are kept for other candidates may take this much, for each method and each side of a fold.
 MAX_PREDICTION_BYTES = 2**26
 _FLOAT_BYTES = 8
 
@@ -152,7 +152,7 @@ class ReusingShortcut(ABC):
     def predictions(
         self, fitted: Any, rows: CachedRows, method: str, candidates: Sequence[Any]
     ) -> PredictionsByCandidate | None:
-        """Return a function that gives each candidate's predictions, or None to have its derived model asked."""
+        """Return a function that gives each candidate's predictions, or None if each derived model must predict."""
         sizes = [self.size(candidate) for candidate in candidates]
         predictions_at = self.predictions_by_size(fitted, rows, method, sizes)
         if predictions_at is None:
@@ -180,7 +180,7 @@ class _CachedPredictions(NamedTuple):
 
 
 class _RealFit:
-    """The fit of the first of `candidates`, which the others may reuse, with the predictions made from it."""
+    """Fits the first of `candidates` when it is created. The others may reuse that fit, and its predictions."""
 
     def __init__(
         self,
@@ -214,7 +214,7 @@ class _RealFit:
             return False
         if size < self._size and not shortcut.can_shrink(self._fit.model, size):
             return False
-        if order == self._order:
+        if order == self._order:  # An equal order means that the same fit serves both, apart from their sizes.
             return True
 
         limit = shortcut.limit(candidate)
@@ -230,6 +230,7 @@ class _RealFit:
         fit = self._fit
 
         def build() -> Any:
+            # Where a fit has `build`, its `model` may be only a related one.
             model = fit.build() if fit.build else fit.model
             if model is None:
                 return None
@@ -244,7 +245,7 @@ class _RealFit:
         return SharedFit(fit.model, fitted=False, predict=predict, build=build, seconds=seconds)
 
     def _predict(self, candidate: Any, method: str, X: Any) -> Any:
-        """Return what a method of the candidate gives for X, or None to have its model asked."""
+        """Return what a method of the candidate gives for X, or None if its own model must predict."""
         rows = self._row_cache.entry_for(X)
         key = method, rows
         size = self._shortcut.size(candidate)

@@ -21,7 +21,7 @@ from tuner_core.prepare.splitting.layout import Layout
 from tuner_core.prepare.splitting.rare_labels import LabelMask, stratify
 
 _FEWER_FOLDS = {8_000: 3, 10_000: 2, 12_000: 1}  # This maps a least number of rows to the folds that are kept.
-_ENOUGH_TO_SCORE = 25_000  # More rows in a split than this are better spent on training.
+_ENOUGH_TO_SCORE = 25_000  # A fold needs no more rows to score. Further rows are better spent on training.
 _MOST_DIVISIONS = 20  # A split is still scored on at least a twentieth of the rows.
 
 # In judging whether the rows are many, they count as at most 100 for each group, and 10 for each row outside the
@@ -31,7 +31,7 @@ _ROWS_PER_MINORITY_ROW = 10
 
 # With more groups than this, StratifiedGroupKFold takes seconds, and chance does nearly as well for common classes.
 _MOST_STRATIFIED_GROUPS = 2000
-_RARE_CLASS_ROWS = 1000
+_RARE_CLASS_ROWS = 1000  # A class with fewer rows is rare.
 _MOST_RARE_CLASSES = 100
 
 
@@ -155,7 +155,11 @@ def _require(count: int, what: str, n_splits: int, advice: str = "bring more dat
 
 
 def stock_splits(cv: CVOption, data: Data, params: Mapping[str, Any], layout: Layout) -> Splits:
-    """Return the folds of one of scikit-learn's splitters. One that was asked for by name also follows the layout."""
+    """Return the folds of one of scikit-learn's splitters.
+
+    If `cv` is a splitter's name, and not the user's own object, its folds are adjusted to the layout: a
+    TimeSeriesSplit keeps each group on one side, and any other splitter keeps each time stamp on one side.
+    """
     if isinstance(cv.splitter, ms.TimeSeriesSplit) and not cv.follows_scikit_learn:
         splits = _time_series_splits(cv, layout)
         return _pulled_apart(splits, layout.groups, cv.seed) if cv.is_named else splits
@@ -190,7 +194,7 @@ def _time_series_splits(cv: CVOption, layout: Layout) -> Splits:
     splitter = copy.copy(cv.splitter)
     splitter.gap = gap.rows
     splitter.max_train_size = None
-    splits = replace(cv, splitter=splitter).splits(order, None, {})
+    splits = replace(cv, splitter=splitter).splits(X=order, y=None, params={})
     splits = positions_in(order, splits)
     splits = end_in_time(splits, Gap(span=gap.span), layout)
 
@@ -199,12 +203,12 @@ def _time_series_splits(cv: CVOption, layout: Layout) -> Splits:
 
 
 def positions_in(rows: Index, splits: Splits) -> Splits:
-    """Turn splits that count among some rows into splits that have those rows' own numbers."""
+    """Turn splits that hold positions in `rows` into splits that hold the row numbers at those positions."""
     return [(rows[train], rows[validation]) for train, validation in splits]
 
 
 def end_in_time(splits: Splits, gap: Gap, layout: Layout) -> Splits:
-    """End the training rows of forward folds a gap before the first time stamp that is validated."""
+    """Shorten each forward fold's training rows, so that `gap` lies between them and its first validated time."""
     times = layout.row_times()
     shortened = []
     for train, validation in splits:
@@ -231,7 +235,7 @@ def _splits_of_stamps(cv: CVOption, y: Any, layout: Layout) -> Splits:
 
     rows, targets = _one_row_per_stamp(codes, y, layout)
     try:
-        stamp_splits = replace(cv, splitter=splitter).splits(rows, targets, {})
+        stamp_splits = replace(cv, splitter=splitter).splits(X=rows, y=targets, params={})
     except ValueError as error:
         raise ValueError(
             f"{error} Each of the {len(stamps)} time stamps in {layout.time_source} counts as one sample, "

@@ -21,7 +21,9 @@ def versions() -> dict[str, str]:
     import sklearn
 
     import tuner_core
-    import tuner_plugins  # noqa: F401  Threads that raced to import a module within it would find it half made.
+
+    # The whole package is imported first. Threads that raced to import a module within it would find it half made.
+    import tuner_plugins  # noqa: F401
 
     python = f"{sys.version_info.major}.{sys.version_info.minor}"
     return {"Python": python, "scikit-learn": sklearn.__version__, "Tuner": tuner_core.__version__}
@@ -40,12 +42,21 @@ def version_error(driver_versions: dict[str, str]) -> str | None:
 
 
 def set_up(driver_versions: dict[str, str], search_id: str, parts: Any, idle_seconds: float) -> Answer:
-    """Write the job to disk. It stays for as long as the driver holds on to this task's result."""
+    """Write the job to disk, where it stays for as long as the driver holds on to this task's result.
+
+    `parts` are the buffers of the packed job. `idle_seconds` is how long a slot that has no job keeps its process.
+    """
 
     def write_job(worker: Any, is_wanted: Callable[[], bool]) -> Answer:
         from tuner_plugins.backends.remote import begin_search
 
-        begin_search(search_id, parts, lambda search: is_wanted(), worker.local_directory, idle_seconds)
+        begin_search(
+            search_id,
+            parts,
+            is_running=lambda search: is_wanted(),
+            folder=worker.local_directory,
+            idle_seconds=idle_seconds,
+        )
         return {}
 
     return _answer(driver_versions, write_job)

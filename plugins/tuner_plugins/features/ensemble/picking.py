@@ -21,7 +21,7 @@ Array = NDArray[Any]
 
 _MOST_MEMBERS = 5
 _PICKS = 10
-# The best trial of this many families is considered. Each costs a fit per fold if its predictions weren't kept.
+# At most this many families offer their best trial. Each costs a fit per fold if its predictions weren't kept.
 _MOST_FAMILIES = 12
 _LEAST_PROBABILITY = 1e-3  # In the log loss, a smaller probability of the true class counts as this.
 _LEAST_GAIN = 1e-9  # A pick must improve the score by more than this share of it.
@@ -72,8 +72,8 @@ class Picker:
     @property
     def uses_brier_score(self) -> bool:
         """Whether the Brier score stands in for the metric. Accuracy moves in steps, which mostly show luck."""
-        is_models_own_score = self._metric.scorer is None
-        is_accuracy = self._metric.standard == "accuracy" or is_models_own_score
+        is_score_method = self._metric.scorer is None  # A classifier's own `score` method is taken to be accuracy.
+        is_accuracy = self._metric.standard == "accuracy" or is_score_method
         return self._search.task == "classifier" and is_accuracy and not self._decision
 
     def pick(self, result: Result) -> list[Member]:
@@ -91,7 +91,7 @@ class Picker:
         return [candidates[index]._replace(weight=count / n_picks) for index, count in counts.items()]
 
     def score(self, responses: list[Array]) -> float:
-        """Return the mean score of each fold's values or probabilities, as a trial's would be reckoned."""
+        """Score each fold's values or probabilities as a trial's are scored, and return the mean over the folds."""
         scores = []
         for validation, response in zip(self._validations, responses, strict=True):
             if self._decision:
@@ -143,7 +143,9 @@ class Picker:
         if wrappers.score_method(model) == "predict_proba":
             if all(map(wrappers.are_probabilities, responses)):
                 return Member(trial, responses)
-            if n_classes == 2:  # These are raw scores, of which a stack would pass on only the second class's.
+            # These are raw scores. In the final model, a StackingClassifier hands them to the calibrator, and it
+            # leaves out the first of two columns.
+            if n_classes == 2:
                 scores_by_fold = [response[:, 1:] for response in responses]
         elif n_classes > 2 and _decides_by_pairs(model):
             raise ValueError("Few rows give poor probabilities from decision values for pairs of classes.")
@@ -200,7 +202,10 @@ def average(members: Sequence[Member]) -> list[Array]:
 
 
 def _finalists(result: Result) -> list[Trial]:
-    """Return the trials to pick from: the winner, and the best complete trial of each leading family and each model."""
+    """Return the trials to pick from, with the winner first.
+
+    The others are the best complete trial of each leading family and, if the user gave a list of models, of each model.
+    """
     winner = result.trials[result.best_index]
     complete = [trial for trial in result.trials if trial.status == "complete"]
     complete.sort(key=lambda trial: -trial.mean_score)
