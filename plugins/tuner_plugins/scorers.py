@@ -12,7 +12,7 @@ from sklearn import metrics
 from sklearn.base import clone
 from sklearn.pipeline import Pipeline
 
-_MOST_ROWS = 5000  # The silhouette needs the distance between every two rows, so more than these are sampled.
+_MOST_ROWS = 5000  # The silhouette needs the distance between every two rows, so it samples at most this many.
 
 
 def negated_pinball_loss(alpha: float = 0.5) -> Any:
@@ -71,7 +71,7 @@ def _cluster_labels(model: Any, X: Any) -> Any:
 class NegatedSize:
     """Minus the bytes of the fitted model's pickle."""
 
-    measures_model = True
+    measures_model = True  # This tells the search that the score is about the fitted model itself.
 
     def __call__(self, model: Any, X: Any, y: Any = None, sample_weight: Any = None) -> float:
         """Return the score, which depends on no rows."""
@@ -83,7 +83,8 @@ class NegatedSize:
 class _InterningPickler(cloudpickle.Pickler):  # type: ignore[misc]
     """Writes equal strings and dtypes only once, so that a model has the same size in every process.
 
-    A plain pickle saves a repeat only if it is the very same object, and whether it is differs between processes.
+    A plain pickle shortens a repeat only if it is the very same object. Which equal values are the same object differs
+    between processes.
     """
 
     def __init__(self, file: io.BytesIO) -> None:
@@ -102,6 +103,6 @@ BY_NAME: dict[str, Callable[..., Any]] = {
     "neg_mean_tweedie_deviance": negated_tweedie_deviance,
     "silhouette": partial(ClusterScore, metrics.silhouette_score),
     "calinski_harabasz": partial(ClusterScore, metrics.calinski_harabasz_score),
-    "neg_davies_bouldin": partial(ClusterScore, metrics.davies_bouldin_score, -1),
+    "neg_davies_bouldin": partial(ClusterScore, metrics.davies_bouldin_score, sign=-1),
     "neg_model_size": NegatedSize,
 }

@@ -4,9 +4,10 @@ To probe every candidate would cost as much as the search. So probes are chosen 
 isn't a number, or a kind of failure. The grid {"kernel": ["linear", "rbf"], "C": [1, 10, 100]} has six candidates but
 only two traits, and so needs two probes.
 
-A trait's first probe is a small fit, on a sample of the rows, of any trial that has it. That may be given up, for
-instance because the trial fails on so few rows. Then the next outcome with the trait brings two more in turn: a small
-fit of its own trial, and its whole cell. After those, the trait goes without a verdict.
+A trait's first probe is a small fit, on a sample of the rows, of any trial that has the trait. A probe may be given up,
+for instance because the trial fails on so few rows. Then the next outcome with the trait supplies up to two more, one
+after the other: a small fit of the outcome's trial, and then its whole cell. If those are given up too, the trait goes
+without a verdict.
 """
 
 import itertools
@@ -40,7 +41,8 @@ class ProbeState:
     has_agreed : bool
         Whether a worker and the driver have ended it alike, and as expected.
     is_given_up : bool
-        Whether it has ended otherwise than expected, or killed its worker. It is then sent no more.
+        Whether it has ended otherwise than expected, or killed its worker. It is then sent no more. This can also
+        happen after it has agreed, as further workers run it.
     store_id : int or None
         Its id in the store.
     n_kills : int
@@ -61,7 +63,10 @@ class ProbeState:
 
 
 class ProbeChooser:
-    """Holds the probes of a search, and adds one whenever a trait lacks it.
+    """Holds the probes of a search, and adds one whenever a trait has none.
+
+    A method's `fraction` is that of the cells that the probe stands for. It reduces their training rows or, if the
+    search has a `resource`, that parameter.
 
     Attributes
     ----------
@@ -89,7 +94,7 @@ class ProbeChooser:
         return sorted(states, key=lambda state: -state.probe.number)
 
     def add_for_trials(self, trials: Sequence[Trial], fraction: float) -> None:
-        """Choose a few of these new trials as probes, which between them have every trait that lacks one."""
+        """Choose a few of these new trials as probes, which between them have every trait that has no probe yet."""
         first_with_traits: dict[Traits, Trial] = {}
         for trial in trials:
             traits = traits_of(trial.params, self._space.name_of)
@@ -97,7 +102,7 @@ class ProbeChooser:
             # Trials with equal traits share one object, to save memory.
             self.trial_traits[trial.number] = self.trial_traits.get(first.number, traits)
 
-        # To keep the probes few, always take the trial that has the most traits without one.
+        # To keep the probes few, always take the trial that has the most unprobed traits.
         eligible = list(first_with_traits.values())
         while True:
             eligible = [trial for trial in eligible if self._unprobed_traits(trial)]
@@ -114,6 +119,7 @@ class ProbeChooser:
         a list of dicts gets such a probe for each dict. Return each probe with its trial.
         """
         last_with_traits = {self.trial_traits[trial.number]: trial for trial in trials}
+        # Trials from one dict of the space have the same parameter names.
         first_of_alternative = {frozenset(trial.params): trial for trial in reversed(trials)}
 
         added = []
@@ -128,7 +134,10 @@ class ProbeChooser:
         return added
 
     def add_for_outcome(self, outcome: Outcome, fraction: float, traits: Traits) -> None:
-        """Make a probe of an outcome's own cell, if some of its traits have none, or one that was given up."""
+        """Add a probe for those of an outcome's traits whose probe is missing or was given up.
+
+        The first such probe is a small fit of the outcome's trial, and the second is the outcome's whole cell.
+        """
         lacking = [trait for trait in traits if self._needs_another_probe(trait)]
         if not lacking:
             return
@@ -143,7 +152,7 @@ class ProbeChooser:
 
     def add_whole_cell(self, outcome: Outcome, fraction: float) -> ProbeState:
         """Add a probe that repeats an outcome's cell at full size, and belongs to no trait."""
-        return self._add(self._whole_fit(outcome, fraction), [])
+        return self._add(self._whole_fit(outcome, fraction), traits=[])
 
     def add_stored(self, fit: ProbeFit, failure: str | None) -> ProbeState:
         """Add a probe from the store, for those of its traits that have none. `failure` is its kind of error."""
@@ -157,9 +166,9 @@ class ProbeChooser:
     def small_fit(self, trial: Trial, fraction: float) -> ProbeFit:
         """Return a fit of a trial on the sample of rows, with few trees, rounds or epochs."""
         reduced_params = self._sharing.sizes_cut_to(_SMALL_SIZE, trial.params)
-        curve = self._history.open_curve(trial)
-        if curve:
-            reduced_params = reduced_params | {curve.parameter: _SMALL_SIZE}
+        unsettled_rounds = self._history.open_curve(trial)
+        if unsettled_rounds:  # The trial has no number of rounds until its first fold has found one.
+            reduced_params = reduced_params | {unsettled_rounds.parameter: _SMALL_SIZE}
         reduced_params = self._job.share_of_resource(fraction) | reduced_params
         return ProbeFit(trial.params, reduced_params, warm_up_fraction=self._job.share_of_rows(fraction))
 
@@ -167,10 +176,10 @@ class ProbeChooser:
         """Return the fit that gave an outcome."""
         trial = self._history.trials[outcome.trial]
         reduced_params = self._job.share_of_resource(fraction)
-        curve = self._history.open_curve(trial)
-        if curve:
+        unsettled_rounds = self._history.open_curve(trial)
+        if unsettled_rounds:
             n_rounds = int(outcome.values.get(ROUNDS_KEPT, _SMALL_SIZE))
-            reduced_params = reduced_params | {curve.parameter: n_rounds}
+            reduced_params = reduced_params | {unsettled_rounds.parameter: n_rounds}
         cell = (outcome.split, self._job.share_of_rows(fraction))
         return ProbeFit(trial.params, reduced_params, cell)
 

@@ -41,7 +41,7 @@ class Comparison(NamedTuple):
     gain_interval : (float, float) or None
         A 95% interval for how far the final model is ahead.
     is_ahead, is_behind : bool
-        Whether the final model is clearly better, or clearly worse. It is called worse only by the interval.
+        Whether the final model is clearly better, or clearly worse. It is worse only if the interval lies below zero.
     """
 
     score: float
@@ -52,6 +52,8 @@ class Comparison(NamedTuple):
 
 class Holdout:
     """The test rows, once the final model has been scored on them. Other models can be set beside it.
+
+    Making a `Holdout` runs the test, and writes the test's scores, interval and details into `result`.
 
     Attributes
     ----------
@@ -88,7 +90,7 @@ class Holdout:
                     result.test_interval = clip(ends, lowest, highest)
 
         self.metric = self._winner.metric
-        if self.metric.scorer is None:
+        if self.metric.scorer is None:  # None would stand for each model's own `score`, and those may differ.
             _, last = final_step(model)
             self.metric = Metric(self.metric.name, getattr(type(last), "score", None))
 
@@ -156,7 +158,8 @@ class Holdout:
     def _winner_interval(self) -> Interval | None:
         """Return the winner's interval from the test rows, or from its folds if only those show how it varies."""
         layout = self._test.layout
-        # The user's own splitter may go by groups or a time that only it knows, and fail to divide the test rows.
+        # The user's own splitter may go by groups or a time that only it knows. If it can't divide the test rows into
+        # blocks that it keeps apart, they can't be sampled.
         if layout.has_hidden_ties and self._samples.n_blocks == 1:
             return self._interval_from_folds()
 
@@ -203,7 +206,8 @@ def _with_columns_of_best_fold(problem: Problem, result: ResultFields, test: Dat
 def _model_to_test(problem: Problem, model: Any, fit_again: Callable[[], Any]) -> Any:
     """Return the final model in a form through which the test rows can't reach the one that the user keeps.
 
-    A scorer may refit what it is given, and a model may learn from the rows that it predicts.
+    A scorer may refit what it is given, and a model may learn from the rows that it predicts. `fit_again` fits a second
+    final model, for when the first can't be copied.
     """
     has_scoring_function = any(metric.is_function for metric in problem.job.metrics)
     if not has_scoring_function and is_stateless(model):

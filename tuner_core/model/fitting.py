@@ -47,7 +47,8 @@ def _params_for_one_fit(model: Any, params: dict[str, Any]) -> dict[str, Any]:
 def fit_parameters(models: Sequence[Any], data: Data, path: str) -> dict[str, Any]:
     """Return the fit parameters, with the weights, for the models of one shortcut's group.
 
-    As in `fit`, any requests that metadata routing needs are set on each model in place.
+    As in `fit`, any requests that metadata routing needs are set on each model in place. The last model's parameters
+    serve for them all.
     """
     params = within(path, data.fit_params)
     if data.weights is not None:
@@ -57,9 +58,9 @@ def fit_parameters(models: Sequence[Any], data: Data, path: str) -> dict[str, An
 
 
 def fit_on_split(model: Any, data: Data, folds: Folds, split: int | None) -> None:
-    """Fit the model as a cell would: on a split's training rows, or with None on all rows."""
+    """Fit the model as a cell would: on a split's training rows, or on all rows if `split` is None."""
     if folds.stops and stops_early(model, data.fit_params, folds.shape):
-        place = -1 if split is None else split  # The last pair divides all rows.
+        place = -1 if split is None else split  # `stops` has a pair for each split, and then one for all rows.
         train_rows, stop_rows = folds.stops[place]
         fit_stopping(model, data.take(train_rows), data.take(stop_rows))
     elif split is None:

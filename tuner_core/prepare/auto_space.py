@@ -39,11 +39,11 @@ def make_space(spec: Any, estimator: Any, size: DataSize, registry: Registry) ->
 
 
 def offered_space(estimator: Any, size: DataSize, registry: Registry) -> Space | None:
-    """Return the space that a plugin has for the estimator's model, or else for the model that this wraps."""
-    offered_for = registry.catalogue("space")
+    """Return the space that a plugin has for the estimator's model, or else for a model wrapped in it."""
+    classes_with_spaces = registry.catalogue("space")
     for path, model in _wrapped_models(estimator):
         for cls in type(model).__mro__:
-            if cls.__name__ not in offered_for:
+            if cls.__name__ not in classes_with_spaces:
                 continue
             with blame(registry.label("space", cls.__name__)):
                 alternatives = _offered_alternatives(cls.__name__, model, path, size, registry)
@@ -53,7 +53,7 @@ def offered_space(estimator: Any, size: DataSize, registry: Registry) -> Space |
 
 
 def _offered_alternatives(class_name: str, model: Any, path: str, size: DataSize, registry: Registry) -> list[Params]:
-    """Return the space offered for a model's class, or for a parent of that, with only what this model can tune."""
+    """Return the space offered for a model's class, or a parent class, with only what this model can tune."""
     factory = registry.provider("space", class_name).factory
     spec = factory(model, size.n_rows, size.n_features)
     offered = spec if isinstance(spec, list) else [spec]
@@ -82,7 +82,7 @@ def _known_names(model: Any) -> Collection[str]:
 def _left_to_stopping(model: Any, n_rows: int) -> set[str]:
     """Return the names for a model's number of rounds, if early stopping finds that number."""
     adapter = adapter_of(model)
-    if not stops_early(model, {}, FoldShape(n_rows, has_ties=False)):
+    if not stops_early(model, fit_params={}, shape=FoldShape(n_rows, has_ties=False)):
         return set()
     most_rounds = adapter.most_rounds(model)
     if not most_rounds:

@@ -12,7 +12,8 @@ import numpy as np
 from tuner_core.process.concurrency import SharedContext, Turns
 from tuner_core.process.first_import import once_imported
 
-# All threads draw from the same generators, so only one at a time may seed and use them.
+# All threads draw from the same generators, so only one at a time may seed and use them. A thread stops waiting
+# for its turn once the holder has been idle for `patience` seconds.
 _turns = Turns(patience=5)
 
 
@@ -101,6 +102,7 @@ def kept_generators() -> Iterator[None]:
 
 
 def _restore_on_exit() -> Iterator[None]:
+    """Put the generators back as they were on entry. Both contexts below are made from this function."""
     state = GeneratorState.now()
     try:
         yield

@@ -41,7 +41,7 @@ def check_sampler(sampler: Sampler) -> None:
     for space in map(Space, SPACES):
         with must_not_raise("sampler"):
             _check_search(sampler, space)
-            # A sampler that knows its own length, such as a grid, has no need of random numbers.
+            # A sampler that can `count` its candidates, such as a grid, has no need of random numbers.
             if space.size == math.inf and not hasattr(sampler, "count"):
                 _check_seeds_matter(sampler, space)
 
@@ -69,7 +69,7 @@ def _check_search(sampler: Sampler, space: Space) -> None:
 
 
 def _check_seeds_matter(sampler: Sampler, space: Space) -> None:
-    first, second, third = [_propose(sampler, space, 8, [], seed) for seed in range(3)]
+    first, second, third = [_propose(sampler, space, n=8, history=[], seed=seed) for seed in range(3)]
     require(first != second or second != third, "The sampler ignores rng: every seed gave the same batch.")
 
 
@@ -89,9 +89,9 @@ def _made_up_trial(number: int, params: Params, space: Space) -> Trial:
     has_failed = number % 5 == 4
     is_dropped = number % 5 == 2
     if has_failed:
-        log.add(Outcome(number, 0, error="ValueError: made up", cause="fit"), 1.0)
+        log.add(Outcome(number, split=0, error="ValueError: made up", cause="fit"), fraction=1.0)
     else:
         n_scored_splits = 1 if is_dropped else 2
         for split in range(n_scored_splits):
-            log.add(Outcome(number, split, {"test_score": score}), 1.0)
-    return Trial(number, params, space.key(params), number, log)
+            log.add(Outcome(number, split, {"test_score": score}), fraction=1.0)
+    return Trial(number, params, space.key(params), family=number, log=log)

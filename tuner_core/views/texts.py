@@ -20,18 +20,22 @@ def show_value(value: Any, width: int = 40) -> str:
 
 
 def show_param(result: ResultFields, trial: Trial, name: str, width: int = 40) -> str:
-    """Return one of a trial's values in at most `width` characters. One of several models is shown by its label."""
+    """Return one of a trial's values in at most `width` characters.
+
+    If the search chooses among several models, the value of the parameter `MODEL` is shown by that model's label.
+    """
     if not result.models or name != MODEL:
         return show_value(trial.params[name], width)
 
     # The trials are in the order of their numbers, but a trial's number may not be its index.
     index = bisect.bisect_left(result.trials, trial.number, key=lambda other: other.number)
+    # A model's `places` are the indices of its trials.
     label = next(model.label for model in result.models if index in model.places)
     return cut(printable(label), width)
 
 
 def show_settings(trial: Trial) -> str:
-    """Return the parameters of one of several models, each without its steps: "C=1" for "model__C"."""
+    """Return a trial's parameters except the choice of model, each without its steps: "C=1" for "model__C"."""
     settings = []
     for name, value in trial.params.items():
         if name != MODEL:
@@ -42,10 +46,11 @@ def show_settings(trial: Trial) -> str:
 
 def short_name(result: ResultFields, name: str) -> str:
     """Return a parameter's name with only the steps that tell it from the others: "C" for "svc__C", if it can."""
+    all_names = result.scales.keys()
     steps = name.split("__")
     for n_steps in range(1, len(steps)):
         ending = "__".join(steps[-n_steps:])
-        matches = [other for other in result.scales if f"__{other}".endswith(f"__{ending}")]
+        matches = [other for other in all_names if f"__{other}".endswith(f"__{ending}")]
         if len(matches) == 1:
             return printable(ending)
     return printable(name)

@@ -35,7 +35,7 @@ class Shortcuts:
         self._copies: dict[str, Shortcut] = {}
         self._verdicts: dict[str, bool] = {}
         self._new_verdicts: list[tuple[str, bool]] = []
-        self._inconclusive_groups: set[str] = set()
+        self._inconclusive_groups: set[str] = set()  # The keys of groups on which a check gave no verdict.
         self._n_rows = 0.0
         self._n_planned_cells = 0
 
@@ -68,6 +68,7 @@ class Shortcuts:
 
         If the shortcut has yet to be checked, what it would save in the whole search must pay for the check.
         """
+        # A node's `group` is its own place in the group. For what all places have in common, any of them will do.
         members = [node.group for node in nodes if node.group]
         group = members[0]
         saved_fits = self._saved_fits(members)
@@ -76,7 +77,7 @@ class Shortcuts:
         if group.key in self._inconclusive_groups:
             return False
 
-        # Both are counted in fits on the task's rows. The more rows those have, the less a check costs beside them.
+        # The saving and the cost are counted in fits on the task's rows. With more rows, a check is worth fewer fits.
         saved_in_search = saved_fits / len(members) * self._n_planned_cells
         check_cost = _CHECK_FITS * _CHECK_ROWS / max(self._n_rows, _CHECK_ROWS)
         return saved_in_search >= check_cost
@@ -113,7 +114,7 @@ class Shortcuts:
         rows_to_score: Callable[[], Any],
     ) -> list[str]:
         """Check a group's shortcut, and return what the driver should log."""
-        with WarningRecorder([]):  # A check's warnings are about its few rows, so they are dropped.
+        with WarningRecorder(filters=[]):  # A check's warnings are about its few rows, so they are dropped.
             verdict = ShortcutCheck(group, nodes, builder).run(data, rows_to_score)
         if verdict is None:
             self._inconclusive_groups.add(group.key)

@@ -4,7 +4,7 @@ Besides naming its parameters and its objective, it gives a search two ways to f
 
 - If the user has switched early stopping on, `fit_with_stopping` gets rows to stop by. What it returns is averaged over
   the folds, and reaches `prepare_refit` as `learnt`.
-- If `boosting` allows it, `fit_along_curve` tells a `Curve` each round's validation loss, until that says to stop.
+- If `boosting` allows it, `fit_along_curve` tells a `Curve` each round's validation loss, until the curve says to stop.
 """
 
 import importlib
@@ -54,7 +54,7 @@ class XGBoost(ModelAdapter):
     offset_parameter = "base_margin"
 
     def applies(self, model: Any) -> bool:
-        """Tell whether it is XGBoost's."""
+        """Tell whether the model is XGBoost's."""
         return common.comes_from(model, "xgboost")
 
     def examples(self) -> list[Any]:
@@ -62,7 +62,7 @@ class XGBoost(ModelAdapter):
         return common.examples("xgboost", "XGB", n_jobs=1)
 
     def synonyms(self, model: Any, name: str) -> set[str]:
-        """Return the wrapper's name and the library's."""
+        """Return all names for a parameter: that of the scikit-learn interface, and XGBoost's own."""
         return common.synonyms_of(name, _SYNONYMS)
 
     def set_threads(self, model: Any, count: int) -> None:
@@ -111,7 +111,7 @@ class XGBoost(ModelAdapter):
         return getattr(model, method)(X, base_margin=offsets)
 
     def stops_early(self, model: Any, params: Mapping[str, Any], n_rows: int) -> bool:
-        """Look for `early_stopping_rounds`, or for a callback that stops early."""
+        """Look for `early_stopping_rounds` or a callback that stops early, unless the user has given an `eval_set`."""
         if not common.takes_evaluation_set(model) or params.get("eval_set") is not None:
             return False
         settings = model.get_params(deep=False)
@@ -127,10 +127,10 @@ class XGBoost(ModelAdapter):
         return "n_estimators", n_rounds
 
     def fit_with_stopping(self, model: Any, train: FitArguments, stop: FitArguments) -> dict[str, float]:
-        """Pass the rows as the evaluation set, weighted as the training rows are."""
+        """Pass the rows of `stop` as the evaluation set, weighted as the training rows are."""
         self._fit_with_evaluation_set(model, train, stop)
         n_rounds = model.best_iteration + 1  # The iterations are counted from 0.
-        n_inherited = _rounds_of(train.params.get("xgb_model"))
+        n_inherited = _rounds_of(train.params.get("xgb_model"))  # A fit may continue an earlier model.
         return {"n_rounds": n_rounds - n_inherited}
 
     def boosting(self, model: Any, params: Mapping[str, Any]) -> Boosting | None:
@@ -146,7 +146,8 @@ class XGBoost(ModelAdapter):
         if is_a_forest or not common.fits_as_usual(model, "xgboost"):
             return None
 
-        if self.stops_early(model, params, 0):
+        any_n_rows = 0  # XGBoost's early stopping doesn't depend on the number of rows.
+        if self.stops_early(model, params, any_n_rows):
             return Boosting("n_estimators", "learning_rate", stops_by_itself=True)
         if any(settings.get(name) for name in _NOT_FOR_CURVES):
             return None
@@ -163,12 +164,14 @@ class XGBoost(ModelAdapter):
             kept.clear()  # This frees the old bins before the new are made.
             kept["xgboost"] = XGBoostBins(model)
 
+        # Without an `eval_metric`, XGBoost reports the objective's own loss.
         model.set_params(callbacks=[callback], eval_metric=None)
         with kept["xgboost"].used_by(model):
             self._fit_with_evaluation_set(model, train, validation)
 
-        # The later rounds stay, but go unused. A slice of the booster would forget how to recode categories.
+        # The rounds after the best stay, but go unused. A slice of the booster would forget how to recode categories.
         model.get_booster().set_attr(best_iteration=str(curve.best_rounds - 1))
+        # On a fitted model, `set_params` would also reconfigure the booster.
         vars(model).update(callbacks=None, eval_metric=original_metric, n_estimators=curve.best_rounds)
 
     def _fit_with_evaluation_set(self, model: Any, train: FitArguments, evaluation: FitArguments) -> None:

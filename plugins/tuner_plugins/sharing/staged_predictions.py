@@ -2,6 +2,8 @@
 
 LightGBM and XGBoost have no `staged_predict`, so to predict at 100, 200 and 300 rounds would take 600 trees. Here it
 takes 300. The trees' values are added in the library's own order, so the results are the same to the last bit.
+
+A *size* is one of those numbers of rounds.
 """
 
 import re
@@ -12,7 +14,7 @@ import numpy as np
 from scipy import special
 from sklearn.utils import _safe_indexing, gen_batches
 
-_MAX_LEAVES = 2**17  # So many leaf numbers are held at once. There is one for each row and tree.
+_MAX_LEAVES = 2**17  # At most this many leaf numbers are held at once. There is one for each row and tree.
 _COMPARED_ROWS = 100
 
 
@@ -95,8 +97,8 @@ def _softmax(raw_scores: Any) -> Any:
 def predict_xgboost_staged(model: Any, X: Any, method: str, sizes: Collection[int]) -> dict[int, Any]:
     """Return what a method of an XGBoost model gives, by size.
 
-    The raw scores, or margins, are carried up to the last round but one of each size. The method then adds the last
-    round to them, and applies the objective's link.
+    The raw scores, or margins, are carried from one size to the next. For each size, they are summed over all its
+    rounds but the last. The method then adds that round, and applies the objective's link.
     """
     predictions = {}
     margins = None

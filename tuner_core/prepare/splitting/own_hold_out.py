@@ -52,8 +52,9 @@ def hold_out_last(splits: Splits, layout: Layout, test_size: float, cv: CVOption
     splits = _latest_last(splits, layout)
     if not splits:
         # The splitter keeps no rows apart, as when a clustering is scored on its own rows, so any test rows will do.
-        kept, held = hold_out(layout, test_size, Gap(), cv)
-        return HeldOutRows(kept, held, None)
+        no_gap = Gap()
+        kept, held = hold_out(layout, test_size, no_gap, cv)
+        return HeldOutRows(kept, held, origin=None)
 
     kept, held, n_taken = _take_last(splits, layout.n_rows, test_size)
     if len(kept) < 2:
@@ -72,7 +73,8 @@ def rows_to_stop_by(
 ) -> Iterator[tuple[Index, Index]]:
     """Yield ways to divide a fold's training rows into those to fit on and those to stop by, the best first.
 
-    `searched` are positions in X, `train` are positions among those, and the results are positions in `train`.
+    `searched` are positions in X, `train` are positions among those, and the results are positions in `train`. About
+    `share` of the rows should be set aside to stop by.
     """
     subset = searched[train]
     layout = splitter.dataset.layout
@@ -108,7 +110,7 @@ def runs_in_order(kept: Index, held: Index, layout: Layout) -> bool:
 
 def _latest_last(splits: Splits, layout: Layout) -> Splits:
     """Put forward splits in time order, since a splitter that walks back from the end gives its latest first."""
-    if runs_forwards(splits, layout):
+    if runs_forwards(splits, layout):  # This also holds if there are no splits.
         times = layout.row_times()
 
         def last_validated(split: tuple[Index, Index]) -> Any:
@@ -126,7 +128,10 @@ def _latest_last(splits: Splits, layout: Layout) -> Splits:
 
 
 def _take_last(splits: Splits, n_rows: int, test_size: float) -> tuple[Index, Index, int]:
-    """Take splits from the end while each comes nearer to `test_size`. Return both sides, and the number taken."""
+    """Hold out the validation rows of the last split, and of earlier ones while that comes nearer to `test_size`.
+
+    Return the rows that are kept, the rows that are held out, and the number of splits taken.
+    """
     kept = np.arange(n_rows)
     held = np.empty(0, np.intp)
     least_distance = math.inf
@@ -140,7 +145,7 @@ def _take_last(splits: Splits, n_rows: int, test_size: float) -> tuple[Index, In
         n_wanted = test_size if is_count(test_size) else test_size * n_used
         distance = abs(len(more_held) - n_wanted)
         leaves_too_little = len(fewer_kept) < len(more_held) or n_taken >= len(splits) // 2
-        if n_taken and (distance >= least_distance or leaves_too_little):
+        if n_taken > 0 and (distance >= least_distance or leaves_too_little):
             break
         kept = fewer_kept
         held = more_held
@@ -167,9 +172,9 @@ def _cut_in_time(kept: Index, held: Index, layout: Layout, test_size: float, cv:
 
 
 def find_blocks(splitter: OwnSplitter, test: Index | Dataset) -> Index:
-    """Return each test row's block, given their positions in X, or the user's own test rows.
+    """Return each test row's block. `test` is either the rows' positions in X, or the user's own test set.
 
-    If the splitter can't divide them, they are all in one block.
+    If the splitter can't divide the rows, they are all in one block.
     """
     if isinstance(test, Dataset):
         dataset = replace(test, pairwise=False)  # A kernel's columns stand for the rows of X.
@@ -191,7 +196,7 @@ def find_blocks(splitter: OwnSplitter, test: Index | Dataset) -> Index:
         blocks[largest : largest + 1] = pieces
 
     codes = np.zeros(dataset.layout.n_rows, np.intp)
-    # With half of the rows in one block, the others say next to nothing about the spread.
+    # With half of the rows in one block, the others say next to nothing about the spread, so all codes stay 0.
     if max(len(block) for block in blocks) < len(tested) / 2:
         for block, code in zip(blocks, _join_neighbours(blocks), strict=True):
             codes[block] = code

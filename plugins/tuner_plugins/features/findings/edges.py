@@ -31,7 +31,7 @@ class Edge(Feature):
         """Name each range that should go further."""
         winner = result.trials[result.best_index]
         tied = tied_with_winner(result)
-        if tied:
+        if tied:  # It is empty if the `select` option has picked a winner without the best score.
             yield from _range_findings(search, result.trials, tied)
         if "n_rounds" in winner.columns:
             yield from _rounds_findings(search, winner)
@@ -104,7 +104,10 @@ def _range_finding(search: Search, end: _RangeEnd, best_value: Any) -> Finding:
 
 def _rounds_findings(search: Search, winner: Trial) -> Iterator[Finding]:
     """Yield a finding if a model that can stop early has used nearly all the rounds that it was allowed."""
-    name, most_rounds = search.most_rounds(winner.params) or ("", math.inf)
+    limit = search.most_rounds(winner.params)
+    if not limit:
+        return
+    name, most_rounds = limit
     if winner.mean("n_rounds") >= (1 - _MARGIN) * most_rounds:
         message = f"The winner was still improving after all {most_rounds} rounds, so raise {name} and search again."
         yield Finding("edge", message)
@@ -157,7 +160,7 @@ def _is_clearly_ahead(winner: Trial, others: Sequence[Trial]) -> bool:
     for other in others:
         for split in set(other.splits) & set(winner.splits):
             scores_by_split[split].append(other.scores[split])
-    if not scores_by_split:
+    if not scores_by_split:  # There is nothing to compare, so the winner is ahead only if it has no rivals at all.
         return not others
     winner_scores = [winner.scores[split] for split in scores_by_split]
     median_scores = [np.median(scores) for scores in scores_by_split.values()]
@@ -205,6 +208,7 @@ def _is_number_of_columns(value: Any, X: Any) -> bool:
 def _declared_intervals(estimator: Any, parameter: str) -> list[Any]:
     """Return the intervals of valid values that scikit-learn's estimators declare in a private attribute."""
     constraints = getattr(estimator, "_parameter_constraints", {}).get(parameter, ())
+    # Among the kinds of constraint, only an interval says which of its ends are `closed`.
     return [constraint for constraint in constraints if hasattr(constraint, "closed")]
 
 
@@ -216,6 +220,7 @@ def _is_customary_limit(end: _RangeEnd) -> bool:
         return bool(value == 0 or (is_whole and value == 1))
     if is_whole or value != 1:
         return False
+    # A range that ends at 1.0 is taken for a share, unless it has negative values or a log scale.
     lowest_value = end.dimension.decode(0)
     return lowest_value >= 0 and not end.dimension.log
 
