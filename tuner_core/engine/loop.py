@@ -111,15 +111,16 @@ class Loop:
         """Complete what the rest of the time budget allows: the leader, then the finalists, then the next best."""
         self._dispatcher.work_ahead.expect(more_candidates=False, cells=[])
         with suppress(OutOfTime):
-            leader = next(self._time_budget.leaders(), None)
-            if leader is not None:
-                self._complete(leader)
+            leading_family = next(self._time_budget.leaders(), None)
+            if leading_family is not None:
+                self._complete(leading_family)
             self._complete_finalists()
             self._complete_leaders()
         while self._revise_limits():
             pass  # There is no time to complete other trials.
 
     def _revise_limits(self) -> bool:
+        """Let the features correct how trials stand against the limits, and tell whether any did."""
         if self._features is None:
             return False
         return self._features.revise(tuple(self._history.trials))
@@ -133,6 +134,7 @@ class Loop:
             self._complete(missing)
 
     def _complete_leaders(self) -> None:
+        """Complete the dropped trials, the most promising family first, for as long as there is time."""
         for family in self._time_budget.leaders():
             self._complete(family)
 
@@ -152,12 +154,12 @@ class Loop:
             n_proposed += n_trials
             if self._stop_reason == "patience":
                 return
-            if history.n_cells == n_cells_before:
+            if history.n_cells == n_cells_before:  # The pass found nothing new to run.
                 break
 
         # The rest of the time goes to the dropped trials. If one of them stays unfinished, the time has run out.
         self._complete_leaders()
-        if any(trial.status == "dropped" and trial.fraction for trial in history.trials):
+        if any(trial.status == "dropped" and _has_begun(trial) for trial in history.trials):
             raise OutOfTime
 
     def _run_stage(self, index: int, stage: CheckedStage) -> None:
@@ -194,13 +196,13 @@ class Loop:
     def _shape_of(self, stage: CheckedStage, space: Space) -> Shape:
         folds = self._job.folds
         n_rows = min(len(train) for train, _ in folds.splits)
-        full_resource = None
-        if self._job.resource:
-            _, full_resource = self._job.resource
-        return Shape(stage.budget(space), len(folds), n_rows, self._finalists.n_raced, full_resource)
+        n_units = None
+        if self._job.resource:  # It holds a parameter's name, such as "n_estimators", and the estimator's own value.
+            _, n_units = self._job.resource
+        return Shape(stage.budget(space), len(folds), n_rows, n_finalists=self._finalists.n_raced, n_units=n_units)
 
     def _announce(self, stage: CheckedStage, shape: Shape) -> None:
-        """Say how many fits a stage is expected to take."""
+        """Tell the progress and the shortcuts' verdicts how many fits a stage is expected to take."""
         with self._blaming_scheduler(stage):
             if hasattr(stage.scheduler, "count"):
                 n_fits = stage.scheduler.count(shape)
@@ -212,7 +214,10 @@ class Loop:
         self._dispatcher.shortcut_verdicts.n_planned += n_fits
 
     def _try_starts(self) -> None:
-        """Run the settings of `start_from` on every fold. Only the first stage finds any untried."""
+        """Run the settings of `start_from` on every fold, and give the history the trials of their earlier searches.
+
+        Only the first stage finds any untried.
+        """
         starts = self._untried_starts
         if not starts:
             return
@@ -242,7 +247,7 @@ class Loop:
         self._dispatcher.work_ahead.expect(more_candidates=False, cells=[])
         with self._blaming_scheduler(stage):
             never_screened = proposals.upcoming  # This is empty, unless patience has run out.
-            candidates = [trial for trial in proposals.trials if trial.fraction or trial not in never_screened]
+            candidates = [trial for trial in proposals.trials if _has_begun(trial) or trial not in never_screened]
             visible_trials = self._history.for_scheduler(never_screened)
             stage.scheduler.finish(candidates, self._rounds.evaluate, visible_trials, shape)
 
@@ -277,3 +282,8 @@ class Loop:
                 raise
             with blame(stage.scheduler_label):
                 raise
+
+
+def _has_begun(trial: Trial) -> bool:
+    """Tell whether a trial has been fitted on any fraction of the rows."""
+    return trial.fraction > 0

@@ -54,8 +54,10 @@ def fit_stopping(
         The prefix of the model's fit parameters in `data`.
     rounds : BestRounds or None
         The range in which to find the number of rounds with the lowest loss. With None, the model's own rule stops it.
+        It is never given for a model inside a `TransformedTargetRegressor`.
     kept : dict or None
-        What earlier fits on the same rows have left for the model's adapter.
+        The adapter's cache of work on these very rows, such as binning. It isn't passed on to a pipeline's last step,
+        whose rows are transformed anew.
     """
     if isinstance(model, Pipeline):
         *steps, (last_name, last) = model.steps
@@ -89,7 +91,7 @@ def fit_stopping(
 def prepare_refit(model: Any, data: Data, learnt: Mapping[str, float], fold_rows: int) -> Data:
     """Make an unfitted model train as it did on its folds. Return the data to fit it with.
 
-    `learnt` sums up what `fit_stopping` returned on the folds, and `fold_rows` is the number of a fold's training rows.
+    `learnt` has the means of what `fit_stopping` returned on the folds, and `fold_rows` counts a fold's training rows.
     """
     path, last = last_model(model)
     last_params = within(path, data.fit_params)

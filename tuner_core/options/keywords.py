@@ -73,7 +73,7 @@ def _with_parameters_of(options_class: Callable[..., Any], function: Callable[..
 
     @functools.wraps(function)
     def wrapper(*args: Any, **kwargs: Any) -> Any:
-        options = kwargs.keys() - {"estimator", "X", "y", "config"}
+        options = kwargs.keys() - {"estimator", "X", "y", "config"}  # `space` is declared as an option.
         check_names(options, DECLARATIONS, "option")
         return function(*args, **kwargs)
 

@@ -1,7 +1,8 @@
 """Carry warnings from wherever a fit runs to the driver, to be shown once each.
 
 `warnings.catch_warnings` swaps the filters of the whole process, and scikit-learn calls it in nearly every fit. Two
-such blocks that end out of order leave their filters behind, so the last search to end puts everything back.
+such blocks in different threads may end out of order, and then leave their filters behind. So searches that overlap
+share one `routed_warnings`, and the last of them to end puts everything back.
 """
 
 import re
@@ -77,10 +78,10 @@ class WarningRecorder:
         for action, message, category, module, line in filters:
             if isinstance(category, str):
                 category = _find_category(category)
-            if not category:
+            if not category:  # This process hasn't imported it.
                 continue
             if action not in ("error", "ignore"):
-                action = "always"
+                action = "always"  # An action such as "once" would hide a warning from later cells.
             self._filters.append((action, message, category, module, line))
         self._filters.append(("always", None, Warning, None, 0))
 

@@ -12,12 +12,13 @@ class FlatView:
     """Translates between a space and its flat form.
 
     In that form `{"sizes": (Int(4, 64), Int(4, 64))}` has the parameters "sizes[0]" and "sizes[1]". A third,
-    "sizes[]", has only one value, a label which tells this shape from any other.
+    "sizes[]", has only one value: a label for this *shape*, which is the tuple or dict with its ranges. The label tells
+    it from any shape that "sizes" has in another of the space's alternatives.
 
     Attributes
     ----------
     space : Space
-        The flat form. Without such ranges, it is the space itself.
+        The flat form. If no range lies within a tuple or a dict, it is the given space itself.
     """
 
     def __init__(self, space: Space) -> None:

@@ -68,7 +68,7 @@ def cv_results(trials: Sequence[Trial], params: Sequence[Mapping[str, Any]], sev
 
 
 def status_columns(trials: Sequence[Trial], results: Mapping[str, Any]) -> dict[str, Any]:
-    """Return what to add to `cv_results_`: ranks in which the trials that can win come first, and a `status`."""
+    """Return what to change in `cv_results_`: new ranks with the trials that can win first, and a `status`."""
     is_eligible = [can_win(trial) for trial in trials]
     columns = {}
     for name in results:
@@ -168,7 +168,7 @@ def _score_columns(trials: Sequence[Trial]) -> dict[str, Any]:
 def _limit_columns(trials: Sequence[Trial], limits: Sequence[Limit]) -> dict[str, Any]:
     columns: dict[str, Any] = {}
     for limit in limits:
-        if limit.growth:
+        if limit.growth:  # The limit is on the final model, which may be larger than the folds' models.
             columns[f"final_{limit.name}"] = [limit.value(trial) for trial in trials]
     if limits:
         columns["within_limits"] = [not trial.excess for trial in trials]

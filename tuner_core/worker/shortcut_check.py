@@ -42,7 +42,8 @@ class _Sample(NamedTuple):
     training : Data
         The rows to fit on.
     X_scored, X_training : array-like
-        The rows to compare predictions on. The second is a copy of the training rows, for when the first show nothing.
+        The rows to compare predictions on. `X_training` is a copy of the training rows, for a model that gives one
+        answer for all of `X_scored`.
     generators : GeneratorState
         Where the global generators stand before each fit.
     """
@@ -87,11 +88,11 @@ class ShortcutCheck:
         return None
 
     def _choose_nodes(self, nodes: Sequence[Node]) -> list[Node]:
-        """Return the first node of the group, and up to two that may reuse its fit."""
+        """Return the first node of the group, and up to two more that may reuse its fit."""
         first = nodes[0]
         chosen = [first]
         if any(self._size_parameter in node.params for node in nodes):
-            chosen.append(first)  # This one will get a smaller size.
+            chosen.append(first)  # It comes twice, and `_small_estimators` makes the second one smaller.
 
         # Relatives differ from the first node in more than size. They come in the shortcut's order, so the nearest is
         # the likeliest to reuse the first fit, and the farthest to need one of its own.
@@ -108,10 +109,10 @@ class ShortcutCheck:
         return repr(params)
 
     def _try_on_rows(self, count: int, data: Data, X_scored: Any, generators: GeneratorState) -> Verdict | None:
-        """Return the verdict on `count` rows of each side, or None if they show nothing."""
+        """Return the verdict with `count` rows to fit on and as many to score, or None if they show nothing."""
         try:
             training = data.take(spread_rows(data.y, len(data), count))
-            scored_rows = spread_rows(None, n_rows(X_scored) or 0, count)
+            scored_rows = spread_rows(y=None, total=n_rows(X_scored) or 0, count=count)
             sample = _Sample(training, take(X_scored, scored_rows), deep_copy(training.X), generators)
             return self._compare(sample, has_all_rows=count == len(data))
         except Exception:  # The estimator itself may raise anything, as when these rows are too few.
@@ -124,7 +125,7 @@ class ShortcutCheck:
             fits = self._start_shortcut(sample)
             shared_fits = {}
             for position in range(len(self._nodes)):
-                if shared := next(fits):
+                if shared := next(fits):  # The shortcut yields None for a candidate that it leaves to a plain fit.
                     shared_fits[position] = shared
 
             required = self._positions_to_compare(shared_fits)
@@ -132,7 +133,7 @@ class ShortcutCheck:
                 return None
             difference, is_conclusive = self._find_difference(sample, shared_fits, required)
         except Exception as error:  # A plugin may raise anything, and the verdict reports it.
-            # It is the shortcut's fault only if plain fits work. Otherwise their error is raised here.
+            # It is the shortcut's fault only if plain fits work. If one raises too, these rows give no verdict.
             for estimator in self._small_estimators():
                 self._fit_plainly(estimator, sample)
             return Verdict(False, fault_note(self._group.name, error))
@@ -183,17 +184,18 @@ class ShortcutCheck:
         for position in required + optional:
             if is_conclusive and position in optional:
                 break
-            plain_fit, X = self._fit_plainly(estimators[position], sample)
-            if X is None:
+            plain_fit, X_told_apart = self._fit_plainly(estimators[position], sample)
+            if X_told_apart is None:
                 X = sample.X_scored
             else:
+                X = X_told_apart
                 is_conclusive = True
             if difference := plain_fit.difference(shared_fits[position], X, _TOLERANCE):
                 return difference, is_conclusive
         return None, is_conclusive
 
     def _fit_plainly(self, estimator: Any, sample: _Sample) -> tuple[SeparateFit, Any]:
-        """Return a plain fit, and rows that it tells apart, or None in their place."""
+        """Return a plain fit, and rows that it tells apart. The rows are None if it gives one answer for all."""
         data = sample.training
         sample.generators.restore()
         params = fit_parameters([estimator], data, self._path)
@@ -220,7 +222,7 @@ class ShortcutCheck:
 
 def _have_same_high_max_iter(estimators: Sequence[Any]) -> bool:
     limits = [getattr(estimator, "max_iter", None) for estimator in estimators]
-    return is_count(limits[0], _MAX_ITER) and len(set(limits)) == 1
+    return is_count(limits[0], least=_MAX_ITER) and len(set(limits)) == 1
 
 
 def _row_counts(total: int) -> Iterator[int]:

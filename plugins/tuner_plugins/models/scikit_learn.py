@@ -1,4 +1,4 @@
-"""scikit-learn's other models whose `score` isn't what they are trained for."""
+"""Choose the metric for scikit-learn's models whose `score` doesn't measure what they are trained for."""
 
 from collections.abc import Collection
 from typing import Any
@@ -20,7 +20,7 @@ class ScikitLearn(ModelAdapter):
 
     def objective(self, model: Any, tuned: Collection[str]) -> Objective | None:
         """Return the metric that matches the model's loss, or one that can compare numbers of clusters."""
-        tunes_another_step = any("__" in name for name in tuned)
+        tunes_another_step = any("__" in name for name in tuned)  # The model's own names come without a prefix.
         if tunes_another_step and common.comes_from(model, "sklearn", *_UNSUPERVISED):
             raise ValueError(
                 f'scoring="auto" can\'t compare {type(model).__name__} in columns that a tuned step changes: inertia, '

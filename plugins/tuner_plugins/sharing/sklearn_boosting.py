@@ -42,7 +42,10 @@ class _ScikitLearnBoosting(ReusingShortcut):
 
 
 def _in_usual_shape(staged: Any) -> Any:
-    """Copy staged predictions into the unstaged method's shape. They may keep a lone column or lose a lone row."""
+    """Return a copy of staged predictions, in the shape that the unstaged method gives.
+
+    A staged method may give one column where the other gives a flat array, or a scalar for a single row.
+    """
     predictions = np.array(staged, ndmin=1)
     has_one_column = predictions.shape[1:] == (1,)
     return predictions[:, 0] if has_one_column else predictions

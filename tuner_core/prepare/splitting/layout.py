@@ -27,16 +27,17 @@ class Layout:
     labels : ndarray or None
         The class that each code stands for.
     rare_labels : ndarray or None
-        For a target with several columns, or with events: which rows have each rare one.
+        For a target with several columns, or a survival model's events: which rows have each rare label or event.
     has_queries : bool
-        Whether a model ranks the rows within groups, so that even a subsample must keep those whole.
+        Whether a model ranks the rows within groups, so that even a subsample must keep each group whole.
     time_source : TimeSource or None
         The time that each code stands for. It stays when `times` is dropped, to say what was ignored.
     is_forward : bool
-        Whether the test rows and subsamples are the latest rows. If not, time stamps are only kept whole.
+        Whether the test rows and subsamples are the latest rows. If not, `times` only keeps the rows of one time stamp
+        together.
     has_hidden_ties : bool
-        Whether a user's own splitter may go by groups or a time that only it knows. The test rows' `groups` are then
-        blocks that it keeps apart.
+        Whether a user's own splitter may go by groups or a time that only it knows. In the test rows' layout, `groups`
+        then holds the blocks of rows that the splitter keeps apart.
     """
 
     n_rows: int
@@ -119,7 +120,7 @@ def _interleave(classes: Index) -> Index:
     class_sizes = counts[classes]
     position = (rank + 0.5) / class_sizes
 
-    # A small class that can spare a row comes at once, so that even a small sample has it.
+    # Each class that can spare a row puts its first row at the front, so that even a small sample has that class.
     position[(rank == 0) & (class_sizes > 3)] = 0
     return np.argsort(position, kind="stable")
 
@@ -135,11 +136,13 @@ class Dataset:
     pairwise : bool
         Whether X is a precomputed kernel, with a column for each training row.
     index : ndarray or None
-        The rows' positions, if they were taken from others.
+        If `take` made this data set: the positions of its rows in the one that they were taken from.
     origin : str or None
-        For the summary: which splits of a user's own splitter gave these test rows, or the folds of these rows.
+        For the summary: which splits of a user's own splitter were used. For test rows, it names the splits that gave
+        them, and for training rows, the splits that became the folds.
     rows_to_stop_by : callable or None
-        Yields the ways in which such a splitter sets a share of some of these rows aside.
+        For early stopping under a user's own splitter. Given a fold's training rows and the share to set aside, it
+        yields ways to divide them into rows to fit on and rows to stop by.
     """
 
     data: Data
@@ -162,7 +165,10 @@ class Dataset:
 
 
 def read_layout(X: Any, n_rows: int, y: Any, groups: Any, time: Any, models: Sequence[Any], events: Any) -> Layout:
-    """Find the layout of a data set, and refuse ids, labels or times that are missing."""
+    """Find the layout of a data set, and refuse group ids, labels or times that are missing.
+
+    `events` is None, or for a survival model, whether each row's event was seen.
+    """
     time_source, times = read_times(X, time)
     layout = Layout(n_rows, times=times, time_source=time_source, is_forward=time_source is not None)
     if groups is not None:

@@ -20,9 +20,8 @@ from tuner_plugins.backends.threaded import ThreadedPool
 logger = logging.getLogger("tuner_core")
 
 _POLL_SECONDS = 0.25
-# A worker may need this long to import scikit-learn, and then to start a fitting process.
-_FIRST_IMPORT_SECONDS = 15.0
-_FIRST_REPORT_SECONDS = 4.0
+_FIRST_IMPORT_SECONDS = 15.0  # A worker may need this long to import scikit-learn.
+_FIRST_REPORT_SECONDS = 4.0  # After that, it may need this long to start a fitting process.
 
 
 class ClusterPool(ThreadedPool):
@@ -65,14 +64,15 @@ class ClusterPool(ThreadedPool):
         size = self.size
         is_starting = not self._has_outcomes and time.monotonic() - self._start_time < _FIRST_REPORT_SECONDS
         if size and is_starting:
-            return size  # Small fits aren't batched until the first has been timed, so few are sent until then.
+            # The engine keeps its tasks tiny until it has timed one, so a long backlog would be full of tiny tasks.
+            return size
         return 8 * size + 32
 
     def submit(self, task: Task) -> None:
         """Hand a task to the event loop."""
         packed_task = PackedTask.of(task, self._packed_job, self._fit_timeout)
         request = pickle.dumps((self._search_id, packed_task))
-        # A task without units may be a probe, and outcomes don't count until that has run. So it skips the backlog.
+        # A task without units may be a probe. It goes first, since outcomes don't count until the probe has run.
         priority = USUAL_PRIORITY if task.units else HIGH_PRIORITY
         coroutine = self._run(task.id, request, priority)
         self._client.loop.asyncio_loop.call_soon_threadsafe(self._schedule, coroutine)
@@ -104,6 +104,7 @@ class ClusterPool(ThreadedPool):
     async def _check_workers(self, workers: list[str]) -> None:
         """Raise WorkerError if a worker has other versions. Slow ones aren't waited for, since each task checks too."""
         checks = [self._schedule(self._check_worker(worker)) for worker in workers]
+        # The first answer is waited for long. The others then get only a little more time.
         await asyncio.wait(checks, timeout=_FIRST_IMPORT_SECONDS, return_when=asyncio.FIRST_COMPLETED)
         await asyncio.wait(checks, timeout=ANSWER_SECONDS)
         for check in checks:
@@ -138,7 +139,10 @@ class ClusterPool(ThreadedPool):
             self.messages.put(error)
 
     async def _run(self, task_id: int, request: bytes, priority: int) -> None:
-        """Submit a task until it meets a worker that has the job, and report on it."""
+        """Submit a task until it meets a worker that has the job, and report on it.
+
+        An empty answer means that the task was lost. One that only names the worker means that it lacks the job.
+        """
         answer = await self._calls.run(request, priority)
         while answer and "outcomes" not in answer:
             if answer.get("interrupted"):
@@ -181,7 +185,7 @@ class ClusterPool(ThreadedPool):
         self._handle_any_error(answer)
 
     def _handle_any_error(self, answer: Answer) -> None:
-        """Exclude a worker that says that it can't take part. If no outcome has arrived yet, raise WorkerError."""
+        """If a worker says that it can't take part, exclude it, or raise WorkerError if no outcome has arrived yet."""
         error = answer.get("error")
         if not error:
             return

@@ -17,7 +17,7 @@ class BetterRun(Feature):
 
     def report(self, search: Search, result: Result, holdout: Holdout | None) -> Iterator[Finding]:
         """Name the best earlier run on the same problem, if it beats every trial of this one."""
-        # Under other limits, a higher score may be that of a trial which mustn't win.
+        # An earlier winner may break this search's limits, so a search with limits isn't compared.
         if not result.earlier_runs or result.limits:
             return
         earlier_run, earlier_score = max(result.earlier_runs, key=itemgetter(1))
@@ -26,7 +26,7 @@ class BetterRun(Feature):
         if earlier_score <= own_score or math.isclose(earlier_score, own_score, rel_tol=1e-9):
             return
 
-        sign = -1 if result.negated else 1
+        sign = -1 if result.negated else 1  # An error is kept negated, but shown as it is.
         store_path = str(search.options.store)
         yield Finding(
             "store",
