@@ -66,7 +66,8 @@ class ResultFields:
     untuned_note: str | None = None
     threshold: float | MaybeNone = None
     threshold_class: str | None = None
-    # A key for the final model, and the CV score that a tuned threshold would give it, if that is worth a finding.
+    # A key, and the final model's CV score at a tuned threshold, or None if that score isn't worth a finding. The key
+    # covers what the score depends on, so a resumed search with the same key can reuse the score.
     advice: tuple[str, float | None] | None = None
     members: Sequence[tuple[float, int]] = ()  # Each member of an ensemble, as its weight and its index in `trials`.
     ensemble_cv_score: float | MaybeNone = None
@@ -76,12 +77,14 @@ class ResultFields:
     negated_metrics: Sequence[str] = ()
     limits: Sequence[Limit] = ()
     n_starts: int = 0  # This many of the first trials came from `start_from`.
-    call: str | None = None  # A digest of the call, if `start_from` named the search's own store.
+    # If `start_from` named the search's own store: a digest by which the same call finds this run there.
+    call: str | None = None
     fallback_note: str | None = None  # Why the fits ran in this process, if the workers failed.
     resource: str = "rows"  # What a trial's `fraction` is a share of.
     lines: Sequence[Line] = ()
     recipe: Any = None  # How to fit `best_estimator` again, for `retrain`.
-    earlier_runs: Sequence[tuple[int, float]] = ()  # The index and best CV score of stored runs on this problem.
+    # For each earlier run on this problem: its index among the store's runs, and its winner's CV score.
+    earlier_runs: Sequence[tuple[int, float]] = ()
     started: float | None = None  # When the search began, in Unix time.
     versions: Sequence[tuple[str, str]] = ()  # Each library's name and version.
 

@@ -18,7 +18,8 @@ _Entry = tuple[tuple[int, ...], Unit]  # A unit's priority, of which the lowest 
 class UnitQueue:
     """Orders a round's units, and cuts them up when there are too few for the workers.
 
-    It makes units only as they are needed, so that a huge round starts at once. It is true while any are left.
+    It makes units only as they are needed, so that a huge round starts at once. As a bool, it tells whether any
+    units are left.
 
     Parameters
     ----------
@@ -46,12 +47,12 @@ class UnitQueue:
                     self.cells_left += 1
 
     def __bool__(self) -> bool:
-        self._queue_new_units(1)
+        self._queue_new_units(count=1)
         return bool(self._heap)
 
     @property
     def has_unfinished_unit(self) -> bool:
-        """Whether a unit that was given back part done is waiting."""
+        """Whether the queue holds a unit that was given back with only some of its cells done."""
         return any(unit.n_done for _, unit in self._heap)
 
     def take(self, n_cells: int, n_workers: int) -> tuple[Unit, ...]:
@@ -74,7 +75,10 @@ class UnitQueue:
         return tuple(units)
 
     def spread_last_units(self, n_workers: int) -> None:
-        """When there are first fewer units left than workers, cut up their groups, so that all finish together."""
+        """If fewer units are left than workers, cut up those that are one group, so that the workers finish together.
+
+        This is done only once in a round.
+        """
         if self._has_spread or n_workers <= 1:
             return
         self._queue_new_units(n_workers)
@@ -100,7 +104,10 @@ class UnitQueue:
         return tuple(wanted)
 
     def _queue_new_units(self, count: int) -> None:
-        """Queue at least `count` units that haven't been begun, so that none is overtaken by one given back."""
+        """Fill the heap until it holds `count` units that haven't been begun, or there are no more.
+
+        Units that are partly done don't count: they would otherwise run ahead of the folds that aren't queued yet.
+        """
         n_queued = sum(1 for _, unit in self._heap if unit.n_done == 0)
         while n_queued < count:
             unit = next(self._not_yet_queued, None)
@@ -149,4 +156,5 @@ def _n_cells(entry: _Entry) -> int:
 
 def _is_one_group(unit: Unit) -> bool:
     """Tell whether a unit's trials differ only within groups. They are in order, so the first and the last tell."""
+    # A graph has a key for each node, and the nodes of one group have the same key.
     return unit.graphs[0].keys == unit.graphs[-1].keys

@@ -44,9 +44,9 @@ class Recipe:
     fold_rows : int or None
         The number of training rows in a fold, for a model whose defaults depend on that.
     fit_params : dict
-        The fit parameters that suit any rows.
+        The fit parameters that don't have a value for each row, and so can be reused.
     needed : list of str
-        The names of the others, which must be given again.
+        The names of the other fit parameters, which `retrain` must be given again.
     adapters : list of ModelAdapter or None
         None stands for the installed ones.
     """
@@ -70,7 +70,8 @@ class Recipe:
         if job.chooses_model and not routing_enabled():
             params = within(f"{MODEL}__", params)
         for name, value in params.items():
-            if n_rows(value) != len(job.data):
+            is_by_row = n_rows(value) == len(job.data)
+            if not is_by_row:
                 recipe.fit_params[name] = value
             elif name.endswith("__groups"):
                 recipe.needed.append("groups")
@@ -79,7 +80,7 @@ class Recipe:
         return recipe
 
     def to_plain(self) -> dict[str, Any]:
-        """Return the arguments for a copy of this recipe. Objects, such as callbacks, move to `needed`."""
+        """Return the arguments for a copy of this recipe, with fit parameters such as callbacks moved to `needed`."""
         plain_params = {}
         needed = list(self.needed)
         for name, value in self.fit_params.items():
@@ -97,10 +98,11 @@ class Recipe:
             wrapper_pickle, n_members_held = _dump_without(model, self.members)
             if n_members_held == 0 or n_members_held < len(self.members):
                 # A plugin has made a model of its own from the members, so that model is fitted as a whole.
-                return self._fit_again(model, {}, data)
+                return self._fit_again(model, learnt={}, data=data)
 
             first_member, _ = self.members[0]
-            if first_member is not model:  # The wrapper's settings hold only for the same columns and classes.
+            has_wrapper = first_member is not model
+            if has_wrapper:  # Its settings hold only for the same columns and classes.
                 if not is_pairwise(first_member):  # A kernel has a column for each row.
                     _refuse_other_columns(model, data.X)
                 _refuse_other_classes(model, data.y)
@@ -108,7 +110,7 @@ class Recipe:
         return _load_with(wrapper_pickle, new_members)
 
     def _read_data(self, X: Any, y: Any, fit_params: Mapping[str, Any]) -> Data:
-        """Return the new rows, with the search's fit parameters and the new ones. A value of None drops one."""
+        """Return the new rows, with the search's fit parameters and the new ones. A None drops its parameter."""
         missing = [name for name in self.needed if name not in fit_params]
         if missing:
             raise ValueError(
@@ -138,7 +140,7 @@ def _holds_objects(value: Any) -> bool:
 
 
 def _with_groups_placed(model: Any, data: Data, takes_groups: bool) -> Data:
-    """Hand `groups` to a model that took them in the search. Mostly they served only to split the rows."""
+    """Return the data with `groups` named as the model takes them, or without them if they only split the rows."""
     params = dict(data.fit_params)
     groups = params.pop("groups", None)
     if takes_groups and groups is not None:

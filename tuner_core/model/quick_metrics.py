@@ -55,7 +55,7 @@ def _is_right(targets: Targets, predicted: Array) -> Array:
 
 
 def _common_classes(targets: Targets, model: Any) -> Array | None:
-    """Return the classes, if the model and the targets have the same two or more, and each has some weight."""
+    """Return the classes, or None unless there are two or more, each has some weight, and the model has the same."""
     if targets.support is None or targets.labels is None:
         return None
     classes = targets.labels.classes
@@ -80,7 +80,7 @@ def _accuracy(targets: Targets, model: Any, X: Any) -> float | None:
 
 
 def _balanced_accuracy(targets: Targets, model: Any, X: Any) -> float | None:
-    if targets.support is None:
+    if targets.support is None:  # There aren't two or more classes, or a class has no weight.
         return None
     predicted = _predicted_labels(targets, model, X)
     if predicted is None:
@@ -90,7 +90,10 @@ def _balanced_accuracy(targets: Targets, model: Any, X: Any) -> float | None:
 
 
 def _by_class(measure: str, average: str, targets: Targets, model: Any, X: Any, beta: float = 1) -> float | None:
-    """Return the "precision", "recall" or "f_score" of the class 1 ("binary"), or its "macro" or "weighted" average."""
+    """Return a `measure` that has a value for each class: "precision", "recall" or "f_score".
+
+    If `average` is "binary", the value of the class 1 is returned. "macro" and "weighted" take a mean of all classes.
+    """
     classes = _common_classes(targets, model)
     if classes is None:
         return None
@@ -133,7 +136,7 @@ def _positives_by_threshold(targets: Targets, model: Any, X: Any) -> _Positives 
         return None
 
     # Sums of weights round differently if tied rows change places, so weighted rows need a stable sort. Without
-    # weights, the quicker sort is taken, and that is the stable one only if the scores are in order already.
+    # weights any sort will do. The stable sort is quicker on scores that are in order already, and slower otherwise.
     if targets.weights is None:
         is_sorted = bool((scores[1:] >= scores[:-1]).all())
         order = np.argsort(scores, stable=is_sorted)[::-1]

@@ -19,6 +19,7 @@ from tuner_core.model.scoring import Metric
 from tuner_core.prepare import scorers, spaces
 from tuner_core.prepare.auto_space import DataSize, offered_space
 from tuner_core.prepare.splitting.layout import Layout
+from tuner_core.space.dimensions import Dimension
 from tuner_core.space.space import Space
 from tuner_core.trials.trial import MODEL
 
@@ -56,7 +57,8 @@ def joint_space(spec: Any, models: Sequence[Any], size: DataSize, scoring: Any, 
     alternatives = []
     for model, own_spec in zip(models, specs, strict=True):
         space = _own_space(model, own_spec, size, registry)
-        spaces.models_in(model, space, X)  # Checked here, a wrong name is reported as the user wrote it.
+        # This only checks the names. They have no prefix yet, so an error shows them as the user wrote them.
+        spaces.models_in(model, space, X)
 
         prefix = MODEL_PREFIX
         if _needs_calibration(model, metrics):
@@ -87,10 +89,10 @@ def refuse_misled_calibration(models: Sequence[Any], metrics: Sequence[Metric], 
 
 
 def as_listed(setting: Mapping[str, Any], space: Space) -> Mapping[str, Any]:
-    """Return a setting for one of several models as the space has it, which differs if that model is calibrated."""
+    """Return a setting as the space has it: if its model is calibrated there, with that calibrator and its prefix."""
     if not is_estimator(setting.get(MODEL)):
         return setting
-    listed = [alternative[MODEL].decode(0) for alternative in space.alternatives if MODEL in alternative]
+    listed = [_model_of(alternative) for alternative in space.alternatives if MODEL in alternative]
     name = space.name_of(setting[MODEL])
     if any(space.name_of(model) == name for model in listed):
         return setting
@@ -117,7 +119,7 @@ def model_labels(space: Space) -> dict[str, str]:
     """Return a short name for each model, by the space's name for it. Those of one class are numbered."""
     class_names = {}
     for alternative in space.alternatives:
-        model = alternative[MODEL].decode(0)
+        model = _model_of(alternative)
         class_names[space.name_of(model)] = _class_name(model)
 
     totals = Counter(class_names.values())
@@ -132,6 +134,11 @@ def model_labels(space: Space) -> dict[str, str]:
 def is_calibrator(model: Any) -> bool:
     """Tell whether a model is a `CalibratedClassifierCV`."""
     return type(model).__name__ == "CalibratedClassifierCV"
+
+
+def _model_of(alternative: Mapping[str, Dimension]) -> Any:
+    """Return the first value of an alternative's "model". In a joint space, that is its only value."""
+    return alternative[MODEL].decode(0)
 
 
 def _needs_calibration(model: Any, metrics: Sequence[Metric]) -> bool:

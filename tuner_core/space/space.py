@@ -38,7 +38,8 @@ class Space:
     alternatives : list of dict
         Each alternative's dimensions by name.
     dimensions : dict
-        Every parameter's dimension, in the order of the cube's axes. Where alternatives differ, the first one's.
+        Every parameter's dimension, in the order of the cube's axes. A parameter that is in several alternatives
+        has its dimension from the first of them.
     n_dims : int
         Axes of the cube: one per parameter, after one that picks the alternative if there are several.
     size : int or float
@@ -49,6 +50,8 @@ class Space:
         The user's rule between parameters. A search skips the proposals that it rejects.
     resolution : int or None
         On a narrowed space, the number of values that a grid should take of each range.
+    name_of : Names
+        Called with a parameter's value, it returns the text by which that value is compared and stored.
     """
 
     # A space that was pickled without these falls back on them.
@@ -115,7 +118,7 @@ class Space:
         return {name: dimension.decode(positions[name]) for name, dimension in alternative.items()}
 
     def encode(self, params: Mapping[str, Any]) -> NDArray[np.float64]:
-        """Return the point of the unit cube for some parameters. Those of other alternatives lie at 0.5."""
+        """Return the point of the unit cube for some parameters. The axes that they don't set lie at 0.5."""
         index = self.alternative_of(params)
         if index is None:
             raise ValueError(f"{params!r} is not in the space.")
@@ -149,16 +152,16 @@ class Space:
         return ",".join(pairs)
 
     def objects(self) -> list[Any]:
-        """Return the listed values that are not plain numbers."""
+        """Return the listed values that are not plain numbers, and then those within a `Nested` tuple, list or dict."""
         listed = []
-        within_shapes = []
+        nested = []
         for alternative in self.alternatives:
             for dimension in alternative.values():
                 if isinstance(dimension, Nested):
-                    within_shapes += dimension.objects()
+                    nested += dimension.objects()
                 elif isinstance(dimension, Choice) and not isinstance(dimension.values, range):
                     listed += [value for value in dimension.values if type(value) not in (int, float)]
-        return listed + within_shapes
+        return listed + nested
 
     def scales(self) -> dict[str, str]:
         """Return the scale on which to plot each parameter: "log", "linear" or "category"."""

@@ -29,19 +29,20 @@ class Outcome:
     exception : BaseException or None
         What to raise on the driver, under `error_score="raise"`.
     transient : bool
-        Whether a fault of the machine, such as a lack of memory, spoilt it. A resumed search runs it again.
+        Whether a fault of the machine, such as a lack of memory, spoilt the cell. A resumed search runs it again.
     notes : tuple of str
         What the driver should log, such as a shortcut that failed.
     verdicts : tuple of (str, bool)
-        The shortcuts that were checked against a plain fit on its turn, and whether each passed.
+        For each shortcut that was checked against a plain fit while this cell ran: its key, and whether it passed.
     predictions : dict or None
-        By a method's name, what the model predicted for the rows that were scored, beside its `classes_`.
+        What the model predicted for the rows that were scored, by the method's name. It also holds `classes_`.
     answer : object
-        What a function that was called on a worker yielded, or a probe's reading.
+        For a call on a worker, what the function yielded. For a probe, its reading.
     row_losses : tuple of float or None
-        If the job asks for them, the losses of the rows that were scored, summed in blocks. Empty if there are none.
+        If the job asks for them, the losses of the rows that were scored, summed in blocks. It is empty if the metric
+        gives no loss for each row.
     probes : tuple of int
-        The ids, in the store, of the probes that had to agree before it counted.
+        The ids, in the store, of the probes that had to agree before this outcome counted.
     """
 
     trial: int

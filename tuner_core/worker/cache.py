@@ -47,6 +47,8 @@ class Fold:
     ----------
     size : int
         The bytes that it holds once it is sliced.
+    has_offsets : bool
+        Whether the rows have offsets, such as `base_margin`, which must be added to a model's predictions.
     """
 
     def __init__(
@@ -126,7 +128,8 @@ class FittedPart:
     Attributes
     ----------
     output : Data or None
-        The training rows that it passes on. None if it failed, or if they were so large that the next part took them.
+        The training rows that it passes on. None if it failed, or if they were large and the last node to read them
+        took them in place of a copy.
     error : Exception or None
         Why it failed. That is kept too, so that each candidate that uses it fails without another fit.
     seconds : float
@@ -134,7 +137,7 @@ class FittedPart:
     size : int
         The bytes of `output` and `transformed`.
     holds_output : bool
-        Whether the model holds the very rows that it passes on, so that a later step could write into its state.
+        Whether `model` may share memory with `output`. A later step that writes into those rows could then change it.
     generators : GeneratorState or None
         Where it left the global generators, if it drew from them.
     transformed : dict
@@ -186,11 +189,11 @@ class FoldCache:
         self._last_position = {}
         self._last_reader = {}
         for position, graph in enumerate(unit.graphs):
-            for node in graph.nodes[:-1]:
+            for node in graph.nodes[:-1]:  # The last node is the model, which isn't cached.
                 self._last_position[node.key] = position
             for node in graph.nodes[1:]:
                 for source in node.inputs:
-                    if source is not None:
+                    if source is not None:  # None stands for the fold's raw rows.
                         self._last_reader[source.key] = node.key
 
     def is_last_reader(self, node: Node, source: Node) -> bool:
@@ -203,7 +206,7 @@ class FoldCache:
         If memory is short, drop others too, but none that this candidate uses.
         """
         in_use = {node.key for node in graph.nodes}
-        if graph.fallback is not None:
+        if graph.fallback is not None:  # The candidate may be tried again with this graph, which shares less.
             in_use.update(node.key for node in graph.fallback.nodes)
 
         for key in list(self.parts):

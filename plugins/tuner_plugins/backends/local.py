@@ -38,7 +38,7 @@ class Joblib:
         self.idle_timeout = check_above("idle_timeout", idle_timeout, 0)
 
     def open(self, job: Job) -> AbstractContextManager[Pool]:
-        """Return the pool that suits the job and the place."""
+        """Return the pool that suits the job, joblib's configuration and the process that the search runs in."""
         backend, configured_n_jobs = get_active_backend()
         default_n_jobs = 1 if job.uses_gpu else -1
         n_jobs = int(self.n_jobs or configured_n_jobs or default_n_jobs)
@@ -52,10 +52,10 @@ class Joblib:
         # In another pool's worker the cores are taken, so only a number of processes that was asked for is started.
         is_child_process = multiprocessing.parent_process() is not None
         may_take_cores = not (is_nested or is_sequential or is_child_process)
-        is_asked_for = n_jobs > 1 or self.n_jobs == 1
+        is_asked_for = n_jobs > 1 or self.n_jobs == 1  # In `n_jobs`, a 1 may be just a default.
         if may_take_cores or is_asked_for:
             return local_pool(job, _n_processes(n_jobs), self.idle_timeout)
-        if job.wants_processes:
+        if job.wants_processes:  # An option such as `fit_timeout` needs fits that can be killed.
             return local_pool(job, 1, self.idle_timeout)
         return Serial().open(job)
 
@@ -71,7 +71,7 @@ class Auto(Joblib):
         As for the joblib backend.
     """
 
-    fallback = Serial()
+    fallback = Serial()  # After a `WorkerError`, the search starts again on this backend.
 
 
 def _is_valid_n_jobs(n_jobs: int) -> bool:

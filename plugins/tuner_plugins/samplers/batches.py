@@ -9,9 +9,10 @@ from collections.abc import Sequence
 
 from tuner_core import Trial
 
-# The last proposals are the best informed, so the scheduler `rotate` races them all.
+# The last proposals are the best informed, so the scheduler `rotate` puts the whole last batch in its final race.
 LAST_BATCH = 4
-# From this size, a batch is proposed while the one before it runs. So the first two both consist of initial candidates.
+# From this size, a batch is proposed while the one before it runs. There are no scores yet when the second batch is
+# proposed, so it consists of initial candidates, like the first.
 WIDE_BATCH = 24
 
 _FEWEST_BATCHES = 2
@@ -21,7 +22,7 @@ _WIDEST_BATCH = 256  # This bounds the cost of choosing a batch.
 
 def usual_size(n_left: int, history: Sequence[Trial], n_initial: int) -> int:
     """Return the size of the batches between the initial candidates and the last batch."""
-    n_proposed = sum(not trial.is_free for trial in history)
+    n_proposed = sum(not trial.is_free for trial in history)  # A free trial came along with a proposed one.
     budget = n_proposed + n_left
 
     # A budget of up to 38 trials gets the fewest batches, and one of 99 or more gets the most.
@@ -56,10 +57,10 @@ def next_size(n_left: int, history: Sequence[Trial], n_initial: int, n_missing: 
         return min(max(n_missing, fixed_size), n_before_last)
 
     size = usual_size(n_left, history, n_initial)
-    if size >= WIDE_BATCH and n_before_last <= 1.25 * size:
-        # A small remainder joins this batch, or it would cost a round of its own.
-        return n_before_last
     if size >= WIDE_BATCH:
+        if n_before_last <= 1.25 * size:
+            # A small remainder joins this batch, or it would cost a round of its own.
+            return n_before_last
         size = max(n_missing, size)
     elif n_missing > 0:
         size = n_missing

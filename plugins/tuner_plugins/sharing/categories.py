@@ -30,9 +30,10 @@ class OneHot:
         return ["min_frequency", "max_categories", "drop", "handle_unknown"]
 
     def group(self, estimator: Any) -> str | None:
-        """Return "" for a candidate that can be fitted on codes, so that all such share one group, and else None.
+        """Put into one group, named "", the candidates that can be fitted on codes. Return None for the others.
 
-        It can't if a parameter names categories, or if it outputs a frame, whose columns would be named after codes.
+        Codes won't do if a parameter names categories, or if the output is a frame: its columns would be named after
+        the codes.
         """
         own_config = getattr(estimator, "_sklearn_output_config", {})
         output = own_config.get("transform", get_config()["transform_output"])
@@ -40,7 +41,7 @@ class OneHot:
         return "" if names_no_category and output == "default" else None
 
     def fit(self, estimators: Sequence[Any], X: Any, y: Any, **params: Any) -> Iterator[SharedFit | None]:
-        """Fit each encoder on the codes, and give a copy of it the texts that they stand for."""
+        """Fit each encoder on the codes, and yield a copy of it that has the texts as its categories."""
         columns = _text_columns(X)
         if columns is None:
             yield from [None] * len(estimators)
@@ -88,7 +89,7 @@ class _CategoryCoder:
         return np.array(codes_by_column).T
 
     def transform(self, code_encoder: Any, text_encoder: Any, method: str, X: Any) -> Any:
-        """Return what a candidate makes of other rows, or None unless those are text too."""
+        """Return a candidate's output for other rows, or None if they aren't text. This is `SharedFit.predict`."""
 
         def compute_codes() -> Any:
             validate_data(text_encoder, X, reset=False, skip_check_array=True)
@@ -123,7 +124,7 @@ def _text_columns(X: Any) -> list[_TextColumn] | None:
 
 
 def _as_text_column(column: Any) -> _TextColumn | None:
-    """Find a column's distinct values, or return None unless it holds some text, and nothing else but NaN."""
+    """Find the distinct values of a column of text, which may hold some NaN. Return None for any other column."""
     if column.dtype.kind != "O":
         return None
     positions, distinct = pd.factorize(column)

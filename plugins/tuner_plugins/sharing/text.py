@@ -55,7 +55,7 @@ class Vectoriser:
         return "" if is_ascending else None
 
     def order(self, estimator: Any) -> tuple[Any, ...]:
-        """Keep equal vocabularies together."""
+        """Return a key for sorting a group, which puts the candidates with equal vocabularies next to each other."""
         values = values_of(estimator, _AFTER_COUNTING).values()
         return tuple(repr(value) for value in values)
 
@@ -77,6 +77,7 @@ class Vectoriser:
                 continue
 
             output = fold.fit_transform(estimator, columns)
+            # A separate fit would also have had to count the texts.
             seconds = time.perf_counter() - start + corpus.seconds_per_text * len(texts)
             transform = partial(fold.transform, estimator, columns)
             yield SharedFit(estimator, predict=transform, output=output, seconds=seconds)
@@ -87,7 +88,7 @@ class Vectoriser:
         return []
 
     def _corpus_for(self, estimator: Any, analyse: _Analyser) -> "_Corpus":
-        """Return the counts so far for an estimator's analyser. Drop the oldest of the others if memory is short."""
+        """Return the corpus of an estimator's analyser. If the other corpora are too large, drop the oldest of them."""
         settings = {name: value for name, value in estimator.get_params().items() if name not in _AFTER_COUNTING}
         corpus = next((kept for kept in self._corpora if kept.settings == settings), None)
         if corpus is None:
@@ -164,7 +165,8 @@ class _FoldCounts:
 
     def __init__(self, corpus: _Corpus, texts: Sequence[Any]) -> None:
         counts = corpus.counts(texts)
-        # scikit-learn leaves each row's terms in the order of their first appearance, and later sums round by that.
+        # scikit-learn stores each row's terms in the order of their first appearance in the training texts, and that
+        # decides how later sums round. So the rows are sorted by it here, and keep it when the columns move below.
         by_appearance = pd.unique(counts.indices)
         counts = counts[:, by_appearance]
         counts.sort_indices()
@@ -206,7 +208,7 @@ class _FoldCounts:
         return estimator._tfidf.transform(output, copy=False)
 
     def transform(self, estimator: Any, columns: Any, method: str, X: Any) -> Any:
-        """Return what a fitted candidate makes of other texts, or None if X holds anything but texts."""
+        """Return a candidate's output for other rows, or None if they aren't text. This is `SharedFit.predict`."""
         rows = self._row_cache.entry_for(X)
         counts = rows.compute_once("counts", lambda: self._counts_of(list(X)))
         if counts is None:

@@ -18,7 +18,7 @@ _NEEDS_CLASSES = f"{_NEEDS_EVERY_CLASS}|balanced_accuracy|f1|precision|recall|ja
 
 
 def refuse_leaks(splits: Splits, cv: CVOption, layout: Layout) -> None:
-    """Refuse splits with a group on both sides, or a time stamp if the user named the time."""
+    """Refuse splits that have a group on both sides. If the user gave `time=`, the same holds for a time stamp."""
     if _is_on_both_sides(layout.groups, splits):
         raise ValueError(
             f"cv={cv} puts rows of one group on both sides of a fold, which inflates scores. "
@@ -39,12 +39,14 @@ def _is_on_both_sides(codes: Index | None, splits: Splits) -> bool:
 
 def refuse_rare_classes(train: Layout, test: Layout | None, folds: Folds, metric: str) -> None:
     """Refuse folds or test rows that lack a class which the metric needs: it would fail, or flatter a dummy."""
+    # `rare_labels` is for a target with several columns, or with events. It tells which rows have each rare label.
     if train.rare_labels is not None and metric.startswith("roc_auc"):
         test_labels = None if test is None else test.rare_labels
         _refuse_rare_labels(train.rare_labels, test_labels, folds, metric)
     if train.classes is None or train.labels is None or not re.match(_NEEDS_CLASSES, metric):
         return
 
+    # `classes` has a code for each row, and `labels` has the class that each code stands for.
     labels = train.labels.tolist()
     counts = np.bincount(train.classes, minlength=len(labels))
     test_classes = None if test is None else test.classes
