@@ -15,7 +15,10 @@ _STEEP_RACE = {"name": "race", "factor": 8}  # With many rows one fold says near
 
 
 class Recommended:
-    """Searches a small space whole. Any other gets `frugal` and `rotate`, or on large data is climbed."""
+    """Searches a small space whole. A larger one is climbed on large data, and otherwise gets `frugal` and `rotate`.
+
+    `frugal` is the sampler for Bayesian optimisation, and `rotate` is the scheduler that gives each candidate one fold.
+    """
 
     def __init__(self, facts: Facts | None = None) -> None:
         self._facts = facts
@@ -49,6 +52,8 @@ def _climbing_stages(facts: Facts, space: Space, n_trials: int | None) -> list[S
     low_rate = LowRate(models, is_for_ensemble=facts.n_finalists > 1)
     n_low_rate = low_rate.count(space)
 
+    # A climb with patience ends once no step is worth a fit. Without it, the climb spends its whole budget.
+    # `n_trials` is None in an endless search too, where the climb must end only if other stages follow it.
     has_room = n_trials is None or n_trials > n_low_rate
     if n_low_rate == 0 or not has_room:
         climb = Climb(models, has_patience=n_trials is None and not facts.is_endless)

@@ -23,7 +23,8 @@ class Plan(Protocol):
     """Chooses the samplers and schedulers of a search for which the user has named none.
 
     A plan that depends on the data or the model may also have the method `for_search(facts)`. That is called first,
-    with the search's `Facts`, and returns the plan whose `stages` is then called. It is skipped for a `narrow` stage.
+    with the search's `Facts`, and returns the plan whose `stages` is then called. `for_search` is skipped if the plan
+    is to fill a `Stage` with `narrow=True`, which searches only around the best trial so far.
     """
 
     def stages(self, space: Space, n_trials: int | None) -> Sequence[Stage]:
@@ -103,7 +104,7 @@ class Evaluate(Protocol):
         -------
         ndarray
             A row for each candidate and a column for each split. Higher is better, and NaN is a failure. A candidate
-            that breaks the search's `limits` gets made-up scores, below those of all that keep them.
+            that breaks the search's `limits` gets made-up scores, below those of every candidate within the limits.
         """
 
 
@@ -276,7 +277,7 @@ class Shortcut(Protocol):
     - `quicker_from` is the number of rows from which the shortcut speeds up even a single fit. A shortcut that lacks
       this attribute isn't used for a group of one.
     - `rounds_otherwise = True` says that its floating-point results differ from a separate fit's in the last digits.
-      It is then left out where a score would show that.
+      The shortcut then isn't used in a search whose scores could show the difference.
     """
 
     def parameters(self, estimator: Any) -> Collection[str]:

@@ -32,7 +32,7 @@ class Progress:
         self._option = option
         self._search_id = next(_SEARCH_IDS)
         self._n_splits = len(job.folds)
-        self._is_negated = job.metrics[0].is_negated
+        self._is_negated = job.metrics[0].is_negated  # The first metric selects the winner.
         self._n_done = 0
         self._last_tick = 0.0
         self._has_started = False
@@ -70,7 +70,7 @@ class Progress:
         elapsed = self._history.elapsed
         if elapsed - self._last_tick > _TICK_SECONDS:
             self._last_tick = elapsed
-            self._is_waiting_for_workers = not pool.size
+            self._is_waiting_for_workers = pool.size == 0
             self._emit("progress")
 
     def end_fits(self) -> None:
@@ -78,12 +78,13 @@ class Progress:
         self._is_searching = False
         self._emit("progress")
         for trial in self._history.trials:
-            if trial.fraction and not self._has_all_folds(trial):
+            has_been_fitted = trial.fraction > 0
+            if has_been_fitted and not self._has_all_folds(trial):
                 self._emit("trial", trial)
 
     @contextmanager
     def ending(self, result: ResultFields) -> Iterator[None]:
-        """Send the last event on leaving, with the result as it then is."""
+        """Send the last event on leaving, with the result as it then is. On Ctrl-C, first mark it as interrupted."""
         try:
             yield
         except KeyboardInterrupt:
@@ -96,7 +97,8 @@ class Progress:
         return trial.fraction == 1 and len(trial.splits) == self._n_splits
 
     def _count(self, trial: Trial, outcome: Outcome, fraction: float) -> None:
-        if not trial.is_free:
+        """Count an outcome and note its score. If its trial now has all its folds, send a "trial" event."""
+        if not trial.is_free:  # A free trial is scored by the fits of another in its family.
             self._n_done += 1
 
         if not outcome.error:
@@ -106,7 +108,8 @@ class Progress:
             self._failed_trials.add(trial.number)
 
         if fraction == 1 and self._has_all_folds(trial):
-            if trial.number not in self._failed_trials and not trial.excess:
+            keeps_limits = not trial.excess
+            if keeps_limits and trial.number not in self._failed_trials:
                 self._best_mean = _higher(self._best_mean, trial.mean_score)
             self._emit("trial", trial)
 

@@ -34,7 +34,7 @@ _FOLD_ERROR_RATIO = 1.3  # The folds' standard error counts once it is so many t
 _HEAVY_MARGIN = 10  # Rare classes weigh heavily in a score if their margin, times the number of blocks, is above this.
 _BLOCKS_TO_INFER_RANGE = 10  # With fewer blocks, the halves' scores aren't taken to show a metric's range.
 
-# These match the start of a scorer's name.
+# These match the start of a metric's `standard`, which is its name in scikit-learn.
 _FROM_ZERO_TO_ONE = "(balanced_|top_k_)?accuracy|f1|precision|recall|jaccard|roc_auc|average_precision"
 _AT_MOST_ONE = "r2|d2|explained_variance|matthews|adjusted"
 
@@ -57,7 +57,7 @@ def interval(scores: SampleScores, samples: Samples, fold_error: float = 0.0) ->
     if not np.isfinite(scores.whole) or not np.isfinite(scores.jackknife).all():
         return None
 
-    # A set of blocks has a positive influence if the score falls without it.
+    # Each jackknife sample leaves out a set of blocks, whose influence is positive if the score falls without it.
     influence = scores.jackknife.mean() - scores.jackknife
     half_deviations = scores.halves[is_scored] - scores.whole
     # The jackknife fails for medians, and stratified halves miss the luck of the classes' sizes, so take the larger.
@@ -81,7 +81,8 @@ def interval(scores: SampleScores, samples: Samples, fold_error: float = 0.0) ->
     if bias is None:
         return None
 
-    critical_values = _critical_values(influence, has_classes=bool(samples.rare_class_sizes))
+    has_classes = bool(samples.rare_class_sizes)  # If there are classes, the smallest always count as rare.
+    critical_values = _critical_values(influence, has_classes)
     down, up = np.maximum(standard_error * np.array(critical_values), unseen)
     if fold_error > _FOLD_ERROR_RATIO * standard_error:
         # The folds met errors of a size that the test rows happen to lack.
@@ -118,6 +119,7 @@ def metric_range(metric: Metric, scores: SampleScores, samples: Samples) -> Inte
         if re.match(_AT_MOST_ONE, metric.standard):
             return -math.inf, 1.0
 
+    # A metric whose scores all lie from 0 to 1 is taken to be at most 1. No lower bound is inferred.
     looks_like_a_share = np.nanmin(scores.halves) >= 0 and np.nanmax(scores.halves) <= 1
     if looks_like_a_share and samples.n_blocks >= _BLOCKS_TO_INFER_RANGE:
         return -math.inf, 1.0
@@ -142,13 +144,13 @@ def _jackknife_error(influence: Floats) -> float:
     return math.sqrt(variance)
 
 
-def _half_sample_error(half_scores: Floats, first_half_shares: Floats) -> float:
+def _half_sample_error(half_deviations: Floats, first_half_shares: Floats) -> float:
     """Return the standard error of the whole score, from how far the two halves of each halving differ.
 
     If the whole score has the variance v, that on a share p of the rows has v / p. The halves are independent, so
     their difference has v / p + v / (1 - p), which is v / (p * (1 - p)).
     """
-    differences = half_scores[:, 0] - half_scores[:, 1]
+    differences = half_deviations[:, 0] - half_deviations[:, 1]
     variances = first_half_shares * (1 - first_half_shares) * differences**2
     return math.sqrt(np.mean(variances))
 
@@ -173,8 +175,8 @@ def _critical_values(influence: Floats, has_classes: bool) -> _Margins:
         return _Margins(plain_t, plain_t)
     unit_influence = influence / np.linalg.norm(influence)
 
-    # When a few blocks make most of the variance, it is known no better than from that few. An estimate with f degrees
-    # of freedom has a relative variance of 2 / f, so f follows from that (Satterthwaite), up to the usual n - 1.
+    # When a few blocks make most of the variance, its estimate is no surer than one from those blocks alone. With f
+    # degrees of freedom, an estimate has a relative variance of 2 / f. That gives f (Satterthwaite), up to n - 1.
     relative_variance = np.sum(unit_influence**4) - 1 / n_samples
     degrees_of_freedom = 2 / max(relative_variance, 2 / (n_samples - 1))
     heavy_tailed_t = _t_quantile(degrees_of_freedom)
@@ -206,6 +208,8 @@ def _margins_for_unseen_cases(scores: SampleScores, samples: Samples) -> _Margin
     """Return how far cases that the rare classes happen to lack could move the score, or None if that is unknown.
 
     A class whose few test rows are all right, or all wrong, adds nothing to the standard error, yet is far from sure.
+    For each rare class, `with_mistake` has some scores with one simulated mistake each, and `without_class` has the
+    score with the class left out.
     """
     down = 0.0
     up = 0.0

@@ -40,7 +40,7 @@ class Folds:
         For models that stop early: each split's training rows, divided into those to fit on and those to stop by.
         One more pair divides all rows.
     shape : FoldShape or None
-        What decides whether a model stops by those rows. None leaves stopping and the refit to the model.
+        The facts that decide whether a model needs `stops`. None leaves early stopping and the refit to the model.
     queries : ndarray or None
         For a ranker, each row's group, which no subsample divides.
     """
@@ -58,7 +58,7 @@ class Folds:
     def train(self, split: int, fraction: float, stops: bool = False) -> Index:
         """Return a fraction of a split's training rows, in the order that the split has them.
 
-        With `stops`, the rows that are set aside to stop by are left out.
+        With `stops=True`, any rows that are set aside for early stopping are left out.
         """
         if stops and self.stops:
             rows, _ = self.stops[split]

@@ -40,9 +40,9 @@ class Candidates(NamedTuple):
     models : list of estimators
         An example of each kind of model.
     variants : list of estimators
-        Those examples, and any further ones that adapters should be asked about.
+        The `models`, and further settings of them for adapters to be asked about, such as the ends of the ranges.
     adapters : list of ModelAdapter
-        Those that apply to some candidate.
+        The adapters that apply to some candidate.
     """
 
     estimator: Any
@@ -65,7 +65,10 @@ class Candidates(NamedTuple):
 
 
 def copy_estimator(estimator: Any, policy: Policy, seed: int | None) -> tuple[Any, list[Any] | None]:
-    """Return a seeded copy of the estimator, and None. For a list of models, return their pipeline and their copies."""
+    """Return the `estimator` and the `listed_models` of `Candidates`, as copies of what the user gave.
+
+    The estimator gets `seed` wherever it lacks one, unless `seed` is None.
+    """
     listed_models = None
     if policy.takes_several_models and is_model_list(estimator):
         listed_models = clone(list(estimator))
@@ -82,7 +85,11 @@ def copy_estimator(estimator: Any, policy: Policy, seed: int | None) -> tuple[An
 def read_candidates(
     estimator: Any, listed_models: list[Any] | None, data: Data, policy: Policy, registry: Registry, call: str | None
 ) -> Candidates:
-    """Read the options `space`, `where` and `start_from`, and check them against the estimator."""
+    """Read the options `space`, `where` and `start_from`, and check them against the estimator.
+
+    `call` is the fingerprint by which a search that starts from its own store knows its earlier attempts there. It is
+    None for any other search.
+    """
     options = policy.options
     size = _estimate_fold_size(data, options)
     if listed_models is None:

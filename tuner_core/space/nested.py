@@ -40,13 +40,13 @@ class Nested(Dimension):
         return math.prod(dimension.size for dimension in self.ranges.values())
 
     def objects(self) -> list[Any]:
-        """Return the shape's fixed items and its listed values, except for plain numbers."""
+        """Return the shape's fixed items and the values of its choices, except for plain numbers."""
         items = []
         for _, item in _items(self.shape):
             if not isinstance(item, Dimension):
                 items.append(item)
             elif not item.numeric:
-                items += item.grid(0)
+                items += item.grid(0)  # A `Choice` gives all its values, however many points are asked for.
         return [item for item in items if type(item) not in (int, float)]
 
     def assemble(self, values: Mapping[Path, Any]) -> Any:
@@ -64,7 +64,7 @@ class Nested(Dimension):
         return values
 
     def decode(self, u: float) -> Any:
-        """Return the value that has every range at position `u`."""
+        """Return the value that has every range at position `u`, from 0 to 1."""
         values = {path: dimension.decode(u) for path, dimension in self.ranges.items()}
         return self.assemble(values)
 
@@ -89,7 +89,7 @@ class Nested(Dimension):
         return [self.decode(index / n_intervals) for index in range(points)]
 
     def around(self, value: Any, reach: float) -> "Nested":
-        """Return the same shape with each range narrowed."""
+        """Return the same shape, with each range narrowed around the item that `value` has in its place."""
         narrowed = {}
         for path, item in self.values_by_path(value).items():
             narrowed[path] = self.ranges[path].around(item, reach)
@@ -153,7 +153,7 @@ def _children(container: Any) -> Iterable[tuple[Any, Any]]:
 
 
 def _items(value: Any, path: Path = ()) -> Iterator[tuple[Path, Any]]:
-    """Yield the path and the item, for all within a value that is not a container itself."""
+    """Yield each item of a value, at any depth, with its path. Containers are entered, and not yielded."""
     if type(value) not in _CONTAINERS:
         yield path, value
         return

@@ -72,10 +72,10 @@ def _check_model(shortcut: Shortcut, model: Any, candidates: Sequence[Params], X
     for group in _groups(shortcut, model, candidates):
         # The group is also tried without its first candidate, since what one gets must not depend on the others.
         for estimators in group, group[1:]:
-            if estimators and _check_group(shortcut, estimators, X, y, {}):
+            if estimators and _check_group(shortcut, estimators, X, y, fit_params={}):
                 has_shared_a_fit = True
         if has_fit_parameter(model, "sample_weight"):
-            _check_group(shortcut, group, X, y, {"sample_weight": weights})
+            _check_group(shortcut, group, X, y, fit_params={"sample_weight": weights})
     require(has_shared_a_fit, "The shortcut yields nothing but None: pass an estimator and data that it can share on.")
 
 
@@ -127,6 +127,6 @@ def _model_of(shared_fit: SharedFit | None) -> Any:
 
 def _seeded_copy(model: Any, params: Mapping[str, Any]) -> Any:
     """Return an unfitted copy of a model with some parameters set, and with a seed wherever it lacks one."""
-    estimator = configure(model, params, 0)
-    seed_unset(estimator, 0)
+    estimator = configure(model, params, seed=0)
+    seed_unset(estimator, seed=0)
     return estimator

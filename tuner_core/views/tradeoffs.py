@@ -33,14 +33,15 @@ class Measure(NamedTuple):
     growth: Mapping[int, float] = {}
 
     def value(self, trial: Trial) -> float:
-        """Return a trial's mean, or its final model's value if that is what a limit goes by."""
+        """Return a trial's mean, or under a limit on the model's size, the size of its final model."""
         growth = self.growth.get(trial.number, 1)
         value = growth * self.sign * trial.mean(self.column)
         return value + 0.0  # This turns -0.0 into 0.0.
 
 
 def measures(result: ResultFields, all_times: bool = False) -> list[Measure]:
-    """Return the metrics, the selecting one first, and then the times that have a limit, or `all_times`."""
+    """Return the metrics, the selecting one first, and then the times: those with a limit, unless `all_times`."""
+    limited_columns = {limit.column for limit in result.limits}
     growth_by_column = {limit.column: limit.growth for limit in result.limits}
 
     metrics = []
@@ -54,7 +55,7 @@ def measures(result: ResultFields, all_times: bool = False) -> list[Measure]:
 
     times = []
     for column in TIMES:
-        if all_times or column in growth_by_column:
+        if all_times or column in limited_columns:
             times.append(Measure(column, column, sign=1, is_lower_better=True))
     return metrics + times
 

@@ -6,10 +6,10 @@ from typing import Any, NamedTuple
 from tuner_core.probes.probe import Probe
 from tuner_core.sharing.graph import TrialGraph
 
-# A function of the job. Each answer that it yields comes back as an outcome.
+# A task's errand is such a function. It takes the job, and each answer that it yields comes back as an outcome.
 JobFunction = Callable[[Any], Iterator[Any]]
 
-# The outcomes of such a function have this in place of a trial's number. Those of probes have lower numbers still.
+# An errand's outcomes have this in place of a trial's number. The outcomes of probes have lower numbers still.
 CALL_NUMBER = -1
 
 
@@ -23,7 +23,8 @@ class Unit(NamedTuple):
     n_done : int
         How many of its cells earlier tasks have run. A unit that is left unfinished is queued again.
     shortcuts : bool
-        Whether shortcuts may be used. False once one may have crashed or hung, so that each candidate is fitted alone.
+        Whether shortcuts may be used. It turns False if a shortcut may have crashed or hung, and each candidate is then
+        fitted alone.
     """
 
     bundle: int
@@ -49,10 +50,10 @@ class Task(NamedTuple):
     verdicts : tuple of (str, bool)
         The shortcuts that the search has checked, and whether each passed.
     n_planned : int
-        About how many cells the search runs in all, which says whether a check can pay.
+        About how many cells the search runs in all, which decides whether a shortcut is worth checking.
     probes : tuple of (int or None, Probe)
-        Small fits that show whether this worker does what the driver would. Each comes just before the first cell of
-        the trial whose number it has, or with None before all cells.
+        Small fits that show whether this worker does what the driver would. Each is paired with a trial's number,
+        and runs just before that trial's first cell. One that is paired with None runs before all cells.
     timeout : float or None
         Seconds within which its first outcome must come. A backend that can't stop it lets it run.
     """
@@ -69,8 +70,8 @@ class Task(NamedTuple):
     def cells(self) -> Iterator[tuple[int, int]]:
         """Yield each cell's trial number and split, in the order in which they run.
 
-        The call of a function counts as a cell too, and so does each probe. Their numbers are below zero, and a probe
-        has the task's id in place of a split.
+        The errand counts as a cell too, and so does each probe. Their numbers are below zero, and a probe has the
+        task's id in place of a split.
         """
         if self.errand:
             yield CALL_NUMBER, 0

@@ -91,7 +91,7 @@ def _count_values(X: Any) -> int:
 
 
 def _staging_pays(X: Any, sizes: Sequence[int]) -> bool:
-    """Tell whether to predict for all `sizes` in one pass through the trees saves more than it costs to set up."""
+    """Tell whether staged predictions, which serve all `sizes` in one pass, save more than they cost to set up."""
     separate_passes = sum(set(sizes)) / max(sizes)
     passes_saved = separate_passes - _STAGED_PASSES
     n_rows = int(np.shape(X)[0])
@@ -118,7 +118,7 @@ class LightGBM(_BinningShortcut):
         return estimator.boosting_type == "gbdt" and not _has_parameter_like(estimator, _LIGHTGBM_UNSHAREABLE)
 
     def effective_settings(self, estimator: Any) -> Any:
-        """Return `subsample`, or "idle" where it has no effect. Leave an invalid depth to a plain fit."""
+        """Return `subsample`, or "idle" where it has no effect. For an invalid depth, return None for a plain fit."""
         if not isinstance(estimator.max_depth, Integral | None):
             return None
 
@@ -126,7 +126,7 @@ class LightGBM(_BinningShortcut):
         is_valid = isinstance(subsample, Real) and 0 < float(subsample) <= 1
         if is_valid and estimator.subsample_freq == 0 and not _has_parameter_like(estimator, _LIGHTGBM_BAGGING):
             return "idle"
-        return [subsample]
+        return [subsample]  # A bare `subsample` of None would ask for a plain fit.
 
     def stays_below(self, fitted: Any, limit: float) -> bool:
         """Tell whether all trees are shallower than the limit."""
@@ -155,19 +155,19 @@ class LightGBM(_BinningShortcut):
             model.fit(X, y, callbacks=callbacks, **params)
 
         bins = self._bins_for(estimator, X, y, params, lambda: LightGBMBins(estimator, fit_with_callbacks))
-        booster = bins.start_booster(estimator)
+        booster = bins.start_booster(estimator)  # This also makes it the estimator's `booster_`.
         for _ in range(estimator.n_estimators):
             booster.update()
         return estimator
 
     def can_shrink(self, fitted: Any, size: int) -> bool:
-        """Say no if a round found no split: that leaves no tree, so the first trees aren't the first rounds."""
+        """Tell whether every round left a tree. One that finds no split leaves none, which shifts the later trees."""
         return bool(fitted.booster_.current_iteration() == fitted.n_estimators)
 
     def predictions_by_size(
         self, fitted: Any, rows: CachedRows, method: str, sizes: Sequence[int]
     ) -> PredictionsBySize:
-        """Ask the one booster for its first rounds, and pass over the wrapper where it only checks the rows."""
+        """Ask the one booster for its first rounds, and bypass the wrapper if all it adds is to check the rows."""
         X = rows.X
         if _needs_wrapper(fitted, X):
             return lambda size: getattr(fitted, method)(X, num_iteration=size)
@@ -263,7 +263,7 @@ class XGBoost(_BinningShortcut):
         return not any(params.get(name) for name in _XGBOOST_UNSHAREABLE)
 
     def effective_settings(self, estimator: Any) -> Any:
-        """Leave an invalid depth to a plain fit."""
+        """Return None, for a plain fit, if the depth is invalid. All other candidates may be in one group."""
         depth = estimator.max_depth
         is_count = isinstance(depth, Integral) and int(depth) >= 0
         return () if depth is None or is_count else None
@@ -304,6 +304,7 @@ class XGBoost(_BinningShortcut):
     ) -> PredictionsBySize:
         """Ask the one booster for its first rounds."""
         sizes = [size for size in sizes if size <= self.size(fitted)]
+        # A size of zero stands for an unset `n_estimators`.
         if min(sizes) > 0 and _staging_pays(rows.X, sizes):
             staged = predict_xgboost_staged(fitted, rows.X, method, set(sizes))
             return staged.__getitem__
@@ -351,7 +352,7 @@ class CatBoost(ReusingShortcut):
         return not _has_parameter_like(estimator, _CATBOOST_UNSHAREABLE)
 
     def effective_settings(self, estimator: Any) -> Any:
-        """Leave a candidate without a learning rate to a plain fit."""
+        """Return None, for a plain fit, if no learning rate is set. All other candidates may be in one group."""
         params = estimator.get_params()
         if params.get("learning_rate") or params.get("eta"):
             return ()

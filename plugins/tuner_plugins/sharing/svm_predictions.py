@@ -14,13 +14,16 @@ from scipy import sparse
 from tuner_plugins.sharing.kernels import Kernel, Points, row_blocks
 from tuner_plugins.sharing.reuse import MAX_PREDICTION_BYTES
 
-_PAIR_BYTES = 24  # A row takes this for each ordered pair of classes, in all the arrays that are alive together.
-_COMPARED_ROWS = 16  # These show how far a regressor's predictions are from libsvm's.
+_PAIR_BYTES = 24  # The arrays that are in memory at once take this much for each row and ordered pair of classes.
+_COMPARED_ROWS = 16  # A regressor's predictions are compared with libsvm's on this many rows.
 _NEGLIGIBLE_CHANGE = 1e-10  # A squared error may change by this much.
 
 
 def predict_by_products(fitted: Any, X: Any, method: str, ask_libsvm: Callable[[Any], Any]) -> Any:
-    """Return a model's labels, decision values or predicted numbers. `ask_libsvm` is its own method, for some rows."""
+    """Return a model's labels, decision values or predicted numbers.
+
+    `ask_libsvm` is the model's own `method`: it takes some rows of X, and returns libsvm's results for them.
+    """
     gives_labels = method == "predict" and hasattr(fitted, "classes_")
     if not gives_labels:
         return _predict_numbers(fitted, X, method, ask_libsvm)
@@ -59,7 +62,8 @@ def _predict_numbers(fitted: Any, X: Any, method: str, ask_libsvm: Callable[[Any
     is_doubtful[order[:-1][is_close_to_next]] = True
     is_doubtful[order[1:][is_close_to_next]] = True
 
-    if method == "predict" and not _differs_negligibly(numbers, X, ask_libsvm):
+    is_regressor = method == "predict"
+    if is_regressor and not _differs_negligibly(numbers, X, ask_libsvm):
         is_doubtful[:] = True
     return _with_doubts_settled(numbers, is_doubtful, X, ask_libsvm)
 
@@ -68,7 +72,7 @@ def _differs_negligibly(predictions: Any, X: Any, ask_libsvm: Callable[[Any], An
     """Tell whether a regressor's first predictions are so near to libsvm's that no score would show it."""
     expected = ask_libsvm(X[:_COMPARED_ROWS])
     difference = np.abs(expected - predictions[:_COMPARED_ROWS]).max()
-    # A squared error changes by about the difference times the residual, for which the predictions' range stands.
+    # A squared error changes by about the difference times the residual. The predictions' range stands in for that.
     scale = max(np.ptp(predictions), 1)
     return bool(difference * scale < _NEGLIGIBLE_CHANGE)
 
@@ -89,7 +93,8 @@ def _decision_values(fitted: Any, X: Any) -> tuple[Any, float]:
     if sparse.issparse(duals):
         duals = duals.toarray()
 
-    # The support vectors are sorted by class. With only one column to work out, their classes don't matter.
+    # The support vectors are sorted by class, which matters only if there are more than two classes. With two, or for
+    # a regressor, `duals` has a single row, and one slice takes all the vectors.
     class_bounds = np.cumsum([0, *fitted.n_support_])
     class_slices = [slice(None)]
     if len(duals) > 1:

@@ -45,7 +45,10 @@ class OwnSplitter:
         self.splits = self._split_all()
 
     def split_subset(self, dataset: Dataset, subset: Index) -> Splits:
-        """Return its splits of some rows, as positions in `dataset`. There are none if it can split only X."""
+        """Return the splitter's splits of some rows of `dataset`, as positions in it, or none if it can split only X.
+
+        `dataset` is X, or the user's own test rows.
+        """
         if self._holds_value_per_row():
             return []
         by_time = dataset.layout.by_time()
@@ -69,7 +72,8 @@ class OwnSplitter:
             return _with_whole_stamps(self._splits_by_time, by_time, layout)
 
         splits = self._ask(self.dataset, as_passed)
-        follows_row_order = runs_forwards(splits, Layout(layout.n_rows))
+        row_order_as_time = Layout(layout.n_rows)
+        follows_row_order = runs_forwards(splits, row_order_as_time)
         if follows_row_order and not runs_forwards(splits, layout):
             raise ValueError(
                 f"cv={self.cv} counts rows, but they are not in the order of {layout.time_source}, so it would "
@@ -78,7 +82,7 @@ class OwnSplitter:
         return _with_whole_stamps(splits, as_passed, layout)
 
     def _splits_any_rows(self, by_time: Index) -> bool:
-        """Tell whether it can do without every fifth row, which shows that it wasn't made for X as passed."""
+        """Tell whether the splitter still works with every fifth row left out, and so wasn't made for X as passed."""
         fewer_rows = np.delete(by_time, np.s_[::5])
         return bool(self.split_subset(self.dataset, fewer_rows))
 
@@ -87,13 +91,13 @@ class OwnSplitter:
         return self._ask(self.dataset, self.dataset.layout.by_time())
 
     def _ask(self, dataset: Dataset, shown: Index) -> Splits:
-        """Return its splits of the `shown` rows, as positions among those."""
+        """Return the splitter's splits of the `shown` rows, as positions in `shown`."""
         if not np.array_equal(shown, np.arange(dataset.layout.n_rows)):
-            dataset = dataset.take(shown, shown)
+            dataset = dataset.take(shown, train=shown)
         return self.cv.splits(dataset.data.X, dataset.data.y, dataset.split_params)
 
     def _holds_value_per_row(self) -> bool:
-        """Tell whether it has an attribute as long as X, which moving rows would put out of step."""
+        """Tell whether the splitter has an attribute as long as X, which would no longer match if rows were moved."""
         attributes = getattr(self.cv.splitter, "__dict__", {})
         return any(n_rows(value) == self.dataset.layout.n_rows for value in attributes.values())
 
@@ -124,14 +128,17 @@ def _has_fixed_positions(on_subset: Splits, on_all: Splits) -> bool:
     """Tell whether a splitter validated on the same row numbers in a subset as in all rows, as if it held a list."""
     if len(on_subset) != len(on_all):
         return False
-    for (_, validation), (_, earlier_validation) in zip(on_subset, on_all, strict=True):
-        if not np.isin(validation, earlier_validation).all():
+    for (_, validation_on_subset), (_, validation_on_all) in zip(on_subset, on_all, strict=True):
+        if not np.isin(validation_on_subset, validation_on_all).all():
             return False
     return True
 
 
 def _with_whole_stamps(splits: Splits, shown: Index, layout: Layout) -> Splits:
-    """Return splits of the `shown` rows as positions in X. Forward ones don't train on a time stamp they validate."""
+    """Turn splits that count among the `shown` rows into splits that count among all the layout's rows.
+
+    If they run forwards in time, each also loses the training rows that share a time stamp with its validation rows.
+    """
     splits = positions_in(shown, splits)
     if layout.shares_stamps and runs_forwards(splits, layout):
         return end_in_time(splits, Gap(), layout)
