@@ -44,7 +44,7 @@ class Result(ResultFields):
     threshold : float or None
         The probability or decision value from which the second class is predicted, if that was tuned.
     ensemble : list of (float, Trial)
-        With `refit="ensemble"`, each member after its weight. The first is the winner.
+        With `refit="ensemble"`, a pair of a weight and a trial for each member. The first member is the winner.
     ensemble_cv_score : float or None
         The ensemble's mean score over the folds. It is more optimistic than `cv_score`.
     test_index : ndarray or None
@@ -76,8 +76,9 @@ class Result(ResultFields):
         X, y : array-like
             The rows: usually all that you have, the test rows too.
         **fit_params
-            `sample_weight`, and parameters for `fit` as in `tune`. Those of the search are used again, unless they
-            have a value for each row, or are objects and the result has been pickled. These must be given anew.
+            `sample_weight`, and parameters for `fit` as in `tune`. Those of the search are used again, but two kinds
+            must be given anew: those with a value for each row and, once the result has been pickled, objects such
+            as callbacks.
 
         Returns
         -------
@@ -100,8 +101,8 @@ class Result(ResultFields):
         Parameters
         ----------
         times : bool, default=True
-            Whether it has `mean_fit_time` and `mean_score_time`, in seconds. Without them, it is equal for equal
-            searches.
+            Whether it has `mean_fit_time` and `mean_score_time`, in seconds. Without them, equal searches give equal
+            tables.
 
         Returns
         -------

@@ -62,7 +62,7 @@ class RoundRunner:
             raise
 
         scores = np.array([trial.scores_at(fraction) for trial in trials])
-        scores = scores.reshape(-1, n_splits)[:, splits]  # Without any trials, it would lack its columns.
+        scores = scores.reshape(-1, n_splits)[:, splits]  # The reshape gives even an empty array its columns.
         if self._history.limits:
             return _demote_outside_limits(scores, trials)
         return scores
@@ -88,14 +88,15 @@ class RoundRunner:
             self._history.end_round(trials)
 
     def _settle_curves(self, trials: list[Trial]) -> list[Trial]:
-        """Run the first fold of any boosters that find their number of boosting rounds there. Other folds need it.
+        """Run the first fold of each booster whose curve is *open*: its number of boosting rounds isn't settled yet.
 
-        Return all the trials but those that have just failed on that fold.
+        The first fold settles that number, and the other folds need it. Return all the trials but those that have
+        just failed on the first fold.
         """
         unsettled = [trial for trial in trials if self._history.open_curve(trial)]
         if not unsettled:
             return trials
-        self._run_round(unsettled, [0], 1.0)
+        self._run_round(unsettled, splits=[0], fraction=1.0)
         failed = {trial for trial in unsettled if trial.status == "failed"}
         return [trial for trial in trials if trial not in failed]
 
@@ -125,7 +126,7 @@ class RoundRunner:
         # The fraction may apply to a parameter, such as the number of trees, in place of the rows.
         reduced_params = self._job.share_of_resource(fraction)
         if reduced_params:
-            trial = trial.renamed(trial.number, trial.params | reduced_params, trial.key, trial.family, ())
+            trial = trial.renamed(trial.number, trial.params | reduced_params, trial.key, trial.family, limits=())
         return self._sharing.graph_of(trial, self._history.open_curve(trial))
 
 

@@ -45,7 +45,8 @@ class SampleScores:
     halves : ndarray of shape (n_halvings, 2)
         On the two halves of each random halving of the blocks.
     doubled : ndarray of shape (n_doubled, 2)
-        On all rows, with each half of the first few halvings counted twice. It is empty unless those are stratified.
+        On all rows, with one half counted twice and then the other, for the first few halvings. It is empty unless
+        the halvings are stratified.
     with_mistake : ndarray of shape (n_rare_classes, n_mistakes)
         On all rows, with one simulated mistake in a rare class.
     without_class : ndarray
@@ -165,7 +166,7 @@ class Samples:
         """Return which rows are in a random half of the blocks. With `strata`, each block is one row."""
         order = rng.permutation(self.n_blocks)
         if strata is not None:
-            # Once each class lies together, every other row makes up half of each class.
+            # Once the rows are sorted by class, taking every second row takes half of each class.
             class_ranks = rng.permutation(strata.max() + 1)
             by_class = np.argsort(class_ranks[strata[order]], kind="stable")
             order = order[by_class]
@@ -178,7 +179,7 @@ class Samples:
         return np.bincount(self._classes[first_row_of_each_case])
 
     def _draw_mistake(self, rare_class: int, rng: np.random.Generator) -> Index:
-        """Return the rows of X, with rows of other classes in place of those of one case."""
+        """Return the row numbers of X, with one case of a rare class replaced by rows of other classes."""
         is_in_class = self._classes == rare_class
         case = rng.choice(self._cases[is_in_class])
         is_in_case = self._cases == case
@@ -231,7 +232,10 @@ def _block_of_each_row(layout: Layout) -> Index:
 
 
 def _strata(layout: Layout) -> Index | None:
-    """Return the classes by which to stratify the halves, if the hold-out was stratified. Both then share a bias."""
+    """Return the classes by which to stratify the halves, or None.
+
+    The halves are stratified if the hold-out was, so that their scores are biased in the same way as the test score.
+    """
     if layout.groups is None and layout.times is None:
         return layout.classes
     return None

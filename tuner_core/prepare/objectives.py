@@ -62,7 +62,10 @@ def _common_objective(models: Sequence[Any], tuned: Collection[str]) -> Objectiv
 
 
 def _objectives(model: Any, tuned: Collection[str], path: str = "") -> list[Objective | None]:
-    """Return the objective of the last step, or those of the models that it wraps. None stands for an ordinary one."""
+    """Return the objective of the last step, or those of the models that it wraps.
+
+    None stands for a model that calls for no special metric. `path` is the prefix of this model's parameter names.
+    """
     path, last = final_step(model, path)
     if not is_estimator(last) or _is_scored_as_user_says(last):
         return [None]
@@ -92,7 +95,7 @@ def _is_scored_as_user_says(model: Any) -> bool:
     score = getattr(type(model), "score", None)
     if is_own_or_script(getattr(score, "__module__", None)):
         return True
-    return getattr(model, "scoring", None) not in (None, "loss")
+    return getattr(model, "scoring", None) not in (None, "loss")  # "loss" is the default of HistGradientBoosting.
 
 
 def _reverses_target(wrapper: Any) -> bool:
@@ -125,6 +128,7 @@ def _as_seen_from(path: str, tuned: Collection[str]) -> set[str]:
     """Return the tuned names as the adapter of the step at `path` gets them.
 
     The step's own names lose their prefix. The other names get "__" at the end, so that none can pass for the step's.
+    A parameter whose value is the step itself, or a model around it, is left out.
     """
     names = set()
     for name in tuned:

@@ -12,7 +12,7 @@ from tuner_core.basics.values import printable
 from tuner_core.trials.outcomes import Failure, Outcome
 
 MODEL = "model"  # The parameter that chooses among several models.
-ROUNDS = "n_rounds"  # The column that holds a model's best number of rounds.
+ROUNDS = "n_rounds"  # The column that holds a booster's best number of rounds. Other rounds here are a scheduler's.
 TIMES = ("fit_time", "score_time")
 PARTIAL = ("dropped", "pending")  # The statuses of trials that lack some folds or rows.
 
@@ -248,7 +248,7 @@ class Trial:
 
     @property
     def overshoots(self) -> dict[str, float]:
-        """For each bound in `limits`, how far it is past that, on a log scale. It is negative within the bound."""
+        """How far the trial is past each bound in `limits`, on a log scale. A bound that it keeps gives 0 or less."""
         overshoots: dict[str, float] = {}
         for limit in self._log.limits:
             overshoots |= limit.overshoots(self)
@@ -295,12 +295,12 @@ class Trial:
         return tuple(scores)
 
     def row_losses(self, split: int) -> Sequence[float] | None:
-        """Return what the rows of a split took from its score, summed in up to 32 blocks that all trials share.
+        """Return the losses of a split's rows, summed in up to 32 blocks of rows that are the same for all trials.
 
         It is None unless the scheduler has `reads_row_losses`, the metric has such losses, and rows are independent.
         """
         losses = self._log.row_losses.get(split)
-        return tuple(losses) if losses else losses
+        return tuple(losses) if losses else None
 
     @property
     def mean_score(self) -> float:
@@ -328,7 +328,8 @@ class Trial:
         table = self._table(None)
         values = list(table.columns.get(name, [math.nan] * self.n_splits))
         for split, failure in table.failures.items():
-            if math.isnan(values[split]) and failure.cause != "nan":
+            was_scored = failure.cause == "nan"  # It failed only because its score was NaN or infinite.
+            if math.isnan(values[split]) and not was_scored:
                 values[split] = 0.0 if name in TIMES else self._log.error_score
         return tuple(values)
 
@@ -367,7 +368,7 @@ class Trial:
         return self._log.finished
 
     def renamed(self, number: int, params: dict[str, Any], key: str, family: int, limits: Sequence[Limit]) -> "Trial":
-        """Return the same scores as a trial of another search, under those of its limits that it has values for."""
+        """Return a trial with these scores and another identity. A limit on a column that it lacks is left out."""
         known = [limit for limit in limits if limit.column in self.columns]
         return Trial(number, params, key, family, replace(self._log, limits=known))
 

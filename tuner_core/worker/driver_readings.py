@@ -12,7 +12,7 @@ from tuner_core.worker.prober import Prober
 _N_REPEATS = 8
 _ALLOWED_SPREADS = 20
 _TOLERANCE = 1e-6
-# Processors and builds of BLAS round otherwise, and solvers magnify that, mostly to less than this.
+# Processors and builds of BLAS round differently, and solvers magnify that, mostly to less than this.
 _TOLERANCE_BETWEEN_MACHINES = 1e-2
 
 
@@ -40,20 +40,20 @@ class DriverReadings:
         self._readings.setdefault(fit, reading)
 
     def difference(self, fit: ProbeFit, other: Reading) -> str | None:
-        """Return the name of the first figures in which another reading differs from the driver's, or None."""
+        """Return the first name under which another reading differs from the driver's, or None."""
         own = self.reading(fit)
         if other.error and not own.error:
             fails_here_too = any(repeat.error for repeat in self._repeated(fit, is_nudged=False))
             return None if fails_here_too else "its failure"
 
         # `arithmetic` is a checksum that is equal on machines that round alike.
-        rounds_otherwise = own.arithmetic != other.arithmetic
-        tolerance = _TOLERANCE_BETWEEN_MACHINES if rounds_otherwise else _TOLERANCE
+        is_rounding_different = own.arithmetic != other.arithmetic
+        tolerance = _TOLERANCE_BETWEEN_MACHINES if is_rounding_different else _TOLERANCE
         if all(own.distance(other, name) <= tolerance for name in own.figures):
             return None
 
         # To *nudge* is to change the last digits of X. That shows how far the fit magnifies another machine's rounding.
-        repeats = list(self._repeated(fit, is_nudged=rounds_otherwise))
+        repeats = list(self._repeated(fit, is_nudged=is_rounding_different))
         return _first_beyond_spread(own, other, repeats, tolerance)
 
     def _repeated(self, fit: ProbeFit, is_nudged: bool) -> Iterator[Reading]:
@@ -67,7 +67,7 @@ class DriverReadings:
 
 
 def _first_beyond_spread(own: Reading, other: Reading, repeats: list[Reading], tolerance: float) -> str | None:
-    """Return the name of the first figures in which `other` lies much farther from `own` than the repeats do."""
+    """Return the first name under which `other` lies much farther from `own` than the repeats do."""
     prediction_spread = 0.0
     for name in own.figures:
         spread = max(own.distance(repeat, name) for repeat in repeats)

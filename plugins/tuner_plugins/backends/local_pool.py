@@ -47,7 +47,7 @@ class _LocalPool(ThreadedPool):
     def started(self) -> Iterator[None]:
         """Wait for the first process. At the end, kill those that are at work and keep the others."""
         try:
-            self._add_slots(_FIRST_SLOTS)
+            self._add_slots_up_to(_FIRST_SLOTS)
             while not self._is_any_ready.wait(0.02):
                 if not self.messages.empty():
                     list(self.collect())  # This raises a thread's error.
@@ -61,16 +61,16 @@ class _LocalPool(ThreadedPool):
                 self._tasks.put(None)
             for thread in self._threads:
                 thread.join()
-            del self._file  # An error's traceback may hold this pool for long.
+            del self._file  # This frees the temporary file, even if an error's traceback keeps the pool alive.
 
     def submit(self, task: Task) -> None:
-        """Queue a task, and start another process if there is room."""
+        """Queue a task, and add a slot if there is room and more tasks were submitted than there are slots."""
         self._tasks.put(task)
         self._n_submitted += 1
-        self._add_slots(self._n_submitted)
+        self._add_slots_up_to(self._n_submitted)
 
-    def _add_slots(self, count: int) -> None:
-        while len(self._threads) < min(count, self.size):
+    def _add_slots_up_to(self, total: int) -> None:
+        while len(self._threads) < min(total, self.size):
             self._threads.append(self.spawn(self._serve))
 
     def _serve(self) -> None:
@@ -83,7 +83,8 @@ class _LocalPool(ThreadedPool):
                 if task is None:
                     return
                 self._run(slot, task)
-            if self._has_failed and not slot.file:  # The load may hang, so this process isn't kept.
+            has_loaded_job = slot.file is not None
+            if self._has_failed and not has_loaded_job:  # The load may hang, so this process isn't kept.
                 slot.kill()
         finally:
             slot.unload()

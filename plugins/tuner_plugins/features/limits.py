@@ -18,8 +18,9 @@ _TIMES = ("fit_time", "score_time")
 class Limits(Feature):
     """Keeps trials that break a limit from winning.
 
-    A limit holds for a trial's mean over the folds, but one on the model's size holds for the final model. That is
-    fitted on more rows than a fold has, and so may be larger. Its growth is its size divided by the folds' mean.
+    A limit holds for a trial's mean over the folds, but a limit on the model's size holds for the final model,
+    which is fitted on more rows than a fold has and so may be larger. A trial's *growth* is the size of its final
+    model divided by the mean size of its folds' models.
 
     Only a refit shows the growth, so few trials are measured. During the search, the leading trial is measured now and
     then, and other trials of the same model are taken to grow alike. After the search, the trial that would win is
@@ -82,7 +83,7 @@ class Limits(Feature):
             self._measured.remove(leader)
 
     def revise(self, search: Search, trials: Sequence[Trial]) -> bool:
-        """Measure the final model of the trial that would win. Return False if that has been done already."""
+        """Measure the final model of the trial that would win. Return False if there is nothing new to measure."""
         if not self._size_limits:
             return False
         self._estimate_growths(trials)
@@ -121,14 +122,15 @@ class Limits(Feature):
         model = search.refit(trial)
         decision = self._needs.decision
         if decision:  # The wrapper for a threshold adds to the size. The threshold itself isn't known yet.
-            X, _ = search.some_rows(2, trial)
-            model = decision.wrap(0.5, model, X)
+            X, _ = search.some_rows(count=2, trial=trial)
+            any_threshold = 0.5
+            model = decision.wrap(any_threshold, model, X)
 
         growths = []
         for limit, metric in self._size_limits:
             final_size = metric.scorer(model, search.X, search.y)
             growth = final_size / trial.mean(limit.column)
-            limit.usual_growth = growth
+            limit.usual_growth = growth  # This stands in for trials that `_estimate_growths` hasn't seen yet.
             growths.append(growth)
         self._growths_by_kind[_kind(trial)] = growths
 
@@ -147,7 +149,9 @@ def _would_win(search: Search, trials: Sequence[Trial]) -> Trial | None:
     """Return the trial that would be refitted if the search ended now."""
     within_limits = []
     for trial in trials:
-        if trial.fraction and trial.status != "failed" and not trial.excess:
+        was_fitted = trial.fraction > 0
+        is_outside_limits = bool(trial.excess)
+        if was_fitted and trial.status != "failed" and not is_outside_limits:
             within_limits.append(trial)
     complete = [trial for trial in within_limits if trial.status == "complete"]
     if complete:
@@ -161,7 +165,7 @@ def _would_win(search: Search, trials: Sequence[Trial]) -> Trial | None:
 
 
 def _most_promising_first(trials: Sequence[Trial]) -> list[Trial]:
-    """Return the best trial of each family that hasn't failed, from best to worst."""
+    """Return the best trial of each family, from best to worst. Failed trials are left out."""
     evidence = compare_trials(trials)
     order = (-evidence.scores).argsort(kind="stable")
     ranked = [evidence.trials[index] for index in order]
@@ -252,7 +256,8 @@ def _limit_on_metric(metric: Metric, name: str, low: float, high: float) -> Limi
     name_lacks_prefix = metric.name != name
     bounds_an_error = name_lacks_prefix or (metric.is_negated and not name_says_negated)
     has_negative_bound = high < 0 or -math.inf < low < 0
-    if bounds_an_error and metric.standard and has_negative_bound:
+    is_from_scikit_learn = bool(metric.standard)
+    if bounds_an_error and is_from_scikit_learn and has_negative_bound:
         raise ValueError(f"The limit on {name!r} bounds an error, which is never below 0: give a positive max.")
 
     sign = -1 if bounds_an_error else 1

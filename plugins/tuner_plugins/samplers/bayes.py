@@ -2,7 +2,8 @@
 
 The scores come as `Evidence`, which has the best trial of each family, and allows for some folds being easier than
 others. Its `merits` are those scores before any penalty for breaking the user's `limits`, such as one on a model's
-size. Further Gaussian processes estimate how likely a point is to keep those limits.
+size, and its `shares` are the weight that each fold has in each score. Further Gaussian processes estimate how likely
+a point is to keep the limits. A trial's `excess` is how far it lies outside them, and is 0 within them.
 """
 
 from collections.abc import Iterable, Sequence
@@ -58,7 +59,7 @@ class Bayes:
     def propose_ahead(
         self, space: Space, n: int, history: Sequence[Trial], rng: np.random.Generator
     ) -> Iterable[Params]:
-        """Return the next batch while the last has no scores, if batches are wide enough for that to cost nothing."""
+        """Return the next batch before the latest has scores, but only if the budget makes the batches wide."""
         if self.batch_size:
             return ()
         size = min(n, usual_size(n, history, n_initial=0))

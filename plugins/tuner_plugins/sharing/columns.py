@@ -52,7 +52,10 @@ class BestColumns:
 
 
 def _select_columns(model: Any, row_cache: RowCache, method: str, X: Any) -> Any:
-    """Return what a selector makes of X, which is checked and laid out by columns only once for the whole group."""
+    """Return what a selector makes of X, which is checked and laid out by columns only once for the whole group.
+
+    This is a `SharedFit`'s `predict`, and so takes the name of a `method`. For a selector that is always "transform".
+    """
 
     def check_and_lay_out() -> Any:
         model.transform(X)  # This raises if X is invalid.
@@ -66,8 +69,8 @@ def _select_columns(model: Any, row_cache: RowCache, method: str, X: Any) -> Any
 class PCAComponents:
     """Shares one decomposition among all `n_components` of PCA.
 
-    The solvers "full" and "covariance_eigh" find all components whatever is asked for, and then keep the first. This
-    keeps them in the same way. Candidates with any other solver are fitted plainly.
+    The solvers "full" and "covariance_eigh" find all components whatever is asked for, and then keep the first few.
+    This shortcut cuts them in the same way. Candidates with any other solver are fitted plainly.
     """
 
     def parameters(self, estimator: Any) -> Collection[str]:
@@ -75,7 +78,7 @@ class PCAComponents:
         return ["n_components"] if is_exactly(estimator, "sklearn", "PCA") else []
 
     def group(self, estimator: Any) -> str | None:
-        """Put into one group the candidates that ask for a count or a share of the variance, and leave X as it is."""
+        """Put into one group the candidates that ask for a count or a share of the variance, and don't overwrite X."""
         if not has_valid_params(estimator) or not estimator.copy:
             return None
         return None if estimator.n_components in ("mle", 0) else ""
@@ -148,7 +151,7 @@ def _first_components(complete: Any, estimator: Any) -> Any:
 
 
 def _count_components(complete: Any, n_components: Any) -> Any:
-    """Return how many components a value of `n_components` keeps. One below 1 is a share of the variance to exceed."""
+    """Return how many components `n_components` keeps. A value below 1 is a share of the variance to exceed."""
     if n_components is None:
         return complete.n_components_
     if n_components >= 1:

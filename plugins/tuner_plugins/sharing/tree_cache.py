@@ -34,7 +34,7 @@ class TreeSettings(NamedTuple):
     max_depth : float
         It is infinite if there is no limit.
     min_split_rows : int
-        The fewest rows of a node that is tried.
+        The fewest rows that a node must have for a split to be tried.
     """
 
     max_features: int
@@ -124,7 +124,8 @@ class CachedTree:
         depths = tree.compute_node_depths() - 1  # That method counts the root as 1, and `max_depth` as 0.
         n_rows = tree.n_node_samples
 
-        was_tried = ~(tree.impurity <= _PURE)
+        is_pure = tree.impurity <= _PURE
+        was_tried = ~is_pure
         was_tried &= n_rows >= self.settings.min_split_rows
         was_tried &= depths < self.settings.max_depth
         if not was_tried.any():

@@ -5,6 +5,8 @@ A user's own splitter decides for itself.
 
 The *layout* holds each row's group, time and class. It is *forward* if the test rows must be the latest ones.
 It has *hidden ties* if a user's own splitter may go by groups or a time that only it knows.
+A *stock* splitter is one of scikit-learn's own classes, and a `cv` that *follows scikit-learn* is that of a drop-in.
+Where X is a precomputed kernel, rows that are taken from it keep only the columns of the `train` rows.
 """
 
 from dataclasses import replace
@@ -68,7 +70,7 @@ def split(
     if own_test:
         test = _matched_to(train, own_test, test_times)
     elif held is not None:
-        test = dataset.take(held, kept)
+        test = dataset.take(held, train=kept)
 
     if splits is None:
         splits = _splits(cv, train)
@@ -105,9 +107,11 @@ def _split_by_own(
     if own_test:
         test = _matched_to(train, own_test, test_times)
     elif held is not None:
-        test = replace(dataset.take(held, kept), origin=test_origin)
+        test = replace(dataset.take(held, train=kept), origin=test_origin)
     if test and layout.has_hidden_ties:
-        blocks = find_blocks(splitter, test if held is None else held)
+        # The test rows are divided into blocks that the splitter keeps apart, and those serve as their groups.
+        rows_or_positions = test if held is None else held
+        blocks = find_blocks(splitter, rows_or_positions)
         test_layout = replace(test.layout, groups=blocks, has_hidden_ties=True)
         test = replace(test, layout=test_layout)
     return train, test, _checked_folds(splits, cv, train.layout)
@@ -125,7 +129,7 @@ def _hides_ties(splits: Splits, layout: Layout) -> bool:
     """Tell whether neither the groups nor the time that Tuner knows account for what these splits keep apart."""
     if layout.groups is not None or not splits_with_unseen_rows(splits, layout):
         return False
-    # Only the last split is checked. Purged folds go by time too, but all their other splits also train on later rows.
+    # Purged folds go by time too, yet all but their last split also train on later rows. So only the last is checked.
     goes_by_time = layout.is_forward and runs_forwards(splits[-1:], layout)
     return not goes_by_time
 
@@ -154,14 +158,15 @@ def _searched(dataset: Dataset, kept: Index) -> Dataset:
     """Return the `kept` rows, without a copy if they are all of X."""
     if len(kept) == dataset.layout.n_rows:
         return dataset
-    return dataset.take(kept, kept)
+    return dataset.take(kept, train=kept)
 
 
 def _with_time_settled(layout: Layout, cv: CVOption) -> Layout:
     """Decide what time means under this `cv`. A time from `time=` always counts, and one found in X may not."""
     if isinstance(cv.splitter, ms.TimeSeriesSplit) or layout.has_named_time:
         return layout.in_time()
-    if cv.is_named and cv.is_stock and layout.shares_stamps:  # Time stamps are only kept whole.
+    if cv.is_named and cv.is_stock and layout.shares_stamps:
+        # The splitter was given by its name. Rows with the same time stamp stay together, but in no order of time.
         return replace(layout, is_forward=False)
     if cv.is_stock or cv.lists_rows or layout.groups is not None:  # Time is ignored.
         return replace(layout, times=None, is_forward=False)
@@ -193,10 +198,10 @@ def _rows_before(test_times: Any, layout: Layout, cv: CVOption, gap: Gap) -> Ind
 
 
 def _matched_to(train: Dataset, test: Dataset, test_times: Any) -> Dataset:
-    """Return the user's own test rows with their times, and of a kernel only the columns that are searched on."""
+    """Return the user's own test rows with their times. A kernel keeps only the columns of the rows searched on."""
     if test.pairwise and train.index is not None:
         all_rows = np.arange(len(test.data))
-        test = replace(test.take(all_rows, train.index), index=None)
+        test = replace(test.take(all_rows, train=train.index), index=None)
 
     if test_times is not None and train.layout.times is not None:
         _, codes = np.unique(test_times, return_inverse=True)
@@ -235,7 +240,7 @@ def describe_split(cv: CVOption, train: Dataset, test: Dataset | None, splits: S
         clauses.append(_describe_test(train, test, method))
 
     n_unused = n_given - layout.n_rows
-    if test is not None and test.index is not None:
+    if test is not None and _is_held_out(test):
         n_unused -= len(test.data)
     if n_unused:
         # A user's own splitter may also leave out rows that lie elsewhere, such as those before a sliding window.
@@ -250,10 +255,15 @@ def describe_split(cv: CVOption, train: Dataset, test: Dataset | None, splits: S
     return "; ".join(clauses)
 
 
+def _is_held_out(test: Dataset) -> bool:
+    """Tell whether the test rows were taken from X, and not given by the user."""
+    return test.index is not None
+
+
 def _describe_folds(cv: CVOption, train: Dataset, splits: Splits, method: str) -> str:
     rows = "rows" if train.data.weights is None else "weighted rows"
     folds = counted(len(splits), "fold")
-    if cv.is_auto and len(splits) < cv.splitter:
+    if cv.is_auto and len(splits) < cv.splitter:  # Under "auto", `splitter` is the usual number of folds.
         _, validation = splits[0]
         folds += f" of {len(validation):,} rows to score"
 
@@ -265,8 +275,7 @@ def _describe_folds(cv: CVOption, train: Dataset, splits: Splits, method: str) -
 
 def _describe_test(train: Dataset, test: Dataset, method: str) -> str:
     n_rows = len(test.data)
-    is_held_out = test.index is not None
-    if is_held_out:
+    if _is_held_out(test):
         origin = test.origin
         if origin is None:
             origin = "the latest" if train.layout.is_forward else method
