@@ -42,14 +42,14 @@ class ModelFacts(NamedTuple):
     Attributes
     ----------
     own_values : dict
-        For the parameters that the alternative searches, the values that the model had as the user gave it. Those
-        that `get_params` doesn't list are missing, and so are steps that the space replaces.
+        The untuned model's value of each parameter that the alternative searches. Parameters that `get_params`
+        doesn't list are missing, and so are steps that the space replaces.
     rounds, rate : str or None
         For a booster whose number of rounds can be found without searching it: the names that the space has for that
         number, and for the learning rate.
     curve : (int, int) or None
-        The fewest and the most rounds, for a `BestRounds` that a sampler may propose as the value of `rounds`. None if
-        the model stops early by itself.
+        The fewest and the most rounds to choose among. A sampler may propose `BestRounds(*curve)` for the parameter
+        that `rounds` names. None if the model stops early by itself.
     """
 
     own_values: dict[str, Any]
@@ -97,7 +97,7 @@ class Shape(NamedTuple):
     n_rows : int
         The number of training rows in the smallest fold.
     n_finalists : int
-        How many trials, each of another `family`, should have been scored on all folds at the end. An ensemble needs
+        How many trials, no two of the same `family`, should have been scored on all folds at the end. An ensemble needs
         several. If the scheduler completes fewer, the search completes the most promising of the rest.
     n_units : int or None
         If the scheduler has a `resource`, such as "n_estimators": the estimator's own value of that parameter.
@@ -166,7 +166,7 @@ class Event(NamedTuple):
     failed : int
         How many trials have failed.
     best : float or None
-        The best mean score among the trials that have all their folds, and keep any limits.
+        The best mean score among the trials that have all their folds, and are within any limits.
     leading : float or None
         The best score on any single fold, which is all there is to show until a trial has all its folds.
     elapsed : float

@@ -102,7 +102,7 @@ class Proposals:
         return bool(self.n_left or self.upcoming)
 
     def batches(self, budget: int, seed: list[int]) -> Iterator[list[Trial]]:
-        """Yield batches until the budget is spent or the sampler is exhausted."""
+        """Yield batches until the budget is spent or the sampler is exhausted. `seed` is this stage's own."""
         self.n_left = budget
         while self.n_left > 0:
             n_left_before = self.n_left
@@ -116,7 +116,8 @@ class Proposals:
     def _overlapping_batches(self, seed: list[int]) -> Iterator[list[Trial]]:
         """Yield batches for as long as the sampler will propose the next before it sees the scores."""
         for batch in self._ask("propose", seed):
-            if len(batch) >= _LARGEST_PART:  # It keeps any cluster busy, and its other parts are still to come.
+            if len(batch) >= _LARGEST_PART:
+                # Nothing is proposed ahead: so many trials keep any cluster busy, and more parts may be still to come.
                 yield batch
                 continue
             while batch:
@@ -138,8 +139,9 @@ class Proposals:
     def _budget_to_offer(self) -> int:
         """Return the budget that the sampler is told of.
 
-        Under a time budget, `n_trials` may never be reached. A sampler that sized its batches by it could spend all the
-        time on its first. So it is offered no more than it has had, and its batches grow with the trials so far.
+        Under a time budget, `n_trials` may never be reached. A sampler that sized its batches by `n_trials` could
+        spend all the time on its first batch. So the offer is at most `_SURE_TRIALS`, or the number of the stage's
+        trials so far if that is larger, and the batches grow as the stage goes on.
         """
         covers_the_space = self.n_left + len(self.trials) >= self._space.size
         if self._may_end_early and self._proposes_ahead and not covers_the_space:
@@ -186,7 +188,7 @@ class Proposals:
         if params not in self._space and params not in self._whole_space:
             raise PluginError(f"The {self._stage.sampler_label} proposed {params!r}, which is not in the space.")
         key = self._space.key(params)
-        if curve:
+        if curve:  # This tells it apart from a candidate with the same values whose rounds are fixed.
             key += f" by {curve.rounds}"
         if not self._space.allows(params):
             return None
@@ -200,9 +202,10 @@ class Proposals:
         return None
 
     def _with_free_values(self, trial: Trial) -> Family:
-        """Return a new trial with those that its fits give for free, if the sampler wants them."""
+        """Return a new trial's family. If the sampler wants them, add trials for the sizes that its fits give free."""
         family = [trial]
         wants_free_values = getattr(self._stage.sampler, "free_values", False)
+        # The sizes come from the stage's space. If that is narrowed, a proposal may lie outside it.
         if not wants_free_values or trial.params not in self._space:
             return family
 

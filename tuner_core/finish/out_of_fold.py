@@ -43,9 +43,9 @@ class OutOfFold:
     Parameters
     ----------
     rows : list of ndarray
-        Where the rows that each split scores are in the user's X.
+        For each split, the positions in the user's X of the rows that it scores.
     positions : ndarray or None
-        Where the rows of the job are in X, unless they are all of it.
+        The positions in the user's X of the job's rows. None if the job has all the rows.
     """
 
     def __init__(self, kept: Kept, rows: list[Index], job: Job | None = None, positions: Index | None = None) -> None:
@@ -68,7 +68,7 @@ class OutOfFold:
         return {"kept": self._kept, "rows": self._rows}
 
     def keep_only(self, trial: Trial, X: Any) -> None:
-        """Let go of the other trials' predictions, and of the search's copy of the user's X."""
+        """Let go of the other trials' predictions, and of the job's copy of its rows, which `X` can give again."""
         self._kept = {trial.number: self._kept.get(trial.number, {})}
         if self._job is not None and self._positions is not None:
             data_without_X = replace(self._job.data, X=None)
@@ -90,14 +90,14 @@ class OutOfFold:
         by_method = by_split.get(split, {})
         if method not in by_method:
             made_again = self._predict_again(trial, split, method)
-            by_method = {**made_again, **by_method}
+            by_method = {**made_again, **by_method}  # What was kept wins, such as the labels from `keep_labels`.
             by_split[split] = by_method
         return FoldPredictions(by_method[method], by_method["classes_"])
 
     def response_method(self, trial: Trial) -> str:
         """Return the method that gives a trial's finest predictions. Without a job, it is the finest that was kept."""
         if self._job is not None:
-            model = configure(self._job.estimator, trial.params, None)
+            model = configure(self._job.estimator, trial.params, seed=None)
             return response_method(model)
 
         kept_methods: set[str] = set()
@@ -128,7 +128,7 @@ class OutOfFold:
                 "call oof_predictions before you pickle it."
             )
         with using_adapters(self._job.adapters):
-            model = configure(self._job.estimator, trial.params, None)
+            model = configure(self._job.estimator, trial.params, seed=None)
         if not hasattr(model, method):
             model_name = type(self._job.unwrap(model)).__name__
             raise ValueError(f"{model_name} has no {method}: choose another method.")
@@ -152,7 +152,7 @@ class OutOfFold:
         return replace(data, X=searched.X)
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        """Open what release 0.2 pickled, which had a threshold in place of the labels that it gives."""
+        """Open what release 0.2 pickled, which may hold a threshold. The labels at that threshold are kept instead."""
         OutOfFold.__init__(self, state["_kept"], state["_rows"])
         threshold = state.get("threshold")
         if threshold is None:
@@ -166,25 +166,25 @@ def _as_table(predictions: FoldPredictions, rows: Index, method: str) -> Any:
     """Return one fold's predictions as a Series or a DataFrame, with `rows` as its index."""
     values, classes = predictions
     if values.ndim == 1:
-        return pd.Series(values, rows, name=method)
+        return pd.Series(values, index=rows, name=method)
     if values.ndim != 2:
         raise ValueError(f'{method} gives a table for each output, which is too much for one: use "predict".')
     is_by_class = method != "predict" and values.shape[1] == len(classes)
     columns = classes if is_by_class else None
-    return pd.DataFrame(values, rows, columns)
+    return pd.DataFrame(values, index=rows, columns=columns)
 
 
 def _run_cell(job: Job, trial: Trial, split: int) -> Outcome:
     """Fit and score a trial on all of a split's rows, sharing nothing."""
     graph = TrialGraph.whole(trial.number, trial.params)
-    unit = Unit(0, 0, split, (graph,))
+    unit = Unit(bundle=0, n_done=0, split=split, graphs=(graph,))
     with guarded(), kept_generators(), job.worker() as worker:
-        (outcome,) = worker.run(Task(0, 1.0, (unit,)))
+        (outcome,) = worker.run(Task(id=0, fraction=1.0, units=(unit,)))
     return outcome
 
 
 def _warn_if_score_changed(trial: Trial, split: int, outcome: Outcome) -> None:
-    before = trial.scores_at(1.0)[split]
+    before = trial.scores_at(fraction=1.0)[split]
     now = outcome.values[f"test_{trial.metric}"]
     if not math.isnan(before) and not np.isclose(before, now, rtol=1e-4):
         warn(f"Fitted again, fold {split + 1} scores {now:.4g} and not {before:.4g}: X or the model has changed.")

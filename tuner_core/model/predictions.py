@@ -80,7 +80,7 @@ class Predictions:
 
     @cached_property
     def _class_order(self) -> Array | None:
-        """Where the sorted classes are among the model's own, or None if their order is to stay."""
+        """The indices that sort the model's `classes_`, or None if their order is to stay."""
         classes = getattr(self._model, "classes_", ())
         try:
             labels = classes.tolist() if isinstance(classes, np.ndarray) else list(classes)
@@ -109,7 +109,7 @@ class Predictions:
         order = self._class_order
         if order is None:
             return predicted
-        if has_one_column:  # A decision value speaks for the model's second class, which is the first once sorted.
+        if has_one_column:  # A positive decision value means the second of two classes, and sorting swaps the two.
             return -predicted
         if predicted.shape[1:] == order.shape:
             return predicted[:, order]

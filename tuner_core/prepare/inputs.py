@@ -34,7 +34,8 @@ def collect_metadata(options: Options) -> dict[str, Any]:
 def read_data(X: Any, y: Any, weights: Any = None, groups: Any = None, where: str = "") -> Data:
     """Return the rows in a form that can be sliced, after checking that their lengths agree.
 
-    `where` goes into any message, to say which rows are meant, as in " in test=".
+    `where` goes into any message, to say which rows are meant, as in " in test=". The groups are only checked, and
+    are not returned.
     """
     if isinstance(groups, str):
         raise ValueError(f"groups takes a value for each row, not a column's name: pass groups=X[{groups!r:.60}].")
@@ -80,7 +81,7 @@ def read_own_test(test: Sequence[Any] | None, dataset: Dataset, metrics: Sequenc
 def _sliceable(values: Any) -> Any:
     if isinstance(values, np.memmap):
         return np.asarray(values)  # This is a plain view, which workers can share.
-    if n_rows(values) is None and not hasattr(values, "__array__"):
+    if n_rows(values) is None and not hasattr(values, "__array__"):  # It is None, or `read_data` will refuse it.
         return values
     (sliceable,) = indexable(values)
     return sliceable
@@ -134,6 +135,7 @@ def _route_by_name(data: Data, metadata: Mapping[str, Any], estimator: Any) -> t
 def refuse_unweighted(data: Data, models: Sequence[Any], metrics: Sequence[Metric], task: str | None) -> None:
     """Refuse a model or a metric that would have to ignore the weights."""
     for model in models:
+        # This is called for the error that it raises. It gets a clone, as it may set the model's requests.
         params_with_weights(clone(model), data.weights, data.fit_params)
     for metric in metrics:
         if not accepts_weights(metric, models, data, task):
@@ -144,13 +146,19 @@ def refuse_unweighted(data: Data, models: Sequence[Any], metrics: Sequence[Metri
 
 
 def weigh_scores(data: Data, metrics: Sequence[Metric]) -> Data:
-    """Hand the weights to every metric, unless under routing it has asked for something else."""
+    """Hand the weights to every metric, except one that, under routing, has declined or renamed them."""
     if data.weights is None:
         return data
     score_params = {}
     for metric in metrics:
         params = dict(data.score_params.get(metric.name, {}))
-        if not routing_enabled() or weight_request(metric.scorer, "score") in (True, None, TAKES_NO_WEIGHTS):
+        has_opted_out = routing_enabled() and _declines_or_renames_weights(metric)
+        if not has_opted_out:
             params.setdefault("sample_weight", data.weights)
         score_params[metric.name] = params
     return replace(data, score_params=score_params)
+
+
+def _declines_or_renames_weights(metric: Metric) -> bool:
+    """Tell whether a metric's request for `sample_weight` is False, or an alias."""
+    return weight_request(metric.scorer, "score") not in (True, None, TAKES_NO_WEIGHTS)

@@ -30,10 +30,11 @@ class _ThreadLimit(NamedTuple):
 def one_native_thread() -> Iterator[None]:
     """Pin the native libraries loaded so far. A limit for the whole process lasts until the last search has left."""
     controller = _controller(len(sys.modules))
+    # A `SharedContext` is entered without a call. The first search opens it, and the last closes it.
     with _pinned_torch, _limits_to_restore as original_limits:
         with _pinning_lock:
-            _pin_new_libraries(original_limits)
-        with controller.limit(limits=1):
+            _pin_new_libraries(original_limits)  # This sets the limits of the whole process.
+        with controller.limit(limits=1):  # This sets those of this thread too.
             yield
 
 
@@ -41,8 +42,8 @@ def one_native_thread() -> Iterator[None]:
 def kept_native_threads() -> Iterator[None]:
     """Put the limits back when the last search ends.
 
-    A refit that sets a limit of its own, as `KMeans` does, puts back the one that it found. That may have been the
-    limit of another search.
+    A model such as `KMeans` sets a limit while it fits, and then puts back the limit that it found. If it is refitted
+    while another search has the libraries pinned, it may put back that search's limit after that search has ended.
     """
     original_limits = _current_limits()
     yield
@@ -88,7 +89,10 @@ def _current_limits() -> dict[str, _ThreadLimit]:
 
 @functools.lru_cache(maxsize=1)
 def _controller(n_modules: int) -> Any:
-    """Find the libraries. That takes milliseconds, so it's repeated only after an import, which may have loaded one."""
+    """Find the native libraries, which takes milliseconds.
+
+    `n_modules` is only the cache's key, so that they are found again after an import, which may have loaded one.
+    """
     return ThreadpoolController()
 
 

@@ -25,7 +25,10 @@ copyreg.pickle(stats.Normal, lambda normal: (object.__new__, (stats.Normal,), va
 
 
 def as_alternatives(spec: Mapping[str, Any]) -> Iterator[dict[str, Dimension]]:
-    """Yield the dimensions of a dict of parameters. Each listed value with ranges inside makes another alternative."""
+    """Yield, for each alternative in a dict of parameters, its dimensions by name.
+
+    A listed value with ranges inside, as in `[(Int(4, 64),), (Int(4, 64), Int(4, 64))]`, is an alternative of its own.
+    """
     per_parameter = [_dimensions_of(name, values) for name, values in spec.items()]
     for dimensions in itertools.product(*per_parameter):
         yield dict(zip(spec, dimensions, strict=True))
@@ -40,23 +43,23 @@ def _dimensions_of(name: str, values: Any) -> list[Dimension]:
         return with_changed_items(value, is_range, partial(as_dimension, name))
 
     if type(values) is dict:
-        shape = with_ranges_read(values)
-        if holds_ranges(shape):
-            return [Nested(shape)]
+        container = with_ranges_read(values)
+        if holds_ranges(container):
+            return [Nested(container)]
 
     listed = values.values if isinstance(values, Choice) else values
     if type(listed) not in (list, tuple):
         return [as_dimension(name, values)]
 
     listed = [with_ranges_read(value) for value in listed]
-    shapes: list[Dimension] = [Nested(value) for value in listed if holds_ranges(value)]
-    if not shapes:
+    nested: list[Dimension] = [Nested(value) for value in listed if holds_ranges(value)]
+    if not nested:
         return [as_dimension(name, values)]
 
     plain = [value for value in listed if not holds_ranges(value)]
     if not plain:
-        return shapes
-    return [as_dimension(name, plain), *shapes]
+        return nested
+    return [as_dimension(name, plain), *nested]
 
 
 def _is_dimension(item: Any) -> bool:
@@ -147,6 +150,7 @@ def _refuse_prior(name: str, values: tuple[Any, ...] | list[Any]) -> None:
 
 def _from_scipy(name: str, frozen: Any) -> Dimension:
     """Return an Int or a Real if one is the same as a SciPy distribution, and else a Distribution."""
+    # `xk` holds the values of a distribution that was made by `rv_discrete(values=...)`.
     is_made_from_data = hasattr(frozen, "xk") or isinstance(frozen, stats.rv_histogram)
     if is_made_from_data:  # It needs no arguments, so the user needn't have frozen it.
         frozen = frozen()

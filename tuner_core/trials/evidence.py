@@ -32,8 +32,8 @@ class Evidence(NamedTuple):
     trials : list of Trial
         The best of each family.
     scores : ndarray
-        Mean scores, less the ease of the cells that they came from. A failed trial has the worst, and one
-        outside the limits has a lower one the further out it is.
+        Mean scores, less the ease of the cells that they came from. A failed trial is put just below the worst.
+        A trial outside the limits then loses a penalty, which is larger the further out it is.
     shares : ndarray
         A row per trial and a column per fold: the weight that each fold has in its score.
     merits : ndarray
@@ -63,7 +63,7 @@ def compare_trials(history: Sequence[Trial]) -> Evidence:
     -------
     Evidence
     """
-    begun = [trial for trial in history if trial.fraction]
+    begun = [trial for trial in history if trial.fraction]  # The fraction is 0 until a trial has an outcome.
     if not begun:
         return Evidence([], np.empty(0), np.empty((0, 0)), np.empty(0))
 
@@ -104,6 +104,7 @@ def n_without_gain(trials: Sequence[Trial], of_stage: Collection[Trial]) -> int:
     """
     evidence = compare_trials(trials)
     score_of = dict(zip(evidence.trials, evidence.scores, strict=True))
+    # A family is known by the number of its proposed trial.
     in_order_proposed = sorted(evidence.trials, key=lambda trial: trial.family)
 
     best_score = None
@@ -167,7 +168,7 @@ def _fold_shares(is_known: NDArray[np.bool_]) -> NDArray[np.float64]:
 def _penalised(merits: NDArray[np.float64], excess: NDArray[np.float64]) -> NDArray[np.float64]:
     """Return the merits, with each trial outside the limits put behind the best one within.
 
-    The greater a trial's `excess` over the limits, the more it loses, so that scores rise towards the bounds.
+    The greater a trial's `excess` over the limits, the more it loses, so that scores lead back towards the limits.
     """
     is_outside = excess > 0
     if not is_outside.any():

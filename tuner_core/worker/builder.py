@@ -28,11 +28,11 @@ class PartBuilder:
         self._seed = seed
         self._pinned = pinned
         self._models_by_key: dict[str, Any] = {}  # These have a candidate's parameters.
-        self._clones_by_path: dict[str, Any] = {}  # These have the user's.
+        self._clones_by_path: dict[str, Any] = {}  # These have the parameters that the user gave.
 
     def build(self, node: Node) -> Any:
         """Return a new, unfitted model with a node's parameters."""
-        # A composite has the key of its last part, so it mustn't be looked up by that.
+        # A composite, which is a node with `parts`, has the key of its last part. A lookup would find that part.
         if node.key in self._models_by_key and not node.parts:
             return copy.copy(self._models_by_key[node.key])
 
@@ -66,7 +66,7 @@ class PartBuilder:
 
     def _clone_template(self, node: Node) -> Any:
         """Return an unfitted copy of a node's estimator, without the candidate's parameters."""
-        if node.template is not None:
+        if node.template is not None:  # The part isn't in the user's estimator, so the node brings it along.
             return clone(node.template)
         if node.path in self._clones_by_path:
             return copy.copy(self._clones_by_path[node.path])

@@ -49,19 +49,20 @@ class Worker:
         self._caches: dict[FoldKey, FoldCache] = {}
         self._prober = Prober(job)
         self._readings: dict[int, Reading] = {}
-        self._may_be_kernel = n_columns(job.data.X) == len(job.data)
+        self._may_be_kernel = n_columns(job.data.X) == len(job.data)  # A precomputed kernel is square.
 
     def run(self, task: Task) -> Iterator[Outcome]:
         """Yield an outcome for each cell in order. A long task ends early, and the engine hands the rest out again."""
-        if task.errand:
+        if task.errand:  # The driver wants a function called here, and each of its answers sent back.
             for answer in task.errand(self._job):
-                yield Outcome(CALL_NUMBER, 0, answer=answer)
+                yield Outcome(trial=CALL_NUMBER, split=0, answer=answer)
 
         probes = task.probes_by_trial()
-        yield from self._run_probes(probes.pop(None, []), task)
+        probes_before_all_cells = probes.pop(None, [])
+        yield from self._run_probes(probes_before_all_cells, task)
 
         has_used_faulty_shortcut = self._shortcuts.begin_task(task)
-        if has_used_faulty_shortcut:
+        if has_used_faulty_shortcut:  # What was kept may have come from that shortcut.
             self._caches = {}
             self._repeats = Repeats(self._job)
 
@@ -85,7 +86,8 @@ class Worker:
             if probe.number not in self._readings:
                 self._readings[probe.number] = self._prober.read(probe.fit)
             values = {"fit_time": time.perf_counter() - start}
-            yield Outcome(probe.number, task.id, values, answer=self._readings[probe.number])
+            # A probe has no trial and no split, so its number and the task's id stand in for them.
+            yield Outcome(trial=probe.number, split=task.id, values=values, answer=self._readings[probe.number])
 
     def _run_unit(
         self, unit: Unit, task: Task, probes: dict[int | None, list[Probe]], start: float
@@ -137,7 +139,7 @@ class Worker:
 
         shared_seconds = cell.part_seconds
         if next_graph.keys == graph.keys:  # Each of their nodes is the same, or is fitted by the same shortcut.
-            if next_graph.orders == graph.orders:  # The next candidate then needs no fit.
+            if next_graph.orders == graph.orders:  # Equal orders share one fit, so the next candidate is free.
                 return math.inf
             shared_seconds += cell.model_seconds
         unit_seconds = max(_UNIT_SECONDS, _SHARED_WORK_FACTOR * shared_seconds)
@@ -162,11 +164,12 @@ class Worker:
         job = self._job
         pairwise = False
         stops = False
-        if self._may_be_kernel or job.folds.stops:
+        has_rows_to_stop_by = bool(job.folds.stops)
+        if self._may_be_kernel or has_rows_to_stop_by:
             try:
-                model = configure(job.estimator, graph.root.params, None)
+                model = configure(job.estimator, graph.root.params, seed=None)
                 pairwise = self._may_be_kernel and is_pairwise(model)
-                if job.folds.stops:
+                if has_rows_to_stop_by:
                     stops = bool(stops_early(model, job.data.fit_params, job.folds.shape))
             except Exception:  # The user's estimator may raise anything. Its fit will say what is wrong.
                 logger.debug("A candidate could not be asked which rows it needs.", exc_info=True)

@@ -46,7 +46,7 @@ def joblib_pool(job: Job, backend: Any, n_jobs: int) -> Iterator[Pool]:
 
 
 class _Parallel(joblib.Parallel):  # type: ignore[misc]
-    """Uses its backend even if that has a single thread, where joblib would run the calls in this process."""
+    """Always uses its backend. With only one worker, plain `Parallel` would run the calls in this process instead."""
 
     def _effective_n_jobs(self) -> int:
         return max(2, int(super()._effective_n_jobs()))
@@ -55,14 +55,14 @@ class _Parallel(joblib.Parallel):  # type: ignore[misc]
 class _JoblibPool(ThreadedPool):
     """Feeds tasks to `joblib.Parallel`, from a thread of its own.
 
-    `Parallel` takes an iterable of calls, while a search submits tasks as it goes. So the thread gives it the calls
-    that are waiting, for as long as there are any when joblib wants more, and starts it again when new ones arrive.
+    `Parallel` takes an iterable of calls, while a search submits tasks as it goes. So the thread calls `Parallel` with
+    an iterator that ends as soon as no call is waiting, and calls it again when new ones arrive.
     """
 
     def __init__(self, backend: Any, n_jobs: int) -> None:
         super().__init__()
         self.size = max(1, int(backend.effective_n_jobs(n_jobs)))
-        self.backlog = 2 * self.size
+        self.backlog = 2 * self.size  # The engine may queue this many tasks here, beyond one for each worker.
         self._backend = backend
         self._n_jobs = n_jobs
         self._calls: deque[Any] = deque()
@@ -140,7 +140,7 @@ class _InThreads(_JoblibPool):
 
         with self._job.settings():
             outcomes = worker.run(task)
-            while self.is_open():  # It is asked before each fit, since `next` runs one.
+            while self.is_open():  # `next` runs a fit, so a `for` loop would check only after the fit.
                 outcome = next(outcomes, None)
                 if outcome is None:
                     break
@@ -158,7 +158,7 @@ class _OnRemoteWorkers(_JoblibPool):
     def __init__(self, job: Job, backend: Any, n_jobs: int) -> None:
         self._packed_job = PackedJob(job)
         self._search_id = uuid.uuid4().hex
-        # The parts go as arrays, which joblib's backends know how to send only once.
+        # The packed job's buffers go as arrays, which joblib's backends know how to send only once.
         self._parts = [np.frombuffer(part, np.uint8) for part in self._packed_job.parts]
         super().__init__(backend, n_jobs)
 
@@ -175,10 +175,10 @@ class _OnRemoteWorkers(_JoblibPool):
 
 
 def _run_on_worker(task_id: int, search_id: str, task: PackedTask, *parts: Any) -> _Answer:
-    search = remote.begin_search(search_id, parts, _was_active_lately)
+    search = remote.begin_search(search_id, parts, is_running=_was_active_lately)
     try:
         outcomes, seconds = search.run(task, is_wanted=lambda: True)
-    except KeyboardInterrupt:  # It comes from a fit, and might close this worker.
+    except KeyboardInterrupt:  # A fit has raised it. Left uncaught, it might close this worker.
         return None
     return task_id, outcomes, seconds
 

@@ -18,6 +18,7 @@ from tuner_core import Part, PartInput
 from tuner_plugins.sharing.estimators import is_exactly
 
 _JOIN = "(join)"
+_COMPOSITE_INPUT = ""  # Among the `inputs` of a `Part`, this stands for the rows that the composite is given.
 
 
 class FeatureUnion:
@@ -47,7 +48,7 @@ class ColumnTransformer:
     """Takes scikit-learn's `ColumnTransformer` apart."""
 
     def parts(self, estimator: Any, fit_params: Collection[str]) -> Sequence[Part] | None:
-        """Return each branch after the choice of its columns, and their join, which sees to the remainder too."""
+        """Return two parts for each branch, its columns and itself, and then the join, which handles the remainder."""
         if not is_exactly(estimator, "sklearn", "ColumnTransformer") or fit_params:
             return None
         branches = _branches_to_fit([(name, branch) for name, branch, _ in estimator.transformers])
@@ -89,16 +90,19 @@ def _branches_to_fit(named_branches: Sequence[tuple[str, Any]]) -> dict[str, Any
 
 
 def _picks_repeatably(columns: Any) -> bool:
-    """Tell whether a choice of columns is known to be the same each time. The join calls a function a second time."""
+    """Tell whether a choice of columns is known to be the same each time.
+
+    A function that picks columns is called twice, by `Columns` and by the join, and both must get the same answer.
+    """
     return not callable(columns) or is_exactly(columns, "sklearn", "make_column_selector")
 
 
 def _join_part(composite: Any, names: tuple[str, ...]) -> Part:
-    """Return the part that joins the branches with these names. Its inputs are the composite's own, and then theirs."""
+    """Return the part that joins the outputs of the branches with these names."""
     # Without its branches, the join is the same for candidates that differ only in those.
     placeholders = dict.fromkeys(names, "passthrough")
     without_branches = copy.copy(composite).set_params(n_jobs=None, **placeholders)
-    return Part(_JOIN, Join(without_branches, names), inputs=("", *names))
+    return Part(_JOIN, Join(without_branches, names), inputs=(_COMPOSITE_INPUT, *names))
 
 
 class Columns(BaseEstimator):  # type: ignore[misc]
@@ -118,7 +122,8 @@ class Columns(BaseEstimator):  # type: ignore[misc]
     def transform(self, X: Any) -> Any:
         """Return the columns."""
         selected = _safe_indexing(_as_table(X), self.columns_, axis=1)
-        # A branch without columns must not be fitted. The error goes no further, since the join won't ask for it.
+        # A branch without columns must not be fitted, and the error prevents that. It would fail the candidate only if
+        # the join read this branch's output, but a `ColumnTransformer` skips such a branch.
         if selected.shape[1:] == (0,):
             raise ValueError("The branch has no columns.")
         return selected

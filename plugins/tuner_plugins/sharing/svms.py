@@ -54,8 +54,9 @@ class SupportVectors(ReusingShortcut):
         return is_exactly(estimator, "sklearn", "SVC", "NuSVC", "SVR", "NuSVR")
 
     def effective_settings(self, estimator: Any) -> Any:
-        """Return the values that the kernel reads."""
+        """Return the values that the kernel reads, or None to have a plain fit."""
         is_libsvm_kernel = isinstance(estimator.kernel, str) and estimator.kernel in _READ_BY_KERNEL
+        # With `max_iter=0` libsvm stops at once, but `limit` would read 0 as no limit.
         if not is_libsvm_kernel or estimator.max_iter == 0:
             return None
         return values_of(estimator, _READ_BY_KERNEL[estimator.kernel])
@@ -68,11 +69,11 @@ class SupportVectors(ReusingShortcut):
 
     def make_fitter(self, estimators: Sequence[Any], X: Any, y: Any, params: dict[str, Any]) -> Fitter:
         """Fit on the group's matrix, and without probabilities until a scorer has asked for them."""
-        n_fits = len({self.order(estimator) for estimator in estimators})
+        n_fits = len({self.order(estimator) for estimator in estimators})  # Those of equal order share one fit.
         matrix_fitter = _MatrixFitter(X, y, params, n_fits)
 
         def refuse_to_build() -> None:
-            """Ask for a plain fit in place of a model without its probabilities, and don't leave them out again."""
+            """Return None, which asks for a plain fit, with probabilities. Later fits then keep theirs too."""
             self._needs_probabilities = True
 
         def fit(estimator: Any) -> SharedFit:
@@ -82,6 +83,7 @@ class SupportVectors(ReusingShortcut):
                 return SharedFit(estimator.fit(X, y, **params))
 
             shared = matrix_fitter.fit(copy_with(estimator, probability=False))
+            # The model must still seem to have `predict_proba`. Asking for probabilities then leads to `build`.
             model = copy_with(shared.model, probability=True)
             return shared._replace(model=model, build=refuse_to_build)
 
@@ -99,14 +101,14 @@ class SupportVectors(ReusingShortcut):
             # X is an array by now, so a model that knows the names of its columns would warn.
             unnamed = copy_with(fitted)
             vars(unnamed).pop("feature_names_in_", None)
-            predictions = predict_by_products(fitted, X, method, getattr(unnamed, method))
+            predictions = predict_by_products(fitted, X, method, ask_libsvm=getattr(unnamed, method))
         else:
             predictions = getattr(fitted, method)(rows.X)
-        return lambda size: predictions
+        return lambda size: predictions  # An SVM has no size parameter.
 
 
 def _has_probabilities(estimator: Any) -> bool:
-    return estimator.probability in (True, np.True_)
+    return estimator.probability in (True, np.True_)  # The default may be the text "deprecated", which is truthy.
 
 
 def _can_use_products(fitted: Any, X: Any, method: str) -> bool:

@@ -10,7 +10,7 @@ from scipy import sparse
 
 from tuner_core.model.rows import Index
 
-LabelMask = NDArray[np.bool_]  # It has a row for each row, and a column for each rare label.
+LabelMask = NDArray[np.bool_]  # It has a row for each row of y, and a column for each rare label.
 
 _RARE_ROWS = 50  # With more rows than this, shuffling all but surely brings a label to each of five folds.
 _RARE_SHARE = 0.2
@@ -20,7 +20,10 @@ _UNPLACED = -1
 
 
 def find_rare_labels(y: Any, events: Any = None) -> LabelMask | None:
-    """Return which rows have each rare label or event, or None if there is none."""
+    """Return which rows have each rare label or event, or None if there is none.
+
+    `events` is given for a survival model, and says whether each row's event was seen. It is then used in place of y.
+    """
     columns = _columns(y) if events is None else [events]
     rows_by_label = []
     for column in columns:
@@ -109,8 +112,8 @@ def _place_labelled(
             is_full = subset_sizes + cluster_sizes[cluster] / 2 > wanted_sizes
             label_fill = subset_labels[:, label] / shares
             row_fill = subset_sizes / shares
-            # The last key counts most. Of the subsets with room, this takes the one that lacks the label most, then
-            # the larger one, which is for training, and then the emptier one.
+            # The last key counts most. Of the subsets with room, this takes the one that lacks the label most. A tie
+            # goes to the larger share, such as the training side of a hold-out, and then to the emptier subset.
             subset = np.lexsort((row_fill, -shares, label_fill, is_full))[0]
 
             subsets[cluster] = subset

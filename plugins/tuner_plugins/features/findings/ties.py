@@ -14,7 +14,7 @@ class Tie(Feature):
     order = 50
 
     def report(self, search: Search, result: Result, holdout: Holdout | None) -> Iterator[Finding]:
-        """Name the parameters in which they differ."""
+        """Name the parameters in which the tied candidates differ."""
         tied = tied_with_winner(result)
         if len(tied) < 2:
             return
@@ -34,11 +34,12 @@ class NoEffect(Feature):
     serves_drop_ins = True
 
     def report(self, search: Search, result: Result, holdout: Holdout | None) -> Iterator[Finding]:
-        """Name each such parameter, unless the finding of a tie says it all."""
+        """Name each such parameter, unless a tie among all the trials has been reported already."""
         has_reported_tie = any(finding.code == "tie" for finding in result.findings)
         if has_reported_tie and len(_best_trials(result)) == len(result.trials):
             return
 
+        # A free trial wasn't proposed by the sampler: another trial's fits have scored it.
         complete = [trial for trial in result.trials if trial.status == "complete" and not trial.is_free]
         # This is a quick check. With such a parameter, half of the trials fall into groups of two or more with equal
         # scores, so at most three quarters of the trials have distinct scores.
@@ -70,8 +71,9 @@ def shown_name(search: Search, name: str) -> str:
 
 
 def _best_trials(result: Result) -> list[Trial]:
-    """Return the complete trials within the limits whose mean score is the highest, but for rounding."""
-    scores = {trial: trial.mean_score for trial in result.trials if trial.status == "complete" and not trial.excess}
+    """Return the complete trials within the limits that have the highest mean score, ignoring rounding errors."""
+    within_limits = [trial for trial in result.trials if trial.status == "complete" and not trial.excess]
+    scores = {trial: trial.mean_score for trial in within_limits}
     best_score = max(scores.values(), default=0.0)
     return [trial for trial, score in scores.items() if math.isclose(score, best_score, rel_tol=1e-13)]
 
@@ -84,7 +86,7 @@ def _varies(search: Search, trials: Sequence[Trial], name: str) -> bool:
 
 
 def _no_effect_finding(search: Search, trials: Sequence[Trial], name: str) -> Finding | None:
-    """Return a finding if a parameter has no effect on half of some complete trials."""
+    """Return a finding if a parameter has no effect on at least half of `trials`, which are all complete."""
     groups = _groups_differing_only_in(search, trials, name)
     # The whole group must score alike: a parameter that only stops mattering from some value on, as a depth does, has
     # an effect.
@@ -119,5 +121,5 @@ def _groups_differing_only_in(search: Search, trials: Sequence[Trial], name: str
 
 
 def _score_alike(trials: Sequence[Trial]) -> bool:
-    """Tell whether some trials have the same score on every fold."""
+    """Tell whether the trials all score the same as each other, fold by fold."""
     return len({trial.scores for trial in trials}) == 1
