@@ -64,10 +64,10 @@ def test_the_usual_way_out_is_named(rows, labels, scoring, advice):
 def test_so_does_a_fault_of_one_fold():
     rows = pd.DataFrame({"job": ["a", "b"] * 29 + ["a", "rare"]})
     model = make_pipeline(OneHotEncoder(), LogisticRegression())
-    space = {"logisticregression__tol": np.geomspace(1e-4, 1, 50)}
+    space = {"logisticregression__tol": np.geomspace(1e-4, 1, 2000)}  # far more than one task holds
     with pytest.raises(ValueError, match="handle_unknown") as caught:
         tune(model, space, rows, Y, cv=KFold(3), test_size=None, sampler="grid", share=False)
-    assert sum(trial.status == "failed" for trial in caught.value.result.trials) < 50
+    assert sum(trial.status == "failed" for trial in caught.value.result.trials) < 2000
 
 
 @settings(max_examples=15, deadline=None, derandomize=True)

@@ -293,6 +293,12 @@ def test_requests_are_followed_only_with_routing_on(routing):
     assert set(FITS) == {not routing}
 
 
+def test_an_inner_search_whose_metric_takes_no_weights_still_picks_its_best(routing):
+    inner = model_selection.GridSearchCV(piped(Ridge()), {"last__alpha": [1000, 0.001]}, scoring="neg_max_error", cv=2)
+    result = tune(inner, {}, ROWS, ROWS[:, 0], sample_weight=WEIGHTS, scoring="r2", cv=2)
+    assert result.best_estimator.best_params_ == {"last__alpha": 0.001}
+
+
 def test_an_inner_search_weights_its_scores(routing):
     inner = model_selection.GridSearchCV(piped(Classifier()), {}, scoring="accuracy", cv=KFold(2))
     fitted = search(inner, scoring="accuracy").best_estimator

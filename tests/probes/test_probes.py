@@ -434,8 +434,10 @@ def test_a_worker_in_which_a_fit_has_changed_a_library_is_replaced(log):
         string.digits = ""
         return 0
 
-    tune(Toy(), {}, X, Y, scoring=only_in_workers(spoil), test_size=None, backend=TWO_JOBS)
-    result = tune(Toy(log=log), {}, X, Y, scoring=lambda *_: len(string.digits), test_size=None, backend=TWO_JOBS)
+    # Of two workers, only one might be spoilt. If the other then scored first, there would be no second try.
+    one_worker = {"test_size": None, "backend": {"name": "joblib", "n_jobs": 1}}
+    tune(Toy(), {}, X, Y, scoring=only_in_workers(spoil), **one_worker)
+    result = tune(Toy(log=log), {}, X, Y, scoring=lambda *_: len(string.digits), **one_worker)
     assert result.cv_score == 10
     assert fitting_pids(log)
 

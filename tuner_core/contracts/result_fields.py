@@ -41,7 +41,7 @@ class ResultFields:
     negated: bool
     n_splits: int
     splitting: str
-    scales: dict[str, str]
+    scales: dict[str, str]  # By each parameter's name, its scale for plots, such as "log".
     trials: list[Trial] = field(default_factory=list)
     stopped: str = "unfinished"
     best_index: int | MaybeNone = None

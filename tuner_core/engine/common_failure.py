@@ -57,7 +57,7 @@ class CommonFailure:
         self._failed[split].append(trial)
 
     def splits_to_check(self, splits: Sequence[int]) -> Sequence[int]:
-        """Return the splits of a round on which the trials from `unlike` should run first. Usually there are none."""
+        """Return the splits of a round on which its `representatives` should run first. Usually there are none."""
         if self._errors_differ:
             return []
         for split in splits:
@@ -66,7 +66,7 @@ class CommonFailure:
                 return splits if self._scored_trials else [split]
         return []
 
-    def unlike(self, trials: Sequence[Trial]) -> list[Trial]:
+    def representatives(self, trials: Sequence[Trial]) -> list[Trial]:
         """Return a few of a round's trials that are unlike one another, and so stand for all of them."""
         flat_params = self._flat_params(trials)
         chosen = self._first_with_each_value(flat_params) | self._extremes(flat_params)

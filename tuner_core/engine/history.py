@@ -111,7 +111,7 @@ class History:
         for log in self._logs:
             log.is_pending = True
 
-    def open_curve(self, trial: Trial) -> CurveParameter | None:
+    def unsettled_curve(self, trial: Trial) -> CurveParameter | None:
         """Return the parameter that a trial's first fold has yet to settle, if there is one."""
         if trial.number not in self._curves or trial.has(split=0, fraction=1.0):
             return None

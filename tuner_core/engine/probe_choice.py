@@ -166,7 +166,7 @@ class ProbeChooser:
     def small_fit(self, trial: Trial, fraction: float) -> ProbeFit:
         """Return a fit of a trial on the sample of rows, with few trees, rounds or epochs."""
         reduced_params = self._sharing.sizes_cut_to(_SMALL_SIZE, trial.params)
-        unsettled_rounds = self._history.open_curve(trial)
+        unsettled_rounds = self._history.unsettled_curve(trial)
         if unsettled_rounds:  # The trial has no number of rounds until its first fold has found one.
             reduced_params = reduced_params | {unsettled_rounds.parameter: _SMALL_SIZE}
         reduced_params = self._job.share_of_resource(fraction) | reduced_params
@@ -176,7 +176,7 @@ class ProbeChooser:
         """Return the fit that gave an outcome."""
         trial = self._history.trials[outcome.trial]
         reduced_params = self._job.share_of_resource(fraction)
-        unsettled_rounds = self._history.open_curve(trial)
+        unsettled_rounds = self._history.unsettled_curve(trial)
         if unsettled_rounds:
             n_rounds = int(outcome.values.get(ROUNDS_KEPT, _SMALL_SIZE))
             reduced_params = reduced_params | {unsettled_rounds.parameter: n_rounds}

@@ -34,9 +34,7 @@ class Progress:
         self._n_splits = len(job.folds)
         self._is_negated = job.metrics[0].is_negated  # The first metric selects the winner.
         self._n_done = 0
-        self._last_tick = 0.0
         self._has_started = False
-        self._is_waiting_for_workers = False
         self._is_searching = True
 
     def follow(self, history: History, result: ResultFields) -> None:
@@ -50,6 +48,8 @@ class Progress:
             self._has_started = False
 
         self._history = history
+        self._last_tick = 0.0  # A new history's clock may have started again.
+        self._is_waiting_for_workers = False
         self._n_trials = 0
         self._n_planned = 0
         self._n_done = 0

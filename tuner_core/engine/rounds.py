@@ -93,7 +93,7 @@ class RoundRunner:
         The first fold settles that number, and the other folds need it. Return all the trials but those that have
         just failed on the first fold.
         """
-        unsettled = [trial for trial in trials if self._history.open_curve(trial)]
+        unsettled = [trial for trial in trials if self._history.unsettled_curve(trial)]
         if not unsettled:
             return trials
         self._run_round(unsettled, splits=[0], fraction=1.0)
@@ -116,8 +116,8 @@ class RoundRunner:
             return
 
         # A few trials that are unlike one another go first, and stand for the whole round.
-        unlike = [self._graph_of(trial, fraction) for trial in failure.unlike(trials)]
-        self._dispatcher.run(unlike, splits_to_check, fraction, deadline)
+        first_graphs = [self._graph_of(trial, fraction) for trial in failure.representatives(trials)]
+        self._dispatcher.run(first_graphs, splits_to_check, fraction, deadline)
         if failure.is_certain():
             raise AllFail
         self._dispatcher.run(graphs, splits, fraction, deadline)
@@ -127,7 +127,7 @@ class RoundRunner:
         reduced_params = self._job.share_of_resource(fraction)
         if reduced_params:
             trial = trial.renamed(trial.number, trial.params | reduced_params, trial.key, trial.family, limits=())
-        return self._sharing.graph_of(trial, self._history.open_curve(trial))
+        return self._sharing.graph_of(trial, self._history.unsettled_curve(trial))
 
 
 def _has_all(trial: Trial, splits: Sequence[int], fraction: float) -> bool:

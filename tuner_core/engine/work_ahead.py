@@ -98,7 +98,7 @@ class WorkAhead:
             family_cell = (trial.family, split)  # A family has the number of the trial that was proposed.
             is_new = family_cell not in self._ever_begun and not trial.has(split, fraction=1)
             # A booster has an open curve until its first fold has settled its number of boosting rounds.
-            if is_new and not self._history.open_curve(trial):
+            if is_new and not self._history.unsettled_curve(trial):
                 members_by_cell.setdefault(family_cell, []).append(trial)
 
         self._of_next_batch = []
@@ -198,7 +198,7 @@ class WorkAhead:
 
         for family, rank in self._ranks(len(families)).items():
             members = families[family]
-            if self._history.open_curve(members[0]):  # It is a booster whose number of rounds isn't known yet.
+            if self._history.unsettled_curve(members[0]):  # It is a booster whose number of rounds isn't known yet.
                 continue
             covered = self._covered_splits(members)
             next_splits = self._next_splits(covered)

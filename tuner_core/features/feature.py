@@ -66,7 +66,7 @@ class Feature:
     ----------
     order : int
         Features with lower numbers are called first. The limits have 10, the ensemble 20, the threshold 30,
-        and the findings 40 to 90.
+        and the findings 40 to 95.
     serves_drop_ins : bool
         Whether `GridSearchCV` and `RandomizedSearchCV` call its `report`. They call nothing else.
     """

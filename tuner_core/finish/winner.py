@@ -193,7 +193,7 @@ def _commonest_causes(errors: Sequence[str]) -> list[str]:
         lines.append(f"{counted(n_fits, 'fit')}: {examples[cause]}")
     n_others = len(n_fits_by_cause) - _MOST_CAUSES
     if n_others > 0:
-        lines.append(f"{n_others} other causes")
+        lines.append(counted(n_others, "other cause"))
     return lines
 
 

@@ -95,11 +95,11 @@ def request_weights(model: Any, overrule: bool = False) -> None:
                 set_request(sample_weight=wants_weights)
 
         scoring = part.get_params(deep=False).get("scoring")
-        if scoring is not None and not routes_weights_itself(part):
+        if scoring is not None and not is_search_cv(part):
             part.scoring = _scoring_with_requests(scoring, wants_weights)
 
 
-def routes_weights_itself(model: Any) -> bool:
+def is_search_cv(model: Any) -> bool:
     """Tell whether a model is a `SearchCV`, which takes weights as `tune` does."""
     return getattr(type(model), "_routes_weights", False)
 
@@ -113,6 +113,9 @@ def _scoring_with_requests(scoring: Any, wants_weights: bool) -> Any:
 
     is_name = scoring in get_scorer_names()
     scorer = get_scorer(scoring) if is_name else scoring
-    if weight_request(scorer, "score") is None or is_name:
+    request = weight_request(scorer, "score")
+    if request == TAKES_NO_WEIGHTS:  # Such a metric, as "neg_max_error", would fail on every fold if it were sent any.
+        return scoring
+    if request is None or is_name:
         return copy.deepcopy(scorer).set_score_request(sample_weight=wants_weights)
     return scoring

@@ -20,8 +20,8 @@ from tuner_core.model.routing import (
     TAKES_NO_WEIGHTS,
     default_requests,
     inner_models,
+    is_search_cv,
     request_weights,
-    routes_weights_itself,
     routing_enabled,
     routing_of,
     weight_request,
@@ -139,7 +139,7 @@ def _scoring_functions(model: Any) -> list[Any]:
 
 def _keyword_reaches(model: Any) -> bool:
     """Tell whether `fit(X, y, sample_weight=...)` weights every model within, with routing off."""
-    if routes_weights_itself(model) or is_frozen(model):
+    if is_search_cv(model) or is_frozen(model):
         return True
     if _is_instance(model, _NEED_ROUTING):
         return False
@@ -163,7 +163,7 @@ def _takes_part_in_routing(part: Any, is_outermost: bool) -> bool:
     routing = routing_of(part)
     if routing is None:
         return False
-    if _scoring_functions(part) and not routes_weights_itself(part):
+    if _scoring_functions(part) and not is_search_cv(part):
         return False
     if _models_to_pass_weights_to(part) or isinstance(part, Pipeline):
         # A plain wrapper can pass on what it is given, but no router would give it anything.

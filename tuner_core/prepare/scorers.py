@@ -16,7 +16,7 @@ from tuner_core.adapters.adapter import adapter_of
 from tuner_core.basics.values import signature_of
 from tuner_core.hooks.registry import Registry
 from tuner_core.model.building import final_step
-from tuner_core.model.routing import routes_weights_itself, routing_enabled
+from tuner_core.model.routing import is_search_cv, routing_enabled
 from tuner_core.model.rows import Data, take
 from tuner_core.model.scoring import Metric, standard_score
 from tuner_core.model.signatures import names_weights, takes_weights
@@ -55,8 +55,7 @@ def _passes_score_on(model: Any) -> bool:
     module = str(getattr(score, "__module__", ""))
     if not module.startswith(("sklearn.", "tuner_core.")):
         return False
-    is_search_cv = routes_weights_itself(model)
-    if is_search_cv or not hasattr(model, "estimator"):
+    if is_search_cv(model) or not hasattr(model, "estimator"):
         return False
     # A `score` that works out a score itself names `sample_weight`. One that only passes on its arguments doesn't.
     return not names_weights(score)

@@ -9,7 +9,7 @@ from tuner_core.contracts.protocols import Decomposer, Shortcut
 from tuner_core.space.space import Params
 
 
-class ShortcutGroup(NamedTuple):
+class GroupPlace(NamedTuple):
     """A node's place in a group, which is the nodes that one shortcut fits together.
 
     Attributes
@@ -58,7 +58,7 @@ class Node:
         Whether it changes the training rows, and lets the rows to score pass.
     in_branch : bool
         Whether other branches read the same rows, and so would notice if it wrote into them.
-    group : ShortcutGroup or None
+    group : GroupPlace or None
         Its place among the nodes that a shortcut fits together. None if it is fitted alone.
     decomposer : Decomposer or None
         For a composite, the plugin that took it apart and can assemble it again.
@@ -73,7 +73,7 @@ class Node:
     inputs: tuple["Node | None", ...] = (None,)
     resamples: bool = False
     in_branch: bool = False
-    group: ShortcutGroup | None = None
+    group: GroupPlace | None = None
     decomposer: Decomposer | None = None
     parts: Mapping[str, "Node"] | None = None
 

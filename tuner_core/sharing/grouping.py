@@ -15,7 +15,7 @@ from tuner_core.model.building import configure
 from tuner_core.model.early_stopping import stops_early
 from tuner_core.model.folds import FoldShape
 from tuner_core.sharing.faults import skipping
-from tuner_core.sharing.graph import Node, ShortcutGroup
+from tuner_core.sharing.graph import GroupPlace, Node
 from tuner_core.space.space import Params, Space
 
 logger = logging.getLogger("tuner_core")
@@ -92,7 +92,7 @@ class Grouper:
             if varying := varying_parameters(name, shortcuts, estimator):
                 self._varying_by_shortcut[name] = varying
 
-    def group_of(self, params: Params, sources_key: str) -> ShortcutGroup | None:
+    def group_of(self, params: Params, sources_key: str) -> GroupPlace | None:
         """Return a candidate's group under the shortcut that covers most of its parameters, if any applies.
 
         `sources_key` names the nodes that feed it, since only candidates with the same rows can be fitted together.
@@ -107,7 +107,7 @@ class Grouper:
                 return group
         return None
 
-    def _group_under(self, name: str, params: Params, sources_key: str) -> ShortcutGroup | None:
+    def _group_under(self, name: str, params: Params, sources_key: str) -> GroupPlace | None:
         shortcut = self._shortcuts.get(name)
         if shortcut is None:  # It has failed in the meantime.
             return None
@@ -132,7 +132,7 @@ class Grouper:
         if membership is None:
             return None
 
-        return ShortcutGroup(
+        return GroupPlace(
             key=f"{name}:{self._part_key}({membership.common})<{sources_key}>",
             shortcut=shortcut,
             name=name,

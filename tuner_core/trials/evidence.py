@@ -32,8 +32,8 @@ class Evidence(NamedTuple):
     trials : list of Trial
         The best of each family.
     scores : ndarray
-        Mean scores, less the ease of the cells that they came from. A failed trial is put just below the worst.
-        A trial outside the limits then loses a penalty, which is larger the further out it is.
+        Mean scores, less the ease of the cells that they came from. A trial outside the limits loses a penalty, which
+        is larger the further out it is. A failed trial is put just below the worst.
     shares : ndarray
         A row per trial and a column per fold: the weight that each fold has in its score.
     merits : ndarray
@@ -71,8 +71,11 @@ def compare_trials(history: Sequence[Trial]) -> Evidence:
     is_known = np.isfinite(table)
     table[~is_known] = 0
     merits = _merits(table.reshape(len(begun), -1), is_known.reshape(len(begun), -1))
-    excess = np.array([0.0 if trial.status == "failed" else trial.excess for trial in begun])
+    has_failed = np.array([trial.status == "failed" for trial in begun])
+    excess = np.array([0.0 if failed else trial.excess for trial, failed in zip(begun, has_failed, strict=True)])
     scores = _penalised(merits, excess)
+    if excess.any():  # The penalties may have taken other trials below the failed ones.
+        scores[has_failed] = _just_below(scores[~has_failed].min())
 
     best_rows = _best_of_each_family(begun, scores)
     trials = [begun[row] for row in best_rows]
@@ -215,8 +218,11 @@ def _merits(scores: NDArray[np.float64], is_known: NDArray[np.bool_]) -> NDArray
     adjusted = is_known * (scores - ease)
     merits = adjusted.sum(axis=1) / divisors
 
-    # A trial without a score comes last, but only just, so that it doesn't stretch the range of the merits.
     has_score = n_known > 0
     worst = merits[has_score].min() if has_score.any() else 0.0
-    just_below_worst = worst - 1e-9 * max(abs(worst), 1e-9)
-    return np.where(has_score, merits, just_below_worst)
+    return np.where(has_score, merits, _just_below(worst))
+
+
+def _just_below(worst: float) -> float:
+    """Return the score for a failed trial. It comes last, but only just, so as not to stretch the range of scores."""
+    return worst - 1e-9 * max(abs(worst), 1e-9)

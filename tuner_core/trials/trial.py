@@ -261,7 +261,7 @@ class Trial:
 
     @property
     def fraction(self) -> float:
-        """The largest of `fractions`. Its scores, splits and status are those at this fraction."""
+        """The largest of `fractions`, or 0 before its first fit. Its scores, splits and status are those at it."""
         return max(self._log.tables, default=0.0)
 
     @property

@@ -63,7 +63,7 @@ class Fold:
         memory: float,
     ) -> None:
         self.key = FoldKey(split, fraction, pairwise, stops)
-        self.stops = stops
+        self.has_rows_to_stop_by = stops
         self.has_offsets = data.offsets is not None
         self._data = data
 

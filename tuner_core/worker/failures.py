@@ -51,9 +51,11 @@ def lacked_memory(text: str) -> bool:
 
 def is_machines_fault(error: BaseException) -> bool:
     """Tell whether the machine lacked memory, a file or a module, even if a library has wrapped that error."""
-    if isinstance(error, MemoryError | OSError | ImportError):
-        return True
-    if lacked_memory(str(error)):
-        return True
-    cause = error.__cause__ or error.__context__
-    return cause not in (None, error) and is_machines_fault(cause)
+    seen_ids = set()  # Two errors may each be the cause of the other.
+    cause: BaseException | None = error
+    while cause is not None and id(cause) not in seen_ids:
+        if isinstance(cause, MemoryError | OSError | ImportError) or lacked_memory(str(cause)):
+            return True
+        seen_ids.add(id(cause))
+        cause = cause.__cause__ or cause.__context__
+    return False

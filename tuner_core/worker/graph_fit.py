@@ -43,7 +43,6 @@ class GraphFit:
         self._builder = builder
         self._node = graph.model_node
         self._fold = fold_cache.fold
-        self._has_rows_to_stop_by = self._fold.stops
         self._model: Any = None
         self._member: MemberFit | None = None
         self.parts = Parts(fold_cache, groups, builder)
@@ -69,7 +68,7 @@ class GraphFit:
 
     def _fit_by_shortcut(self, scorers_use_generators: bool) -> float | None:
         """Take the model from its group. Return its seconds, or None if it is to be fitted plainly."""
-        if self._has_rows_to_stop_by:
+        if self._fold.has_rows_to_stop_by:
             return None
         node = self._node
         training_rows = partial(self.parts.training_rows, node)
@@ -92,7 +91,7 @@ class GraphFit:
         data = self.parts.training_rows(self._node)
 
         start = time.perf_counter()
-        if self._graph.curve or self._has_rows_to_stop_by:
+        if self._graph.curve or self._fold.has_rows_to_stop_by:
             self._fit_with_early_stopping(model, data)
         else:
             fit(model, data, self._node.path)

@@ -18,7 +18,7 @@ from tuner_core.model.fitting import fit_parameters
 from tuner_core.model.rows import Data, deep_copy
 from tuner_core.process.generators import GeneratorState
 from tuner_core.sharing.faults import fault_note
-from tuner_core.sharing.graph import Node, ShortcutGroup
+from tuner_core.sharing.graph import GroupPlace, Node
 from tuner_core.worker.builder import PartBuilder
 from tuner_core.worker.cache import Side
 from tuner_core.worker.shortcuts import Shortcuts
@@ -72,7 +72,7 @@ class GroupFit:
         """Tell whether the next fit that the shortcut yields is this node's."""
         return self.waiting[-1] == node.key
 
-    def advance(self, group: ShortcutGroup) -> tuple[SharedFit | None, float]:
+    def advance(self, group: GroupPlace) -> tuple[SharedFit | None, float]:
         """Return the next node's fit, and an estimate of the seconds that it would have taken alone."""
         self.waiting.pop()
         self.last_order = group.order
@@ -155,7 +155,7 @@ class Groups:
 
     def _start(
         self,
-        group: ShortcutGroup,
+        group: GroupPlace,
         nodes: list[Node],
         training_rows: Callable[[], Data],
         rows_to_score: Callable[[], Any],

@@ -113,7 +113,7 @@ class Repeats:
 
     def _applies(self, graph: TrialGraph, fold: Fold) -> bool:
         """Tell whether a cell may be a repeat. For that, its candidate must set a step that comes before the model."""
-        finds_number_of_rounds = fold.stops or graph.curve  # The fit stops early, or follows a booster's curve.
+        finds_number_of_rounds = fold.has_rows_to_stop_by or graph.curve
         if not self._is_enabled or finds_number_of_rounds:
             return False
         return graph.has_tuned_parts

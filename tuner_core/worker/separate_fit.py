@@ -78,7 +78,10 @@ def methods_of(fitted: Any) -> list[str]:
 
 
 def are_close(result: Any, expected: Any, tolerance: float) -> bool:
-    """Tell whether two results are equal, but for rounding at the size of the largest value."""
+    """Tell whether two results are equal, but for rounding at the size of the largest value.
+
+    Sparse results are held to the plain `tolerance`, and may have no NaN. At worst, that leaves a shortcut unused.
+    """
     if isinstance(expected, list) and isinstance(result, list):  # A model with several outputs has an item for each.
         if len(result) != len(expected):
             return False

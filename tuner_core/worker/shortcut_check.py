@@ -12,7 +12,7 @@ from tuner_core.model.fitting import fit_parameters
 from tuner_core.model.rows import Data, deep_copy, n_rows, spread_rows, take
 from tuner_core.process.generators import GeneratorState
 from tuner_core.sharing.faults import fault_note
-from tuner_core.sharing.graph import Node, ShortcutGroup
+from tuner_core.sharing.graph import GroupPlace, Node
 from tuner_core.worker.builder import PartBuilder
 from tuner_core.worker.separate_fit import SeparateFit
 
@@ -62,7 +62,7 @@ class ShortcutCheck:
     check is repeated on more rows.
     """
 
-    def __init__(self, group: ShortcutGroup, nodes: Sequence[Node], builder: PartBuilder) -> None:
+    def __init__(self, group: GroupPlace, nodes: Sequence[Node], builder: PartBuilder) -> None:
         self._group = group
         self._builder = builder
         self._size_parameter = getattr(group.shortcut, "size_parameter", None)

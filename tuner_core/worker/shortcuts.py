@@ -7,7 +7,7 @@ from typing import Any
 from tuner_core.contracts.protocols import Shortcut
 from tuner_core.model.rows import Data
 from tuner_core.process.fit_warnings import WarningRecorder
-from tuner_core.sharing.graph import Node, ShortcutGroup
+from tuner_core.sharing.graph import GroupPlace, Node
 from tuner_core.worker.builder import PartBuilder
 from tuner_core.worker.job_fields import JobFields
 from tuner_core.worker.shortcut_check import ShortcutCheck
@@ -57,7 +57,7 @@ class Shortcuts:
         self._new_verdicts = []
         return verdicts
 
-    def own_copy(self, group: ShortcutGroup) -> Shortcut:
+    def own_copy(self, group: GroupPlace) -> Shortcut:
         """Return this worker's copy of a group's shortcut, which may remember things from one fold to the next."""
         if group.check_key not in self._copies:
             self._copies[group.check_key] = copy.copy(group.shortcut)
@@ -82,7 +82,7 @@ class Shortcuts:
         check_cost = _CHECK_FITS * _CHECK_ROWS / max(self._n_rows, _CHECK_ROWS)
         return saved_in_search >= check_cost
 
-    def _saved_fits(self, members: Sequence[ShortcutGroup]) -> float:
+    def _saved_fits(self, members: Sequence[GroupPlace]) -> float:
         """Return about how many plain fits a shortcut saves on the members of one group."""
         n_real_fits = len({member.order for member in members})  # Members with the same `order` cost one fit.
         n_free = len(members) - n_real_fits
@@ -97,17 +97,17 @@ class Shortcuts:
             n_quicker = 0
         return n_free + _SAVED_BY_QUICKER_FIT * n_quicker
 
-    def needs_check(self, group: ShortcutGroup) -> bool:
+    def needs_check(self, group: GroupPlace) -> bool:
         """Tell whether a group's shortcut has no verdict yet."""
         return group.check_key not in self._verdicts
 
-    def is_trusted(self, group: ShortcutGroup) -> bool:
+    def is_trusted(self, group: GroupPlace) -> bool:
         """Tell whether a group's shortcut has passed its check."""
         return self._verdicts.get(group.check_key, False)
 
     def check(
         self,
-        group: ShortcutGroup,
+        group: GroupPlace,
         nodes: Sequence[Node],
         builder: PartBuilder,
         data: Data,

@@ -175,7 +175,8 @@ class CatBoost(ModelAdapter):
         settings = model.get_params()
         if not common.fits_as_usual(model, "catboost"):
             return None
-        if self.stops_early(model, params, n_rows=0):
+        any_n_rows = 0  # Whether CatBoost stops early doesn't depend on the rows.
+        if self.stops_early(model, params, any_n_rows):
             return Boosting("iterations", "learning_rate", stops_by_itself=True)
 
         # Without a learning rate, CatBoost picks one by the number of rounds.

@@ -16,6 +16,7 @@ from sklearn.neighbors import KNeighborsClassifier
 from models import Toy, X, Y, notes
 from tuner_core import Int, Real, SearchCV, Space, Stage, hookimpl, load, tune
 from tuner_core.engine.final_fit import fit_final
+from tuner_core.trials.evidence import compare_trials
 from tuner_plugins.scorers import NegatedSize
 
 QUICK = {"cv": 3, "refit": False}
@@ -215,3 +216,15 @@ def test_a_limit_on_recall_asks_which_text_label_is_positive():
         tune(GaussianNB(), {}, rows, labels, limits=limits)
     scoring = {"accuracy": "accuracy", "recall": make_scorer(recall_score, pos_label="left")}
     assert tune(GaussianNB(), {}, rows, labels, limits=limits, scoring=scoring).test_scores["recall"] > 0.5
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_samplers_see_a_failed_trial_behind_those_outside_the_limits():
+    def score(model, X, y):
+        return model.a / (model.a != 9)
+
+    with pytest.raises(ValueError, match="within the limits") as caught:
+        tune(Toy(), {"a": [9, 3, 4]}, X, Y, scoring=SCORING | {"score": score}, limits={"cost": {"max": 2}})
+    evidence = compare_trials(caught.value.result.trials)
+    best_first = [evidence.trials[row].params["a"] for row in np.argsort(-evidence.scores)]
+    assert best_first == [3, 4, 9]
