@@ -43,10 +43,9 @@ def _as_optuna_trial(trial: Trial, distributions: dict[str, Any], sign: int) -> 
     """Return a trial in Optuna's form, with its mean score after each round as the intermediate values."""
     from optuna.trial import TrialState, create_trial
 
-    is_within_limits = not trial.excess
     if trial.status == "failed":
         state = TrialState.FAIL
-    elif trial.status == "complete" and is_within_limits:
+    elif trial.status == "complete" and trial.is_within_limits:
         state = TrialState.COMPLETE
     else:
         state = TrialState.PRUNED

@@ -162,7 +162,7 @@ class SearchRunner:
 
 def _copy_history(problem: Problem, history: History, result: Result) -> None:
     """Fill the result with the trials that have had a fit, and with what follows from them."""
-    result.trials = [trial for trial in history.trials if trial.fraction > 0]  # It is zero until a trial's first fit.
+    result.trials = [trial for trial in history.trials if trial.has_begun]
     result.metric = history.metric
     result.seconds = history.elapsed
     result.n_fits = history.n_fits

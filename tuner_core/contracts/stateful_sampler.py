@@ -108,6 +108,6 @@ def _first_score(trial: Trial) -> float:
         _, _, score = rounds[0]
     else:
         score = trial.mean_score
-    if math.isnan(score) or trial.excess:  # It has failed, or breaks a limit.
+    if math.isnan(score) or not trial.is_within_limits:  # The score is NaN if it has failed.
         return -math.inf
     return score

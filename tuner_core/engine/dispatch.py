@@ -78,6 +78,7 @@ class Dispatcher:
         self._round_width = 0  # The most tasks that this round has had at once, without the speculative ones.
         self._slowest_probe_seconds = 0.0
         self._probe_seconds = 0.0  # Spent on probes by the workers and the driver together.
+        self._n_planned_cells = 0  # In the whole search. Workers tell from this whether checking a shortcut can pay.
         self.shortcut_verdicts = ShortcutVerdicts()
         self.work_ahead = ahead
 
@@ -85,6 +86,10 @@ class Dispatcher:
     def n_workers(self) -> int:
         """The size of the pool, and at least one."""
         return max(1, self._pool.size)
+
+    def expect_cells(self, n_cells: int) -> None:
+        """Add a stage's estimate to the number of cells that the search will run."""
+        self._n_planned_cells += n_cells
 
     def run(
         self,
@@ -116,7 +121,8 @@ class Dispatcher:
             return cell not in begun_ahead and cell not in self._probing.held
 
         queue = UnitQueue(graphs, splits, is_wanted)
-        self.shortcut_verdicts.begin_round(graphs, queue.cells_left)
+        self._n_planned_cells = max(self._n_planned_cells, queue.cells_left)  # The estimates may have been too low.
+        self.shortcut_verdicts.begin_round(graphs)
         try:
             self._run_queue(queue, fraction, deadline, should_pause)
         finally:
@@ -220,7 +226,7 @@ class Dispatcher:
             fraction,
             units,
             verdicts=self.shortcut_verdicts.verdicts,
-            n_planned=self.shortcut_verdicts.n_planned,
+            n_planned=self._n_planned_cells,
             probes=self._probing.probes_for(trial_numbers),
         )
         self._tasks.submit(task, is_speculative)

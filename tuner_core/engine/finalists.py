@@ -42,10 +42,10 @@ class Finalists(NamedTuple):
 
     def missing(self, trials: Sequence[Trial], space: Space) -> list[Trial]:
         """Return the dropped trials to complete next, or none if there are enough."""
-        is_any_outside_limits = any(trial.excess for trial in trials)
+        is_any_outside_limits = not all(trial.is_within_limits for trial in trials)
         if is_any_outside_limits and not any(can_win(trial) for trial in trials):
             # The leaders have broken a limit only on their later folds, so others must take their place.
-            within_limits = [trial for trial in trials if trial.status == "dropped" and not trial.excess]
+            within_limits = [trial for trial in trials if trial.status == "dropped" and trial.is_within_limits]
             return most_promising(within_limits)[:_REPLACEMENTS_AT_ONCE]
         if self == Finalists():  # One complete trial is all that is needed, and that is left to the scheduler.
             return []

@@ -119,8 +119,8 @@ class History:
         return curve
 
     def for_scheduler(self, upcoming: Sequence[Trial]) -> tuple[Trial, ...]:
-        """Return all trials, except any `upcoming` ones that have no outcome yet, and so have a `fraction` of 0."""
-        left_out = {trial for trial in upcoming if not trial.fraction}
+        """Return all trials, except any `upcoming` ones that have not begun."""
+        left_out = {trial for trial in upcoming if not trial.has_begun}
         if not left_out:
             return tuple(self.trials)
         return tuple(trial for trial in self.trials if trial not in left_out)

@@ -159,7 +159,7 @@ class Loop:
 
         # The rest of the time goes to the dropped trials. If one of them stays unfinished, the time has run out.
         self._complete_leaders()
-        if any(trial.status == "dropped" and _has_begun(trial) for trial in history.trials):
+        if any(trial.status == "dropped" and trial.has_begun for trial in history.trials):
             raise OutOfTime
 
     def _run_stage(self, index: int, stage: CheckedStage) -> None:
@@ -211,7 +211,7 @@ class Loop:
 
         n_starts = len(self._untried_starts)
         self._progress.begin_stage(shape.n_trials + n_starts, n_fits + n_starts * shape.n_splits)
-        self._dispatcher.shortcut_verdicts.n_planned += n_fits
+        self._dispatcher.expect_cells(n_fits)
 
     def _try_starts(self) -> None:
         """Run the settings of `start_from` on every fold, and give the history the trials of their earlier searches.
@@ -247,7 +247,7 @@ class Loop:
         self._dispatcher.work_ahead.expect(more_candidates=False, cells=[])
         with self._blaming_scheduler(stage):
             never_screened = proposals.upcoming  # This is empty, unless patience has run out.
-            candidates = [trial for trial in proposals.trials if _has_begun(trial) or trial not in never_screened]
+            candidates = [trial for trial in proposals.trials if trial.has_begun or trial not in never_screened]
             visible_trials = self._history.for_scheduler(never_screened)
             stage.scheduler.finish(candidates, self._rounds.evaluate, visible_trials, shape)
 
@@ -282,8 +282,3 @@ class Loop:
                 raise
             with blame(stage.scheduler_label):
                 raise
-
-
-def _has_begun(trial: Trial) -> bool:
-    """Tell whether a trial has been fitted on any fraction of the rows."""
-    return trial.fraction > 0

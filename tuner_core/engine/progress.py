@@ -78,8 +78,7 @@ class Progress:
         self._is_searching = False
         self._emit("progress")
         for trial in self._history.trials:
-            has_been_fitted = trial.fraction > 0
-            if has_been_fitted and not self._has_all_folds(trial):
+            if trial.has_begun and not self._has_all_folds(trial):
                 self._emit("trial", trial)
 
     @contextmanager
@@ -108,8 +107,7 @@ class Progress:
             self._failed_trials.add(trial.number)
 
         if fraction == 1 and self._has_all_folds(trial):
-            keeps_limits = not trial.excess
-            if keeps_limits and trial.number not in self._failed_trials:
+            if trial.is_within_limits and trial.number not in self._failed_trials:
                 self._best_mean = _higher(self._best_mean, trial.mean_score)
             self._emit("trial", trial)
 

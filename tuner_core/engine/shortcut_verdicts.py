@@ -11,20 +11,14 @@ class ShortcutVerdicts:
 
     A worker relies on a shortcut only once a check against a plain fit has passed. But until the first verdict arrives,
     each worker makes a check of its own, so one may find a fault after another has gone ahead. The outcomes that may
-    have come from the shortcut are then taken back and run again. Those checks all fall within one round, so earlier
-    rounds are left alone. If a speculative task's check fails in a later round, the shortcut is just used no more.
+    have come from the shortcut are then taken back and run again. Such checks fall within one round, so earlier rounds
+    are left alone. The exception is the check of a speculative task, which may report in a later round. Its failure
+    ends the use of the shortcut, but takes nothing back.
 
     A check has a name, which stands for a shortcut together with the class and the solver that it works on.
-
-    Attributes
-    ----------
-    n_planned : int
-        About how many cells the search runs in all. Workers tell from it whether a check can pay. The search loop
-        adds each stage's estimate, and a round raises it only if that was too low.
     """
 
     def __init__(self) -> None:
-        self.n_planned = 0
         self._always_passed: dict[str, bool] = {}
         self._round_graphs: Sequence[TrialGraph] = ()
         self._passed_in_round: set[str] = set()
@@ -40,12 +34,11 @@ class ShortcutVerdicts:
         """Whether any check has failed."""
         return not all(self._always_passed.values())
 
-    def begin_round(self, graphs: Sequence[TrialGraph], n_cells: int) -> None:
+    def begin_round(self, graphs: Sequence[TrialGraph]) -> None:
         """Take note of a new round's trials. The outcomes of earlier rounds can no longer be taken back."""
         self._round_graphs = graphs
         self._passed_in_round = set()
         self._recorded_since_a_pass = []
-        self.n_planned = max(self.n_planned, n_cells)
 
     def add_verdicts(self, outcomes: Sequence[Outcome]) -> None:
         """Take in the verdicts that outcomes bring, whether or not these are recorded."""
@@ -58,8 +51,11 @@ class ShortcutVerdicts:
                     self._always_passed[check] = False
 
     def note_recorded(self, outcomes: Sequence[Outcome]) -> None:
-        """Remember outcomes that may have to be taken back. Only what `History.forget` needs of them is kept."""
-        if not self._passed_in_round:
+        """Remember outcomes that may have to be taken back, once `add_verdicts` has seen them.
+
+        Only what `History.forget` needs of them is kept.
+        """
+        if not self._passed_in_round:  # Until a check of this round has passed, no outcome can be disputed.
             return
         for outcome in outcomes:
             self._recorded_since_a_pass.append(Outcome(outcome.trial, outcome.split, fitted=outcome.fitted))

@@ -80,8 +80,7 @@ class TimeBudget:
         """Yield each family's unfinished trials, the most promising family first, for as long as there is time."""
         unfinished: dict[int, list[Trial]] = {}
         for trial in self._history.trials:
-            has_begun = trial.fraction > 0
-            if has_begun and trial.status == "dropped":
+            if trial.has_begun and trial.status == "dropped":
                 unfinished.setdefault(trial.family, []).append(trial)
 
         if not self._has_time_left():  # The trials then needn't be ranked.

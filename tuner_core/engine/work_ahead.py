@@ -218,7 +218,7 @@ class WorkAhead:
         ranks: dict[int, float] = {family: rank for rank, family in enumerate(ranked, 1)}
 
         # A trial's `fraction` is 0 until its first outcome.
-        unscored = {trials[number].family for number in self._round_trials if not trials[number].fraction}
+        unscored = {trials[number].family for number in self._round_trials if not trials[number].has_begun}
         for family in unscored - set(ranked):
             ranks[family] = n_families / 2
         return ranks

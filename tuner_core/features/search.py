@@ -153,8 +153,7 @@ class Search:
 
     def can_score_predictions(self, metric: Metric) -> bool:
         """Tell whether a `Validation` can work out a metric. For a model's own `score`, that must be accuracy or R²."""
-        uses_own_score = metric.scorer is None
-        if not uses_own_score:
+        if not metric.is_own_score:
             return True
         return all(scorers.scores_as_usual(model) for model in self.models)
 

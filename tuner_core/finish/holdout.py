@@ -90,7 +90,7 @@ class Holdout:
                     result.test_interval = clip(ends, lowest, highest)
 
         self.metric = self._winner.metric
-        if self.metric.scorer is None:  # None would stand for each model's own `score`, and those may differ.
+        if self.metric.is_own_score:  # Each model's own `score` may differ, so all are scored by the winner's.
             _, last = final_step(model)
             self.metric = Metric(self.metric.name, getattr(type(last), "score", None))
 

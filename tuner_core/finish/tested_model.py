@@ -71,8 +71,7 @@ class TestedModel:
         self.scores = self.score_by(metric)
         self.score = self.scores[score_name]
 
-        uses_own_score = metric.scorer is None
-        if uses_own_score and task in _USUAL_METRICS:
+        if metric.is_own_score and task in _USUAL_METRICS:
             standard = _USUAL_METRICS[task]
             usual_metric = Metric(metric.name, get_scorer(standard), standard)
             if self._agrees_with(usual_metric):

@@ -78,14 +78,14 @@ def leader_of(result: ResultFields) -> Trial | None:
     if result.stopped != "time":
         return None
     for trial in most_promising(result.trials):
-        if not trial.excess:  # It is within the user's limits.
+        if trial.is_within_limits:
             return trial
     return None
 
 
 def explain_no_winner(result: ResultFields) -> str:
     """Say why no trial can win."""
-    outside_limits = [trial for trial in result.trials if trial.status != "failed" and trial.excess]
+    outside_limits = [trial for trial in result.trials if trial.status != "failed" and not trial.is_within_limits]
     if outside_limits:
         nearest = min(outside_limits, key=lambda trial: trial.excess)
         return _explain_limits(result, nearest)

@@ -56,6 +56,11 @@ class Metric:
         return bool(getattr(self.scorer, "measures_model", False))
 
     @property
+    def is_own_score(self) -> bool:
+        """Whether it has no scorer, and stands for the model's own `score` method."""
+        return self.scorer is None
+
+    @property
     def is_custom(self) -> bool:
         """Whether the scorer is one that scikit-learn has no name for, be it a function or from `make_scorer`."""
         return self.scorer is not None and not self.standard
@@ -77,7 +82,7 @@ class Metric:
         return self.standard is not None and self.standard.startswith("neg_")
 
 
-def standard_score(model: Any) -> str | None:
+def name_of_own_score(model: Any) -> str | None:
     """Return the name of the metric that a model's `score` method computes, if that is known."""
     method = getattr(model, "score", None)
     module = str(getattr(method, "__module__", ""))
@@ -162,7 +167,7 @@ class GroundTruth:
         if metric.scorer is not None:
             return metric.scorer(predictions.model_, *X_and_y(deep_copy(X), y), **params)
 
-        standard = standard_score(predictions)
+        standard = name_of_own_score(predictions)
         if standard is None:
             return predictions.model_.score(*X_and_y(deep_copy(X), y), **params)
         return _STANDARD_METRICS[standard](y, predictions.predict(X), **params)
@@ -175,7 +180,7 @@ class GroundTruth:
 
 def _quick_metric(metric: Metric, model: Any) -> QuickMetric | None:
     """Return the quick form of a metric, if it has one."""
-    name = metric.standard if metric.scorer else standard_score(model)
+    name = name_of_own_score(model) if metric.is_own_score else metric.standard
     if name in QUICK_METRICS:
         return QUICK_METRICS[name]
     if metric.reads_predictions_only:

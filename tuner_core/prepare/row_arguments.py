@@ -13,7 +13,7 @@ import pandas as pd
 from tuner_core.adapters.adapter import adapter_of
 from tuner_core.model.building import components, final_step, within
 from tuner_core.model.rows import n_rows
-from tuner_core.model.scoring import Metric, standard_score
+from tuner_core.model.scoring import Metric, name_of_own_score
 from tuner_core.prepare.spaces import without_steps
 
 
@@ -40,12 +40,15 @@ def _refuse_divided_queries(queries: Any, groups: Any) -> None:
 
 def refuse_score_without_queries(queries: Any, params: Mapping[str, Any], metrics: Sequence[Metric]) -> None:
     """Refuse a ranker's own `score` if the queries reach only its `fit`: it would take a whole fold for one query."""
-    names = [name for name, value in params.items() if value is queries]
-    if queries is not None and names and metrics[0].scorer is None:
-        raise ValueError(
-            f"The ranker's score method doesn't get {names[0]}, so the wrong model would win. Pass scoring= with a "
-            "function of (model, X, y) that averages ndcg_score over the queries."
-        )
+    selecting_metric = metrics[0]
+    if queries is None or not selecting_metric.is_own_score:
+        return
+    for name, value in params.items():
+        if value is queries:  # They are a fit parameter. In a column of X, they would reach `score` too.
+            raise ValueError(
+                f"The ranker's score method doesn't get {name}, so the wrong model would win. Pass scoring= with a "
+                "function of (model, X, y) that averages ndcg_score over the queries."
+            )
 
 
 def find_events(models: Sequence[Any], y: Any) -> Any:
@@ -65,13 +68,15 @@ def find_offsets(models: Sequence[Any], params: Mapping[str, Any], metrics: Sequ
     # A scoring function gets the model, and so can add them by itself.
     if not params or all(metric.is_function for metric in metrics):
         return None
-    uses_own_score = any(metric.scorer is None for metric in metrics)
+    uses_own_score = any(metric.is_own_score for metric in metrics)
 
     offsets = None
     for model in models:
         _, last = final_step(model)
         for part in components(model):
             name = adapter_of(part).offset_parameter
+            if name is None:
+                continue
             values = _fit_param(name, params)
             if values is None:
                 continue
@@ -79,13 +84,14 @@ def find_offsets(models: Sequence[Any], params: Mapping[str, Any], metrics: Sequ
                 raise _offset_refusal(name, f"within {type(last).__name__}")
             if has_test:
                 raise _offset_refusal(name, "for the rows in test=")
-            if uses_own_score and not standard_score(last):
+            # Tuner can work out a known metric with the offsets. Any other `score` predicts by itself, without them.
+            if uses_own_score and name_of_own_score(last) is None:
                 raise _offset_refusal(name, "in the model's own score method")
             offsets = values
     return offsets
 
 
-def _fit_param(name: str | None, params: Mapping[str, Any]) -> Any:
+def _fit_param(name: str, params: Mapping[str, Any]) -> Any:
     """Return the first fit parameter with this name, whichever step it is for, or None."""
     for full_name, value in params.items():
         if without_steps(full_name) == name and value is not None:

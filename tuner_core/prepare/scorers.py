@@ -18,7 +18,7 @@ from tuner_core.hooks.registry import Registry
 from tuner_core.model.building import final_step
 from tuner_core.model.routing import is_search_cv, routing_enabled
 from tuner_core.model.rows import Data, take
-from tuner_core.model.scoring import Metric, standard_score
+from tuner_core.model.scoring import Metric, name_of_own_score
 from tuner_core.model.signatures import names_weights, takes_weights
 
 logger = logging.getLogger("tuner_core")
@@ -64,7 +64,7 @@ def _passes_score_on(model: Any) -> bool:
 def scores_as_usual(model: Any) -> bool:
     """Tell whether a model's `score` is accuracy or R²."""
     model = _scoring_model(model)
-    return bool(standard_score(model)) or adapter_of(model).has_usual_score(model)
+    return bool(name_of_own_score(model)) or adapter_of(model).has_usual_score(model)
 
 
 def make_metrics(scoring: Any, registry: Registry) -> list[Metric]:
@@ -139,7 +139,7 @@ def _own_score(model: Any, *data: Any, **params: Any) -> Any:
 
 def refuse_missing_score(metrics: Sequence[Metric], models: Sequence[Any]) -> None:
     """Refuse to rely on a `score` method that isn't there."""
-    if all(metric.scorer is not None for metric in metrics):
+    if not any(metric.is_own_score for metric in metrics):
         return
     for model in models:
         if not hasattr(model, "score"):
@@ -193,7 +193,7 @@ def refuse_loss(metric: Metric, data: Data, task: str | None) -> None:
 
 def accepts_weights(metric: Metric, models: Sequence[Any], data: Data, task: str | None) -> bool:
     """Tell whether a metric can be weighted."""
-    if metric.scorer is None:
+    if metric.is_own_score:
         return all(map(_own_score_takes_weights, models))
     if not metric.reads_predictions_only:
         return takes_weights(metric.scorer)

@@ -50,7 +50,7 @@ def _safe_shortcuts(job: Job, registry: Registry) -> dict[str, Any]:
 def _would_show_rounding(job: Job) -> bool:
     """Tell whether the last digits of a prediction could move a score by 1e-9, as with squared errors of prices."""
     # R² doesn't grow with the size of y. A scorer of None is the model's own `score`, which is usually R² or accuracy.
-    if all(metric.standard == "r2" or metric.scorer is None for metric in job.metrics):
+    if all(metric.standard == "r2" or metric.is_own_score for metric in job.metrics):
         return False
     try:
         targets = np.asarray(job.data.y, float)

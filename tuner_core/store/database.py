@@ -155,8 +155,7 @@ class Store:
         for trial in trials:
             if trial.key not in self._stored_keys:
                 self._stored_keys[trial.key] = self._identity.key(trial)
-            is_new = trial.fraction == 0  # It has had no fit on any fraction of the rows.
-            if is_new:
+            if not trial.has_begun:
                 stored_key = self._stored_keys[trial.key]
                 rows.append((self._run, trial.number, stored_key, trial.family, dumps(trial.params)))
         with self._transaction() as db:

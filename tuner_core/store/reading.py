@@ -104,7 +104,7 @@ def _read_run(db: sqlite3.Connection, run: int, problem: int, started: float, su
     query = "SELECT number, key, family, params, course, finished FROM trials WHERE run = ? ORDER BY number"
     for row in db.execute(query, (run,)):
         trial = _read_trial(db, problem, summary, _TrialRow(*row))
-        if trial.fraction:  # The fraction is zero for a trial without any outcome.
+        if trial.has_begun:
             trials.append(trial)
     return Run(problem, started, summary, trials)
 
@@ -146,7 +146,7 @@ def _fill_from_all_cells(log: TrialLog, trial: Trial, cells: _Cells) -> None:
     """Fill in a trial of a run that is still going, or was killed. Without a course, its cells count as one round."""
     for fraction, split, text in cells:
         log.add(to_outcome(trial.number, split, json.loads(text)), fraction)
-    if not trial.fraction:  # It has no cells.
+    if not trial.has_begun:
         return
 
     # The summary was written before any fit could show that a scoring function returns several metrics.

@@ -21,6 +21,7 @@ from tuner_core.worker.builder import PartBuilder
 from tuner_core.worker.cache import Fold, FoldCache
 from tuner_core.worker.graph_fit import GraphFit
 from tuner_core.worker.groups import Groups
+from tuner_core.worker.job import Job
 from tuner_core.worker.separate_fit import are_close, methods_of
 from tuner_core.worker.shortcuts import Shortcuts
 from tuner_core.worker.task import Unit
@@ -55,7 +56,7 @@ def check_decomposer(decomposer: Decomposer, estimator: Any, grid: Grid, X: Any 
 
     # The candidates share the fitted parts of one fold, as they would on a worker.
     planner = _make_planner(decomposer, problem)
-    builder = PartBuilder(job.estimator, job.seed, pinned=False)
+    # With no memory for them, the fold's rows are sliced afresh for each use. The parts stay in the cache.
     fold = Fold(job.data, job.folds, split=0, fraction=1.0, pairwise=False, memory=0)
     cache = FoldCache(fold)
 
@@ -70,12 +71,19 @@ def check_decomposer(decomposer: Decomposer, estimator: Any, grid: Grid, X: Any 
         whole_model = configure(job.estimator, params, job.seed).fit(train.X, train.y)
 
         with must_not_raise("decomposer"):
-            empty_unit = Unit(bundle=0, n_done=0, split=0, graphs=())
-            no_groups = Groups(empty_unit, builder, Shortcuts(job))
-            graph_fit = GraphFit(graph, cache, no_groups, builder)
-            graph_fit.fit_parts(is_seeded=False)
-            graph_fit.fit_model(scorers_use_generators=False)
+            graph_fit = _fit_by_parts(graph, cache, job)
             _compare(graph_fit, whole_model, fold, X_test)
+
+
+def _fit_by_parts(graph: TrialGraph, cache: FoldCache, job: Job) -> GraphFit:
+    """Fit a candidate part by part as a worker does, but without shortcuts, thread limits or seeded generators."""
+    builder = PartBuilder(job.estimator, job.seed, pinned=False)
+    empty_unit = Unit(bundle=0, n_done=0, split=0, graphs=())
+    no_groups = Groups(empty_unit, builder, Shortcuts(job))
+    graph_fit = GraphFit(graph, cache, no_groups, builder)
+    graph_fit.fit_parts(is_seeded=False)
+    graph_fit.fit_model(scorers_use_generators=False)
+    return graph_fit
 
 
 def _make_planner(decomposer: Decomposer, problem: Problem) -> SharingPlanner:
@@ -98,18 +106,19 @@ def _uses(node: Any, decomposer: Decomposer) -> bool:
 
 def _compare(graph_fit: GraphFit, whole_model: Any, fold: Fold, X_test: Any) -> None:
     """Check that the fitted parts, and the model that is assembled from them, predict and score as a whole fit does."""
-    predictions = graph_fit.predictions("test")  # This stands in for the model on the test rows, which are its `X_`.
+    last_part = graph_fit.predictions("test")  # This acts as the model. `X_` is the test rows after the earlier parts.
     assembled_model = graph_fit.whole_model(must_copy=False)
 
     for method in methods_of(whole_model):
         expected = getattr(whole_model, method)(deep_copy(X_test))
-        from_parts = getattr(predictions, method)(predictions.X_)
+        from_parts = getattr(last_part, method)(last_part.X_)
         _require_same(from_parts, expected, f"{method} of the parts")
         from_assembled = getattr(assembled_model, method)(deep_copy(X_test))
         _require_same(from_assembled, expected, f"{method} of the assembled model")
 
     if hasattr(whole_model, "score"):
-        own_score = fold.truth("test").score(Metric("score", scorer=None), predictions)
+        score_method = Metric("score", scorer=None)
+        own_score = fold.truth("test").score(score_method, last_part)
         expected = whole_model.score(*X_and_y(deep_copy(X_test), fold.side("test").y))
         _require_same(own_score, expected, "the last part's own score")
 

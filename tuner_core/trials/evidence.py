@@ -63,7 +63,7 @@ def compare_trials(history: Sequence[Trial]) -> Evidence:
     -------
     Evidence
     """
-    begun = [trial for trial in history if trial.fraction]  # The fraction is 0 until a trial has an outcome.
+    begun = [trial for trial in history if trial.has_begun]
     if not begun:
         return Evidence([], np.empty(0), np.empty((0, 0)), np.empty(0))
 
@@ -126,7 +126,7 @@ def n_without_gain(trials: Sequence[Trial], of_stage: Collection[Trial]) -> int:
 def most_promising(history: Sequence[Trial]) -> list[Trial]:
     """Return the best trial of each family that hasn't failed, from best to worst."""
     if len(history) > _MOST_COMPARED:
-        scored = [trial for trial in history if trial.fraction and trial.status != "failed"]
+        scored = [trial for trial in history if trial.has_begun and trial.status != "failed"]
         scored.sort(key=_furthest_first)
         history = scored[:_MOST_COMPARED]
 

@@ -12,7 +12,7 @@ _TIE_TOLERANCE = 1e-13  # Means that differ only by rounding count as tied.
 
 def can_win(trial: Trial) -> bool:
     """Tell whether a trial is complete and within the limits."""
-    return trial.status == "complete" and not trial.excess
+    return trial.status == "complete" and trial.is_within_limits
 
 
 def tied_for_best(trials: Iterable[Trial]) -> list[Trial]:

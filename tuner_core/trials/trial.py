@@ -247,6 +247,11 @@ class Trial:
         return sum(limit.excess(self) for limit in self._log.limits)
 
     @property
+    def is_within_limits(self) -> bool:
+        """Whether its means so far keep the search's `limits`, so that its `excess` is 0."""
+        return self.excess == 0
+
+    @property
     def overshoots(self) -> dict[str, float]:
         """How far the trial is past each bound in `limits`, on a log scale. A bound that it keeps gives 0 or less."""
         overshoots: dict[str, float] = {}
@@ -258,6 +263,11 @@ class Trial:
     def fractions(self) -> list[float]:
         """The fractions of the training rows that it was fitted on, in rising order. Empty before its first fit."""
         return sorted(self._log.tables)
+
+    @property
+    def has_begun(self) -> bool:
+        """Whether it has had a fit on any fold, be that with all rows or with some."""
+        return bool(self._log.tables)
 
     @property
     def fraction(self) -> float:

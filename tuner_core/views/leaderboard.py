@@ -145,7 +145,7 @@ def _spread_or_status(result: ResultFields, trial: Trial) -> str:
         return f"{trial.status} after {len(trial.splits)} of {trial.n_splits} folds"
     if trial.status != "complete":
         return trial.status
-    if trial.excess:
+    if not trial.is_within_limits:
         return "over limit"
     if trial.n_splits == 1:
         return ""

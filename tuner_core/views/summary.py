@@ -240,7 +240,8 @@ def _limit_lines(result: ResultFields) -> list[Line]:
             bounds.append(f"{limit.name} at most {limit.high:,.12g}")
 
     # A trial's `excess` is how far it lies outside the limits.
-    families_outside = {trial.family for trial in result.trials if trial.status != "failed" and trial.excess}
+    scored = [trial for trial in result.trials if trial.status != "failed"]
+    families_outside = {trial.family for trial in scored if not trial.is_within_limits}
     trials_outside = counted(len(families_outside), "trial")
     return [Line("Limits", f"{', '.join(bounds)} ({trials_outside} outside)")]
 

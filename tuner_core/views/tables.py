@@ -171,7 +171,7 @@ def _limit_columns(trials: Sequence[Trial], limits: Sequence[Limit]) -> dict[str
         if limit.growth:  # The limit is on the final model, which may be larger than the folds' models.
             columns[f"final_{limit.name}"] = [limit.value(trial) for trial in trials]
     if limits:
-        columns["within_limits"] = [not trial.excess for trial in trials]
+        columns["within_limits"] = [trial.is_within_limits for trial in trials]
     return columns
 
 

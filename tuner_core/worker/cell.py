@@ -13,7 +13,7 @@ from tuner_core.basics.values import ATOMS
 from tuner_core.model.predictions import RESPONSE, Array, Predictions, response_method
 from tuner_core.model.row_losses import block_losses
 from tuner_core.model.rows import take
-from tuner_core.model.scoring import Metric, standard_score
+from tuner_core.model.scoring import Metric, name_of_own_score
 from tuner_core.model.validation import Decision, Validation
 from tuner_core.process.generators import seeded_generators
 from tuner_core.sharing.graph import TrialGraph
@@ -263,7 +263,7 @@ class Cell:
             return None
 
         predictions = self._predictions_for(metric, "test")
-        standard_name = metric.standard if metric.scorer else standard_score(predictions)
+        standard_name = name_of_own_score(predictions) if metric.is_own_score else metric.standard
         truth = self._cache.fold.truth("test")
         score = outcome.values[f"test_{metric.name}"]
         try:

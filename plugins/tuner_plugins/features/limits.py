@@ -149,9 +149,7 @@ def _would_win(search: Search, trials: Sequence[Trial]) -> Trial | None:
     """Return the trial that would be refitted if the search ended now."""
     within_limits = []
     for trial in trials:
-        was_fitted = trial.fraction > 0
-        is_outside_limits = bool(trial.excess)
-        if was_fitted and trial.status != "failed" and not is_outside_limits:
+        if trial.has_begun and trial.status != "failed" and trial.is_within_limits:
             within_limits.append(trial)
     complete = [trial for trial in within_limits if trial.status == "complete"]
     if complete:

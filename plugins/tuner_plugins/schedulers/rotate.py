@@ -85,7 +85,7 @@ def _least_used_folds(batch: Sequence[Trial], history: Sequence[Trial], shape: S
     # Workers may begin this batch speculatively, before the previous one is scored. The previous batch will get the
     # folds that are now the least used, so its waiting trials are counted as uses of those folds.
     earlier = set(recent).difference(batch)
-    n_waiting = sum(not trial.fraction for trial in earlier)  # The fraction of rows is 0 until the first fit.
+    n_waiting = sum(not trial.has_begun for trial in earlier)
     least_used = min(uses, key=uses.__getitem__)
     uses[least_used] += n_waiting
     return min(uses, key=uses.__getitem__)

@@ -55,7 +55,7 @@ class _LightGBMLeaves:
         self._n_threads = n_threads
 
         text = booster.model_to_string(num_iteration=n_rounds)
-        lines = re.findall(r"leaf_value=(.*)", text)
+        lines = re.findall(r"^leaf_value=(.*)", text, re.MULTILINE)
         values_by_tree = [np.array(line.split(), dtype=float) for line in lines]
         n_leaves = [len(values) for values in values_by_tree]
 
@@ -98,7 +98,8 @@ def predict_xgboost_staged(model: Any, X: Any, method: str, sizes: Collection[in
     """Return what a method of an XGBoost model gives, by size.
 
     The raw scores, or margins, are carried from one size to the next. For each size, they are summed over all its
-    rounds but the last. The method then adds that round, and applies the objective's link.
+    rounds but the last. That round is left to the method, since only it applies the objective's link, and it needs at
+    least one round to run.
     """
     predictions = {}
     margins = None

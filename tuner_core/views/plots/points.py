@@ -60,7 +60,7 @@ def family_order(result: ResultFields) -> dict[int, int]:
 
 def is_outside_limits(trial: Trial) -> bool:
     """Tell whether a trial has a score, and breaks a limit."""
-    return trial.status != "failed" and trial.excess > 0
+    return trial.status != "failed" and not trial.is_within_limits
 
 
 def heights_of(result: ResultFields, trials: list[Trial]) -> dict[Trial, float]:

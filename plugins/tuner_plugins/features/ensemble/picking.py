@@ -72,8 +72,8 @@ class Picker:
     @property
     def uses_brier_score(self) -> bool:
         """Whether the Brier score stands in for the metric. Accuracy moves in steps, which mostly show luck."""
-        is_score_method = self._metric.scorer is None  # A classifier's own `score` method is taken to be accuracy.
-        is_accuracy = self._metric.standard == "accuracy" or is_score_method
+        # A classifier's own `score` method is taken to be accuracy.
+        is_accuracy = self._metric.standard == "accuracy" or self._metric.is_own_score
         return self._search.task == "classifier" and is_accuracy and not self._decision
 
     def pick(self, result: Result) -> list[Member]:

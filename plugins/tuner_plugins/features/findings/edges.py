@@ -68,7 +68,7 @@ def _range_findings(search: Search, trials: Sequence[Trial], tied: Sequence[Tria
         return
 
     # A trial with an `excess` breaks one of the search's limits.
-    scored = [trial for trial in trials if trial.status != "failed" and not trial.excess]
+    scored = [trial for trial in trials if trial.status != "failed" and trial.is_within_limits]
     for name, dimension in search.space.alternatives[alternative_index].items():
         if not _is_range(dimension):
             continue

@@ -72,7 +72,7 @@ def shown_name(search: Search, name: str) -> str:
 
 def _best_trials(result: Result) -> list[Trial]:
     """Return the complete trials within the limits that have the highest mean score, ignoring rounding errors."""
-    within_limits = [trial for trial in result.trials if trial.status == "complete" and not trial.excess]
+    within_limits = [trial for trial in result.trials if trial.status == "complete" and trial.is_within_limits]
     scores = {trial: trial.mean_score for trial in within_limits}
     best_score = max(scores.values(), default=0.0)
     return [trial for trial, score in scores.items() if math.isclose(score, best_score, rel_tol=1e-13)]
