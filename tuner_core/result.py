@@ -83,7 +83,7 @@ class Result(ResultFields):
         Returns
         -------
         estimator
-            It needs no Tuner to load. The result stays as it is.
+            It needs no Tuner to load, unless a plugin has wrapped it in a class that does. The result stays as it is.
         """
         from tuner_core.finish.retraining import Recipe
 

@@ -2,6 +2,7 @@
 
 import logging
 import warnings
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import cloudpickle
@@ -12,6 +13,7 @@ from tuner_core.adapters.adapter import FitArguments, ModelAdapter
 from tuner_core.fingerprints.digest import outline
 from tuner_core.hooks.registry import Registry
 from tuner_core.model.rows import Data
+from tuner_core.model.signatures import names_weights
 from tuner_core.process.generators import kept_generators, seeded_generators
 from tuner_core.testing import examples
 from tuner_core.testing.rules import must_not_raise, require, require_instance
@@ -34,7 +36,7 @@ def check_adapter(adapter: ModelAdapter, estimator: Any, X: Any = None, y: Any =
     Raises
     ------
     AssertionError
-        If the adapter claims unrelated models, changes `estimator`, leaves the refit stopping early, or raises.
+        If it claims unrelated models, changes `estimator`, drops weights, leaves the refit stopping early, or raises.
     """
     require_instance(adapter, "adapter")
     require(isinstance(adapter, ModelAdapter), "The adapter must derive from ModelAdapter.")
@@ -67,6 +69,12 @@ def _check_names(adapter: ModelAdapter, model: Any) -> None:
         is_mutual = all(adapter.synonyms(model, synonym) == synonyms for synonym in synonyms)
         require(is_mutual, f"The adapter's synonyms of {name!r} have other synonyms themselves.")
 
+    name_and_value = adapter.most_rounds(model)
+    if name_and_value:
+        name, _ = name_and_value
+        is_known = name in (known_names or model.get_params())
+        require(is_known, f"The adapter's most_rounds names {name!r}, which is no parameter of the model.")
+
 
 def _check_objective(adapter: ModelAdapter, model: Any) -> None:
     """Check that any scorer which the adapter names for the model can be made."""
@@ -96,6 +104,7 @@ def _check_fit(adapter: ModelAdapter, estimator: Any, data: Data) -> None:
     final_model = adapter.clone(estimator)
     fold_rows, all_rows = len(train), len(data)
     fit_params = adapter.prepare_refit(final_model, user_fit_params, learnt, fold_rows, all_rows)
+    require(isinstance(fit_params, Mapping), "prepare_refit must return the fit parameters.")
     if learnt:
         still_stops = adapter.stops_early(final_model, fit_params, all_rows)
         require(not still_stops, "After prepare_refit, the model still stops early.")
@@ -111,20 +120,30 @@ def _check_stopping(adapter: ModelAdapter, estimator: Any, model: Any, train: Da
     n_rounds = learnt.get("n_rounds", 0)
     require(1 <= n_rounds <= most_rounds, 'fit_with_stopping must return "n_rounds", up to most_rounds.')
     model.predict(stop.X)
-    require(_reads_stopping_rows(adapter, estimator, train), "fit_with_stopping doesn't read the rows to stop by.")
+    _check_arguments_are_read(adapter, estimator, train, stop)
 
     # This number differs from the model's own, so that the caller can see whether `prepare_refit` sets the rounds.
     learnt["n_rounds"] = 1 if most_rounds == 2 else 2
     return learnt
 
 
-def _reads_stopping_rows(adapter: ModelAdapter, estimator: Any, train: Data) -> bool:
-    """Tell whether a fit fails when the rows to stop by are nonsense."""
-    nonsense = FitArguments(X=object(), y=object(), params={})
+def _check_arguments_are_read(adapter: ModelAdapter, estimator: Any, train: Data, stop: Data) -> None:
+    """Check that `fit_with_stopping` drops nothing. If it reads an argument, it fails when that is nonsense."""
+    bad_stop = FitArguments(X=object(), y=object(), params={})
+    reads_stop = _fails(adapter.fit_with_stopping, adapter.clone(estimator), _as_arguments(train), bad_stop)
+    require(reads_stop, "fit_with_stopping doesn't read the rows to stop by.")
+
+    if names_weights(estimator.fit):
+        bad_train = FitArguments(train.X, train.y, params={"sample_weight": object()})
+        reads_weights = _fails(adapter.fit_with_stopping, adapter.clone(estimator), bad_train, _as_arguments(stop))
+        require(reads_weights, "fit_with_stopping doesn't pass train.params on to fit, so weights would be lost.")
+
+
+def _fails(function: Callable[..., Any], *arguments: Any) -> bool:
     try:
-        adapter.fit_with_stopping(adapter.clone(estimator), _as_arguments(train), nonsense)
+        function(*arguments)
     except Exception:  # Each library raises errors of its own.
-        logger.debug("A fit with nonsense as the rows to stop by failed, as it should.", exc_info=True)
+        logger.debug("A fit with nonsense as an argument failed, as it should.", exc_info=True)
         return True
     return False
 

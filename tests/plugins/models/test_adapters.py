@@ -64,6 +64,10 @@ def test_built_in_adapters_pass_the_check(adapter, make):
     check_adapter(adapter(), make())
 
 
+def fit_without_params(self, model, train, stop):
+    return LightGBM().fit_with_stopping(model, train._replace(params={}), stop)
+
+
 @pytest.mark.parametrize(
     ("fault", "rule"),
     [
@@ -74,6 +78,9 @@ def test_built_in_adapters_pass_the_check(adapter, make):
             {"fit_with_stopping": lambda self, model, train, _: LightGBM().fit_with_stopping(model, train, train)},
             "read",
         ),
+        ({"fit_with_stopping": fit_without_params}, "weights would be lost"),
+        ({"prepare_refit": lambda *_: None}, "must return the fit parameters"),
+        ({"most_rounds": lambda *_: ("no_such", 5)}, "no parameter"),
         ({"synonyms": lambda *_: {"other"}}, "must include"),
         ({"objective": lambda *_: Objective("no_such")}, "Unknown scorer"),
     ],
