@@ -104,12 +104,13 @@ class DropIn(BaseSearch):
 
         row_trials: list[Trial] = []  # The trial behind each row of `cv_results_`.
 
-        def keep_trials(result: Result) -> None:
+        def keep_results(result: Result) -> None:
+            """Set `cv_results_` and fill `row_trials`. This is called when the fits end, even if by an error."""
             trials, tried_candidates = _match_trials(candidates, problem, result)
             row_trials.extend(trials)
             self._keep_results(result, row_trials, tried_candidates, metrics)
 
-        with run_search(problem, after_fits=keep_trials) as result:
+        with run_search(problem, after_fits=keep_results) as result:
             self._keep_scorers(metrics, as_dict=self._lists_metrics())
             report_failures(row_trials, self.cv_results_, result, self.refit, self.error_score)
 
@@ -121,7 +122,8 @@ class DropIn(BaseSearch):
                 if self.refit:
                     self._refit(result, partial(_fit_on_all_rows, problem, winner))
                     learnt_by_stopping: dict[str, float] = {}  # A drop-in's folds set no rows aside to stop early by.
-                    result.recipe = Recipe.of(problem.job, [(result.best_estimator, learnt_by_stopping)])
+                    only_member = (result.best_estimator, learnt_by_stopping)  # An ensemble would have several.
+                    result.recipe = Recipe.of(problem.job, [only_member])
             FeatureRunner(problem).report(result)
         return self
 

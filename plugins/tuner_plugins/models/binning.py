@@ -75,10 +75,11 @@ class LightGBMBins:
         """Make a model look fitted, and return its booster, which has yet to run its first round."""
         params = model.get_params()
         booster_params = dict(self._booster_params)
+        # Overwrite all that may differ from the model that made the bins: the growth parameters, and both `_SIZES`.
         for name in (*_LIGHTGBM_GROWTH, "max_depth"):
             if name in params:
                 booster_params[name] = params[name]
-        booster_params["num_iterations"] = model.n_estimators
+        booster_params["num_iterations"] = model.n_estimators  # This is the booster's name for it.
 
         booster = importlib.import_module("lightgbm").Booster(booster_params, self._training_set)
         for validation_set in self._validation_sets:

@@ -27,6 +27,7 @@ _MAX_OTHER_BYTES = 2**26  # The counts of analysers other than the one in use ma
 _COUNT_BYTES = 8  # A count and its column take four bytes each.
 _DICT_ENTRY_BYTES = 120  # This is an estimate for each term and each text.
 _TEXTS_ANALYSED_TWICE = 20
+_ONE_GROUP = ""
 
 
 class Vectoriser:
@@ -46,13 +47,13 @@ class Vectoriser:
         return list(values_of(estimator, _AFTER_COUNTING))
 
     def group(self, estimator: Any) -> str | None:
-        """Put into one group the candidates that learn their vocabulary from X, and would neither warn nor fail."""
+        """Put into one group the valid candidates that learn their vocabulary from X. None asks for a plain fit."""
         if not has_valid_params(estimator) or estimator.input != "content" or estimator.vocabulary is not None:
             return None
         if _is_tfidf(estimator) and estimator.dtype not in (np.float64, np.float32):
             return None
         is_ascending = sorted(estimator.ngram_range) == list(estimator.ngram_range)
-        return "" if is_ascending else None
+        return _ONE_GROUP if is_ascending else None
 
     def order(self, estimator: Any) -> tuple[Any, ...]:
         """Return a key for sorting a group, which puts the candidates with equal vocabularies next to each other."""
@@ -165,12 +166,14 @@ class _FoldCounts:
 
     def __init__(self, corpus: _Corpus, texts: Sequence[Any]) -> None:
         counts = corpus.counts(texts)
-        # scikit-learn stores each row's terms in the order of their first appearance in the training texts, and that
-        # decides how later sums round. So the rows are sorted by it here, and keep it when the columns move below.
+
+        # scikit-learn stores each row's counts in the order in which their terms first appear in the training texts,
+        # and that decides how later sums round. So first put the columns in that order, and sort each row by them.
         by_appearance = pd.unique(counts.indices)
         counts = counts[:, by_appearance]
         counts.sort_indices()
 
+        # Then make the columns alphabetical. Indexing renumbers a row's counts, and leaves them stored in their order.
         terms = np.fromiter(corpus.columns, dtype=object)[by_appearance]
         alphabetical = _sorting_order(terms.tolist())
         self._terms = terms[alphabetical]
@@ -178,7 +181,7 @@ class _FoldCounts:
         self._n_texts_by_term = np.bincount(self._counts.indices, minlength=len(terms))
 
         self._corpus = corpus
-        self._corpus_columns = by_appearance[alphabetical]
+        self._corpus_columns = by_appearance[alphabetical]  # Where each of this fold's columns lies in the corpus.
         self._row_cache = RowCache()
 
     def columns_for(self, estimator: Any) -> Any:

@@ -24,22 +24,18 @@ _FORESTS = ("RandomForestClassifier", "RandomForestRegressor", "ExtraTreesClassi
 class _TreeShortcut(ReusingShortcut):
     """What single trees and forests have in common."""
 
-    sometimes_ignored = ("criterion",)
+    sometimes_ignored = ("criterion",)  # It is listed so that two names for one criterion share a group.
     partly_shared = ("max_features", "min_samples_split", "max_depth", "ccp_alpha")
 
     def effective_settings(self, estimator: Any) -> Any:
-        """Return the criterion. "log_loss" is another name for "entropy"."""
+        """Return the criterion. "log_loss" is another name for "entropy". None asks for a plain fit."""
         criterion = estimator.criterion
         if not isinstance(criterion, str):
             return None
         return "entropy" if criterion == "log_loss" else criterion
 
     def order(self, estimator: Any) -> tuple[Any, ...]:
-        """Put the settings that restrict a tree least first, since their trees may serve for the others.
-
-        Models with equal tuples share one fit. So the tuple must tell apart all values of `partly_shared` that give
-        different trees, which is why it ends with the exact `max_features` and with `ccp_alpha`.
-        """
+        """Put the settings that restrict a tree least first, since their trees may serve for the others."""
         max_features = estimator.max_features if estimator.max_features else 1.0
         # "sqrt" and "log2" are sorted together, since they often come to the same number of columns.
         kind_of_features = "named" if isinstance(estimator.max_features, str) else repr(max_features)
@@ -50,7 +46,10 @@ class _TreeShortcut(ReusingShortcut):
             # A node can be split only if it has rows enough for two leaves.
             min_split = max(int(min_split), 2 * int(min_leaf))
 
-        return kind_of_features, min_split, -depth_limit(estimator), repr(max_features), estimator.ccp_alpha
+        loosest_first = (kind_of_features, min_split, -depth_limit(estimator))
+        # Models with equal tuples share one fit, so the tuple also needs all else that makes their trees differ.
+        other_differences = (repr(max_features), estimator.ccp_alpha)
+        return *loosest_first, *other_differences
 
     def predictions_by_size(
         self, fitted: Any, rows: CachedRows, method: str, sizes: Sequence[int]
@@ -106,13 +105,13 @@ class Tree(_TreeShortcut):
 
         def fit(estimator: Any) -> SharedFit:
             settings = cache.advance_to(estimator)
-            tree = cache.find(0, settings)
+            tree = cache.find(position=0, settings=settings)  # The cache treats a single tree as a forest of one.
             is_new = tree is None
             if tree is None:
                 start = time.perf_counter()
                 unpruned = grower.grow(estimator)
                 tree = CachedTree(unpruned, settings, time.perf_counter() - start)
-                cache.add(0, tree)
+                cache.add(position=0, tree=tree)
 
             own_values = values_of(estimator, self.parameters(estimator))
             model = copy_with(tree.pruned(estimator.ccp_alpha), **own_values)
@@ -150,7 +149,7 @@ class Forest(_TreeShortcut):
                 cache.add(position, new_tree)
             trees = cast(list[CachedTree], by_position)  # Every position has a tree by now.
 
-            # The template was fitted with stand-in seeds, so it gets the model's own `random_state` back.
+            # The grower's template is a fitted forest of one tree. It lends its fitted attributes, but not its seed.
             own_values = values_of(estimator, ["random_state", *self.parameters(estimator)])
             pruned = [tree.pruned(estimator.ccp_alpha) for tree in trees]
             forest = copy_with(grower.template, estimators_=pruned, **own_values)
