@@ -38,6 +38,8 @@ def main(argv: Sequence[str] | None = None) -> int:
             _print_runs(args.store)
         else:
             _write_report(args.store, args.run, args.output)
+    except BrokenPipeError:  # The reader, such as `head`, has seen enough.
+        return 1
     except (SearchError, OSError, ValueError) as error:
         print(f"tuner: {printable(str(error))}", file=sys.stderr)
         return 1

@@ -155,6 +155,8 @@ class _Bar:
             label = "waiting for workers,"
         elif event.searching:
             label = "left,"
+        elif event.is_cut_short:
+            label = "left when it stopped,"
         else:
             label = "in all,"
 
@@ -165,7 +167,9 @@ class _Bar:
 
     def close(self, event: Event) -> None:
         """Draw the last state, and give the terminal back."""
-        self.update(event._replace(planned=event.done))
+        if not event.is_cut_short:  # The planned fits were an estimate, and a finished search has a full bar.
+            event = event._replace(planned=event.done)
+        self.update(event)
         if not self._notebook_output:
             self._bar.stop()
 

@@ -180,6 +180,18 @@ def test_a_terminal_gets_a_bar_and_a_pipe_nothing(tmp_path):
     assert run_python(f"import os; os.dup2(1, 2); {SEARCH}", tmp_path) == ""
 
 
+def test_an_interrupted_bar_does_not_look_finished(capsys):
+    def score(model, X, y):
+        if model.a == 3:
+            raise KeyboardInterrupt
+        return 0
+
+    with pytest.raises(KeyboardInterrupt):
+        tune(Toy(), {"a": range(4)}, X, Y, scoring=score, progress=True)
+    done, planned = re.findall(r"(\d+)/(\d+) fits .* left when it stopped", capsys.readouterr().err)[-1]
+    assert int(done) < int(planned) == 20
+
+
 def test_logging(caplog):
     with caplog.at_level(logging.INFO, "tuner_core"):
         tune(Toy(), {"a": range(4)}, X, Y)

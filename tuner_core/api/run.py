@@ -62,14 +62,16 @@ def run_search(
 
 def _run_fits(runner: SearchRunner, backend: Backend, result: Result, after_fits: Callable[[Result], None]) -> None:
     """Fill the result with the trials, and then show the warnings that their fits raised."""
+    is_cut_short = True
     try:
         runner.run(backend)
+        is_cut_short = False
     except KeyboardInterrupt:
         runner.history.leave_pending()  # Trials that lack folds would otherwise pass for dropped.
         raise
     finally:
         after_fits(result)
-        runner.progress.end_fits()
+        runner.progress.end_fits(is_cut_short)
     runner.history.warnings.show()
 
 

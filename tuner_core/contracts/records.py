@@ -179,6 +179,8 @@ class Event(NamedTuple):
         False once the search's fits are over, though the refit and the test may be still to come.
     result : Result or None
         In the "end" event, the search's result.
+    is_cut_short : bool
+        Whether an interrupt or an error has ended the fits.
     """
 
     kind: str
@@ -198,3 +200,4 @@ class Event(NamedTuple):
     waiting: bool = False
     searching: bool = True
     result: Any = None
+    is_cut_short: bool = False

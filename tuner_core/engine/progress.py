@@ -36,6 +36,7 @@ class Progress:
         self._n_done = 0
         self._has_started = False
         self._is_searching = True
+        self._is_cut_short = False
 
     def follow(self, history: History, result: ResultFields) -> None:
         """Count a new history's outcomes, from zero.
@@ -73,9 +74,10 @@ class Progress:
             self._is_waiting_for_workers = pool.size == 0
             self._emit("progress")
 
-    def end_fits(self) -> None:
+    def end_fits(self, is_cut_short: bool) -> None:
         """Say that the fits are over, and tell of the trials that never had all their folds."""
         self._is_searching = False
+        self._is_cut_short = is_cut_short
         self._emit("progress")
         for trial in self._history.trials:
             if trial.has_begun and not self._has_all_folds(trial):
@@ -130,6 +132,7 @@ class Progress:
             searching=self._is_searching,
             result=result,
             waiting=self._is_waiting_for_workers and self._is_searching and kind == "progress",
+            is_cut_short=self._is_cut_short,
         )
         self._notify(event)
 

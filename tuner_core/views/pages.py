@@ -31,7 +31,8 @@ _CAPTIONS = {
     "curve": (
         "Score by parameter",
         "The score of each setting against one parameter at a time. A winner at the far left or right suggests that "
-        "better values lie beyond it.",
+        "better values lie beyond it. Where one fit scored several values, as for a number of trees, only its best is "
+        "drawn.",
     ),
     "importance": ("What mattered", "How much of the differences in score each parameter explains."),
     "rounds": (
