@@ -2,6 +2,7 @@ site_name: Tuner
 theme:
   name: readthedocs
   highlightjs: false
+extra_css: [style.css]
 validation:
   omitted_files: warn
   anchors: warn

@@ -69,6 +69,16 @@ def test_writing_into_the_input_spoils_nothing(monkeypatch, memory):
     assert np.array_equal(mine, X)
 
 
+@pytest.mark.parametrize(
+    ("name", "options", "message"),
+    [("a__b", {}, "must not contain"), ("memory", {}, "conflict"), ("a", {"transform_input": ["X_val"]}, "routing")],
+)
+def test_a_pipeline_that_its_own_fit_refuses_gets_no_scores(name, options, message):
+    model = Pipeline([(name, StandardScaler()), ("toy", Toy())], **options)
+    with pytest.raises(ValueError, match=message):
+        tune(model, {"toy__a": [1, 2]}, X, Y, refit=False)
+
+
 def test_a_pipeline_subclass_is_fitted_plainly(log):
     class Custom(Pipeline):
         pass

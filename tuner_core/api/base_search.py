@@ -133,6 +133,7 @@ class BaseSearch(MetaEstimatorMixin, BaseEstimator):  # type: ignore[misc]
         router.validate_metadata(method="score", params=params)
         routed = router.route_params(caller="score", params=params)
 
+        # `make_router` has named a route for each scorer. A function that returns several metrics has just one.
         scorer_keys = [key for key in routed if key.startswith("scorer_")]
         scorer_key = f"scorer_{metric_name}"
         if scorer_key not in scorer_keys:
@@ -200,9 +201,9 @@ class BaseSearch(MetaEstimatorMixin, BaseEstimator):  # type: ignore[misc]
         alternatives = space if isinstance(space, list | tuple) else [space]
         for alternative in alternatives:
             if isinstance(alternative, Mapping) and step_name in alternative:
-                with Registry().using_adapters():
+                with Registry().using_adapters():  # Some models can be cloned only by their adapters.
                     models = as_dimension(step_name, alternative[step_name])
-                    first_model = models.decode(0)
+                    first_model = models.decode(0.0)  # Positions run from 0 to 1, and this is the first choice.
                     return configure(self.estimator, {step_name: first_model}, seed=None)
         return self.estimator
 

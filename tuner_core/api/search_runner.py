@@ -172,7 +172,7 @@ def _copy_history(problem: Problem, history: History, result: Result) -> None:
     result.best_index = _index_of_best(result.trials, result)
     result.is_exhausted = _covers_space(problem, history, result)
 
-    keeps_predictions = problem.job.keeps is not None
+    keeps_predictions = problem.job.kept_predictions is not None
     if keeps_predictions:
         result.out_of_fold = OutOfFold.of(problem.job, history.predictions.by_trial, problem.positions)
     if problem.job.chooses_model:

@@ -22,7 +22,7 @@ Family = list[Trial]  # A proposed trial, followed by the smaller sizes that its
 
 _DEFAULT_TRIALS = 60
 _SURE_TRIALS = 100  # Up to this many, a time budget has no effect on the size of batches.
-_LARGEST_PART = 10_000  # A longer batch reaches the scheduler in parts, so that fits start at once.
+_LARGEST_CHUNK = 10_000  # A batch of more families reaches the scheduler in chunks, so that fits start at once.
 
 # A proposal is useless if it is forbidden or has been tried. A sampler is exhausted once it makes this many useless
 # proposals in a row, plus one for each trial so far.
@@ -58,6 +58,8 @@ class Proposals:
     A sampler with a `propose_ahead` method sizes its batches by the budget, and may propose the next batch before the
     last has scores. Idle workers can then start on it.
 
+    Samplers work on a `FlatView` of the space, in which each range inside a tuple or a dict is a parameter of its own.
+
     Parameters
     ----------
     space, whole_space : Space
@@ -70,7 +72,7 @@ class Proposals:
     trials : dict
         The stage's trials so far, as an ordered set.
     n_left : int
-        What is left of the budget.
+        What is left of the budget. Each family takes one from it, as soon as it is proposed.
     upcoming : list of Trial
         The batch after the one last yielded, if the sampler has proposed that ahead.
     """
@@ -110,50 +112,54 @@ class Proposals:
                 yield from self._overlapping_batches(seed)
             else:
                 yield from self._ask("propose", seed)
-            if self.n_left == n_left_before:
+            if self.n_left == n_left_before:  # The sampler is exhausted.
                 return
 
     def _overlapping_batches(self, seed: list[int]) -> Iterator[list[Trial]]:
         """Yield batches for as long as the sampler will propose the next before it sees the scores."""
-        for batch in self._ask("propose", seed):
-            if len(batch) >= _LARGEST_PART:
-                # Nothing is proposed ahead: so many trials keep any cluster busy, and more parts may be still to come.
-                yield batch
+        for chunk in self._ask("propose", seed):
+            if len(chunk) >= _LARGEST_CHUNK:
+                # Nothing is proposed ahead: so many trials keep any cluster busy, and more chunks may be still to come.
+                yield chunk
                 continue
+
+            # This ends once the sampler wants scores first. `batches` then calls its `propose` again.
+            batch = chunk
             while batch:
-                parts = self._ask("propose_ahead", seed)
-                self.upcoming = list(itertools.chain.from_iterable(parts))
+                next_chunks = self._ask("propose_ahead", seed)
+                self.upcoming = list(itertools.chain.from_iterable(next_chunks))
                 yield batch
                 batch = self.upcoming
 
     def _ask(self, method: str, seed: list[int]) -> Iterator[list[Trial]]:
-        """Yield the batch that a method of the sampler proposes, in parts if it is huge."""
+        """Yield the batch that a method of the sampler proposes, in chunks if it is huge."""
         rng = np.random.default_rng([*seed, len(self._history.trials)])
         budget = self._budget_to_offer()
         families = self._families(method, budget, rng)
         families = itertools.islice(families, min(budget, sys.maxsize))  # A grid may be larger than islice can count.
-        while part := self._next_part(families):
-            self.n_left -= len(part)
-            yield list(itertools.chain.from_iterable(part))
+        while chunk := self._next_chunk(families):
+            self.n_left -= len(chunk)
+            yield list(itertools.chain.from_iterable(chunk))
 
     def _budget_to_offer(self) -> int:
         """Return the budget that the sampler is told of.
 
         Under a time budget, `n_trials` may never be reached. A sampler that sized its batches by `n_trials` could
         spend all the time on its first batch. So the offer is at most `_SURE_TRIALS`, or the number of the stage's
-        trials so far if that is larger, and the batches grow as the stage goes on.
+        trials so far if that is larger, and the batches grow as the stage goes on. A budget that covers the space is
+        offered whole, so that the sampler can see that it does.
         """
         covers_the_space = self.n_left + len(self.trials) >= self._space.size
         if self._may_end_early and self._proposes_ahead and not covers_the_space:
             return min(self.n_left, max(_SURE_TRIALS, len(self.trials)))
         return self.n_left
 
-    def _next_part(self, families: Iterator[Family]) -> list[Family]:
+    def _next_chunk(self, families: Iterator[Family]) -> list[Family]:
         with blame(self._stage.sampler_label):
-            # Patience is checked after each part. A sampler that doesn't size its batches may propose a whole grid.
-            size = _LARGEST_PART
+            # Patience is checked after each chunk. A sampler that doesn't size its batches may propose a whole grid.
+            size = _LARGEST_CHUNK
             if self._stage.patience and not self._proposes_ahead:
-                size = min(self._stage.patience, _LARGEST_PART)
+                size = min(self._stage.patience, _LARGEST_CHUNK)
             return list(itertools.islice(families, size))
 
     def _families(self, method: str, budget: int, rng: np.random.Generator) -> Iterator[Family]:

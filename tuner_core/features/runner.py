@@ -113,8 +113,8 @@ class FeatureRunner:
 
 def _with_needs_met(problem: Problem, needs: Needs) -> Problem:
     """Return the search as the features need it to be."""
-    keeps = [RESPONSE] if needs.keeps_responses else []
-    job = replace(problem.job, decision=needs.decision, keeps=keeps)
+    kept_predictions = [RESPONSE] if needs.keeps_responses else []
+    job = replace(problem.job, decision=needs.decision, kept_predictions=kept_predictions)
 
     sharing = problem.sharing
     if not needs.shares_work:

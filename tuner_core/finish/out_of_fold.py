@@ -134,7 +134,7 @@ class OutOfFold:
             raise ValueError(f"{model_name} has no {method}: choose another method.")
 
         data = self._with_X_restored(self._job.data, model)
-        job = replace(self._job, data=data, keeps=[method], return_train_score=False)
+        job = replace(self._job, data=data, kept_predictions=[method], return_train_score=False)
         outcome = _run_cell(job, trial, split)
         if outcome.predictions is None or method not in outcome.predictions:
             reason = outcome.error if outcome.error else "That method failed."

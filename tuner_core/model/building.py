@@ -149,10 +149,10 @@ def _estimator_lacks_seed(estimator: Any) -> bool:
     """Tell whether an estimator takes a `random_state`, and has none under that name or a synonym."""
     params = estimator.get_params(deep=False)
     adapter = adapter_of(estimator)
-    if "random_state" not in params:
-        known_names = adapter.parameter_names(estimator)
-        if not known_names or "random_state" not in known_names:
-            return False
+    # CatBoost lists only the parameters that were set, so its adapter is asked for the others.
+    takes_seed = "random_state" in params or "random_state" in (adapter.parameter_names(estimator) or ())
+    if not takes_seed:
+        return False
     seed_names = adapter.synonyms(estimator, "random_state")  # These include "random_state" itself.
     return all(params.get(name) is None for name in seed_names)
 

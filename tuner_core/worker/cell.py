@@ -150,9 +150,9 @@ class Cell:
             outcome.row_losses = self._row_losses(outcome) or ()
         if job.return_train_score:
             self._score_side(outcome, "train")
-        # If `keeps` names no method, the job wants just those predictions that scoring has made anyway.
-        if job.keeps is not None and not outcome.error:
-            outcome.predictions = self._predictions_to_keep(job.keeps)
+        # Even with an empty list of methods, the job wants the predictions that scoring has made anyway.
+        if job.kept_predictions is not None and not outcome.error:
+            outcome.predictions = self._predictions_to_keep(job.kept_predictions)
 
     def _score_side(self, outcome: Outcome, side: Side) -> None:
         """Add each metric's score on one side. Only the selecting score is needed, so the others may fail."""
@@ -252,7 +252,7 @@ class Cell:
         job = self._job
         # A scoring function may change the model that it gets. So that is a copy, unless nothing else will use it.
         has_functions = any(metric.is_function for metric in job.metrics)
-        has_other_uses = len(job.metrics) > 1 or bool(job.keeps) or job.decision is not None
+        has_other_uses = len(job.metrics) > 1 or bool(job.kept_predictions) or job.decision is not None
         model = self._fit.whole_model(must_copy=has_functions and has_other_uses)
         return job.unwrap(model)
 

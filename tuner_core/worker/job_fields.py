@@ -44,9 +44,9 @@ class JobFields:
         Whether outcomes bring the losses of the rows that were scored.
     resource : (str, int) or None
         A parameter and its full value. A task's fraction is then a share of that value, and not of the rows.
-    keeps : sequence of str or None
-        Each cell returns the predictions that scoring has made, and also those of the methods named here. With None,
-        cells return no predictions at all.
+    kept_predictions : sequence of str or None
+        The methods, such as "predict_proba", whose predictions a cell returns besides those that scoring has made.
+        If it is empty, a cell returns only the latter. If it is None, a cell returns no predictions at all.
     pinned : bool
         Whether fits in the driver's process keep to one thread, as those in workers do.
     """
@@ -69,7 +69,7 @@ class JobFields:
     decision: Decision | None = None
     gives_row_losses: bool = False
     resource: tuple[str, int] | None = None
-    keeps: Sequence[str] | None = None
+    kept_predictions: Sequence[str] | None = None
     pinned: bool = True
     # These settings of the driver don't reach another process or thread by themselves.
     sklearn_config: Mapping[str, Any] = field(default_factory=get_config)

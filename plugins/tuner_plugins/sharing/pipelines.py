@@ -3,6 +3,8 @@
 from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
+from sklearn import get_config
+
 from tuner_core import Part
 from tuner_plugins.sharing.estimators import is_exactly
 
@@ -18,7 +20,9 @@ class Pipeline:
             return None
         if hasattr(estimator, "_skl_callbacks"):  # It has callbacks, which its own `fit` must call.
             return None
-        if not _has_distinct_steps(estimator) or not self._has_valid_steps(estimator):
+        if not _has_valid_names(estimator) or not self._has_valid_steps(estimator):
+            return None
+        if estimator.transform_input is not None and not get_config()["enable_metadata_routing"]:  # `fit` refuses that.
             return None
 
         parts = []
@@ -64,10 +68,12 @@ class ResamplingPipeline(Pipeline):
         return hasattr(step, "fit_resample")
 
 
-def _has_distinct_steps(pipeline: Any) -> bool:
-    """Tell whether a pipeline has any steps, and no two with the same name."""
+def _has_valid_names(pipeline: Any) -> bool:
+    """Tell whether a pipeline has any steps, and their names are distinct and can't be taken for parameters."""
     names = {name for name, _ in pipeline.steps}
-    return len(names) > 0 and len(names) == len(pipeline.steps)
+    if len(names) == 0 or len(names) < len(pipeline.steps):
+        return False
+    return not any("__" in name or name in vars(pipeline) for name in names)
 
 
 def _is_skipped(step: Any) -> bool:
