@@ -114,8 +114,9 @@ class Recipe:
         missing = [name for name in self.needed if name not in fit_params]
         if missing:
             raise ValueError(
-                f"The search was given {' and '.join(missing)}, so retrain needs that too: pass {missing[0]}= for "
-                f"these rows, or {missing[0]}=None to fit without."
+                f"The search was given {' and '.join(missing)}, so retrain needs that too: pass {missing[0]}= again, "
+                f"or {missing[0]}=None to fit without. A result doesn't keep a value for each row, and a pickled one "
+                "doesn't keep objects either."
             )
         merged = self.fit_params | dict(fit_params)
         params = {name: value for name, value in merged.items() if value is not None}

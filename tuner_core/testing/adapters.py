@@ -110,6 +110,7 @@ def _check_fit(adapter: ModelAdapter, estimator: Any, data: Data) -> None:
         require(not still_stops, "After prepare_refit, the model still stops early.")
         n_rounds = _most_rounds(adapter, final_model)
         require(n_rounds == learnt["n_rounds"], "After prepare_refit, the model runs other rounds than were learnt.")
+        require(not isinstance(n_rounds, float), "prepare_refit must round the learnt rounds, which are a mean.")
     final_model.fit(data.X, data.y, **adapter.fit_params(final_model, fit_params))
 
 
@@ -123,7 +124,8 @@ def _check_stopping(adapter: ModelAdapter, estimator: Any, model: Any, train: Da
     _check_arguments_are_read(adapter, estimator, train, stop)
 
     # This number differs from the model's own, so that the caller can see whether `prepare_refit` sets the rounds.
-    learnt["n_rounds"] = 1 if most_rounds == 2 else 2
+    # It is a float, as the mean of a search's folds is.
+    learnt["n_rounds"] = 1.0 if most_rounds == 2 else 2.0
     return learnt
 
 

@@ -64,6 +64,11 @@ def test_built_in_adapters_pass_the_check(adapter, make):
     check_adapter(adapter(), make())
 
 
+def prepare_refit_without_rounding(self, model, params, learnt, *_):
+    model.set_params(n_estimators=learnt["n_rounds"], early_stopping_rounds=None)
+    return params
+
+
 def fit_without_params(self, model, train, stop):
     return LightGBM().fit_with_stopping(model, train._replace(params={}), stop)
 
@@ -80,6 +85,7 @@ def fit_without_params(self, model, train, stop):
         ),
         ({"fit_with_stopping": fit_without_params}, "weights would be lost"),
         ({"prepare_refit": lambda *_: None}, "must return the fit parameters"),
+        ({"prepare_refit": prepare_refit_without_rounding}, "must round"),
         ({"most_rounds": lambda *_: ("no_such", 5)}, "no parameter"),
         ({"synonyms": lambda *_: {"other"}}, "must include"),
         ({"objective": lambda *_: Objective("no_such")}, "Unknown scorer"),
