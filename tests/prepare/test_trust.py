@@ -142,6 +142,13 @@ def test_a_tie_with_nan_among_the_values_doesnt_depend_on_list_order():
         assert result.best_params == {"a": 0}
 
 
+def test_a_start_that_only_spells_out_a_default_is_no_tie():
+    start = {"max_depth": 3, "min_samples_leaf": 1}
+    result = tune(DecisionTreeClassifier(), {"max_depth": [3]}, Y[:, None], Y, start_from=[start])
+    assert len(result.trials) == 2
+    assert "tie" not in codes(result)
+
+
 def test_selection_rules():
     space = {"a": [1, 2, 3], "b": [0.48, 0.49, 0.5]}
     for way, expected in (("lower", 0.48), ("higher", 0.5)):

@@ -192,6 +192,17 @@ def test_an_interrupted_bar_does_not_look_finished(capsys):
     assert int(done) < int(planned) == 20
 
 
+@pytest.mark.parametrize(
+    ("options", "words"),
+    [({}, "Tuning made it worse"), ({"limits": {"model_size": {"max": 1e6}}}, "held to limits on model size")],
+)
+def test_the_conclusion_blames_tuning_only_if_no_limits_bound_it(tmp_path, options, words):
+    tune(Ridge(), {"alpha": [100, 1000]}, *load_diabetes(return_X_y=True), **options).report(tmp_path / "report.html")
+    page = (tmp_path / "report.html").read_text(encoding="utf-8")
+    assert words in page
+    assert "What mattered" not in page  # There is only one parameter.
+
+
 def test_logging(caplog):
     with caplog.at_level(logging.INFO, "tuner_core"):
         tune(Toy(), {"a": range(4)}, X, Y)

@@ -116,6 +116,8 @@ def _pictures_of_search(result: ResultFields) -> dict[str, str | None]:
     for kind in kinds:
         if kind == "tradeoff" and not other_measures(result):
             continue
+        if kind == "importance" and len(result.scales) < 2:  # A single parameter explains all.
+            continue
         if kind == "rounds" and len(round_sizes(result)) < 2:
             continue
         pictures[kind] = _as_data_url(plots.draw(result, kind, Figure))
@@ -177,6 +179,11 @@ def _sentence_on_score(result: ResultFields) -> str:
 
 def _sentence_on_gain(result: ResultFields) -> str:
     untuned_score = show_score(result, result.untuned_score)
+    if result.limits:  # The untuned model may owe its score to breaking them, so the two can't be compared.
+        limited = " and ".join(limit.name.replace("_", " ") for limit in result.limits)
+        untuned = f"the untuned {_winning_model(result)}, which was not"
+        return f"It was held to limits on {limited}; {untuned}, scored {untuned_score}."
+
     comparison = f"without it, {_winning_model(result)} scored {untuned_score}"
     if result.gain_interval is None:
         return f"These rows can't show whether tuning helped: {comparison}."

@@ -19,6 +19,8 @@ class Tie(Feature):
         if len(tied) < 2:
             return
         varied = [name for name in sorted(search.space.dimensions) if _varies(search, tied, name)]
+        if not varied:  # One of them is from `start_from`, and only spells out values that the space leaves alone.
+            return
         names = ", ".join(shown_name(search, name) for name in varied)
         if len(tied) == len(result.trials):
             advice = "the search had no effect: try values that matter, or a finer metric"
