@@ -143,6 +143,14 @@ def test_a_feature_that_wraps_probabilities_passes_the_check_if_it_comes_before_
     check_feature(feature(finalise=picks_the_likeliest, order=25))
 
 
+def test_the_check_keeps_the_metrics_that_a_feature_needs():
+    def report(self, search, result, holdout):
+        if holdout:
+            yield Line("Error", str(result.test_scores["mine"]))
+
+    check_feature(feature(report=report), scoring={"mine": "neg_mean_absolute_error"})
+
+
 def cannot_be_retrained(self, search, result, model):
     if search.classes is not None:
         return model
@@ -162,7 +170,7 @@ class FitsOnce(DummyRegressor):
         ({"finalise": refuses}, "not in prepare"),
         ({"report": lambda self, search, result, holdout: [Line("Rows", str(holdout.n_rows))]}, "AttributeError"),
         ({"prepare": lambda self, search, needs: search.X.fill(1)}, "writes into"),
-        ({"finalise": picks_the_likeliest}, "ignores the tuned threshold"),
+        ({"finalise": picks_the_likeliest}, "not at the tuned threshold"),
         ({"finalise": cannot_be_retrained}, "key"),
     ],
 )

@@ -15,7 +15,7 @@ from models import HERE, Toy, X, Y, notes, run_python, start_python, wait_for
 from optional import needs_linux
 from tuner_core import SearchError, tune
 from tuner_core.api.load import load
-from tuner_core.store.encoding import to_cell
+from tuner_core.store.encoding import encode_outcome
 from tuner_core.trials.outcomes import Outcome
 
 
@@ -186,7 +186,7 @@ def test_a_missing_folder(tmp_path):
 
 def test_a_fault_of_the_machine_is_shown_but_tried_again(store):
     search(store)
-    spoilt = to_cell(Outcome(0, 0, {"fit_time": 0, "score_time": 0}, "MemoryError", "fit", transient=True), None)
+    spoilt = encode_outcome(Outcome(0, 0, {"fit_time": 0, "score_time": 0}, "MemoryError", "fit", transient=True), None)
     run_sql(store, f"UPDATE cells SET outcome = '{spoilt}' WHERE key = 'a=3' AND split = 0")
     assert load(store).trials[2].status == "failed"
     again = search(store)

@@ -34,7 +34,7 @@ class ModelTrials(NamedTuple):
 
 @dataclass(repr=False, eq=False)
 class ResultFields:
-    """The fields of a `Result`, whose docstring describes them."""
+    """The fields of a `Result`, whose docstring describes those that are meant for users."""
 
     model: str
     metric: str

@@ -9,13 +9,14 @@ from tuner_core.trials.outcomes import Outcome
 class ShortcutVerdicts:
     """Collects the workers' verdicts on shortcuts, so that each task can tell its worker of them.
 
-    A worker relies on a shortcut only once a check against a plain fit has passed. But until the first verdict arrives,
-    each worker makes a check of its own, so one may find a fault after another has gone ahead. The outcomes that may
-    have come from the shortcut are then taken back and run again. Such checks fall within one round, so earlier rounds
-    are left alone. The exception is the check of a speculative task, which may report in a later round. Its failure
-    ends the use of the shortcut, but takes nothing back.
+    A worker relies on a shortcut only once a check against a plain fit has passed. A check has a key, which stands for
+    the shortcut together with the class and the solver that it works on. Once it has a verdict, it isn't made again.
 
-    A check has a name, which stands for a shortcut together with the class and the solver that it works on.
+    Until the first verdict arrives, each worker makes the check itself. So one may find a fault after another has
+    passed it and gone ahead. This round's outcomes that may have come from the shortcut are then run again.
+
+    The outcomes of earlier rounds always stand, since the scheduler has acted on them. That matters only if a
+    speculative task reports a fault late, and then the shortcut is just used no more.
     """
 
     def __init__(self) -> None:
@@ -26,7 +27,7 @@ class ShortcutVerdicts:
 
     @property
     def verdicts(self) -> tuple[tuple[str, bool], ...]:
-        """The name of each check that was made, and whether it passed every time."""
+        """The key of each check that was made, and whether it passed every time."""
         return tuple(self._always_passed.items())
 
     @property

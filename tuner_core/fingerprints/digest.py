@@ -36,7 +36,7 @@ def fingerprint(value: Any, packages: Packages | None = None) -> str:
         packages = Packages()
     pieces_of = FingerprintPieces(packages)
     value_digest = _hash_graph(value, pieces_of)
-    package_digests = packages.digests(pieces_of.modules)
+    package_digests = packages.digests(pieces_of.modules)  # The walk has noted the modules that it met.
     return _hash_text(" ".join([value_digest, *package_digests]))
 
 
@@ -97,7 +97,8 @@ def _hash_graph(root: Any, pieces_of: Callable[[Any], Iterable[Any]]) -> str:
                 visit.texts.append(repr(piece))
             elif earlier := visits.get(id(piece)):
                 if not earlier.digest and not earlier.cycle_label:
-                    # The position in the walk names the cycle, because an id would differ in each process.
+                    # The piece is still being hashed, so it holds itself. Any label will do that is unique in this
+                    # walk and the same in every process, which an id isn't. So the walk's position is taken.
                     earlier.cycle_label = f"<cycle {len(visits)} {len(stack)} {len(visit.texts)}>"
                 visit.texts.append(earlier.digest or earlier.cycle_label)
             elif type(piece) in (list, tuple) and set(map(type, piece)) <= _PLAIN_TYPES:
@@ -109,7 +110,7 @@ def _hash_graph(root: Any, pieces_of: Callable[[Any], Iterable[Any]]) -> str:
                 visits[id(piece)] = inner_visit
                 stack.append(inner_visit)
                 break  # This loop goes on from here once the piece has its digest.
-        else:
+        else:  # No pieces remain, so this value gets its digest, which goes to the value that holds it.
             _finish(visit)
             stack.pop()
             if not stack:
@@ -122,6 +123,7 @@ def _finish(visit: _Visit) -> None:
     if type(visit.value) in (set, frozenset):
         visit.texts.sort()
     joined = ",".join(visit.texts)
+    # The label goes into the value's own digest too, to show which of the enclosing values a cycle leads back to.
     visit.digest = _hash_text(f"{visit.cycle_label}({joined})")
     visit.texts.clear()
 

@@ -12,7 +12,7 @@ from tuner_core.basics.errors import SearchError
 from tuner_core.probes.probe import ProbeFit, Reading
 from tuner_core.store import probes
 from tuner_core.store.connection import Location, open_to_write, refusing
-from tuner_core.store.encoding import dumps, to_cell, to_course, to_outcome
+from tuner_core.store.encoding import decode_outcome, dumps, encode_course, encode_outcome
 from tuner_core.store.identity import VERSIONS, Identity
 from tuner_core.store.reading import latest_summary, winning_scores
 from tuner_core.trials.outcomes import Outcome
@@ -179,7 +179,7 @@ class Store:
                 for split, text in rows:
                     cell = json.loads(text)
                     if self._is_reusable(cell):
-                        outcomes.append(to_outcome(trial.number, split, cell))
+                        outcomes.append(decode_outcome(trial.number, split, cell))
         return outcomes
 
     def _is_reusable(self, cell: Mapping[str, Any]) -> bool:
@@ -199,7 +199,7 @@ class Store:
         for key, outcome in outcomes:
             cell_id = self._cell_id(key, fraction, outcome.split)
             cell_ids.append(cell_id)
-            rows.append((*cell_id, to_cell(outcome, self._fit_timeout)))
+            rows.append((*cell_id, encode_outcome(outcome, self._fit_timeout)))
         with self._transaction() as db:
             db.executemany("INSERT OR REPLACE INTO cells VALUES (?, ?, ?, ?, ?)", rows)
         self._written_cells += cell_ids
@@ -215,7 +215,7 @@ class Store:
 
     def summarise(self, summary: Mapping[str, Any], trials: Sequence[Trial]) -> None:
         """Write how the run ended."""
-        rows = ((to_course(trial), trial.finished, self._run, trial.number) for trial in trials)
+        rows = ((encode_course(trial), trial.finished, self._run, trial.number) for trial in trials)
         self._sync_seconds = 0.0  # This makes the last commit wait for the disk.
         with self._transaction() as db:
             db.executemany("UPDATE trials SET course = ?, finished = ? WHERE run = ? AND number = ?", rows)

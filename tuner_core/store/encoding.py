@@ -12,10 +12,11 @@ from tuner_core.trials.outcomes import Outcome
 from tuner_core.trials.trial import Limit, Trial
 
 
-def to_cell(outcome: Outcome, fit_timeout: float | None) -> str:
+def encode_outcome(outcome: Outcome, fit_timeout: float | None) -> str:
     """Return an outcome as it is stored.
 
-    "limit" and "probes" are there only for the store to judge whether it may reuse the cell. `to_outcome` skips them.
+    "limit", which is the fit's timeout, and "probes" are there only for the store to judge whether it may reuse the
+    cell. `decode_outcome` skips them.
     """
     cell: dict[str, Any] = {"values": outcome.values}
     if outcome.error:
@@ -33,7 +34,7 @@ def to_cell(outcome: Outcome, fit_timeout: float | None) -> str:
     return dumps(cell)
 
 
-def to_outcome(trial: int, split: int, cell: Mapping[str, Any]) -> Outcome:
+def decode_outcome(trial: int, split: int, cell: Mapping[str, Any]) -> Outcome:
     """Return the outcome that a stored cell holds."""
     values = {name: float(value) for name, value in cell["values"].items()}
     warnings = tuple((category, message) for category, message in cell.get("warnings", ()))
@@ -51,12 +52,12 @@ def to_outcome(trial: int, split: int, cell: Mapping[str, Any]) -> Outcome:
     return outcome
 
 
-def to_course(trial: Trial) -> str:
+def encode_course(trial: Trial) -> str:
     """Return a trial's course as it is stored: where it stood after each round, and the splits that it had."""
     return dumps({"rounds": trial.rounds, "done": trial.splits_by_round})
 
 
-def to_limit(stored: Mapping[str, Any]) -> Limit:
+def decode_limit(stored: Mapping[str, Any]) -> Limit:
     """Return the limit that a stored summary holds."""
     # In the JSON, an infinite bound is a string, and so are the trial numbers that are the keys of `growth`.
     arguments = dict(stored)
@@ -81,6 +82,8 @@ def _plain(value: Any) -> Any:
         return {str(key): _plain(item) for key, item in value.items()}
     if isinstance(value, list | tuple):
         return [_plain(item) for item in value]
+    if isinstance(value, np.floating):
+        return _plain(float(value))
     if isinstance(value, np.generic):
         return _plain(value.item())
     if value is None or isinstance(value, int | str):

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 
 from tuner_core.basics.errors import SearchError
 from tuner_core.store.connection import Location, snapshot
-from tuner_core.store.encoding import to_limit, to_outcome
+from tuner_core.store.encoding import decode_limit, decode_outcome
 from tuner_core.trials.trial import Trial, TrialLog
 
 _Cells = Iterable[tuple[float, int, str]]  # Each has a fraction of the rows, a split, and the outcome as JSON.
@@ -98,7 +98,7 @@ def _check_place(place: int, n_runs: int, path: Location) -> None:
 
 def _read_run(db: sqlite3.Connection, run: int, problem: int, started: float, summary_text: str) -> Run:
     summary = json.loads(summary_text)
-    summary["limits"] = [to_limit(stored) for stored in summary.get("limits", ())]
+    summary["limits"] = [decode_limit(stored) for stored in summary.get("limits", ())]
 
     trials = []
     query = "SELECT number, key, family, params, course, finished FROM trials WHERE run = ? ORDER BY number"
@@ -139,13 +139,13 @@ def _fill_from_course(log: TrialLog, course: Mapping[str, Any], cells: _Cells, n
     last_fraction, _, _ = log.rounds[-1]
     for fraction, split, text in cells:
         if fraction == last_fraction and split in log.order:
-            log.add(to_outcome(number, split, json.loads(text)), fraction)
+            log.add(decode_outcome(number, split, json.loads(text)), fraction)
 
 
 def _fill_from_all_cells(log: TrialLog, trial: Trial, cells: _Cells) -> None:
     """Fill in a trial of a run that is still going, or was killed. Without a course, its cells count as one round."""
     for fraction, split, text in cells:
-        log.add(to_outcome(trial.number, split, json.loads(text)), fraction)
+        log.add(decode_outcome(trial.number, split, json.loads(text)), fraction)
     if not trial.has_begun:
         return
 

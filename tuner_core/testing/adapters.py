@@ -3,6 +3,7 @@
 import logging
 import warnings
 from collections.abc import Callable, Mapping
+from functools import partial
 from typing import Any
 
 import cloudpickle
@@ -13,7 +14,6 @@ from tuner_core.adapters.adapter import FitArguments, ModelAdapter
 from tuner_core.fingerprints.digest import outline
 from tuner_core.hooks.registry import Registry
 from tuner_core.model.rows import Data
-from tuner_core.model.signatures import names_weights
 from tuner_core.process.generators import kept_generators, seeded_generators
 from tuner_core.testing import examples
 from tuner_core.testing.rules import must_not_raise, require, require_instance
@@ -95,10 +95,10 @@ def _check_fit(adapter: ModelAdapter, estimator: Any, data: Data) -> None:
 
     is_set_aside = np.arange(len(data)) % 4 == 0
     train = data.take(np.flatnonzero(~is_set_aside))
+    stop = data.take(np.flatnonzero(is_set_aside))
     learnt = {}
     user_fit_params: dict[str, Any] = {}
     if adapter.stops_early(model, user_fit_params, len(train)):
-        stop = data.take(np.flatnonzero(is_set_aside))
         learnt = _check_stopping(adapter, estimator, model, train, stop)
 
     final_model = adapter.clone(estimator)
@@ -111,7 +111,14 @@ def _check_fit(adapter: ModelAdapter, estimator: Any, data: Data) -> None:
         n_rounds = _most_rounds(adapter, final_model)
         require(n_rounds == learnt["n_rounds"], "After prepare_refit, the model runs other rounds than were learnt.")
         require(not isinstance(n_rounds, float), "prepare_refit must round the learnt rounds, which are a mean.")
-    final_model.fit(data.X, data.y, **adapter.fit_params(final_model, fit_params))
+    fit_final_model = partial(final_model.fit, data.X, data.y, **adapter.fit_params(final_model, fit_params))
+    fit_final_model()
+
+    # If a plain fit fails on nonsense for weights, the model reads them, and must fail through the adapter too.
+    if learnt and _fails(partial(fit_final_model, sample_weight=object())):
+        bad_train = FitArguments(train.X, train.y, params={"sample_weight": object()})
+        reads_weights = _fails(adapter.fit_with_stopping, adapter.clone(estimator), bad_train, _as_arguments(stop))
+        require(reads_weights, "fit_with_stopping doesn't pass train.params on to fit, so weights would be lost.")
 
 
 def _check_stopping(adapter: ModelAdapter, estimator: Any, model: Any, train: Data, stop: Data) -> dict[str, float]:
@@ -121,24 +128,15 @@ def _check_stopping(adapter: ModelAdapter, estimator: Any, model: Any, train: Da
     n_rounds = learnt.get("n_rounds", 0)
     require(1 <= n_rounds <= most_rounds, 'fit_with_stopping must return "n_rounds", up to most_rounds.')
     model.predict(stop.X)
-    _check_arguments_are_read(adapter, estimator, train, stop)
+    # A fit that reads an argument fails when that is nonsense.
+    bad_stop = FitArguments(X=object(), y=object(), params={})
+    reads_stop = _fails(adapter.fit_with_stopping, adapter.clone(estimator), _as_arguments(train), bad_stop)
+    require(reads_stop, "fit_with_stopping doesn't read the rows to stop by.")
 
     # This number differs from the model's own, so that the caller can see whether `prepare_refit` sets the rounds.
     # It is a float, as the mean of a search's folds is.
     learnt["n_rounds"] = 1.0 if most_rounds == 2 else 2.0
     return learnt
-
-
-def _check_arguments_are_read(adapter: ModelAdapter, estimator: Any, train: Data, stop: Data) -> None:
-    """Check that `fit_with_stopping` drops nothing. If it reads an argument, it fails when that is nonsense."""
-    bad_stop = FitArguments(X=object(), y=object(), params={})
-    reads_stop = _fails(adapter.fit_with_stopping, adapter.clone(estimator), _as_arguments(train), bad_stop)
-    require(reads_stop, "fit_with_stopping doesn't read the rows to stop by.")
-
-    if names_weights(estimator.fit):
-        bad_train = FitArguments(train.X, train.y, params={"sample_weight": object()})
-        reads_weights = _fails(adapter.fit_with_stopping, adapter.clone(estimator), bad_train, _as_arguments(stop))
-        require(reads_weights, "fit_with_stopping doesn't pass train.params on to fit, so weights would be lost.")
 
 
 def _fails(function: Callable[..., Any], *arguments: Any) -> bool:

@@ -16,8 +16,6 @@ from tuner_core.hooks.specs import hookimpl
 from tuner_core.result import Result
 from tuner_core.testing.rules import must_not_raise, require
 
-_VARIANTS: list[dict[str, Any]] = [{}, {"test_size": None}, {"refit": False}, {"scoring": "f1", "threshold": True}]
-
 
 def check_feature(factory: Callable[[], Feature], **options: Any) -> None:
     """Run small searches with a feature: a classifier and a regressor, with and without test, refit and threshold.
@@ -44,11 +42,14 @@ def check_feature(factory: Callable[[], Feature], **options: Any) -> None:
     ]
     options = {"cv": 3, "backend": "serial", "plugins": [_Offering(factory)], **options}
 
+    with_threshold = {"scoring": "f1", "threshold": True} | options  # The feature may need the caller's metrics.
+    variants = [options, options | {"test_size": None}, options | {"refit": False}, with_threshold]
+
     has_run = False
     with must_not_raise("feature"), warnings.catch_warnings(action="ignore"):
         for estimator, space, X, y in problems:
-            for variant in _VARIANTS:
-                if _check_search(estimator, space, X, y, options | variant):
+            for variant in variants:
+                if _check_search(estimator, space, X, y, variant):
                     has_run = True
     require(has_run, "The feature refuses every search: pass options with which it runs.")
 
@@ -119,7 +120,7 @@ def _check_threshold(result: Result, X: Any) -> None:
         return
     require(
         not np.array_equal(model.predict(X), usual_labels),
-        "The feature's model ignores the tuned threshold. Set order = 25, so that the threshold is tuned on top of it.",
+        "The feature's model cuts its probabilities at 0.5, not at the tuned threshold. Set order = 25.",
     )
 
 

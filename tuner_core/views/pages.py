@@ -31,8 +31,8 @@ _CAPTIONS = {
     "curve": (
         "Score by parameter",
         "The score of each setting against one parameter at a time. A winner at the far left or right suggests that "
-        "better values lie beyond it. Where one fit scored several values, as for a number of trees, only its best is "
-        "drawn.",
+        "better values lie beyond it. For a parameter such as the number of trees, the table may list more values "
+        "than are drawn.",
     ),
     "importance": ("What mattered", "How much of the differences in score each parameter explains."),
     "rounds": (
@@ -179,7 +179,8 @@ def _sentence_on_score(result: ResultFields) -> str:
 
 def _sentence_on_gain(result: ResultFields) -> str:
     untuned_score = show_score(result, result.untuned_score)
-    if result.limits:  # The untuned model may owe its score to breaking them, so the two can't be compared.
+    has_clear_gain = result.gain_interval is not None and result.gain_interval[0] > 0
+    if result.limits and not has_clear_gain:  # The untuned model may owe its score to breaking them.
         limited = " and ".join(limit.name.replace("_", " ") for limit in result.limits)
         untuned = f"the untuned {_winning_model(result)}, which was not"
         return f"It was held to limits on {limited}; {untuned}, scored {untuned_score}."
@@ -188,8 +189,8 @@ def _sentence_on_gain(result: ResultFields) -> str:
     if result.gain_interval is None:
         return f"These rows can't show whether tuning helped: {comparison}."
 
-    lowest_gain, highest_gain = result.gain_interval
-    if lowest_gain > 0:
+    _, highest_gain = result.gain_interval
+    if has_clear_gain:
         return f"Tuning clearly helped: {comparison}."
     if highest_gain < 0:
         return f"Tuning made it worse: {comparison}."

@@ -6,7 +6,7 @@ from scipy.special import expit
 from sklearn.base import clone
 from sklearn.feature_selection import SelectKBest
 from sklearn.linear_model import LogisticRegression, Ridge
-from sklearn.metrics import get_scorer, make_scorer
+from sklearn.metrics import get_scorer, make_scorer, precision_score
 from sklearn.model_selection import FixedThresholdClassifier, LeaveOneGroupOut
 from sklearn.pipeline import make_pipeline
 from sklearn.svm import LinearSVC
@@ -18,7 +18,7 @@ from tuner_core.finish.out_of_fold import OutOfFold
 from tuner_core.model.rows import Data
 from tuner_core.model.scoring import GroundTruth, Metric
 from tuner_core.model.validation import Validation
-from tuner_plugins.features.threshold.cuts import Cuts
+from tuner_plugins.features.threshold.cuts import Bound, ThresholdRule
 
 rng = np.random.default_rng(0)
 Y = (rng.random(2000) < 0.06).astype(int)
@@ -124,12 +124,39 @@ def test_the_threshold_is_nearly_the_best_and_parts_classes_that_can_be_parted(s
     chances = expit(margins).round(1) if kind == "votes" else expit(margins)
     response = margins if kind == "margins" else np.column_stack([1 - chances, chances])
     metric = Metric("score", get_scorer("balanced_accuracy"), "balanced_accuracy")
-    cuts = Cuts(metric)
-    folds = [(Validation(GroundTruth(Data(y, y)), y, np.arange(2)), response)]
+    cuts = ThresholdRule(metric)
+    folds = one_fold(y, response)
     best = max(cuts.score_at(cut, folds) for cut in np.unique(response))
     threshold, score = cuts.choose(*folds[0])
     assert best - 0.1 <= score <= best + 1e-9
     assert cuts.score_at(threshold, folds) >= (1 if distance == 30 else best - 0.08)
+
+
+def one_fold(y, response):
+    return [(Validation(GroundTruth(Data(y, y)), y, np.arange(2)), response)]
+
+
+def named(name):
+    return Metric(name, get_scorer(name), name)
+
+
+def test_a_bound_that_bars_nothing_picks_no_threshold_whose_metric_is_undefined():
+    y = np.arange(60) % 2
+    folds = one_fold(y, y + np.random.default_rng(0).normal(size=60))
+    precision = Metric("precision", make_scorer(precision_score, zero_division=np.nan))
+    rule = ThresholdRule(precision, [Bound(named("recall"), 0, 1)])
+    threshold, score = rule.best(folds, 12)
+    assert score > 0.8
+    assert rule.score_at(threshold, folds) > 0.8
+
+
+def test_a_threshold_between_neighbouring_float32_scores_keeps_its_limit():
+    y = np.arange(60) % 2
+    low = np.float32(0.5)
+    scores = np.where(y == 1, np.nextafter(low, np.float32(1)), low)
+    rule = ThresholdRule(named("f1"), [Bound(named("precision"), 0.9, 1)])
+    threshold, _ = rule.best(one_fold(y, scores), 12)
+    assert rule.keeps_limits(threshold, one_fold(y, scores))
 
 
 def test_a_fold_with_one_class_turns_it_off_or_is_refused():

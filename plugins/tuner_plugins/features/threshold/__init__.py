@@ -9,7 +9,7 @@ import numpy as np
 
 from tuner_core import Feature, FinalModel, Finding, Holdout, Needs, Result, Search, SearchError, Trial, Validation
 from tuner_plugins.features.threshold import obstacles
-from tuner_plugins.features.threshold.cuts import Array, Cuts, Folds, second_class
+from tuner_plugins.features.threshold.cuts import Array, Folds, ThresholdRule, second_class
 
 logger = logging.getLogger("tuner_core")
 
@@ -29,7 +29,7 @@ class Threshold(Feature):
     order = 30  # It comes after the limits, which it must keep, and after the ensemble, which it wraps.
 
     def __init__(self) -> None:
-        self._cuts: Cuts | None = None
+        self._rule: ThresholdRule | None = None
         self._is_tuning = False
         self._finding: Finding | None = None
 
@@ -55,45 +55,47 @@ class Threshold(Feature):
         if obstacle:
             return
 
-        self._cuts = Cuts(metric, bounds)
+        self._rule = ThresholdRule(metric, bounds)
         tuner_chose_metric = search.options.scoring == "auto"
         self._is_tuning = is_asked_for or tuner_chose_metric
         needs.keeps_responses = True
         if self._is_tuning:
-            needs.decision = self._cuts  # The folds' labels then come from a threshold, not from `predict`.
+            needs.decision = self._rule  # The folds' labels then come from a threshold, not from `predict`.
 
     def finalise(self, search: Search, result: Result, model: FinalModel) -> FinalModel:
         """Put the model behind its best threshold, or work out what that would gain."""
-        cuts = self._cuts
-        if cuts is None:
+        rule = self._rule
+        if rule is None:
             return model
         winner = result.trials[result.best_index]
         validations = [search.validation(split) for split in winner.splits]
         if not self._is_tuning:
-            self._prepare_finding(result, cuts, validations, model)
+            self._prepare_finding(result, rule, validations, model)
             return model
 
         folds = _as_folds(validations, model.responses())
-        threshold, _ = cuts.best(folds, _N_CUTS)
-        if not cuts.keeps_limits(threshold, folds):
+        threshold, _ = rule.best(folds, _N_CUTS)
+        if not rule.keeps_limits(threshold, folds):
             raise ValueError(
                 "Each of the winner's folds keeps the limits at a threshold of its own, but no one threshold does so "
                 "for all. Loosen the limits, or pass threshold=False."
             )
         result.threshold = threshold
         result.threshold_class = str(np.asarray(search.classes)[1])
-        _keep_out_of_fold_labels(search, result, cuts, validations)
+        _keep_out_of_fold_labels(search, result, rule, validations)
 
         def fit() -> Any:
-            return _wrap_and_check(search, winner, cuts, threshold, model.fit())
+            return _wrap_and_check(search, winner, rule, threshold, model.fit())
 
         return model._replace(fit=fit)
 
-    def _prepare_finding(self, result: Result, cuts: Cuts, validations: list[Validation], model: FinalModel) -> None:
+    def _prepare_finding(
+        self, result: Result, rule: ThresholdRule, validations: list[Validation], model: FinalModel
+    ) -> None:
         if len(validations) < 2:  # One fold can't show whether a gain is luck.
             return
         try:
-            self._finding = _advice(result, cuts, validations, model)
+            self._finding = _advice(result, rule, validations, model)
         except Exception:  # The user's model or metric may raise anything, and advice isn't worth losing the search.
             logger.debug("What a threshold would gain couldn't be worked out.", exc_info=True)
 
@@ -107,7 +109,9 @@ def _as_folds(validations: Sequence[Validation], responses: Sequence[Array]) -> 
     return list(zip(validations, responses, strict=True))
 
 
-def _keep_out_of_fold_labels(search: Search, result: Result, cuts: Cuts, validations: list[Validation]) -> None:
+def _keep_out_of_fold_labels(
+    search: Search, result: Result, rule: ThresholdRule, validations: list[Validation]
+) -> None:
     """Have `oof_predictions` give the labels at the tuned threshold."""
     winner = result.trials[result.best_index]
     responses = search.responses(winner, winner.splits)
@@ -115,15 +119,15 @@ def _keep_out_of_fold_labels(search: Search, result: Result, cuts: Cuts, validat
     # These labels are the winner's, and so follow its own threshold, not an ensemble's.
     is_ensemble = len(result.members) > 1
     if is_ensemble:
-        threshold, _ = cuts.best(_as_folds(validations, responses), _N_CUTS)
+        threshold, _ = rule.best(_as_folds(validations, responses), _N_CUTS)
     else:
         threshold = result.threshold
 
-    labels = [cuts.labels(threshold, response, search.classes) for response in responses]
+    labels = [rule.labels(threshold, response, search.classes) for response in responses]
     search.keep_labels(winner, dict(zip(winner.splits, labels, strict=True)))
 
 
-def _advice(result: Result, cuts: Cuts, validations: list[Validation], model: FinalModel) -> Finding | None:
+def _advice(result: Result, rule: ThresholdRule, validations: list[Validation], model: FinalModel) -> Finding | None:
     """Return a finding if a threshold would gain enough."""
     winner = result.trials[result.best_index]
     cv_score = result.cv_score if result.ensemble_cv_score is None else result.ensemble_cv_score
@@ -131,13 +135,13 @@ def _advice(result: Result, cuts: Cuts, validations: list[Validation], model: Fi
     # A resumed search would need fits to work out the tuned score again. So `result.advice` stores that score, with a
     # key for all that it depends on.
     key = f"{winner.key} {cv_score}"
-    if cuts.bounds:
-        ends = [(bound.low, bound.high) for bound in cuts.bounds]
+    if rule.bounds:
+        ends = [(bound.low, bound.high) for bound in rule.bounds]
         key += f" {ends}"
     stored_key, tuned_score = result.advice or (None, None)
     if stored_key != key:
         folds = _as_folds(validations, model.responses())
-        tuned_score = _score_if_worth_tuning(winner, cv_score, cuts, folds)
+        tuned_score = _score_if_worth_tuning(winner, cv_score, rule, folds)
         result.advice = (key, tuned_score)
     if tuned_score is None:
         return None
@@ -150,31 +154,31 @@ def _advice(result: Result, cuts: Cuts, validations: list[Validation], model: Fi
     return Finding("threshold", message)
 
 
-def _score_if_worth_tuning(winner: Trial, cv_score: float, cuts: Cuts, folds: Folds) -> float | None:
+def _score_if_worth_tuning(winner: Trial, cv_score: float, rule: ThresholdRule, folds: Folds) -> float | None:
     """Return the score at the best threshold, or None if that breaks a limit or gains too little.
 
     The gain must exceed its standard error or a fixed share of the score, whichever is less.
     """
-    threshold, tuned_score = cuts.best(folds, _N_CUTS)
-    tuned_fold_scores = [cuts.score_at(threshold, [fold]) for fold in folds]
+    threshold, tuned_score = rule.best(folds, _N_CUTS)
+    tuned_fold_scores = [rule.score_at(threshold, [fold]) for fold in folds]
     own_fold_scores = np.take(winner.scores, winner.splits)
     gains = np.subtract(tuned_fold_scores, own_fold_scores)
 
     standard_error = gains.std(ddof=1) / math.sqrt(len(gains))
     least_gain = min(standard_error, _LARGE_GAIN * abs(cv_score))
-    if tuned_score - cv_score > least_gain and cuts.keeps_limits(threshold, folds):
+    if tuned_score - cv_score > least_gain and rule.keeps_limits(threshold, folds):
         return tuned_score
     return None
 
 
-def _wrap_and_check(search: Search, winner: Trial, cuts: Cuts, threshold: float, model: Any) -> Any:
+def _wrap_and_check(search: Search, winner: Trial, rule: ThresholdRule, threshold: float, model: Any) -> Any:
     """Return a fitted model behind a threshold. Raise SearchError if the wrapper gives the wrong labels."""
     X, _ = search.some_rows(_CHECKED_ROWS, winner)
-    wrapped = cuts.wrap(threshold, model, X)
+    wrapped = rule.wrap(threshold, model, X)
 
     response = search.predict(model, X)
     labels = search.predict(wrapped, X, "predict")
-    expected_labels = cuts.labels(threshold, response, search.classes)
+    expected_labels = rule.labels(threshold, response, search.classes)
     # Rounding may put a score that is at the threshold on either side of it.
     is_at_threshold = np.isclose(second_class(response), threshold, rtol=1e-6)
     is_wrong = (labels != expected_labels) & ~is_at_threshold

@@ -6,6 +6,8 @@ large, and the highest is luck. So the metric is smoothed first:
 1. Some of the scores are chosen as cuts, and the metric is worked out once between each two, and once beyond each end.
 2. The step at each cut is blurred by a normal distribution, on a scale on which each class is roughly bell-shaped.
 3. The threshold is the peak of that smooth curve, or the best that can be had within the limits.
+
+So a *cut* is some row's score, a *threshold* lies between cuts, and a *position* is either of them on that scale.
 """
 
 import math
@@ -39,7 +41,7 @@ class Bound(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Cuts:
+class ThresholdRule:
     """Gives the second class to the rows whose score is at a threshold or above it.
 
     `choose`, `labels` and `wrap` make it a `Decision`: a rule that labels rows in place of the model's `predict`.
@@ -113,7 +115,8 @@ class Cuts:
 
         # Smoothing mixes in the metric from beyond a limit, so each threshold is credited with at most its real value.
         smoothed_values = curve.heights_at(scale.to_position(np.array(allowed)))
-        real_values = [self.score_at(threshold, folds) for threshold in allowed]
+        real_values = np.array([self.score_at(threshold, folds) for threshold in allowed])
+        real_values[~np.isfinite(real_values)] = metric_values.min()
         credited_values = np.minimum(smoothed_values, real_values)
         return float(allowed[credited_values.argmax()]), float(credited_values.max())
 
@@ -122,7 +125,8 @@ class Cuts:
 
         If `best` breaks a limit, the list also gets a threshold that comes as near to `best` as the limits allow.
         """
-        tried = [best, *outer_thresholds, *thresholds]
+        # These are Python's floats, as the final threshold is. Against float32 scores, NumPy's can give other labels.
+        tried = [best, *outer_thresholds.tolist(), *thresholds.tolist()]
         allowed = [threshold for threshold in tried if self.keeps_limits(threshold, folds)]
         if not allowed:
             return [best]
@@ -131,14 +135,15 @@ class Cuts:
             allowed.append(self._last_allowed(nearest, best, thresholds, folds))
         return allowed
 
-    def _last_allowed(self, allowed: float, goal: float, thresholds: Array, folds: Folds) -> float:
-        """Move an allowed threshold towards a `goal` that isn't allowed, for as long as it keeps the limits.
+    def _last_allowed(self, start: float, goal: float, thresholds: Array, folds: Folds) -> float:
+        """Move from the allowed threshold `start` towards a `goal` that isn't, for as long as it keeps the limits.
 
-        `allowed` must be the nearest allowed threshold to `goal` so far, so any of `thresholds` that lie between the
+        `start` must be the nearest allowed threshold to `goal` so far, so any of `thresholds` that lie between the
         two break the limits. Only the gap up to the first of them, or else up to `goal`, has to be bisected.
         """
-        is_towards_goal = (thresholds - allowed) * (goal - allowed) > 0
-        forbidden = _nearest([goal, *thresholds[is_towards_goal]], allowed)
+        is_towards_goal = thresholds > start if goal > start else thresholds < start
+        allowed = start
+        forbidden = _nearest([goal, *thresholds[is_towards_goal].tolist()], start)
         for _ in range(_N_BISECTIONS):
             middle = (allowed + forbidden) / 2
             if self.keeps_limits(middle, folds):
@@ -250,8 +255,10 @@ def _pool_scores(folds: Folds) -> tuple[list[Array], _Scale]:
 
 def _choose_cuts(scores_by_class: Sequence[Array], n_cuts: int) -> Array:
     """Return the rising scores between which the metric is tried. Most lie where the classes overlap."""
+    # `_pool_scores` puts the second class first. If only one class has rows, both of these are its scores.
     of_second_class = scores_by_class[0]
     of_first_class = scores_by_class[-1]
+    # This is where the classes overlap, or else the gap between them.
     low, high = sorted([of_second_class.min(), of_first_class.max()])
 
     cuts: list[Any] = [[low, high]]
