@@ -22,7 +22,7 @@ class Pipeline:
             return None
         if not _has_valid_names(estimator) or not self._has_valid_steps(estimator):
             return None
-        if estimator.transform_input is not None and not get_config()["enable_metadata_routing"]:  # `fit` refuses that.
+        if _sets_transform_input(estimator) and not get_config()["enable_metadata_routing"]:  # `fit` refuses that.
             return None
 
         parts = []
@@ -74,6 +74,12 @@ def _has_valid_names(pipeline: Any) -> bool:
     if len(names) == 0 or len(names) < len(pipeline.steps):
         return False
     return not any("__" in name or name in vars(pipeline) for name in names)
+
+
+def _sets_transform_input(pipeline: Any) -> bool:
+    """Tell whether `transform_input` differs from its default, which depends on the version of scikit-learn."""
+    default_pipeline = type(pipeline)(pipeline.steps)
+    return bool(pipeline.transform_input != default_pipeline.transform_input)
 
 
 def _is_skipped(step: Any) -> bool:
