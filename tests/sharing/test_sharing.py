@@ -1,6 +1,8 @@
 """Parts of a composite that candidates have in common."""
 
+import os
 import random
+import time
 
 import numpy as np
 import pandas as pd
@@ -53,8 +55,18 @@ def test_each_step_is_fitted_once_per_fold(backend, tmp_path, unprobed):
 
 
 def test_one_group_is_split_among_idle_workers(log):
-    pipeline = make_pipeline(Shift(), Toy(log=log, pause=0.4))
-    tune(pipeline, {"toy__a": range(12)}, X, Y, cv="holdout", refit=False, backend={"name": "joblib", "n_jobs": 2})
+    driver = os.getpid()
+    deadline = time.time() + 90
+
+    def wait_for_the_other_worker(*_):
+        """Keep one worker from doing it all while the other is still starting."""
+        while os.getpid() != driver and not fitting_pids(log) - {driver} and time.time() < deadline:
+            time.sleep(0.03)
+        return 1.0
+
+    pipeline = make_pipeline(Shift(), Toy(log=log))
+    options = {"scoring": wait_for_the_other_worker, "backend": {"name": "joblib", "n_jobs": 2}}
+    tune(pipeline, {"toy__a": range(12)}, X, Y, cv="holdout", refit=False, **options)
     assert len(fitting_pids(log)) == 2
 
 
