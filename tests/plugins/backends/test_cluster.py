@@ -183,7 +183,7 @@ def test_a_queue_wait_is_no_error_and_is_told(monkeypatch, caplog, capsys):
             if event.waiting and event.elapsed > 0.8 and not cluster.worker_spec:
                 cluster.scale(1)
 
-    monkeypatch.setattr("tuner_plugins.backends.dask.monitor._RESTART_SECONDS", 0.5)
+    monkeypatch.setattr("tuner_plugins.backends.dask_census._GRACE", 0.5)
     monkeypatch.setattr("tuner_plugins.progress._WAIT_SECONDS", 0.2)
     monkeypatch.setenv("TTY_COMPATIBLE", "1")
     monkeypatch.setenv("TERM", "xterm")
@@ -267,7 +267,7 @@ def test_a_worker_dies_with_the_data_and_others_join_and_then_the_scheduler_is_l
 
 @pytest.mark.slow
 def test_a_fixed_cluster_that_has_lost_its_workers_ends_the_search(monkeypatch):
-    monkeypatch.setattr("tuner_plugins.backends.dask.monitor._RESTART_SECONDS", 1)
+    monkeypatch.setattr("tuner_plugins.backends.dask_census._GRACE", 1)
     with cluster_of(1) as (cluster, _), pytest.raises(SearchError, match="lost its workers") as caught:
         table(pause=0.3, backend=WARM, plugins=[When({4: lambda: cluster.scale(0)})])
     assert caught.value.result.best_params
@@ -288,7 +288,7 @@ class QueuedJob(ProcessInterface):
 
 @pytest.mark.slow
 def test_so_does_a_queue_whose_jobs_have_all_ended(monkeypatch):
-    monkeypatch.setattr("tuner_plugins.backends.dask.monitor._RESTART_SECONDS", 1)
+    monkeypatch.setattr("tuner_plugins.backends.dask_census._GRACE", 1)
     options = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "dashboard": False}
     job = {"cls": QueuedJob, "options": {}, "group": ["-0", "-1"]}
     with (

@@ -10,7 +10,7 @@ from tuner_core import SearchError
 
 logger = logging.getLogger("tuner_core")
 
-_RESTART_SECONDS = 60.0  # Lost workers have this long to be restarted.
+_GRACE = 60.0  # Lost workers have this many seconds to be restarted.
 # A scheduler counts as lost once it has been silent for `worker_timeout`. These are the default and the minimum.
 _USUAL_SILENCE_SECONDS = 60.0
 _LEAST_SILENCE_SECONDS = 5.0
@@ -19,10 +19,10 @@ _LEAST_SILENCE_SECONDS = 5.0
 _SEEN_NAMES: WeakKeyDictionary[Any, set[str]] = WeakKeyDictionary()
 
 
-class ClusterMonitor:
-    """Keeps count of a cluster's workers. It decides nothing about where a task runs.
+class Census:
+    """A running count of a cluster's workers. It decides nothing about where a task runs.
 
-    The client's event loop calls `update` several times a second, and the driver's thread calls `raise_if_lost`.
+    The client's event loop calls `update` several times a second, and the driver's thread calls `check`.
 
     Attributes
     ----------
@@ -81,7 +81,7 @@ class ClusterMonitor:
         else:
             self._cluster_class = await self._client.get_metadata(["cluster-manager-info", "type"], None)
 
-    def raise_if_lost(self) -> None:
+    def check(self) -> None:
         """Raise SearchError if the scheduler or the workers have been away so long that no outcome can be expected."""
         if self._is_scheduler_lost():
             raise SearchError("The dask scheduler was lost. Start it and run the search again; store= resumes it.")
@@ -94,9 +94,9 @@ class ClusterMonitor:
                     f"The dask cluster has had no usable workers{wanted} for {self._worker_timeout:g} s. "
                     "Start some, or raise the backend's worker_timeout."
                 )
-        elif seconds_without_workers > _RESTART_SECONDS and self._has_had_workers and not self._may_get_workers():
+        elif seconds_without_workers > _GRACE and self._has_had_workers and not self._may_get_workers():
             raise SearchError(
-                f"The dask cluster has lost its workers, and has had no usable workers for {_RESTART_SECONDS:g} s. "
+                f"The dask cluster has lost its workers, and has had no usable workers for {_GRACE:g} s. "
                 "Start some and run the search again; store= resumes it. To wait longer, set worker_timeout."
             )
 

@@ -14,8 +14,8 @@ import joblib
 from tuner_core import Job, Pool, SearchError
 from tuner_plugins.arguments import check_above, check_whole
 from tuner_plugins.backends import remote
-from tuner_plugins.backends.dask.monitor import ClusterMonitor
-from tuner_plugins.backends.dask.pool import ClusterPool
+from tuner_plugins.backends.dask_census import Census
+from tuner_plugins.backends.dask_pool import ClusterPool
 
 logger = logging.getLogger("tuner_core")
 
@@ -102,8 +102,8 @@ class Dask:
         with ExitStack() as stack:
             client = self._client(distributed, stack, job)
             _refuse_unusable(client)
-            monitor = ClusterMonitor(client, self.resources, self.worker_timeout)
-            pool = ClusterPool(client, job, monitor, self.idle_timeout)
+            census = Census(client, self.resources, self.worker_timeout)
+            pool = ClusterPool(client, job, census, self.idle_timeout)
             stack.callback(pool.close)
             pool.start()
             yield pool

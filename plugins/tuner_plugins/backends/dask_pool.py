@@ -11,9 +11,9 @@ from typing import Any
 import numpy as np
 
 from tuner_core import Job, PackedJob, Report, Task, WorkerError
-from tuner_plugins.backends.dask.calls import ANSWER_SECONDS, HIGH_PRIORITY, USUAL_PRIORITY, WorkerCalls
-from tuner_plugins.backends.dask.entry import Answer
-from tuner_plugins.backends.dask.monitor import ClusterMonitor
+from tuner_plugins.backends.dask_calls import ANSWER_SECONDS, HIGH_PRIORITY, USUAL_PRIORITY, WorkerCalls
+from tuner_plugins.backends.dask_census import Census
+from tuner_plugins.backends.dask_entry import Answer
 from tuner_plugins.backends.slot import PackedTask
 from tuner_plugins.backends.threaded import ThreadedPool
 
@@ -32,15 +32,15 @@ class ClusterPool(ThreadedPool):
     and is sent it once.
     """
 
-    def __init__(self, client: Any, job: Job, monitor: ClusterMonitor, idle_seconds: float) -> None:
+    def __init__(self, client: Any, job: Job, census: Census, idle_seconds: float) -> None:
         super().__init__()
         self._client = client
-        self._monitor = monitor
+        self._census = census
         self._idle_seconds = idle_seconds
         self._fit_timeout = job.fit_timeout
         self._packed_job = PackedJob(job)
         self._search_id = uuid.uuid4().hex
-        self._calls = WorkerCalls(client, monitor)
+        self._calls = WorkerCalls(client, census)
 
         self._coroutines: set[asyncio.Task[None]] = set()
         self._set_up_by_worker: dict[str, asyncio.Task[None]] = {}
@@ -56,7 +56,7 @@ class ClusterPool(ThreadedPool):
     @property
     def size(self) -> int:
         """The threads of the workers that could take a task."""
-        return sum(self._monitor.threads.values())
+        return sum(self._census.threads.values())
 
     @property
     def backlog(self) -> int:
@@ -80,7 +80,7 @@ class ClusterPool(ThreadedPool):
     def collect(self) -> Iterator[Report]:
         """Yield the reports that have arrived, and raise SearchError if no more ever will."""
         yield from super().collect()
-        self._monitor.raise_if_lost()
+        self._census.check()
 
     def close(self) -> None:
         """Release everything, upon which each worker stops its fits."""
@@ -92,8 +92,8 @@ class ClusterPool(ThreadedPool):
             logger.debug("The search's dask tasks couldn't be released.", exc_info=True)
 
     async def _start(self) -> None:
-        await self._monitor.update()
-        workers = list(self._monitor.threads)
+        await self._census.update()
+        workers = list(self._census.threads)
         if workers:
             await self._check_workers(workers)
         for worker in workers:
@@ -150,7 +150,7 @@ class ClusterPool(ThreadedPool):
                 return
             self._handle_any_error(answer)
             worker = answer["worker"]
-            if worker in self._monitor.excluded:
+            if worker in self._census.excluded:
                 await asyncio.sleep(_POLL_SECONDS)
             else:
                 await asyncio.wait([self._set_up(worker)], timeout=ANSWER_SECONDS)
@@ -193,18 +193,18 @@ class ClusterPool(ThreadedPool):
         message = f"The dask worker {worker} can't take part. {error}"
         if not self._has_outcomes:
             raise WorkerError(message)
-        if worker not in self._monitor.excluded:
-            self._monitor.excluded.add(worker)
+        if worker not in self._census.excluded:
+            self._census.excluded.add(worker)
             logger.warning("The search goes on without a worker. %s", message)
 
     async def _watch(self) -> None:
         """Keep the count of workers up to date, and move stuck tasks, until the pool closes."""
         while True:
             # A long list of workers costs the scheduler time, so beyond a hundred it is asked less often.
-            slowdown = max(1, len(self._monitor.threads) / 100)
+            slowdown = max(1, len(self._census.threads) / 100)
             await asyncio.sleep(_POLL_SECONDS * slowdown)
             try:
-                await self._monitor.update()
+                await self._census.update()
                 await self._calls.move_stuck_tasks()
             except Exception:
                 # dask may raise anything while a scheduler or a worker is away. `collect` decides when to give up.

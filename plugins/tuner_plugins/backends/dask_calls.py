@@ -1,4 +1,4 @@
-"""Call the functions of `entry.py` on a cluster's workers, from the client's event loop."""
+"""Call the functions of `dask_entry.py` on a cluster's workers, from the client's event loop."""
 
 import asyncio
 import inspect
@@ -10,9 +10,9 @@ from contextlib import suppress
 from functools import partial
 from typing import Any, NamedTuple
 
-from tuner_plugins.backends.dask import entry
-from tuner_plugins.backends.dask.entry import Answer
-from tuner_plugins.backends.dask.monitor import ClusterMonitor
+from tuner_plugins.backends import dask_entry
+from tuner_plugins.backends.dask_census import Census
+from tuner_plugins.backends.dask_entry import Answer
 
 ANSWER_SECONDS = 2.0  # A worker is waited for no longer, since someone else's task may keep it from answering.
 _STUCK_SECONDS = 0.25  # A task that hasn't begun after this long may be stuck.
@@ -36,11 +36,11 @@ class WorkerCalls:
     A call that is lost with its worker gives an empty answer.
     """
 
-    def __init__(self, client: Any, monitor: ClusterMonitor) -> None:
+    def __init__(self, client: Any, census: Census) -> None:
         self._client = client
-        self._monitor = monitor
-        self._source = inspect.getsource(entry)
-        self._versions = entry.versions()
+        self._census = census
+        self._source = inspect.getsource(dask_entry)
+        self._versions = dask_entry.versions()
         self._submissions: dict[str, _Submission] = {}
         self._set_up_futures: list[Any] = []
 
@@ -53,7 +53,7 @@ class WorkerCalls:
         return {}
 
     async def set_up(self, worker: str, *arguments: Any) -> Answer:
-        """Give a worker the job, which it keeps until `release`. The arguments are for `entry.set_up`."""
+        """Give a worker the job, which it keeps until `release`. The arguments are for `dask_entry.set_up`."""
         future = self._submit("tuner_job", "set_up", arguments, [worker], priority=_SET_UP_PRIORITY)
         self._set_up_futures.append(future)
         return await _answer_to(future)
@@ -61,9 +61,9 @@ class WorkerCalls:
     async def run(self, request: bytes, priority: int) -> Answer:
         """Run a task wherever dask puts it, and submit it again whenever `move_stuck_tasks` names another worker."""
         preferred = []
-        if self._monitor.excluded:  # dask doesn't know that some workers can't take part, so it is told which can.
-            preferred = list(self._monitor.threads.keys())
-        resources = self._monitor.resources or None
+        if self._census.excluded:  # dask doesn't know that some workers can't take part, so it is told which can.
+            preferred = list(self._census.threads.keys())
+        resources = self._census.resources or None
 
         while True:
             future = self._submit("tuner", "run", (request,), preferred, priority=priority, resources=resources)
@@ -89,7 +89,7 @@ class WorkerCalls:
         if not old_keys:
             return
 
-        threads = self._monitor.threads
+        threads = self._census.threads
         keys_by_worker = await self._client.processing()
         idle_threads = _idle_threads(threads, keys_by_worker)
         stuck = _keys_on_overloaded_workers(threads, keys_by_worker) & old_keys
@@ -119,7 +119,7 @@ class WorkerCalls:
         return self._client.submit(eval, *self._eval_arguments(function, *arguments), key=key, **options)
 
     def _eval_arguments(self, function: str, *arguments: Any) -> tuple[str, dict[str, Any]]:
-        """Return an expression and its globals, with which `eval` runs the text of `entry.py` and calls a function.
+        """Return an expression and its globals, by which `eval` runs `dask_entry.py` from text and calls a function.
 
         The function gets the driver's versions first, and then `arguments`.
         """
