@@ -85,7 +85,11 @@ class WorkerCalls:
     async def move_stuck_tasks(self) -> None:
         """Give idle threads the tasks that wait on a busy or paused worker. dask leaves some where they are."""
         now = time.monotonic()
-        old_keys = {key for key, submission in self._submissions.items() if now - submission.since > _STUCK_SECONDS}
+        old_keys = set()
+        for key, submission in self._submissions.items():
+            seconds_waited = now - submission.since
+            if seconds_waited > _STUCK_SECONDS:
+                old_keys.add(key)
         if not old_keys:
             return
 
@@ -116,7 +120,8 @@ class WorkerCalls:
             options["workers"] = preferred
             options["allow_other_workers"] = True
         key = f"{prefix}-{uuid.uuid4().hex}"
-        return self._client.submit(eval, *self._eval_arguments(function, *arguments), key=key, **options)
+        expression, namespace = self._eval_arguments(function, *arguments)
+        return self._client.submit(eval, expression, namespace, key=key, **options)
 
     def _eval_arguments(self, function: str, *arguments: Any) -> tuple[str, dict[str, Any]]:
         """Return an expression and its globals, by which `eval` runs `dask_entry.py` from text and calls a function.

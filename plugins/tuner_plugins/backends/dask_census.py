@@ -146,7 +146,8 @@ def _requested_worker_names(cluster: Any) -> Iterator[set[str]]:
     specs = dict(getattr(cluster, "worker_spec", {}))
     for job_name, spec in specs.items():
         # A job of several workers lists the suffixes of their names as its "group".
-        group = {f"{job_name}{suffix}" for suffix in spec.get("group", ())}
+        suffixes = spec.get("group", ())
+        group = {f"{job_name}{suffix}" for suffix in suffixes}
         names = requested & group
         if names:
             requested -= names

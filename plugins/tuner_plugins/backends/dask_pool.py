@@ -62,7 +62,8 @@ class ClusterPool(ThreadedPool):
     def backlog(self) -> int:
         """Tasks to submit beyond `size`. An adaptive cluster grows only if each thread has seconds of work waiting."""
         size = self.size
-        is_starting = not self._has_outcomes and time.monotonic() - self._start_time < _FIRST_REPORT_SECONDS
+        seconds_since_start = time.monotonic() - self._start_time
+        is_starting = not self._has_outcomes and seconds_since_start < _FIRST_REPORT_SECONDS
         if size and is_starting:
             # The engine keeps its tasks tiny until it has timed one, so a long backlog would be full of tiny tasks.
             return size
